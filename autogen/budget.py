@@ -1,4 +1,4 @@
-"""The colours and queues that a plan with static routes may use, and what it does use.
+"""The colours and queues that a plan with static routes may use.
 
 Streams that meet at a router have different colours, and each stream that a PE receives has an
 input queue of its own. So a nested fan-in of c takes c queues, and c + 1 colours with the PE's own
@@ -7,11 +7,7 @@ stream. A broadcast takes one more of each.
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from waferfold.autogen.collectives import Collective
-from waferfold.autogen.fabric import FabricProgram
-from waferfold.autogen.schedule import RECEIVE
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError
 
@@ -56,26 +52,6 @@ class Budget:
                     f"{noun} {taken[0]} is not free on {machine.name}. Choose from {_listed(free)}."
                 )
         self.output_queue(machine)
-
-
-@dataclass(frozen=True)
-class Usage:
-    """How many colours and queue ids a program takes."""
-
-    colors: int
-    queues: int
-
-    def __str__(self) -> str:
-        return f"{self.colors} colour{'s' * (self.colors != 1)} and {self.queues} queues"
-
-    def fits(self, budget: Budget) -> bool:
-        return self.colors <= len(budget.colors) and self.queues <= len(budget.queues)
-
-
-def usage(program: FabricProgram) -> Usage:
-    """Counted on a routed program. Two ids are the least: one to receive on and one to send on."""
-    queues = program.fan_in + int(np.any(program.steps["action"] == RECEIVE))
-    return Usage(len(program.colors), max(queues, 2) if program.steps.size else 0)
 
 
 def _listed(ids: tuple[int, ...]) -> str:

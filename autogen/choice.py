@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from waferfold.autogen.algorithms import ALGORITHMS, applying, build_recipe, serving
-from waferfold.autogen.recipe import Recipe
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.table import ALGORITHMS, applying, build_recipe, serving
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.errors import NotApplicableError

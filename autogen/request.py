@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.budget import Budget
 from waferfold.autogen.collectives import COLLECTIVES, Collective
-from waferfold.autogen.split_shape import SplitShape
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from waferfold.autogen.algorithms import ALGORITHMS
+from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid

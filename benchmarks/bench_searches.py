@@ -15,9 +15,9 @@ import numba
 import numpy as np
 
 from waferfold import Grid, Tree, load_machine
-from waferfold.autogen.optimal import optimal_tree
-from waferfold.autogen.paper_search import autogen_row, autogen_terms
-from waferfold.autogen.tree_costs import start_cycles
+from waferfold.autogen.trees.costs import start_cycles
+from waferfold.autogen.trees.optimal import optimal_tree
+from waferfold.autogen.trees.paper_search import autogen_row, autogen_terms
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support import jit
 from waferfold.support.report import Report, Table

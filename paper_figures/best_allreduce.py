@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from waferfold.autogen.algorithms import ALGORITHMS
-from waferfold.autogen.exports import looks
+from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.exports import styles
 from waferfold.paper_figures import costing
 from waferfold.paper_figures.charts import cell_map
 from waferfold.paper_figures.costing import FEW_LENGTHS, SHAPES, SIDES
@@ -31,7 +31,7 @@ def draw() -> Drawn:
             times = costing.times("allreduce", grid, FEW_LENGTHS[y], FIELDS[field])
             # A tie goes to a fixed pattern: the search has then only found that pattern again.
             cycles, _, winner = min((t, n in _SEARCHES, n) for n, t in times.items())
-            gains[y, x], colours[y, x] = times["chain"] / cycles, to_rgba(looks.colour(winner))
+            gains[y, x], colours[y, x] = times["chain"] / cycles, to_rgba(styles.colour(winner))
             rows.append(
                 {
                     "among": field,
@@ -46,6 +46,6 @@ def draw() -> Drawn:
         cell_map(axes, SIDES, FEW_LENGTHS, gains, colours)
         axes.set_title(f"{field}, on {SHAPES[shape]}")
     winners = {row["algorithm"] for row in rows}
-    keys = [Patch(color=looks.colour(name), label=name) for name in ALGORITHMS if name in winners]
+    keys = [Patch(color=styles.colour(name), label=name) for name in ALGORITHMS if name in winners]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
     return Drawn(figure, rows)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from waferfold.api.training import train
-from waferfold.api.training_results import Training
+from waferfold.api.train.run import train
+from waferfold.api.train.step import Training
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.pictures import GREY, decades_along, doubling_along, legend_below, titled
 

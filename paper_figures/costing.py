@@ -4,9 +4,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from waferfold.api.formulating import formula
-from waferfold.api.requests import read_request
-from waferfold.autogen.algorithms import ALGORITHMS, applying, build_recipe
+from waferfold.api.formula.run import formula
+from waferfold.api.plan.options import read_request
+from waferfold.autogen.algorithms.table import ALGORITHMS, applying, build_recipe
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.machine_files import load_wafer

@@ -1,6 +1,6 @@
 """An allreduce on every machine, against its size."""
 
-from waferfold.api.comparing import compare
+from waferfold.api.compare.run import compare
 from waferfold.paper_figures.drawn import Drawn
 
 

@@ -1,6 +1,6 @@
 """One training step on every machine that trains, within the same electrical power."""
 
-from waferfold.api.comparing import compare, size_of
+from waferfold.api.compare.run import compare, size_of
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.units import in_units
 

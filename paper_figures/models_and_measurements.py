@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.lines import Line2D
 
-from waferfold.api.validating import validate
-from waferfold.autogen.exports import looks
+from waferfold.api.validate import validate
+from waferfold.autogen.exports import styles
 from waferfold.paper_figures.costing import LENGTH_LABEL
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.pictures import GREY, decades_along, doubling_along, titled
@@ -32,7 +32,7 @@ def draw() -> Drawn:
     panels = figure.subplots(2, len(algorithms), sharey="row", height_ratios=(3, 2))
     for (above, below), algorithm in zip(panels.T, algorithms, strict=True):
         own = [row for row in study.rows if row["algorithm"] == algorithm]
-        lengths, colour = [row["length"] for row in own], looks.colour(algorithm)
+        lengths, colour = [row["length"] for row in own], styles.colour(algorithm)
         measured = np.array([row["measured_cycles"] for row in own])
         below.axhline(0, color=GREY, linewidth=0.6)
         for key, (_, style) in _SERIES.items():

@@ -1,7 +1,7 @@
 """Who sends to whom in each pattern."""
 
-from waferfold.api.planning import plan
-from waferfold.autogen.exports import looks, panels
+from waferfold.api.plan.run import plan
+from waferfold.autogen.exports import panels, styles
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.pictures import legend_below, titled
@@ -21,7 +21,7 @@ def draw() -> Drawn:
         found = plan("reduce", grid, LENGTH, algorithm=algorithm)
         drawing = found.drawing()
         (layer,) = drawing.layers
-        colours = panels.Colours.of(drawing, layer).all_in(looks.colour(algorithm))
+        colours = panels.Colours.of(drawing, layer).all_in(styles.colour(algorithm))
         whole = panels.Window(0, 0, grid.width, grid.height)
         (panels.arcs if grid.is_line else panels.arrows)(axes, drawing, layer, colours, whole)
         axes.set_title(f"{algorithm}: {found.cycles:,} cycles")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import product
 
-from waferfold.autogen.exports.looks import time_lines
+from waferfold.autogen.exports.styles import time_lines
 from waferfold.paper_figures import costing
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.perfmodel.grid import Grid

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from waferfold.perfmodel.cluster.device_cluster import DeviceCluster
-from waferfold.perfmodel.cluster.streaming_cluster import StreamingCluster
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.machine import FORMAT, Machine
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.documents import Document, check_format, read_toml, validated

@@ -1,11 +1,15 @@
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
-from waferfold.autogen.recipe import Recipe
-from waferfold.autogen.tree_reduce import TreeReduce
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.cli.main import main
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def reduce_cycles(tree, costs, words):

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 from csl_syntax import INTEGERS, CslError, require, translated
 
-from waferfold.autogen import fabric, schedule
+from waferfold.autogen.ir import program as fabric
+from waferfold.autogen.ir import schedule
 from waferfold.perfmodel.grid import Grid
 
 FOREVER = 2**31 - 1

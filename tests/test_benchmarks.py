@@ -1,14 +1,14 @@
 """The benchmarks keep up with the code that they time. Nothing is timed here."""
 
 from importlib import import_module
-from pathlib import Path
 
 import bench_searches as bench
 import pytest
+from conftest import ROOT
 
 from waferfold import Grid
 
-SCRIPTS = sorted((Path(__file__).parents[1] / "benchmarks").glob("bench_*.py"))
+SCRIPTS = sorted((ROOT / "benchmarks").glob("bench_*.py"))
 
 
 @pytest.mark.parametrize("name", [script.stem for script in SCRIPTS])

@@ -2,14 +2,12 @@
 
 import json
 import tomllib
-from pathlib import Path
 
 import pytest
+from conftest import FIXTURES
 from interface import RECORD, facts
 
 import waferfold as wf
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

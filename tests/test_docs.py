@@ -6,10 +6,10 @@ import shlex
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
 import waferfold
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = r"```(\w+)\n(.*?)```"
 

@@ -5,13 +5,12 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
 import waferfold
 
-ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(waferfold.__path__, "waferfold.")]
 
 

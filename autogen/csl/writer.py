@@ -9,10 +9,10 @@ from pathlib import Path
 
 import jinja2
 
-from waferfold.autogen import lines
 from waferfold.autogen.csl.clock_signal import ClockSignal, clock_signal, shares_ids
 from waferfold.autogen.csl.roles import NO_COLOR, RUN, RoleTables, role_tables
-from waferfold.autogen.fabric import FabricProgram
+from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.lowering import replicate
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.grid import Point
 from waferfold.perfmodel.machine_files import built_in_names
@@ -98,7 +98,7 @@ def write_csl(
 ) -> dict[str, str]:
     """Each file's text by its name. `facts` are more values for the templates."""
     assert request.budget is not None
-    tables = role_tables(program, lines.groups(request)[:, request.scope.index(root)])
+    tables = role_tables(program, replicate.groups(request)[:, request.scope.index(root)])
     slots, queues = program.fan_in, inputs_used(program, request, machine)
     op = request.op if request.kind.reduces else "sum"
     broadcasts = request.kind.after == "all"

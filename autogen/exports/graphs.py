@@ -7,7 +7,8 @@ The text is written directly, because a graph library would hold a Python object
 from collections.abc import Iterator
 from html import escape
 
-from waferfold.autogen.exports.drawing import Drawing, Layer
+from waferfold.autogen.exports.drawing import Drawing
+from waferfold.autogen.ir.layers import Layer
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.report import printable
 

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from waferfold.autogen.exports import panels
-from waferfold.autogen.exports.drawing import Drawing, Layer
+from waferfold.autogen.exports.drawing import Drawing
+from waferfold.autogen.ir.layers import Layer
 from waferfold.support.pictures import legend_below, plain_style, titled, wrapped
 
 # PEs a side: the most that are drawn one by one, and those in a close-up.

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from waferfold.perfmodel.cluster.device_cluster import DeviceCluster
-from waferfold.perfmodel.cluster.streaming_cluster import StreamingCluster
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.machine import Machine
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import counted

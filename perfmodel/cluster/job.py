@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from waferfold.perfmodel.cluster.shape import ModelShape
+from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.report import counted
 
 

@@ -6,31 +6,34 @@ Each name is imported when it is first used, so that a command pays only for wha
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from waferfold.support import moved
+
 if TYPE_CHECKING:
-    from waferfold.api.calibrating import Calibration, calibrate
-    from waferfold.api.checking import Check, check
-    from waferfold.api.comparing import compare
-    from waferfold.api.comparisons import AllreduceComparison, TrainingComparison
-    from waferfold.api.crossovers import Crossover, crossover
-    from waferfold.api.emitting import Emission, emit
-    from waferfold.api.formulas import Formula
-    from waferfold.api.formulating import formula
-    from waferfold.api.listing import machines
-    from waferfold.api.plan_files import load_plan
-    from waferfold.api.planning import plan
-    from waferfold.api.plans import Plan
-    from waferfold.api.simulation import Simulation, simulate
-    from waferfold.api.sweep_files import load_sweep
-    from waferfold.api.sweeping import sweep
-    from waferfold.api.sweeps import Sweep
-    from waferfold.api.training import train
-    from waferfold.api.training_results import Scaling, Training
-    from waferfold.api.validating import Validation, validate
-    from waferfold.autogen.tree import Tree
+    from waferfold.api.calibrate import Calibration, calibrate
+    from waferfold.api.check import Check, check
+    from waferfold.api.compare.result import AllreduceComparison, TrainingComparison
+    from waferfold.api.compare.run import compare
+    from waferfold.api.crossover import Crossover, crossover
+    from waferfold.api.emit import Emission, emit
+    from waferfold.api.formula.result import Formula
+    from waferfold.api.formula.run import formula
+    from waferfold.api.machines import machines
+    from waferfold.api.plan.files import load_plan
+    from waferfold.api.plan.result import Plan
+    from waferfold.api.plan.run import plan
+    from waferfold.api.simulate import Simulation, simulate
+    from waferfold.api.sweep.files import load_sweep
+    from waferfold.api.sweep.result import Sweep
+    from waferfold.api.sweep.run import sweep
+    from waferfold.api.train.result import Scaling
+    from waferfold.api.train.run import train
+    from waferfold.api.train.step import Training
+    from waferfold.api.validate import Validation, validate
+    from waferfold.autogen.trees.tree import Tree
     from waferfold.paper_figures.building import Figures, figures
     from waferfold.perfmodel import symbols
-    from waferfold.perfmodel.cluster.model_files import load_model
-    from waferfold.perfmodel.cluster.shape import ModelShape
+    from waferfold.perfmodel.cluster.models.files import load_model
+    from waferfold.perfmodel.cluster.models.shape import ModelShape
     from waferfold.perfmodel.cost_model import CostModel
     from waferfold.perfmodel.grid import Grid
     from waferfold.perfmodel.machine_files import load_machine
@@ -40,29 +43,32 @@ if TYPE_CHECKING:
 
     __version__: str
 
+moved.install()
+
 _HOMES = {
-    "api.calibrating": ("Calibration", "calibrate"),
-    "api.comparing": ("compare",),
-    "api.comparisons": ("AllreduceComparison", "TrainingComparison"),
-    "api.crossovers": ("Crossover", "crossover"),
-    "api.formulas": ("Formula",),
-    "api.formulating": ("formula",),
-    "api.listing": ("machines",),
-    "api.planning": ("plan",),
-    "api.plans": ("Plan",),
-    "api.plan_files": ("load_plan",),
-    "api.simulation": ("Simulation", "simulate"),
-    "api.checking": ("Check", "check"),
-    "api.sweep_files": ("load_sweep",),
-    "api.sweeping": ("sweep",),
-    "api.sweeps": ("Sweep",),
-    "api.validating": ("Validation", "validate"),
-    "api.training": ("train",),
-    "api.training_results": ("Scaling", "Training"),
-    "perfmodel.cluster.model_files": ("load_model",),
-    "perfmodel.cluster.shape": ("ModelShape",),
-    "api.emitting": ("Emission", "emit"),
-    "autogen.tree": ("Tree",),
+    "api.calibrate": ("Calibration", "calibrate"),
+    "api.compare.run": ("compare",),
+    "api.compare.result": ("AllreduceComparison", "TrainingComparison"),
+    "api.crossover": ("Crossover", "crossover"),
+    "api.formula.result": ("Formula",),
+    "api.formula.run": ("formula",),
+    "api.machines": ("machines",),
+    "api.plan.run": ("plan",),
+    "api.plan.result": ("Plan",),
+    "api.plan.files": ("load_plan",),
+    "api.simulate": ("Simulation", "simulate"),
+    "api.check": ("Check", "check"),
+    "api.sweep.files": ("load_sweep",),
+    "api.sweep.run": ("sweep",),
+    "api.sweep.result": ("Sweep",),
+    "api.validate": ("Validation", "validate"),
+    "api.train.run": ("train",),
+    "api.train.result": ("Scaling",),
+    "api.train.step": ("Training",),
+    "perfmodel.cluster.models.files": ("load_model",),
+    "perfmodel.cluster.models.shape": ("ModelShape",),
+    "api.emit": ("Emission", "emit"),
+    "autogen.trees.tree": ("Tree",),
     "paper_figures.building": ("Figures", "figures"),
     "perfmodel.cost_model": ("CostModel",),
     "perfmodel.grid": ("Grid",),

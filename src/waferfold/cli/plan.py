@@ -35,7 +35,7 @@ def plan(
     format: options.Format = "text",
 ) -> None:
     """Find the fastest way to run a collective."""
-    from waferfold.api.plans import PLAN_SUFFIXES
+    from waferfold.api.plan.result import PLAN_SUFFIXES
 
     if out is not None:
         check_output(out, PLAN_SUFFIXES)

@@ -49,7 +49,7 @@ def simulate(
             raise InputError(f"{option} and {owner} both name {path}. Choose another file.")
     loaded = waferfold.load_plan(plan)
     if trace is not None:
-        from waferfold.validation.trace import check_trace_size
+        from waferfold.validation.simulator.trace import check_trace_size
 
         check_trace_size(loaded.schedule().steps.size)
     result = run_with_bar(loaded, machine=machine, links=links, seed=seed)

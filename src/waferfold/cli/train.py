@@ -51,9 +51,9 @@ def train(
     format: options.Format = "text",
 ) -> None:
     """Predict training throughput, and what limits it."""
-    from waferfold.api.streaming_result import StreamingTraining
-    from waferfold.perfmodel.cluster.model_files import load_model
-    from waferfold.perfmodel.cluster.shape_options import shape_from_options
+    from waferfold.api.train.streaming import StreamingTraining
+    from waferfold.perfmodel.cluster.models.files import load_model
+    from waferfold.perfmodel.cluster.models.shape_options import shape_from_options
 
     sizes = {"layers": layers, "hidden": hidden, "heads": heads, "kv_heads": kv_heads, "ffn": ffn}
     sizes |= {"vocab": vocab, "experts": experts, "experts_used": experts_used}

@@ -13,3 +13,7 @@ def pooled(values: Ints, axis: int, cells: int) -> Ints:
     size = values.shape[axis]
     cells = min(cells, size)
     return np.maximum.reduceat(values, np.arange(cells) * size // cells, axis=axis)
+
+
+def rms(errors: Floats) -> float:
+    return float(np.sqrt(np.mean(errors**2)))

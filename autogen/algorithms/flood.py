@@ -1,0 +1,45 @@
+"""A broadcast by flooding: one multicast along the root's row and down every column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.schedule import RECEIVE, SEND, Steps, make_steps
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.report import counted
+
+
+@dataclass(frozen=True)
+class Flood:
+    grid: Grid
+    root: Point
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        distances = np.arange(1, self.grid.reach(self.root) + 1)
+        return words + float(costs.latency(words, distances).max())
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        links = self.grid.size - 1
+        return costs.terms(words, 1, self.grid.reach(self.root), words * links, words, links)
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        """Each link of the multicast, as if it were a stream."""
+        others = np.delete(np.arange(self.grid.size), self.grid.index(self.root))
+        y, x = np.divmod(others, self.grid.width)
+        back = np.where(
+            y == self.root[1],
+            np.sign(x - self.root[0]),
+            np.sign(y - self.root[1]) * self.grid.width,
+        )
+        return [Layer("broadcast", others - back, others, np.zeros_like(others))]
+
+    def steps(self, words: int) -> Steps:
+        root = self.grid.index(self.root)
+        steps = make_steps(np.arange(self.grid.size), action=RECEIVE, words=words, sender=root)
+        steps["action"][root], steps["sender"][root] = SEND, -1
+        return steps
+
+    def describe(self) -> str:
+        return f"one multicast from the root, over {counted(self.grid.reach(self.root), 'hop')}"

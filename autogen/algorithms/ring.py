@@ -1,0 +1,209 @@
+"""The ring: reduce-scatter, all-gather, or one and then the other for allreduce.
+
+A line of n PEs is laid out as 0, 2, 4, ..., 5, 3, 1, so that no step is longer than two hops. Each
+position owns one *chunk*. In round t, position i sends on the chunk of position i - t - 1 while it
+receives the next: rounds 0 to n - 2 add, and rounds n - 1 to 2n - 3 copy. A round starts once both
+steps of the last have ended. Empty chunks are not sent.
+
+On a rectangle the *outer* lines share out the vector, and the *inner* ones work on those chunks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.collectives import share
+from waferfold.autogen.ir.layers import Layer, links_used
+from waferfold.autogen.ir.schedule import (
+    ADD,
+    RECEIVE,
+    SEND,
+    Steps,
+    check_size,
+    in_sequence,
+    make_steps,
+)
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.errors import NotApplicableError
+from waferfold.support.jit import kernel
+from waferfold.support.report import counted
+
+MAX_RING_PES = 16_384
+
+
+def ring_order(pes: int) -> Ints:
+    """The coordinate at each position.
+
+    >>> ring_order(7).tolist()
+    [0, 2, 4, 6, 5, 3, 1]
+    """
+    return np.concatenate([np.arange(0, pes, 2), np.arange(1, pes, 2)[::-1]])
+
+
+@dataclass(frozen=True)
+class Ring:
+    grid: Grid
+    scatters: bool
+    gathers: bool
+
+    def __post_init__(self) -> None:
+        if max(self.grid.width, self.grid.height) > MAX_RING_PES:
+            raise NotApplicableError(f"it is timed for up to {MAX_RING_PES:,} PEs a side")
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        """O(W^2 + H^2): outer lines are all alike, and inner ones have one of two sizes."""
+        outer, inner = self._pes.shape
+        chunks = _chunks(words, outer)
+        ready, end = _run(costs, chunks, _rounds(outer, self.scatters, False), np.zeros(outer))
+        rounds = _rounds(inner, self.scatters, self.gathers)
+        for size in np.unique(chunks[chunks > 0]):
+            free, done = _run(costs, _chunks(size, inner), rounds, np.zeros(inner))
+            end = max(end, ready[chunks == size].max() + done) if done else end
+            # The outer lines now differ, but the last to end is what the slowest start gives.
+            ready[chunks == size] += free.max()
+        return max(end, _run(costs, chunks, _rounds(outer, False, self.gathers), ready)[1])
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        outer, inner = self._pes.shape
+        chunks = _chunks(words, outer)
+        hops, load = self._journeys(chunks)
+        energy = inner * int(chunks @ hops)
+        for size in np.unique(chunks[chunks > 0]):
+            small, alike = _chunks(size, inner), chunks == size
+            inner_hops, inner_load = self._journeys(small)
+            energy += int(alike.sum()) * int(small @ inner_hops)
+            hops[alike] += inner_hops[small > 0].max()
+            load[:, alike] += inner_load.max(axis=1, keepdims=True)
+        links = links_used(self.grid, self.layers(costs, words))
+        return costs.terms(words, self._depth, hops[chunks > 0].max(), energy, load.max(), links)
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        busy = _chunks(words, len(self._pes)) > 0
+        rings = []
+        for lines in (self._pes.T, self._pes[busy]):
+            if lines.shape[1] > 1:
+                along = "rows" if abs(lines[0, 1] - lines[0, 0]) < self.grid.width else "columns"
+                ends = lines.ravel(), np.roll(lines, -1, axis=1).ravel()
+                rings.append(Layer(f"ring on the {along}", *ends, np.zeros(lines.size, np.int64)))
+        return rings
+
+    def steps(self, words: int) -> Steps:
+        outer, inner = self._pes.shape
+        big = share(words, outer)
+        small = share(big, inner)
+        # Offsets follow the coordinates; the arrays then go into ring order, as the PEs are.
+        across, along = ring_order(outer), ring_order(inner)
+        big_slices = np.stack([np.cumsum(big) - big, big])[:, None, across].repeat(inner, axis=1)
+        small_slices = np.stack([np.cumsum(small).reshape(small.shape) - small, small])
+        small_slices = small_slices[:, across][:, :, along]
+        phases = [
+            (self._pes.T, big_slices, _rounds(outer, self.scatters, False), 0),
+            (self._pes, small_slices, _rounds(inner, self.scatters, self.gathers), 4),
+            (self._pes.T, big_slices, _rounds(outer, False, self.gathers), 0),
+        ]
+        check_size(sum(2 * int(np.count_nonzero(p[1][1])) * len(p[2]) for p in phases))
+        return in_sequence(self.grid.size, [_phase_steps(*phase) for phase in phases])
+
+    def describe(self) -> str:
+        lines = "" if self.grid.is_line else " on the rows and the columns"
+        return f"a ring{lines}: {counted(self._depth, 'round')}, with no step over two hops"
+
+    @property
+    def _depth(self) -> int:
+        return (self.scatters + self.gathers) * self.grid.diameter
+
+    @property
+    def _pes(self) -> Ints:
+        """[outer position, inner position].
+
+        Pieces are laid out row by row, so where they show, the columns must be the outer lines.
+        """
+        grid = self.grid
+        pes = ring_order(grid.height)[:, None] * grid.width + ring_order(grid.width)
+        return pes.T if self.scatters and self.gathers else pes
+
+    def _journeys(self, chunks: Ints) -> tuple[Ints, Ints]:
+        """On one line: each chunk's hops, and the words that each position sends and receives."""
+        hops = _hops(chunks.size)
+        others, lap = chunks.sum() - chunks, hops.sum()
+        journeys = self.scatters * (lap - hops) + self.gathers * (lap - np.roll(hops, 1))
+        sent = self.scatters * others + self.gathers * np.roll(others, -1)
+        return journeys, np.stack([sent, np.roll(sent, 1)])
+
+
+def _chunks(words: int, pes: int) -> Ints:
+    """The size of each position's chunk."""
+    return share(words, pes)[ring_order(pes)]
+
+
+def _hops(pes: int) -> Ints:
+    """From each position to the next."""
+    order = ring_order(pes)
+    return np.abs(np.diff(order, append=order[0]))
+
+
+def _rounds(pes: int, scatters: bool, gathers: bool) -> range:
+    return range(0 if scatters else pes - 1, (2 if gathers else 1) * (pes - 1))
+
+
+def _run(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
+    """When each position of a line is ready for more after the rounds, and when they end."""
+    sizes = np.maximum(chunks, 1)
+    latency, step = costs.latency(sizes[:, None], [1, 2]), costs.step(sizes)
+    timed = _time_rounds.sized(chunks.size * len(rounds))
+    return timed(chunks, _hops(chunks.size), latency, step, rounds.start, rounds.stop, ready)
+
+
+@kernel
+def _time_rounds(
+    chunks: Ints, hops: Ints, latency: Floats, step: Floats, first: int, stop: int, ready: Floats
+) -> tuple[Floats, float]:
+    end, owners = 0.0, np.flatnonzero(chunks)
+    for round_ in range(first, stop):
+        later = ready.copy()
+        for chunk in owners:
+            source = (chunk + round_ + 1) % chunks.size
+            target = source + 1 if source + 1 < chunks.size else 0
+            begins = max(ready[target], ready[source] + latency[chunk, hops[source] - 1])
+            later[source] = max(later[source], ready[source] + step[chunk])
+            later[target] = max(later[target], begins + step[chunk])
+            end = max(end, begins + chunks[chunk])
+        ready = later
+    return ready, end
+
+
+def _phase_steps(lines: Ints, slices: Ints, rounds: range, channel: int) -> Steps:
+    """All sends, then all receives, each by round. `slices` is [offset or size, line, position]."""
+    pes, owned = lines.shape[1], np.nonzero(slices[1])
+    line, chunk = (np.tile(axis, len(rounds)) for axis in owned)
+    round_ = np.arange(rounds.start, rounds.stop).repeat(owned[0].size)
+    position = (chunk + round_ + 1) % pes
+    sources, targets = lines[line, position], lines[line, (position + 1) % pes]
+
+    def latest_before(asking: Ints, other: Ints, first: int) -> Ints:
+        """Each asking PE's last step of an earlier round at its other port."""
+        keys = other * 2 * pes + round_
+        by_key = np.argsort(keys)
+        place = np.searchsorted(keys[by_key], asking * 2 * pes + round_) - 1
+        return np.where((place >= 0) & (other[by_key[place]] == asking), first + by_key[place], -1)
+
+    # Neighbouring streams of one direction meet at a router, so they alternate.
+    channels = channel + position % 2 + 2 * (targets < sources)
+    message = {
+        "offset": slices[0, line, chunk],
+        "words": slices[1, line, chunk],
+        "channel": channels,
+    }
+    sends = make_steps(
+        sources, action=SEND, after=latest_before(sources, targets, line.size), **message
+    )
+    receives = make_steps(
+        targets,
+        action=np.where(round_ < pes - 1, ADD, RECEIVE),
+        sender=np.arange(line.size),
+        after=latest_before(targets, sources, 0),
+        **message,
+    )
+    return np.concatenate([sends, receives])

@@ -1,0 +1,1 @@
+"""A reduce that sends a long vector in pieces, through one spine or two."""

@@ -1,0 +1,172 @@
+"""A split reduce that sends its pieces, one after another, through a shallow tree.
+
+No PE has more than two children and no link carries two streams, so it takes about 2B cycles plus
+distance, where a shallow tree on the whole vector takes 4B.
+
+Every column is a grouped line, and so is the root's row, the *spine*. A column hands the spine one
+stream, so if it has two arms they meet at a *hub* beside the spine. A spine PE that has two
+children already passes its column on to the next PE, which starts a group and has none.
+
+Coordinates here count from the corner nearest to the root.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from waferfold.autogen.algorithms.split.grouped_line import (
+    IN_GROUP,
+    SHORT_ARM,
+    GroupedLine,
+    group_sizes,
+    grouped_line,
+)
+from waferfold.autogen.algorithms.split.shape import SplitShape
+from waferfold.autogen.algorithms.tree_reduce import TreeReduce
+from waferfold.autogen.collectives import share
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.schedule import Steps, check_size, shifted
+from waferfold.autogen.trees.costs import reduce_terms
+from waferfold.autogen.trees.patterns import cells_from
+from waferfold.autogen.trees.tree import Tree, ranks
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.jit import kernel
+
+# A spine PE takes these before its children on the spine.
+_OWN_COLUMN, _PASSED_COLUMN = IN_GROUP - 2, IN_GROUP - 1
+# Groups alternate on channels 0 and 1, a column's leaders on 2 and 3, and the spine's on 3 and 4.
+_COLUMN_LEADERS, _SPINE_LEADERS, _PASSED_ON, _TO_HUB = 2, 3, 5, 6
+
+
+def with_groups(shape: SplitShape, grid: Grid, root: Point, costs: Costs, words: int) -> SplitShape:
+    """The shape, with its arms cut into groups."""
+    piece = words // shape.pieces
+    cuts = {name: group_sizes(costs, pes, piece) for name, pes in shape.arms(grid, root).items()}
+    long = cuts["spine_groups"]
+    if cuts["short_spine_groups"] and long[1:][-1:] == (1,):
+        # The root passes its column on, so the next PE must start a group and not lead one.
+        cuts["spine_groups"] = *long[:-2], long[-2] + 1
+    return replace(shape, **cuts)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class OneSpine:
+    grid: Grid
+    root: Point
+    shape: SplitShape
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        """The columns are alike, so one stands for all: O(pieces (W + H))."""
+        column, spine, targets = self._column, self._spine, self._targets
+        first, x = column.roles.size, np.arange(targets.size)  # the spine's nodes follow a column's
+        top, below, along = self._top, np.flatnonzero(column.depths > 1), spine.tree.senders
+        senders = np.concatenate([below, np.full(x.size, top), first + along])
+        receivers = np.concatenate(
+            [column.tree.parents[below], first + targets, first + spine.tree.parents[along]]
+        )
+        up = column.tree.hops
+        hops = np.concatenate([up[below], up[top] + (targets != x), spine.tree.hops[along]])
+        keys = np.concatenate([column.roles[below], self._column_keys, spine.roles[along]])
+        depths = np.concatenate([column.depths + x.size, spine.depths])
+        order = np.lexsort((keys, -depths[receivers]))
+        lengths, kinds = np.unique(hops[order], return_inverse=True)
+        sizes = share(words, self.shape.pieces)
+        latency, step = costs.latency(sizes[:, None], lengths), costs.step(sizes)
+        timed = _last_start.sized(self.shape.pieces * order.size)
+        return float(timed(senders[order], receivers[order], kinds, latency, step) + sizes[-1])
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        return reduce_terms(self._tree, costs, words, column_first=not self.shape.turned)
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        tree, senders = self._tree, self._tree.senders
+        ends = senders, tree.parents[senders], tree.order[senders]
+        return [Layer("every piece", *ends, column_first=not self.shape.turned)]
+
+    def steps(self, words: int) -> Steps:
+        one, sizes = TreeReduce(self._tree).steps(1), share(words, self.shape.pieces)
+        check_size(one.size * self.shape.pieces)
+        one["channel"], one["column_first"] = self._channels[one["pe"]], not self.shape.turned
+        piece = np.arange(self.shape.pieces).repeat(one.size)
+        steps = shifted(np.tile(one, self.shape.pieces), piece * one.size)
+        steps["offset"], steps["words"] = (np.cumsum(sizes) - sizes)[piece], sizes[piece]
+        return steps
+
+    def describe(self) -> str:
+        lines, spine = ("rows", "column") if self.shape.turned else ("columns", "row")
+        pieces = self.shape.pieces
+        return f"{pieces} pieces, through groups along the {lines} and then along one {spine}"
+
+    @property
+    def _column(self) -> GroupedLine:
+        short = self.shape.short_column_groups
+        return grouped_line(self.shape.column_groups, short, hub=bool(short))
+
+    @property
+    def _spine(self) -> GroupedLine:
+        return grouped_line(self.shape.spine_groups, self.shape.short_spine_groups)
+
+    @property
+    def _top(self) -> int:
+        """The PE of a column that sends to the spine."""
+        return int(np.argmax(self._column.depths == 1))
+
+    @cached_property
+    def _targets(self) -> Ints:
+        """The PE of the spine that takes each column."""
+        tree = self._spine.tree
+        x = np.arange(tree.grid.size)
+        return np.asarray(x + np.where(x < tree.root, -1, 1) * (tree.child_counts == 2))
+
+    @property
+    def _column_keys(self) -> Ints:
+        own = self._targets == np.arange(self._targets.size)
+        return np.where(own, _OWN_COLUMN, _PASSED_COLUMN)
+
+    @property
+    def _cells(self) -> Ints:
+        return cells_from(self.grid, self.root, self.shape.turned)
+
+    @cached_property
+    def _tree(self) -> Tree:
+        cells, column, spine = self._cells, self._column, self._spine
+        tops, row = cells[:, self._top], cells[:, column.tree.root]
+        parents, keys = np.empty((2, self.grid.size), np.int64)
+        parents[cells], keys[cells] = cells[:, column.tree.parents], column.roles
+        parents[tops], keys[tops] = row[self._targets], self._column_keys
+        parents[row], keys[row] = row[spine.tree.parents], spine.roles
+        parents[row[spine.tree.root]] = -1
+        return Tree(self.grid, parents, ranks(parents, keys))
+
+    @property
+    def _channels(self) -> Ints:
+        """Of each PE's stream. Streams that meet at a router differ, so no route switches."""
+        cells, column, spine = self._cells, self._column, self._spine
+        channels = np.empty(self.grid.size, np.int64)
+        channels[cells] = (column.depths + 1) % 2 + _COLUMN_LEADERS * (column.roles != IN_GROUP)
+        channels[cells[:, column.roles == SHORT_ARM]] = _TO_HUB
+        channels[cells[self._column_keys == _PASSED_COLUMN, self._top]] = _PASSED_ON
+        # The spine's arms reach the root on different channels.
+        parity = (spine.depths + (np.arange(len(cells)) > spine.tree.root)) % 2
+        channels[cells[:, column.tree.root]] = parity + _SPINE_LEADERS * (spine.roles != IN_GROUP)
+        return channels
+
+
+@kernel
+def _last_start(
+    senders: Ints, receivers: Ints, kinds: Ints, latency: Floats, step: Floats
+) -> float:
+    """When the last stream is taken. Streams are in an order to run; `latency` is [piece, kind]."""
+    nodes = max(senders.max(), receivers.max()) + 1
+    free, leaves = np.zeros(nodes), 0.0
+    for piece in range(step.size):
+        start = np.full(nodes, leaves)
+        for at in range(senders.size):
+            receiver = receivers[at]
+            start[receiver] = max(free[receiver], start[senders[at]] + latency[piece, kinds[at]])
+            free[receiver] = start[receiver] + step[piece]
+        leaves += step[piece]
+    return float(start[receivers[-1]])

@@ -1,0 +1,101 @@
+"""Gather and scatter along a tree. A PE passes on the pieces of its whole subtree as one message.
+
+A scatter is the gather run backwards, and takes the same time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from waferfold.autogen.algorithms.tree_reduce import channels, describe_tree
+from waferfold.autogen.collectives import holdings
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.links import streams_on_links
+from waferfold.autogen.ir.schedule import RECEIVE, SEND, Steps, make_steps
+from waferfold.autogen.trees.costs import last_starts
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.support.arrays import Ints
+from waferfold.support.errors import NotApplicableError
+from waferfold.support.jit import kernel
+
+
+@dataclass(frozen=True)
+class TreePieces:
+    """The stage for a vector of at least one word that is not the root's own."""
+
+    tree: Tree
+    scatters: bool
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        tree, (children, _, sizes) = self.tree, self._messages(words)
+        latency, step = np.full(tree.grid.size, -np.inf), np.zeros(tree.grid.size)
+        latency[children] = costs.latency(sizes, tree.hops[children])
+        step[children] = costs.step(sizes)
+        timed = last_starts.sized(tree.grid.size)
+        free = timed(tree.top_down, tree.parents, latency, step, False)[tree.root]
+        last = np.flatnonzero(tree.parents[children] == tree.root)[-1]
+        return float(free - step[children[last]] + sizes[last])
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        tree, (children, _, sizes) = self.tree, self._messages(words)
+        parents = tree.parents[children]
+        return costs.terms(
+            words,
+            depth=tree.depths[children].max(),
+            distance=tree.path_sums(tree.hops)[children].max(),
+            energy=np.sum(sizes * tree.hops[children]),
+            contention=sizes[parents == tree.root].sum(),
+            links=int(np.count_nonzero(streams_on_links(tree.grid, children, parents))),
+        )
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        children = self._messages(words)[0]
+        parents = self.tree.parents[children]
+        if self.scatters:
+            return [Layer("scatter", parents, children, np.zeros_like(children))]
+        return [Layer("gather", children, parents, self.tree.order[children])]
+
+    def steps(self, words: int) -> Steps:
+        way = -1 if self.scatters else 1
+        children, offsets, sizes = (column[::way] for column in self._messages(words))
+        sources, targets = (children, self.tree.parents[children])[::way]
+        # Receives come first, and a PE's sends wait for its last one.
+        index, last_receive = np.arange(children.size), np.full(self.tree.grid.size, -1)
+        np.maximum.at(last_receive, targets, index)
+        message = {"offset": offsets, "words": sizes, "channel": channels(self.tree)[children]}
+        receives = make_steps(targets, action=RECEIVE, sender=index + index.size, **message)
+        sends = make_steps(sources, action=SEND, after=last_receive[sources], **message)
+        return np.concatenate([receives, sends])
+
+    def describe(self) -> str:
+        return f"{'scatter' if self.scatters else 'gather'} along {describe_tree(self.tree)}"
+
+    def _messages(self, words: int) -> tuple[Ints, Ints, Ints]:
+        """The PEs whose subtrees own any words, top down, with their offsets and sizes."""
+        pieces, (first, last) = holdings("pieces", self.tree.grid, (0, 0), words), self._spans
+        offsets, sizes = pieces[first, 0], pieces[last, 1] - pieces[first, 0]
+        children = self.tree.top_down[1:]
+        children = children[sizes[children] > 0]
+        return children, offsets[children], sizes[children]
+
+    @cached_property
+    def _spans(self) -> tuple[Ints, Ints]:
+        tree = self.tree
+        first, last, count = _subtrees.sized(tree.grid.size)(tree.top_down, tree.parents)
+        if np.any(last - first + 1 != count):
+            raise NotApplicableError("each subtree must own one run of the vector's pieces")
+        return first, last
+
+
+@kernel
+def _subtrees(top_down: Ints, parents: Ints) -> tuple[Ints, Ints, Ints]:
+    """The least and greatest index in each subtree, and its PEs."""
+    first, last = np.arange(parents.size), np.arange(parents.size)
+    count = np.ones(parents.size, np.int64)
+    for pe in top_down[:0:-1]:
+        parent = parents[pe]
+        first[parent], last[parent] = min(first[parent], first[pe]), max(last[parent], last[pe])
+        count[parent] += count[pe]
+    return first, last, count

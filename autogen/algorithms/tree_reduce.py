@@ -1,0 +1,72 @@
+"""A reduce along a tree, as a stage of a recipe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.schedule import ADD, FORWARD, SEND, Steps, make_steps
+from waferfold.autogen.trees.costs import reduce_terms, start_cycles
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.support.arrays import Ints
+from waferfold.support.report import counted
+
+
+@dataclass(frozen=True)
+class TreeReduce:
+    tree: Tree
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        return float(start_cycles(self.tree, costs, words)[self.tree.root]) + words
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        return reduce_terms(self.tree, costs, words)
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        tree, senders = self.tree, self.tree.senders
+        starts = costs.launch + start_cycles(tree, costs, words)[senders]
+        return [Layer("reduce", senders, tree.parents[senders], tree.order[senders], starts)]
+
+    def steps(self, words: int) -> Steps:
+        """A send for each leaf, then a step at the parent for each stream."""
+        tree, children = self.tree, self.tree.top_down[1:]
+        counts, parents = tree.child_counts, tree.parents[children]
+        leaves = np.flatnonzero(counts == 0)
+        forwards = (tree.order[children] == counts[parents] - 1) & (parents != tree.root)
+        pe = np.concatenate([leaves, parents])
+        action = np.concatenate([np.full(leaves.size, SEND), np.where(forwards, FORWARD, ADD)])
+        sends = np.zeros(tree.grid.size, np.int64)
+        sends[pe[action != ADD]] = np.flatnonzero(action != ADD)
+        sender = np.concatenate([np.full(leaves.size, -1), sends[children]])
+        return make_steps(pe, action=action, words=words, sender=sender, channel=channels(tree)[pe])
+
+    def describe(self) -> str:
+        return describe_tree(self.tree)
+
+
+def channels(tree: Tree) -> Ints:
+    """The channel of each PE's stream: two that alternate with depth, and two more for columns.
+
+    Where a line ends, at the root or at a turn, a branch from the west or north starts on the other
+    of the two. Each side then has its own colour, and routes need not switch back and forth.
+    """
+    pe, width = np.arange(tree.grid.size), tree.grid.width
+    vertical = pe // width != tree.parents // width
+    line_ends = (tree.parents == tree.root) | (vertical != vertical[tree.parents])
+    flips = 1 + (line_ends & (pe < tree.parents))
+    return np.asarray(tree.path_sums(flips) % 2 + 2 * vertical, np.int64)
+
+
+def describe_tree(tree: Tree) -> str:
+    children, streams = tree.child_counts, tree.grid.size - 1
+    leaves, far = int(np.sum(children == 0)), int(np.sum(tree.hops > 1))
+    reach = "every stream goes one hop"
+    if far:
+        reach = (
+            f"{far:,} of {streams:,} streams skip PEs, the longest over {tree.hops.max():,} hops"
+        )
+    return (
+        f"a tree {tree.depths.max():,} deep, of {counted(leaves, 'chain')}, "
+        f"with a fan-in of up to {children.max():,} ({tree.nested_fan_in:,} nested); {reach}"
+    )

@@ -1,0 +1,34 @@
+"""Who sends to whom in one phase of an algorithm, for counting links and for pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.ir.links import streams_on_links
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """The streams of one phase, such as a reduce and then a broadcast. Entry i is one stream.
+
+    sources, targets: PE indices
+    order:  its rank among the streams that its target takes
+    cycles: when it starts (modelled), if the phase knows
+    column_first: whether its streams turn from a column into a row, and not the other way
+    """
+
+    label: str
+    sources: Ints
+    targets: Ints
+    order: Ints
+    cycles: Floats | None = None
+    column_first: bool = False
+
+
+def links_used(grid: Grid, layers: Sequence[Layer]) -> int:
+    """The directed links that any of their streams crosses."""
+    each = [streams_on_links(grid, x.sources, x.targets, x.column_first) for x in layers]
+    return int(np.any(each, axis=0).sum())

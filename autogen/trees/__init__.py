@@ -1,0 +1,1 @@
+"""Reduction trees: the type, the fixed patterns, their costs and the searches."""

@@ -1,0 +1,54 @@
+"""The cost of a reduce by any tree, in both models. O(P)."""
+
+import numpy as np
+
+from waferfold.autogen.ir.links import streams_on_links
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.jit import kernel
+
+
+def start_cycles(tree: Tree, costs: Costs, words: int) -> Floats:
+    """The cycle at which each PE begins its last step, not counting the launch."""
+    size = tree.grid.size
+    by_hops = costs.latency(words, np.arange(1, max(1, tree.hops.max()) + 1))
+    latency, step = by_hops[tree.hops - 1], np.full(size, costs.step(words))
+    return last_starts.sized(size)(tree.top_down, tree.parents, latency, step, True)
+
+
+def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = False) -> FiveTerms:
+    """The five terms, counted on the whole tree."""
+    senders = tree.senders
+    streams = streams_on_links(tree.grid, senders, tree.parents[senders], column_first)
+    return costs.terms(
+        words,
+        depth=tree.depths.max(),
+        distance=tree.path_sums(tree.hops).max(),
+        energy=words * int(tree.hops.sum()),
+        contention=words * tree.child_counts.max(),
+        links=int(np.count_nonzero(streams)),
+    )
+
+
+@kernel
+def last_starts(
+    top_down: Ints, parents: Ints, latency: Floats, step: Floats, streaming: bool
+) -> Floats:
+    """When each PE starts to send: with its last receive if `streaming`, and else after it.
+
+    `latency` and `step` are those of each PE's message to its parent.
+    """
+    start = np.zeros(parents.size)
+    end = parents.size
+    while end > 1:
+        parent, first = parents[top_down[end - 1]], end - 1
+        while parents[top_down[first - 1]] == parent:
+            first -= 1
+        begin = free = 0.0
+        for child in top_down[first:end]:
+            begin = max(free, start[child] + latency[child])
+            free = begin + step[child]
+        start[parent] = begin if streaming else free
+        end = first
+    return start

@@ -1,0 +1,94 @@
+"""The fixed tree patterns, for any size.
+
+A *row pattern* gives the parents of a row whose root is PE 0. `x_y` lays one over any grid.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from waferfold.autogen.trees.tree import Tree, ranks
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.arrays import Ints
+
+RowPattern = Callable[[int], Ints]
+
+
+def star(pes: int) -> Ints:
+    """Every PE sends to the root."""
+    return np.minimum(np.arange(pes) - 1, 0)
+
+
+def chain(pes: int) -> Ints:
+    """Every PE sends to its neighbour."""
+    return np.arange(pes) - 1
+
+
+def binomial(pes: int) -> Ints:
+    """PE v sends to v less its lowest set bit."""
+    pe = np.arange(pes)
+    return np.where(pe > 0, pe & (pe - 1), -1)
+
+
+def two_phase(pes: int, group_size: int | None = None) -> Ints:
+    """Chains in groups, then a chain of the groups' leaders.
+
+    Groups are counted from the far end, so the short one is the root's.
+    """
+    size = min(group_size or round(math.sqrt(pes)), pes)
+    parents = chain(pes)
+    leaders = np.arange(pes - size, 0, -size)
+    parents[leaders] = np.maximum(leaders - size, 0)
+    return parents
+
+
+def line(pattern: RowPattern, pes: int, root: int) -> tuple[Ints, Ints]:
+    """Parents and order on a line, with the pattern on each side of the root."""
+    before, after = pattern(root + 1), pattern(pes - root)
+    parents = np.concatenate([root - before[:0:-1], [-1], root + after[1:]])
+    keys = np.abs(np.arange(pes) - root)
+    # The root takes its children by how far their subtrees reach, which keeps each side's order.
+    for side, sign in ((before, -1), (after, 1)):
+        children = np.flatnonzero(side == 0)
+        keys[root + sign * children] = np.append(children[1:], side.size)[: children.size]
+    return parents, ranks(parents, keys)
+
+
+def x_y(pattern: RowPattern, grid: Grid, root: Point = (0, 0)) -> Tree:
+    """Reduce every row by the pattern, then the root's column."""
+    row_parents, row_order = line(pattern, grid.width, root[0])
+    rows = np.tile(row_parents, (grid.height, 1)), np.tile(row_order, (grid.height, 1))
+    return Tree(grid, *join_rows(rows, line(pattern, grid.height, root[1]), root[0]))
+
+
+def join_rows(rows: tuple[Ints, Ints], column: tuple[Ints, Ints], x: int) -> tuple[Ints, Ints]:
+    """Parents and order of a rectangle, from a tree in each row and one on the rows' roots."""
+    height, width = rows[0].shape
+    parents, order = rows[0] + width * np.arange(height)[:, None], rows[1].copy()
+    above, rank = column
+    from_the_row = np.count_nonzero(rows[0] == x, axis=1)
+    parents[:, x] = np.where(above < 0, -1, above * width + x)
+    order[:, x] = np.where(above < 0, 0, rank + from_the_row[above])
+    return parents.ravel(), order.ravel()
+
+
+def cells_from(grid: Grid, near: Point, turned: bool) -> Ints:
+    """[x, y]: the PEs, counted from the corner nearest to a point. If `turned`, [y, x]."""
+    east, south = 2 * near[0] >= grid.width, 2 * near[1] >= grid.height
+    cells = np.arange(grid.size).reshape(grid.height, grid.width)
+    cells = cells[:: -1 if south else 1, :: -1 if east else 1]
+    return cells if turned else cells.T
+
+
+def snake(grid: Grid, root: Point = (0, 0)) -> Tree:
+    """One chain laid back and forth over the grid, from the corner nearest to the root."""
+    cells = cells_from(grid, root, turned=True).copy()
+    cells[1::2] = cells[1::2, ::-1].copy()
+    path = cells.ravel()
+    at = int(np.flatnonzero(path == grid.index(root))[0])
+    parents, order = np.full(grid.size, -1), np.zeros(grid.size, np.int64)
+    parents[path[:at]], parents[path[at + 1 :]] = path[1 : at + 1], path[at:-1]
+    if 0 < at < grid.size - 1:
+        order[path[at + 1 if 2 * at < grid.size else at - 1]] = 1  # the longer side comes last
+    return Tree(grid, parents, order)

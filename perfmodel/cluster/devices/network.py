@@ -1,0 +1,135 @@
+"""Allreduce between devices, by the five-term model in seconds.
+
+A level of the network is a dimension or a tier, so one search serves dimension-by-dimension and
+tier-by-tier: at each level either a ring, which leaves each device a share for the levels beyond,
+or a tree, which leaves it the whole. One ring through all the devices competes with those.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.seconds import five_term_seconds
+
+
+@dataclass(frozen=True)
+class Span:
+    """The part of one level that a group uses. A torus that is not used whole is a mesh."""
+
+    topology: str
+    members: int
+    bytes_per_second: float
+    hop_seconds: float
+
+
+@dataclass(frozen=True, order=True)
+class Allreduce:
+    """Modelled seconds, and the algorithm in words."""
+
+    seconds: float
+    algorithm: str
+
+
+def spans(machine: DeviceCluster, members: int, stride: int = 1) -> list[Span]:
+    """Where a group of every `stride`-th device lies. Its members are rounded up to fill a box.
+
+    A switched tier is filled before the next is used, and a mesh is filled as a near-cube, with
+    sides that divide the count if there are such.
+    """
+    found = []
+    for index, level in enumerate(machine.network):
+        room, beyond = max(1, level.size // stride), machine.network[index + 1 :]
+        stride = max(1, stride // level.size)
+        here = min(members, room)
+        if level.topology != "switch":
+            sides = 1 + sum(outer.topology != "switch" for outer in beyond)
+            least = -(-members // math.prod(outer.size for outer in beyond))
+            side = max(least, math.ceil(round(members ** (1 / sides), 9)))
+            exact = (n for n in range(side, min(here + 1, 2 * side)) if members % n == 0)
+            here = min(here, next(exact, side))
+        members = -(-members // here)
+        if here > 1:
+            cut = level.topology == "torus" and here < level.size
+            share = machine.outer_link_efficiency if index else machine.link_efficiency
+            rate = level.bytes_per_second * share
+            found.append(Span("mesh" if cut else level.topology, here, rate, level.hop_seconds))
+    return found
+
+
+def allreduce_options(
+    machine: DeviceCluster, members: int, size: float, stride: int = 1
+) -> list[Allreduce]:
+    """Every algorithm for `size` bytes on each member, from the fastest."""
+    used = spans(machine, members, stride)
+    if not used:
+        return [Allreduce(0.0, "none")]
+    partial: list[tuple[float, list[str], float]] = [(machine.launch_seconds, [], size)]
+    for span in used:
+        partial = [
+            (seconds + cost(machine, span, left), [*names, name], left / parts)
+            for seconds, names, left in partial
+            for name, cost, parts in (("ring", _ring, span.members), ("tree", _tree, 1))
+        ]
+    by = "tier" if any(span.topology == "switch" for span in used) else "dimension"
+    lead = f"{by} by {by}: " if len(used) > 1 else ""
+    options = [Allreduce(seconds, lead + ", ".join(names)) for seconds, names, _ in partial]
+    if len(used) > 1:
+        options.append(Allreduce(machine.launch_seconds + _one_ring(machine, used, size), "ring"))
+    return sorted(options)
+
+
+def allreduce(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> Allreduce:
+    """The fastest."""
+    return allreduce_options(machine, members, size, stride)[0]
+
+
+def message_seconds(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> float:
+    """From each member to the next, all at once. The slowest level that they span sets the pace."""
+    hops = (_even(machine, span, 1, 1, size) for span in spans(machine, members, stride))
+    return machine.launch_seconds + max(hops, default=0.0)
+
+
+def _even(machine: DeviceCluster, span: Span, depth: int, hops: int, load: float) -> float:
+    """A pattern whose busiest link carries `load` bytes. No average over links is above that."""
+    return five_term_seconds(
+        depth=depth,
+        distance=hops,
+        energy=load * span.members,
+        contention=load,
+        links=span.members,
+        bytes_per_second=span.bytes_per_second,
+        hop_seconds=span.hop_seconds,
+        step_seconds=machine.step_seconds,
+    )
+
+
+def _ring(machine: DeviceCluster, span: Span, size: float) -> float:
+    """A torus runs half the bytes each way round. A mesh folds the ring, at two hops a step."""
+    n, rounds = span.members, 2 * (span.members - 1)
+    hops = max(rounds, 4 * n - 7) if span.topology == "mesh" else rounds
+    ways = 2 if span.topology == "torus" else 1
+    return _even(machine, span, rounds, hops, size * rounds / n / ways)
+
+
+def _tree(machine: DeviceCluster, span: Span, size: float) -> float:
+    """Up a tree and down again.
+
+    Through a switch, two binary trees take half the bytes each, so a device receives them twice.
+    Along a line, a binomial tree meets in the middle, and its root receives them once a level.
+    """
+    levels = (span.members - 1).bit_length()
+    if span.topology == "switch":
+        return _even(machine, span, 2 * levels, 2 * levels, 2 * size)
+    return _even(machine, span, 2 * levels, 2 * (span.members // 2), (levels + 1) * size)
+
+
+def _one_ring(machine: DeviceCluster, used: Sequence[Span], size: float) -> float:
+    """Between switched nodes it runs as one ring a port, so all of a node's ports share it."""
+    members, inner, rates, hops = math.prod(span.members for span in used), 1, [], 0.0
+    for span in used:
+        rates.append(span.bytes_per_second * (inner if span.topology == "switch" else 1))
+        hops += span.hop_seconds * (span.members - 1) / (inner * span.members)
+        inner *= span.members
+    mean_hop = hops * members / (members - 1)
+    return _ring(machine, Span("switch", members, min(rates), mean_hop), size)

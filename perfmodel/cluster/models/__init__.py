@@ -1,0 +1,1 @@
+"""The shapes of transformers, and the readers of their files."""

@@ -1,0 +1,67 @@
+"""A model's shape from whatever the user has: a name, a file or a folder."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from waferfold.perfmodel.cluster.models.hugging_face import from_hugging_face
+from waferfold.perfmodel.cluster.models.model_zoo import from_model_zoo
+from waferfold.perfmodel.cluster.models.named import NAMED_MODELS
+from waferfold.perfmodel.cluster.models.shape import ModelShape
+from waferfold.support.documents import read_json
+from waferfold.support.errors import InputError, choose, located, quoted
+from waferfold.support.files import PathLike, read_text
+from waferfold.support.yaml_documents import read_yaml
+
+ModelLike = ModelShape | PathLike
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+
+
+def load_model(model: ModelLike) -> ModelShape:
+    """The shape of a named model, a config.json or its folder, or a Model Zoo YAML."""
+    if isinstance(model, ModelShape):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"a model is a name, a path or a ModelShape, not {quoted(model)}.")
+    if isinstance(model, str):
+        if model in NAMED_MODELS:
+            return NAMED_MODELS[model]
+        looks_like_path = Path(model).name != model or model.lower().endswith(_SUFFIXES)
+        if not looks_like_path and not os.path.lexists(model):
+            return _named(model)
+    return _from_file(model)
+
+
+def _named(name: str) -> ModelShape:
+    try:
+        return NAMED_MODELS[choose("model", name, NAMED_MODELS)]
+    except InputError as error:
+        raise InputError(f"{error} A config.json or a Model Zoo YAML works too.") from None
+
+
+def _from_file(given: PathLike) -> ModelShape:
+    # Unlike Path's methods, these two raise nothing for a name that no file could have.
+    is_folder = os.path.isdir(os.path.expanduser(given))  # noqa: PTH111, PTH112
+    path = Path(given, "config.json") if is_folder else Path(given)
+    suffix = path.suffix.lower()
+    is_json = suffix == ".json" if suffix in _SUFFIXES else read_text(path).lstrip()[:1] == "{"
+    document = _lowered(read_json(path) if is_json else read_yaml(path))
+    zoo = "model_type" not in document and (
+        not is_json or "trainer" in document or "model" in document
+    )
+    with located(path):
+        shape = from_model_zoo(document) if zoo else from_hugging_face(document)
+    if path.stem != "config":
+        return replace(shape, name=path.stem)
+    size = f"{document.get('model_type', 'model')}-{shape.parameters / 1e9:.3g}b"
+    return replace(shape, name=path.parent.name.strip(".") or size)
+
+
+def _lowered(value: Any) -> Any:
+    """With keys in lower case. Of two spellings the lower one holds, as in the model's library."""
+    if isinstance(value, dict):
+        by_case = sorted(value.items(), key=lambda item: str(item[0]).islower())
+        return {k.lower() if isinstance(k, str) else k: _lowered(inner) for k, inner in by_case}
+    return [_lowered(inner) for inner in value] if isinstance(value, list) else value

@@ -1,0 +1,68 @@
+"""A model's shape from options, alone or as changes to another."""
+
+from dataclasses import replace
+from typing import Any
+
+from waferfold.perfmodel.cluster.models.named import GPT3_VOCAB
+from waferfold.perfmodel.cluster.models.shape import ModelShape
+from waferfold.perfmodel.cluster.models.small_parameters import like_gpt, like_llama
+from waferfold.support.errors import InputError, nearest, quoted, whole_number
+
+_SIZES = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab", "experts", "experts_used")
+_SWITCHES = ("gated", "untied")
+
+
+def shape_from_options(base: ModelShape | None, **options: str | int | bool | None) -> ModelShape:
+    """A shape from the command line's options, alone or as changes to `base`.
+
+    An option that is None is not given, nor is a switch that is False.
+    """
+    changes = _parsed(options)
+    if base is not None:
+        return _changed(base, changes) if changes else base
+    missing = [f"--{key}" for key in ("layers", "hidden", "heads") if key not in changes]
+    if missing:
+        raise InputError(
+            f"give a model's name or file, or its shape, which lacks {', '.join(missing)}."
+        )
+    shape = ModelShape(**{"vocab": GPT3_VOCAB, **changes})
+    return like_llama(shape) if shape.gated else like_gpt(shape)
+
+
+def _parsed(options: dict[str, str | int | bool | None]) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    for key, value in options.items():
+        option = f"--{key.replace('_', '-')}"
+        if key not in _SIZES + _SWITCHES:
+            raise InputError(f"unknown option {quoted(key)}. {nearest(key, _SIZES + _SWITCHES)}")
+        if value is None:
+            continue
+        if key in _SIZES:
+            changes[key] = whole_number(option, value, least=0 if key == "experts" else 1)
+        elif str(value).lower() not in ("true", "false"):
+            raise InputError(f"{option} must be true or false, not {quoted(value)}.")
+        elif str(value).lower() == "true":
+            changes |= {"gated": True} if key == "gated" else {"tied": False}
+    return changes
+
+
+def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:
+    """A size that had its usual value follows the new sizes; one that was chosen stays."""
+    usual = {
+        "kv_heads": base.kv_heads == base.heads,
+        "head_dim": base.attention_width == base.hidden,
+        "ffn": base.ffn == 4 * base.hidden,
+        "embedding_dim": base.embedding_dim == base.hidden,
+        "expert_ffn": base.expert_ffn == base.ffn or "ffn" in changes,
+    }
+    fields: dict[str, Any] = {key: 0 for key, follows in usual.items() if follows}
+    layers, hidden = changes.get("layers", base.layers), changes.get("hidden", base.hidden)
+    if changes.get("experts", base.experts) == 0:
+        fields |= {"experts_used": 0, "expert_layers": 0, "expert_ffn": 0, "shared_ffn": 0}
+    elif base.experts:
+        fields["expert_layers"] = max(1, base.expert_layers * layers // base.layers)
+    shape = replace(base, **{"name": f"{base.name} (changed)", **fields, **changes})
+    # Biases, norms and tables of positions all grow with the width.
+    in_layers = base.other_in_layers * layers * hidden // (base.layers * base.hidden)
+    once = (base.other_parameters - base.other_in_layers) * hidden // base.hidden
+    return replace(shape, other_parameters=in_layers + once, other_in_layers=in_layers)

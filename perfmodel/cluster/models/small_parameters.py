@@ -1,0 +1,48 @@
+"""Counting what no layer's matrix holds: biases, norms and tables of positions."""
+
+from dataclasses import replace
+
+from waferfold.perfmodel.cluster.models.shape import ModelShape
+
+GPT3_POSITIONS = 2048
+
+
+def qkv_biases(shape: ModelShape) -> int:
+    return (shape.heads + 2 * shape.kv_heads) * shape.head_dim
+
+
+def attention_biases(shape: ModelShape) -> int:
+    return qkv_biases(shape) + shape.hidden
+
+
+def ffn_biases(shape: ModelShape) -> int:
+    return (1 + shape.gated) * shape.ffn + shape.hidden
+
+
+def classic_layer(shape: ModelShape) -> int:
+    """A bias on every matrix, and two norms that each scale and shift."""
+    return attention_biases(shape) + ffn_biases(shape) + 4 * shape.hidden
+
+
+def masked_head(shape: ModelShape) -> int:
+    """BERT's dense layer, norm and bias on the way to the vocabulary."""
+    return shape.hidden * (shape.hidden + 3) + shape.vocab
+
+
+def pooler(shape: ModelShape) -> int:
+    return shape.hidden * (shape.hidden + 1)
+
+
+def with_small(shape: ModelShape, *, a_layer: int, once: int) -> ModelShape:
+    in_layers = shape.layers * a_layer
+    return replace(shape, other_parameters=in_layers + once, other_in_layers=in_layers)
+
+
+def like_gpt(shape: ModelShape, positions: int = GPT3_POSITIONS) -> ModelShape:
+    """Classic layers, learned positions and a final norm."""
+    return with_small(shape, a_layer=classic_layer(shape), once=(positions + 2) * shape.hidden)
+
+
+def like_llama(shape: ModelShape, a_layer: int = 0) -> ModelShape:
+    """Norms that only scale: two in a layer and a final one."""
+    return with_small(shape, a_layer=2 * shape.hidden + a_layer, once=shape.hidden)

@@ -1,0 +1,75 @@
+"""`check`: prove a plan without moving data, and without trusting the search."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from waferfold.api.plan.files import load_plan
+from waferfold.api.plan.report import plan_title
+from waferfold.api.plan.result import Plan
+from waferfold.api.plan.run import replan
+from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering.routing import route
+from waferfold.perfmodel.machine_files import MachineLike, load_wafer
+from waferfold.support.files import PathLike
+from waferfold.support.report import Facts, Report, Reportable, counted
+from waferfold.validation.check.routes import check_routes
+from waferfold.validation.check.schedule import check_schedule
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Check(Reportable):
+    """A plan that passed the static checker, with what it was expanded to."""
+
+    plan: Plan
+    schedule: Schedule
+    program: FabricProgram
+
+    def facts(self) -> list[tuple[str, str]]:
+        positions, has = self.program.route_positions, self.plan.machine.route_positions
+        excess = f", which is more than the machine's {has}" if positions > has else ""
+        return [
+            (
+                "checker",
+                "passed: every contribution arrives once, no wait is cyclic, routes stay on the "
+                "grid and colours do not clash",
+            ),
+            (
+                "fabric",
+                f"{counted(self.program.steps.size, 'step')}, "
+                f"{counted(len(self.program.colors), 'colour')}, "
+                f"up to {counted(positions, 'route')} a colour at a router{excess}",
+            ),
+        ]
+
+    def report(self) -> Report:
+        return Report(
+            f"check: {plan_title(self.plan)}, by {self.plan.algorithm}", [Facts(self.facts())]
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "correct": True,
+            "steps": self.program.steps.size,
+            "colors": self.program.colors,
+            "route_positions": self.program.route_positions,
+        }
+
+
+def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check:
+    """Check a plan, or a saved one, without moving data. A broken one raises CheckError."""
+    plan = plan_on(plan, machine)
+    schedule = plan.schedule()
+    check_schedule(schedule, plan.contract())
+    budget = plan.request.budget
+    program = route(schedule, plan.machine, None if budget is None else budget.colors)
+    check_routes(program, schedule, plan.machine)
+    return Check(plan, schedule, program)
+
+
+def plan_on(plan: Plan | PathLike, machine: MachineLike | None) -> Plan:
+    """A plan or a saved one, on its own machine unless another is named."""
+    found = plan if isinstance(plan, Plan) else load_plan(plan)
+    return found if machine is None else replan(found, load_wafer(machine))

@@ -1,0 +1,107 @@
+"""The plots of `compare`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
+
+from waferfold.api.compare.rows import PROJECTED, AllreduceRow, evidence_text
+from waferfold.perfmodel.cluster.evidence import GRADES, Grade
+from waferfold.support.errors import InputError
+from waferfold.support.pictures import decades_along, legend_below, literal, plain_style, titled
+from waferfold.support.units import in_bytes, in_units
+
+# Paul Tol's muted scheme, then black and grey. Markers differ too, as so many colours come close.
+_COLOURS = (
+    *("#88CCEE", "#332288", "#44AA99", "#CC6677", "#882255", "#DDCC77"),
+    *("#117733", "#999933", "#AA4499", "#000000", "#888888"),
+)
+_MARKERS = "osD^v<>PX*hp"
+_LINES = {
+    GRADES["validated"]: "-",
+    PROJECTED: "-.",
+    GRADES["published"]: "--",
+    GRADES["assumed"]: ":",
+}
+_DOTS: dict[Grade, tuple[str, str]] = {
+    "validated": ("o", "#332288"),
+    "published": ("s", "#44AA99"),
+    "assumed": ("D", "#CC6677"),
+}
+
+
+@dataclass(frozen=True)
+class Mark:
+    label: str
+    seconds: float | None
+    grade: Grade
+    is_bound: bool = False
+    is_projection: bool = False
+
+
+@plain_style()
+def sizes_figure(title: str, by_machine: Sequence[Sequence[AllreduceRow]]) -> Figure:
+    """Log-log: a colour for each machine, and a line style for each grade of evidence."""
+    series = [rows for rows in by_machine if rows[0].seconds]
+    _check_any(series)
+    figure = titled(title, 10, 5.4)
+    axes = figure.subplots()
+    for rows, colour, marker in zip(series, cycle(_COLOURS), cycle(_MARKERS)):
+        axes.loglog(
+            [row.bytes for row in rows],
+            [row.seconds or 0 for row in rows],
+            color=colour,
+            marker=marker,
+            markersize=5,
+            linestyle=_LINES[evidence_text(rows[0])],
+            label=literal(rows[0].label),
+        )
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: in_bytes(max(1, round(x)))))
+    axes.set(xlabel="size on each participant", ylabel="time (modelled)")
+    decades_along(axes.yaxis, partial(in_units, unit="s"))
+    axes.grid(alpha=0.25)
+    if any(row.rounds > 1 for rows in series for row in rows):
+        axes.set_title(
+            "past a PE's memory a wafer works in rounds, with free refills", size="medium"
+        )
+    shown = {evidence_text(rows[0]) for rows in series}
+    keys = [
+        Line2D([], [], color="k", ls=ls, label=text) for text, ls in _LINES.items() if text in shown
+    ]
+    figure.legend(handles=axes.get_lines(), loc="outside right center", frameon=False)
+    axes.legend(handles=keys, loc="upper left", frameon=False, handlelength=3)
+    return figure
+
+
+@plain_style()
+def marks_figure(title: str, marks: Sequence[Mark]) -> Figure:
+    """A dot for each machine. The axis is logarithmic, so a bar's length would mean nothing."""
+    shown = [(mark, mark.seconds) for mark in marks if mark.seconds]
+    _check_any(shown)
+    figure = titled(title, 9, 1.6 + 0.32 * len(shown))
+    axes = figure.subplots()
+    for y, (mark, seconds) in enumerate(shown):
+        marker, colour = _DOTS[mark.grade]
+        axes.semilogx([], [], marker, color=colour, label=GRADES[mark.grade])
+        axes.semilogx(seconds, y, marker, color=colour, mfc="w" if mark.is_projection else colour)
+        text = "≥ " * mark.is_bound + in_units(seconds, "s")
+        axes.annotate(text, (seconds, y), (7, 0), textcoords="offset points", va="center")
+    axes.set_yticks(range(len(shown)), [literal(mark.label) for mark, _ in shown])
+    if any(mark.is_projection for mark, _ in shown):
+        axes.plot([], [], "ko", mfc="w", label="hollow: a projection")
+    axes.margins(x=0.2)
+    decades_along(axes.xaxis, partial(in_units, unit="s"))
+    axes.set(xlabel="time (modelled)", ylim=(len(shown) - 0.5, -0.5))
+    axes.grid(axis="x", alpha=0.25)
+    legend_below(figure)
+    return figure
+
+
+def _check_any(shown: Sequence[object]) -> None:
+    if not shown:
+        raise InputError("no machine has a time to plot. Run without --out to see why.")

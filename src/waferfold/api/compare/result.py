@@ -1,0 +1,147 @@
+"""What `compare` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from waferfold.api.compare.rows import AllreduceRow, TrainingRow, evidence_text
+from waferfold.perfmodel.cluster.job import Job
+from waferfold.support.report import Facts, Report, Reportable, Table, counted
+from waferfold.support.units import figure, in_bytes, in_units
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_UNLIKE = (
+    "Each participant holds the whole size. Participants differ in kind and number: a PE is one "
+    "small core of a wafer, a device is a GPU or another chip, and a system is a whole wafer."
+)
+_ROUNDS = (
+    "A size past a PE's memory runs in rounds, and refilling the PEs between them is not counted."
+)
+_DENSE = (
+    "Every machine runs dense: no sparsity, and dense peaks. Peak and power are totals over the "
+    "devices. Power is the rated figure, and energy is that power for the whole step."
+)
+_BOUNDS = ">= and <= mark a bound: a real step is longer."
+
+
+@dataclass(frozen=True, repr=False)
+class AllreduceComparison(Reportable):
+    """`series` has the rows of each machine, from the smallest size."""
+
+    series: tuple[tuple[AllreduceRow, ...], ...]
+
+    @property
+    def rows(self) -> tuple[AllreduceRow, ...]:
+        return tuple(row for rows in self.series for row in rows)
+
+    @property
+    def title(self) -> str:
+        first, last = (in_bytes(self.series[0][end].bytes) for end in (0, -1))
+        sizes = first if first == last else f"{first} to {last}"
+        return f"Allreduce of {sizes} on each participant (modelled)"
+
+    def report(self) -> Report:
+        header = ("machine", "participants", "time", "evidence", "algorithm")
+        tables: list[Table | str] = []
+        for rows in zip(*self.series, strict=True):
+            lines = [_allreduce_line(row) for row in rows]
+            tables += [f"{in_bytes(rows[0].bytes)}:"] * (len(self.series[0]) > 1)
+            tables.append(Table(header, lines, "lrrll"))
+        notes = _notes((row.machine, row.reason or row.evidence.note) for row, *_ in self.series)
+        rounds = f" {_ROUNDS}" * any(row.rounds > 1 for row in self.rows)
+        return Report(self.title, [*tables, _UNLIKE + rounds, notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"basis": "modelled", "rows": [row.to_dict() for row in self.rows]}
+
+    def plot(self) -> Figure:
+        """Time against size, or the machines side by side if there is one size."""
+        from waferfold.api.compare.plot import Mark, marks_figure, sizes_figure
+
+        if len(self.series[0]) > 1:
+            return sizes_figure(self.title, self.series)
+        marks = [
+            Mark(row.label, row.seconds, row.evidence.grade, is_projection=row.is_projection)
+            for row in self.rows
+        ]
+        return marks_figure(self.title, marks)
+
+
+def _allreduce_line(row: AllreduceRow) -> tuple[str, ...]:
+    lead = row.machine, counted(row.participants, row.unit)
+    if row.seconds is None:
+        return (*lead, "-", "-", "cannot run")
+    how = f"{row.algorithm}" + f", in {row.rounds:,} rounds" * (row.rounds > 1)
+    return (*lead, in_units(row.seconds, "s"), evidence_text(row), how)
+
+
+@dataclass(frozen=True, repr=False)
+class TrainingComparison(Reportable):
+    """One dense job on each machine. `tokens` is how many are to be trained on, if given."""
+
+    job: Job
+    tokens: float | None
+    rows: tuple[TrainingRow, ...]
+
+    @property
+    def title(self) -> str:
+        return f"{self.job.model.name}, dense: {self.job} (modelled)"
+
+    def report(self) -> Report:
+        days = [] if self.tokens is None else ["days"]
+        numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", *days)
+        lines = []
+        for row in self.rows:
+            cells = _training_cells(row)
+            cells += ["-"] * (len(numbers) - len(cells))
+            evidence = "cannot run" if row.step is None else evidence_text(row)
+            lines.append((row.machine.name, *cells, evidence))
+        table = Table(("machine", *numbers, "evidence"), lines, f"l{'r' * len(numbers)}l")
+        about = _DENSE + f" {_BOUNDS}" * any(row.is_bound for row in self.rows)
+        about += "" if self.tokens is None else f" Days are for {self.tokens:.3g} tokens."
+        notes = _notes((f"{row.devices:,} x {row.machine.name}", row.note) for row in self.rows)
+        return Report(self.title, [table, about, notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "basis": "modelled",
+            "model": self.job.model.name,
+            "batch": self.job.batch,
+            "seq": self.job.seq,
+            "sparsity": self.job.sparsity,
+            "tokens": self.tokens,
+            "rows": [row.to_dict() for row in self.rows],
+        }
+
+    def plot(self) -> Figure:
+        """The step on each machine."""
+        from waferfold.api.compare.plot import Mark, marks_figure
+
+        marks = [
+            Mark(r.label, r.seconds, r.evidence.grade, r.is_bound, r.is_projection)
+            for r in self.rows
+        ]
+        return marks_figure(f"A step of {self.title}", marks)
+
+
+def _training_cells(row: TrainingRow) -> list[str]:
+    if (step := row.step) is None:
+        return [f"{row.devices:,}"]
+    least, most = (">= ", "<= ") if row.is_bound else ("", "")
+    return [
+        f"{row.devices:,}",
+        least + in_units(step.step_seconds, "s"),
+        in_units(row.peak_flops or 0, "").strip(),
+        "unknown" if row.watts is None else in_units(row.watts, "W"),
+        "unknown" if row.joules is None else least + in_units(row.joules, "J"),
+        most + figure(step.tokens_per_second),
+        *([] if step.days is None else [least + figure(step.days)]),
+    ]
+
+
+def _notes(notes: Iterable[tuple[str, str]]) -> Facts:
+    return Facts(list(dict.fromkeys(notes)))

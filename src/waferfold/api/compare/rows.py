@@ -1,0 +1,132 @@
+"""The rows of a comparison. A machine that cannot run the task has a `reason`, and no seconds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from waferfold.api.train.devices import ClusterTraining
+from waferfold.api.train.step import Training
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.evidence import GRADES, Evidence
+from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
+from waferfold.support.report import counted
+from waferfold.support.units import in_units
+
+PROJECTED = "validated; projected here"
+
+
+@dataclass(frozen=True)
+class AllreduceRow:
+    """Modelled seconds for `bytes` on each of the participants, which are of one `unit`."""
+
+    machine: str
+    participants: int
+    unit: str
+    bytes: int
+    evidence: Evidence
+    seconds: float | None = None
+    algorithm: str | None = None
+    rounds: int = 1
+    reason: str = ""
+    is_projection: bool = False  # beyond the measurements that validate its machine
+
+    @property
+    def label(self) -> str:
+        return f"{self.machine}, {counted(self.participants, self.unit)}"
+
+    @property
+    def note(self) -> str:
+        rounds = f"{self.rounds:,} rounds, as the size is past a PE's memory; " * (self.rounds > 1)
+        return self.reason or rounds + self.evidence.note
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "machine": self.machine,
+            "participants": self.participants,
+            "unit": self.unit,
+            "bytes": self.bytes,
+            "algorithm": self.algorithm,
+            "rounds": self.rounds,
+            "seconds": self.seconds,
+            "evidence": self.evidence.grade,
+            "projection": self.is_projection,
+            "note": self.note,
+        }
+
+
+@dataclass(frozen=True)
+class TrainingRow:
+    """`step` is what `train` gives on this many devices. Peak and power are totals over them."""
+
+    machine: StreamingCluster | DeviceCluster
+    devices: int
+    evidence: Evidence
+    step: Training | None = None
+    reason: str = ""
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.step is None else self.step.step_seconds
+
+    @property
+    def is_bound(self) -> bool:
+        return self.step is not None and self.step.is_bound
+
+    @property
+    def is_projection(self) -> bool:
+        return bool(self.step and self.step.projection)
+
+    @property
+    def label(self) -> str:
+        power = "" if self.watts is None else f", {in_units(self.watts, 'W')}"
+        unit = "system" if isinstance(self.machine, StreamingCluster) else "device"
+        return f"{self.machine.name}, {counted(self.devices, unit)}{power}"
+
+    @property
+    def peak_flops(self) -> float | None:
+        return None if self.step is None else self.devices * self.step.peak_flops
+
+    @property
+    def watts(self) -> float | None:
+        each = None if self.step is None else self.step.watts
+        return None if each is None else self.devices * each
+
+    @property
+    def joules(self) -> float | None:
+        return None if self.watts is None or self.seconds is None else self.watts * self.seconds
+
+    @property
+    def note(self) -> str:
+        if self.step is None:
+            return self.reason
+        beyond = "" if self.is_bound else "; ".join(self.step.projection)
+        split = self.step.split if isinstance(self.step, ClusterTraining) else None
+        return (
+            f"{split}; " * bool(split)
+            + self.evidence.note
+            + f"; a projection: {beyond}" * bool(beyond)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        step = self.step
+        return {
+            "machine": self.machine.name,
+            "devices": self.devices,
+            "seconds": self.seconds,
+            "bound": self.is_bound,
+            "peak_flops": self.peak_flops,
+            "watts": self.watts,
+            "joules": self.joules,
+            "tokens_per_second": None if step is None else step.tokens_per_second,
+            "days": None if step is None else step.days,
+            "bottleneck": None if step is None else step.bottleneck,
+            "evidence": self.evidence.grade,
+            "projection": self.is_projection,
+            "note": self.note,
+        }
+
+
+def evidence_text(row: AllreduceRow | TrainingRow) -> str:
+    is_stretched = row.is_projection and row.evidence.grade == "validated"
+    return PROJECTED if is_stretched else GRADES[row.evidence.grade]

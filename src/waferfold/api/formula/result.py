@@ -1,0 +1,198 @@
+"""What `formula` returns."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import sympy
+
+from waferfold.api.formula.subjects import (
+    BROADCAST_NOTE,
+    MODEL_NOTE,
+    Numbers,
+    Search,
+    collective_of,
+    describe,
+    is_uneven,
+)
+from waferfold.perfmodel.cost_model import FiveTerms
+from waferfold.perfmodel.expressions import Expr
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.perfmodel.patterns import (
+    LAYOUTS,
+    PATTERNS,
+    TERMS,
+    Pattern,
+    Terms,
+)
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
+
+_IN_PIECES = [
+    PATTERNS[name] for name in ("folded-ring", "reduce-scatter", "all-gather", "gather", "scatter")
+]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """The whole of a pattern, the rows or the column of X-Y, or the broadcast after a reduce.
+
+    `terms` are expressions and `values` their numbers, with the `cycles`. `counted` is from the
+    actual tree, where the expressions do not hold.
+    """
+
+    name: str
+    terms: Terms = field(default_factory=dict)
+    values: Numbers = field(default_factory=dict)
+    counted: FiveTerms | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "terms": {name: str(term) for name, term in self.terms.items()} or None,
+            "five_term": _plain(self.values) or None,
+            "counted": _plain(asdict(self.counted)) if self.counted else None,
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Formula(Reportable):
+    """`expression` is the time in sympy, or None for a search. `value` needs both sizes."""
+
+    pattern: Pattern | Search
+    machine: Wafer
+    grid: Grid | None
+    length: int | None
+    group_size: int | None
+    expression: Expr | None
+    phases: tuple[Phase, ...]
+    value: float | None
+    root: Point | None = None
+
+    @property
+    def name(self) -> str:
+        return self.pattern.name
+
+    @property
+    def collective(self) -> str:
+        return collective_of(self.pattern)
+
+    @property
+    def latex(self) -> str:
+        """The time in LaTeX. For a search, the minimum that it finds on a row."""
+        if isinstance(self.pattern, Search):
+            return self.pattern.latex
+        return str(sympy.latex(self.expression))
+
+    @property
+    def counted_cycles(self) -> float | None:
+        """The five-term cycles of the actual tree, where the formulas do not hold."""
+        if not any(phase.counted for phase in self.phases):
+            return None
+        return sum(p.counted.cycles if p.counted else p.values["cycles"] for p in self.phases)
+
+    def typeset(self) -> str:
+        """The terms, the time and its value, as a LaTeX `aligned` block."""
+        lines = []
+        for phase in self.phases:
+            index = rf"_{{\text{{{phase.name}}}}}" if len(self.phases) > 1 else ""
+            for name, symbol in TERMS.items():
+                sides = [sympy.latex(phase.terms[name])] if phase.terms else []
+                sides += [_latex_number(phase.values[name])] if name in phase.values else []
+                lines += [f"{symbol}{index} &= {' = '.join(sides)}"] if sides else []
+        is_search = isinstance(self.pattern, Search)
+        lines.append(rf"\text{{{'a row' if is_search else 'time'}}} &= {self.latex}")
+        for label, cycles in (("value", self.value), ("counted", self.counted_cycles)):
+            if cycles is not None:
+                unit = r"\text{ cycles (modelled, five-term)}"
+                lines.append(rf"\text{{{label}}} &= {_latex_number(cycles)} {unit}")
+        return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
+
+    def report(self) -> Report:
+        facts = [("time", "no closed form" if self.expression is None else str(self.expression))]
+        if self.value is not None:
+            facts.append(("value", f"{number(self.value)} cycles, modelled"))
+        if self.counted_cycles is not None:
+            facts.append(("counted", f"{number(self.counted_cycles)} cycles, modelled"))
+        facts.append(("at", describe(self.machine, self.grid, self.length, self.group_size)))
+        if self.root:
+            facts.append(("root", ",".join(map(str, self.root))))
+        tables = [_table(phase, len(self.phases) > 1) for phase in self.phases]
+        shape = self.pattern.shape or "your own pattern"
+        shape += ", then a broadcast" if self.pattern.broadcasts else ""
+        return Report(f"{self.name}: {shape}", [*tables, Facts(facts), " ".join(self.notes())])
+
+    def notes(self) -> list[str]:
+        """What the numbers mean, and where they do not hold."""
+        pattern, grid = self.pattern, self.grid
+        notes = [pattern.note] if isinstance(pattern, Search) else []
+        if grid and not grid.is_line:
+            notes.append(
+                pattern.rectangle_note if isinstance(pattern, Search) else LAYOUTS[pattern.layout]
+            )
+        if pattern.broadcasts:
+            notes.append(BROADCAST_NOTE)
+        if grid and self.length and pattern in _IN_PIECES and self.length % grid.size:
+            notes.append("The PEs do not divide the length, so the formulas are an estimate.")
+        if grid and pattern == PATTERNS["folded-ring"] and {2, 3} & {grid.width, grid.height}:
+            notes.append("On each side of 2 or 3 PEs, the actual distance is one hop more.")
+        if grid and grid.size == 1:
+            notes.append("One PE sends nothing and costs 0; the formulas are for two or more.")
+        if grid and is_uneven(pattern, grid, self.group_size):
+            counted = " The counted figures are those of the actual tree." if self.length else ""
+            why = "a whole S that divides P, with 1 < S < P"
+            why = why if self.name == "two-phase" else "a power of two for P"
+            notes.append(f"The formulas need {why}, so here they are an estimate.{counted}")
+        if self.value is None:
+            notes.append("Give both a grid and a length for a value.")
+        return [*notes, MODEL_NOTE]
+
+    def to_dict(self) -> dict[str, Any]:
+        # Several phases have no one set of terms, so those are under `phases` alone.
+        whole = (self.phases[0] if len(self.phases) == 1 else Phase("")).to_dict()
+        if self.counted_cycles is not None:
+            whole["counted"] = {**(whole["counted"] or {}), "cycles": plain(self.counted_cycles)}
+        return {
+            "name": self.name,
+            "collective": self.collective,
+            "root": list(self.root) if self.root else None,
+            "machine": self.machine.name,
+            "grid": [self.grid.width, self.grid.height] if self.grid else None,
+            "length": self.length,
+            "group_size": self.group_size,
+            "expression": None if self.expression is None else str(self.expression),
+            "latex": self.latex,
+            "value": None if self.value is None else plain(self.value),
+            **whole,
+            "phases": [{"name": phase.name, **phase.to_dict()} for phase in self.phases],
+            "basis": "modelled",
+            "notes": self.notes(),
+        }
+
+    def _repr_html_(self) -> None:
+        """Jupyter prefers HTML to LaTeX, so offer none."""
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.typeset()}$$"
+
+
+def _table(phase: Phase, labelled: bool) -> Block:
+    if not phase.terms and "depth" not in phase.values:
+        return ""
+    columns = {phase.name if labelled else "term": [f"{n} {symbol}" for n, symbol in TERMS.items()]}
+    if phase.terms:
+        columns["formula"] = [str(phase.terms[name]) for name in TERMS]
+    align = "l" * len(columns)
+    counts = asdict(phase.counted) if phase.counted else {}
+    for heading, values in (("value", phase.values), ("counted", counts)):
+        if values:
+            columns[heading] = [number(round(values[name], 6)) for name in TERMS]
+    return Table(
+        list(columns), list(zip(*columns.values(), strict=True)), align.ljust(len(columns), "r")
+    )
+
+
+def _plain(values: Numbers) -> dict[str, float]:
+    return {name: plain(value) for name, value in values.items()}
+
+
+def _latex_number(value: float) -> str:
+    return number(round(value, 6)).replace(",", "{,}")

@@ -1,0 +1,111 @@
+"""`formula`: a pattern's five terms and its time, as expressions and as numbers."""
+
+from dataclasses import replace
+
+from waferfold.api.formula.result import Formula, Phase
+from waferfold.api.formula.subjects import (
+    Search,
+    actual_tree,
+    find,
+    is_uneven,
+    read_sizes,
+    sides,
+)
+from waferfold.autogen.trees.costs import reduce_terms
+from waferfold.perfmodel.cost_model import CostModel, Costs
+from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_point
+from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
+from waferfold.perfmodel.patterns import (
+    PATTERNS,
+    TERMS,
+    Pattern,
+    broadcast_phase,
+    total_time,
+    value_at,
+)
+from waferfold.perfmodel.vector import Vector
+from waferfold.support.errors import InputError, whole_number
+from waferfold.support.report import number
+
+
+def formula(
+    pattern: str | Pattern,
+    grid: GridLike | None = None,
+    length: int | str | None = None,
+    *,
+    collective: str | None = None,
+    root: PointLike | None = None,
+    machine: MachineLike = DEFAULT_WAFER,
+    group_size: int | str | None = None,
+    cost_model: CostModel | None = None,
+) -> Formula:
+    """The five terms and the time of a named pattern, or of your own. `length` is B, in words.
+
+    `collective="allreduce"` follows a reduce with its broadcast. `root` is for `broadcast`.
+
+    >>> formula("chain").expression
+    B + P + (P - 1)*(2*T_R + 1) - 1
+    >>> formula("chain", 512, 256).value
+    3322.0
+    """
+    found = find(pattern, collective)
+    words = None if length is None else Vector(whole_number("the length", length)).words
+    costs, mesh, size = read_sizes([found], grid, words, machine, group_size, cost_model)
+    origin = None if root is None else _read_root(found, root, mesh)
+    if mesh and origin and isinstance(found, Pattern):
+        found = replace(found, distance=mesh.reach(origin))
+    value: float | None = None
+    if isinstance(found, Search):
+        expression, phases = None, []
+        if mesh and words:
+            phases = [
+                Phase(name, values=found.on_row(costs, pes, words))
+                for name, pes in sides(mesh).items()
+            ]
+            if found.broadcasts:
+                phases += [
+                    _valued(PATTERNS["broadcast"], Phase(*part), costs, mesh, words, None)
+                    for part in broadcast_phase(mesh).items()
+                ]
+            value = sum(phase.values["cycles"] for phase in phases)
+    else:
+        parts = found.phases(mesh, size)
+        expression = total_time(parts, costs)
+        phases = [Phase(name, terms) for name, terms in parts.items()]
+        if mesh and words:
+            phases = [_valued(found, phase, costs, mesh, words, size) for phase in phases]
+            value = float(value_at("the time", expression, costs, mesh, words))
+    return Formula(
+        found, costs.machine, mesh, words, size, expression, tuple(phases), value, origin
+    )
+
+
+def _read_root(pattern: Pattern | Search, root: PointLike, grid: Grid | None) -> Point:
+    if pattern != PATTERNS["broadcast"]:
+        raise InputError(
+            f"only the formula of broadcast takes a root. Leave it out for {pattern.name}, "
+            "or use `plan`, which takes any root."
+        )
+    if grid is None:
+        raise InputError("a root needs a grid to lie in. Give a grid too.")
+    return as_point("the root", root, grid, along_y=grid.width == 1)
+
+
+def _valued(
+    pattern: Pattern, phase: Phase, costs: Costs, grid: Grid, words: int, group_size: int | None
+) -> Phase:
+    parts = {**phase.terms, "cycles": total_time({phase.name: phase.terms}, costs)}
+    values = {
+        name: float(value_at(f"the {name if name in TERMS else 'time'}", part, costs, grid, words))
+        for name, part in parts.items()
+    }
+    if phase.name in sides(grid) and is_uneven(pattern, grid, group_size):
+        tree = actual_tree(pattern, sides(grid)[phase.name], group_size)
+        return Phase(phase.name, phase.terms, values, reduce_terms(tree, costs, words))
+    for name, value in values.items():
+        if value < 0:
+            raise InputError(
+                f"{parts[name]} gives {number(value)} for the {name} at these sizes. "
+                "It must not be negative."
+            )
+    return Phase(phase.name, phase.terms, values)

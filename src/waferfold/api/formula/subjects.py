@@ -1,0 +1,151 @@
+"""What `formula` and `crossover` share: a pattern or a search by its name, and its sizes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+
+from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.trees import patterns as rows
+from waferfold.autogen.trees.paper_search import autogen_terms
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.bounds import lower_bound
+from waferfold.perfmodel.cost_model import CostModel, Costs, as_cost_model
+from waferfold.perfmodel.grid import Grid, GridLike, as_grid
+from waferfold.perfmodel.machine_files import MachineLike, load_wafer
+from waferfold.perfmodel.patterns import (
+    LAYOUTS,
+    PATTERNS,
+    Pattern,
+)
+from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Ints
+from waferfold.support.errors import InputError, choose, whole_number
+
+Numbers = Mapping[str, float]
+
+MODEL_NOTE = "The five-term model leaves out the gap g and the launch o; `plan` gives exact timing."
+BROADCAST_NOTE = "A reduce ends at PE 0,0, and a broadcast from there is added to its time."
+
+
+@dataclass(frozen=True)
+class Search:
+    """A cost with no closed form. `on_row(costs, P, B)` gives `cycles`, and any terms it has."""
+
+    name: str
+    shape: str
+    on_row: Callable[[Costs, int, int], Numbers]
+    latex: str
+    note: str
+    rectangle_note: str = LAYOUTS["x-y"]
+    collective: str = "reduce"
+    broadcasts: bool = False
+
+
+SEARCHES = {
+    search.name: search
+    for search in (
+        Search(
+            "autogen",
+            "a reduce by the pre-order tree of least five-term cost",
+            lambda costs, pes, words: asdict(autogen_terms(costs, pes, words)),
+            r"\min_{D, c} T\left(D, P - 1, B\,e(P, D, c), c B, P - 1\right)",
+            "Auto-Gen minimises the model over the depth D and a contention index c, with the "
+            "least energy e(P, D, c) for each. Its contention is c*B.",
+        ),
+        Search(
+            "lower-bound",
+            "the paper's bound for a reduce tree on a row",
+            lambda costs, pes, words: {"cycles": lower_bound(costs, pes, words)},
+            r"\min_{D} T\left(D, P - 1, B\,e^{*}(P, D), B, P - 1\right)",
+            "This bounds the five-term cost of a tree, not real cycles: an exact time can lie "
+            "below it.",
+            "The sum of the bounds for a row and a column bounds only X-Y reduces, costed as the "
+            "sum of their phases. Other trees on the rectangle, such as the snake, can cost less.",
+        ),
+    )
+}
+
+
+def _two_phase_is_even(pes: int, group_size: int | None) -> bool:
+    size = group_size or pes**0.5
+    return 1 < size < pes and size % 1 == 0 and pes % size == 0
+
+
+# The patterns whose formulas hold only at some sizes: the test, and the tree to count otherwise.
+_TREES: dict[Pattern, tuple[Callable[[int, int | None], bool], Callable[..., Ints]]] = {
+    PATTERNS["tree"]: (lambda pes, _: pes.bit_count() == 1, lambda pes, _: rows.binomial(pes)),
+    PATTERNS["two-phase"]: (_two_phase_is_even, rows.two_phase),
+}
+
+
+def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Search:
+    """A name's pattern or search, as the given collective. A Pattern stands for itself."""
+    known: dict[str, Pattern | Search] = {**PATTERNS, **SEARCHES}
+    if isinstance(pattern, Pattern):
+        found: Pattern | Search = pattern
+    else:
+        found = known[choose("pattern", pattern, known, {"flood": "broadcast"})]
+    own = collective_of(found)
+    wanted = own if collective is None else choose("collective", collective, COLLECTIVES)
+    if wanted == own:
+        return found
+    if (own, wanted) == ("reduce", "allreduce"):
+        return replace(found, broadcasts=True)
+    raise InputError(
+        f"{found.name} is a formula for {own}, not for {wanted}. "
+        f"Leave the collective out, or use the name {wanted}."
+    )
+
+
+def collective_of(pattern: Pattern | Search) -> str:
+    return "allreduce" if pattern.broadcasts else pattern.collective
+
+
+def read_sizes(
+    patterns: list[Pattern | Search],
+    grid: GridLike | None,
+    words: int | None,
+    machine: MachineLike,
+    group_size: int | str | None,
+    cost_model: CostModel | None,
+) -> tuple[Costs, Grid | None, int | None]:
+    """The costs, grid and group size of a request, once it is seen to fit the machine."""
+    wafer, mesh = load_wafer(machine), None if grid is None else as_grid(grid)
+    wafer.check_fits(mesh or Grid(1), Vector(words or 1))
+    size = None if group_size is None else whole_number("the group size", group_size)
+    if size and not any(isinstance(p, Pattern) and p.has_groups for p in patterns):
+        raise InputError(
+            "a group size is only for two-phase, or your own pattern with S. Leave it out."
+        )
+    return Costs(wafer, as_cost_model(cost_model)), mesh, size
+
+
+def sides(grid: Grid) -> dict[str, int]:
+    """The PEs of each phase of X-Y."""
+    return {"row": grid.size} if grid.is_line else {"rows": grid.width, "column": grid.height}
+
+
+def is_uneven(pattern: Pattern | Search, grid: Grid, group_size: int | None) -> bool:
+    """Whether the formulas differ from the terms of the actual tree."""
+    if not isinstance(pattern, Pattern) or grid.size == 1:
+        return False
+    tree = _TREES.get(replace(pattern, broadcasts=False))
+    return tree is not None and not all(tree[0](pes, group_size) for pes in sides(grid).values())
+
+
+def describe(machine: Wafer, grid: Grid | None, length: int | None, group_size: int | None) -> str:
+    """The values of the symbols, for a report."""
+    sizes: dict[str, int | None] = {"B": length, "S": group_size}
+    if grid:
+        sizes = {
+            **({"P": grid.size} if grid.is_line else {"W": grid.width, "H": grid.height}),
+            **sizes,
+        }
+    known = {**sizes, "l": machine.hop_cycles, "T_R": machine.ramp_cycles}
+    listed = ", ".join(f"{name} = {value}" for name, value in known.items() if value is not None)
+    return f"{listed} ({machine.name})"
+
+
+def actual_tree(pattern: Pattern, pes: int, group_size: int | None) -> Tree:
+    """The tree to count, where a pattern `is_uneven`."""
+    return Tree(pes, _TREES[replace(pattern, broadcasts=False)][1](pes, group_size))

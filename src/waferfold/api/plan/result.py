@@ -1,0 +1,89 @@
+"""The plan: what the user holds."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from waferfold.api.plan.facts import PlanFacts
+from waferfold.api.plan.report import plan_report, plan_title
+from waferfold.autogen.exports.drawing import Drawing
+from waferfold.autogen.exports.formats import SUFFIXES, export
+from waferfold.autogen.lowering import replicate
+from waferfold.perfmodel.cost_model import DEFAULT_MODEL
+from waferfold.support.files import PathLike
+from waferfold.support.outputs import check_output, write_whole
+from waferfold.support.report import Report, Reportable, number, plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+PLAN_SUFFIXES = (".json", *SUFFIXES)
+
+
+class Plan(PlanFacts, Reportable):
+    """A way to run a collective, with its costs and its rivals. All cycles are modelled."""
+
+    def report(self) -> Report:
+        return plan_report(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        request = self.request
+        document: dict[str, Any] = {
+            "format": FORMAT,
+            "collective": self.collective,
+            "algorithm": self.algorithm,
+            "grid": [self.grid.width, self.grid.height],
+            "root": list(self.root),
+            "root_is_free": request.root is None,
+            "axis": request.axis,
+            "op": request.op,
+            **asdict(request.vector),
+            "max_fan_in": request.max_fan_in,
+            "group_size": request.group_size,
+            "split": self.recipe.split and self.recipe.split.to_dict(),
+            "routing": "switched" if request.budget is None else "static",
+            "colors": request.budget and list(request.budget.colors),
+            "queues": request.budget and list(request.budget.queues),
+            "budget": self.budget_cost and self.budget_cost.to_dict(),
+            "machine": self.machine.to_dict(),
+            "cost_model": None if self.cost_model == DEFAULT_MODEL else self.cost_model.to_dict(),
+            "basis": "modelled",
+            "cycles": self.cycles,
+            "seconds": self.seconds,
+            "floor_cycles": self.floor_cycles,
+            "five_term": asdict(self.five_term),
+            "optimality": self.recipe.optimality or None,
+            "alternatives": [
+                {"algorithm": other.algorithm, "cycles": plain(other.cycles)}
+                for other in self.alternatives
+            ],
+            "left_out": self.left_out,
+        }
+        if self.tree is not None:
+            parents, order = replicate.forest(request, self.tree)
+            document |= {"parents": parents.tolist(), "order": order.tolist()}
+        return document
+
+    def plot(self) -> Figure:
+        """A picture of who sends to whom."""
+        from waferfold.autogen.exports.picture import figure
+
+        return figure(self.drawing())
+
+    def save(self, path: PathLike) -> None:
+        """Write the plan. The suffix picks the format: .json, .dot, .graphml, .svg, .png, .pdf."""
+        suffix = check_output(path, PLAN_SUFFIXES)
+        if suffix == ".json":
+            write_whole(path, json.dumps(self.to_dict()) + "\n")
+        else:
+            write_whole(path, export(self.drawing(), suffix))
+
+    def drawing(self) -> Drawing:
+        """The streams, as the pictures and graphs are made from them."""
+        subtitle = f"{self.algorithm}: {number(self.cycles)} cycles (modelled)"
+        layers = replicate.layers(self.request, self.recipe, self.costs)
+        roots = replicate.groups(self.request)[:, self.request.scope.index(self.root)].tolist()
+        return Drawing(plan_title(self), subtitle, self.grid, tuple(roots * self.has_root), layers)

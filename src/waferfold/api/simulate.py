@@ -1,0 +1,147 @@
+"""`simulate`: run a plan word by word, and compare the result with NumPy's."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from waferfold.api.check import Check, check, plan_on
+from waferfold.api.plan.report import plan_title
+from waferfold.api.plan.result import Plan
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.machine_files import MachineLike
+from waferfold.support.errors import choose, whole_number
+from waferfold.support.files import PathLike
+from waferfold.support.outputs import check_output, write_whole
+from waferfold.support.report import Facts, Report, Reportable, counted
+from waferfold.validation.simulator import data
+from waferfold.validation.simulator.mesh import mesh_bytes
+from waferfold.validation.simulator.run import (
+    Progress,
+    Run,
+    check_cycles,
+    check_memory,
+    run_program,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LINKS = ("round-robin", "earliest")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Simulation(Reportable):
+    """A plan's run on the simulator, beside NumPy's result and the modelled time."""
+
+    checked: Check
+    run: Run
+    comparison: data.Comparison
+    links: str
+    wall_seconds: float
+
+    @property
+    def plan(self) -> Plan:
+        return self.checked.plan
+
+    @property
+    def cycles(self) -> int:
+        return self.run.cycles
+
+    @property
+    def correct(self) -> bool:
+        return self.comparison.correct
+
+    @property
+    def link_hops(self) -> int:
+        return self.run.link_hops
+
+    def report(self) -> Report:
+        modelled, found = self.plan.cycles, self.comparison
+        time = f"{counted(self.cycles, 'cycle')} (simulated), "
+        time += "equal to" if self.cycles == modelled else f"{self.cycles / modelled - 1:+.2%} from"
+        result = "equal to NumPy's"
+        if found.error:
+            result = f"up to {found.error:.3g} from NumPy's, and rounding allows {found.bound:.3g}"
+        if found.bound >= 1:
+            result += "; that could hide a contribution, which the checker and integers cannot"
+        work = f"{counted(self.link_hops, 'link hop')} on {self.links} links"
+        facts = [
+            ("time", f"{time} exact timing's {modelled:,} (modelled)"),
+            ("result", f"{'right' if found.correct else 'WRONG'}: {result}"),
+            *self.checked.facts(),
+            ("run", f"{work}, in {self.wall_seconds:.2f} s on this computer"),
+        ]
+        return Report(self._title, [Facts(facts)])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.checked.to_dict(),
+            "basis": "simulated",
+            "machine": self.plan.machine.name,
+            "cycles": self.cycles,
+            "modelled_cycles": self.plan.cycles,
+            "correct": self.correct,
+            "error": self.comparison.error,
+            "error_bound": self.comparison.bound,
+            "links": self.links,
+            "link_hops": self.link_hops,
+            "wall_seconds": self.wall_seconds,
+        }
+
+    def save_trace(self, path: PathLike) -> None:
+        """Write every step as a .json trace that ui.perfetto.dev opens."""
+        from waferfold.validation.simulator.trace import to_trace
+
+        check_output(path, [".json"])
+        write_whole(path, to_trace(self.checked.schedule, self.run, self.plan.machine, self._title))
+
+    def plot_space_time(self, row: int | None = None) -> Figure:
+        """Each PE's steps against time, along a row: the root's unless told."""
+        from waferfold.validation.simulator.space_time import space_time
+
+        y = self.plan.root[1] if row is None else whole_number("the row", row, least=0)
+        return space_time(self.checked.schedule, self.run, y, self._title)
+
+    def plot_link_load(self) -> Figure:
+        """A heat map of the words that crossed each link."""
+        from waferfold.validation.simulator.link_load import link_load
+
+        return link_load(self.run, self._title)
+
+    @property
+    def _title(self) -> str:
+        return f"simulation: {plan_title(self.plan)}, by {self.plan.algorithm}"
+
+
+def simulate(
+    plan: Plan | PathLike,
+    *,
+    machine: MachineLike | None = None,
+    links: str = "round-robin",
+    seed: int | str = 0,
+    progress: Progress | None = None,
+) -> Simulation:
+    """Check a plan, run it word by word on seeded random data, and compare with NumPy.
+
+    `machine` replays the same recipe on another machine. With `links="earliest"` a link favours
+    the stream that is consumed earlier. `progress` is called with link hops made, and to make.
+    """
+    links, seed = choose("links", links, LINKS), whole_number("the seed", seed, least=0)
+    began = time.perf_counter()
+    plan = plan_on(plan, machine)
+    vector, op, contract = plan.request.vector, plan.request.op, plan.contract()
+    needed = data.data_bytes(contract, vector)
+    check_memory(needed)
+    check_cycles(plan.recipe.cycles(Costs(plan.machine), vector.words))
+    checked = check(plan)
+    program, earliest = checked.program, links == "earliest"
+    check_memory(needed + mesh_bytes(program, plan.machine, earliest))
+    memory = data.random_memory(plan.grid.size, vector, op, seed)
+    expected = data.expected_values(memory, contract, vector, op)
+    run = run_program(
+        program, plan.machine, memory, vector, op, favour_earlier=earliest, progress=progress
+    )
+    comparison = data.compare(memory, contract, vector, expected, run.rounded)
+    return Simulation(checked, run, comparison, links, time.perf_counter() - began)

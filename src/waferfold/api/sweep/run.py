@@ -1,0 +1,190 @@
+"""`sweep`: plan a collective at many points, in parallel, and keep each row as it finishes."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor
+from contextlib import ExitStack, closing
+from dataclasses import astuple, replace
+from functools import partial
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+from waferfold.api.plan.budget import choose_within_budget
+from waferfold.api.plan.options import read_request
+from waferfold.api.plan.result import Plan
+from waferfold.api.simulate import simulate as simulate_plan
+from waferfold.api.sweep.files import Checkpoint
+from waferfold.api.sweep.result import Sweep
+from waferfold.api.sweep.rows import Settings, SweepPoint, SweepRow
+from waferfold.autogen.algorithms.table import ALGORITHMS, serving
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
+from waferfold.perfmodel.grid import Grid, GridLike, PointLike, as_grid, as_point
+from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
+from waferfold.support import parallel, ranges
+from waferfold.support.errors import CheckError, InputError, choose, nearest, quoted, whole_number
+from waferfold.support.files import PathLike
+from waferfold.support.report import plain, printable
+
+MAX_POINTS = 100_000
+MAX_JOBS = 256
+
+_AHEAD = 1024  # points out at once on an executor whose size is unknown
+
+
+def sweep(
+    collective: str,
+    grid: GridLike | Iterable[GridLike],
+    length: int | str | Iterable[int | str],
+    *,
+    algorithm: str | Iterable[str] = "best",
+    machine: MachineLike = DEFAULT_WAFER,
+    root: PointLike | None = None,
+    simulate: bool = False,
+    out: PathLike | None = None,
+    jobs: int | str = 1,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> Sweep:
+    """Plan every combination of the grids, lengths and algorithms. `options` are those of `plan`.
+
+    Each is one value, a list, or text such as "1,4..512", in which a range doubles. As in `plan`,
+    a tuple of two numbers is one grid. The algorithm "all" is each that serves the collective.
+    Rows are saved to the .csv `out` as they finish, and those already there are not run again.
+    Points run in `jobs` processes, on your own `executor`, or on the Dask `scheduler`'s workers.
+
+    >>> [row.cycles for row in sweep("reduce", 512, "64..256").rows]
+    [780, 907, 1154]
+    """
+    known = list(inspect.signature(read_request).parameters)
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(f"sweep takes no {unknown[0]}. {nearest(unknown[0], known)}")
+    # What is wrong at every point is bad input, and not a row.
+    template, costs = read_request(collective, 1, 1, machine=machine, **options)
+    grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
+    algorithms = _algorithms(algorithm, template.collective)
+    if (count := len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
+        raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}. Sweep in parts.")
+    if (jobs := whole_number("jobs", jobs)) > MAX_JOBS:
+        raise InputError(f"{jobs:,} jobs are past the limit of {MAX_JOBS}. Use a Dask scheduler.")
+    if (jobs > 1) + (executor is not None) + (scheduler is not None) > 1:
+        raise InputError("give jobs, an executor or a scheduler, but only one of them.")
+    if not isinstance(executor, Executor | None):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {quoted(executor)}.")
+    settings = _settings(template, costs, _root_text(root, grids), simulate)
+    kept = Checkpoint(out, settings)
+    points = list(product(grids, lengths, algorithms))
+    left = [point for point in points if point not in kept.rows]
+    cost = partial(_row, collective, options | {"machine": costs.machine, "root": root}, simulate)
+    done = resumed = count - len(left)
+    try:
+        with closing(_run(cost, left, jobs, executor, scheduler)) as batches:
+            for batch in batches:
+                kept.add(batch)
+                done += len(batch)
+                if progress is not None:
+                    progress(done, count)
+    finally:
+        kept.save()
+    return Sweep.of(settings, [kept.rows[point] for point in points], resumed)
+
+
+def _run(
+    cost: Callable[[SweepPoint], SweepRow],
+    points: list[SweepPoint],
+    jobs: int,
+    executor: Executor | None,
+    scheduler: str | None,
+) -> Generator[list[SweepRow], None, None]:
+    yield []
+    with ExitStack() as stack:
+        if scheduler is not None and points:
+            executor = stack.enter_context(parallel.dask_cluster(scheduler))
+        elif jobs > 1 and len(points) > 1:
+            executor = stack.enter_context(parallel.process_pool(jobs))
+        if executor is None:
+            yield from ([cost(point)] for point in points)
+        else:
+            yield from parallel.in_batches(cost, points, executor, jobs + 1 if jobs > 1 else _AHEAD)
+
+
+def _row(collective: str, options: dict[str, Any], simulate: bool, point: SweepPoint) -> SweepRow:
+    grid, length, algorithm = point
+    row = SweepRow(*point)
+    try:
+        request, costs = read_request(collective, grid, length, **options)
+        plan = Plan.of(request, costs, choose_within_budget(request, costs, algorithm, alone=True))
+        x, y = plan.root if plan.has_root else (None, None)
+        times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
+        row = SweepRow(*point, plan.algorithm, x, y, *times)
+        if simulate:
+            run = simulate_plan(plan)
+            reason = None if run.correct else "the simulated result differs from NumPy's."
+            row = replace(row, simulated_cycles=run.cycles, correct=run.correct, reason=reason)
+    except CheckError as error:
+        return replace(row, correct=False, reason=printable(str(error)))
+    except InputError as error:
+        return replace(row, reason=printable(str(error)))
+    return row
+
+
+def _grids(value: GridLike | Iterable[GridLike]) -> list[Grid]:
+    def sides(item: Any) -> tuple[int, ...]:
+        return astuple(as_grid(item))
+
+    whole = isinstance(value, tuple) and [isinstance(side, Integral) for side in value]
+    listed = [value] if whole == [True, True] else value
+    return [Grid(*found) for found in ranges.expand("grids", listed, sides, MAX_POINTS)]
+
+
+def _algorithms(value: str | Iterable[str], collective: str) -> list[str]:
+    names: list[str] = []
+    for item in ranges.items("algorithms", value):
+        name = choose("algorithm", item, ["best", "all", *ALGORITHMS])
+        names += serving(collective) if name == "all" else [name]
+    if not names:
+        raise InputError("the list of algorithms is empty. Name one, or all.")
+    return list(dict.fromkeys(names))
+
+
+def _root_text(root: PointLike | None, grids: list[Grid]) -> str | None:
+    """The root as it was given, once it is seen to lie in one of the grids."""
+    if root is None:
+        return None
+    x, y = as_point("the root", root, None)
+    is_pair = ranges.is_list(root)
+    if not any(grid.holds((x, y)) or (not is_pair and x < grid.height) for grid in grids):
+        raise InputError(f"the root must be X or X,Y within one of the grids, not {quoted(root)}.")
+    return f"{x},{y}" if is_pair else str(x)
+
+
+def _settings(request: Request, costs: Costs, root: str | None, simulate: bool) -> Settings:
+    budget, vector = request.budget, request.vector
+    options = {
+        "root": root,
+        "axis": request.axis != "both" and request.axis,
+        "op": request.op != "sum" and request.op,
+        "dtype": vector.dtype != "f32" and vector.dtype,
+        "packed": vector.packed,
+        "max_fan_in": request.max_fan_in,
+        "group_size": request.group_size,
+        "colors": budget and ",".join(map(str, budget.colors)),
+        "queues": budget and ",".join(map(str, budget.queues)),
+        "cost_model": costs.model != DEFAULT_MODEL and _hash(costs.model.to_dict()),
+        "simulate": bool(simulate),
+    }
+    changed = (
+        key if value is True else f"{key}={value}" for key, value in options.items() if value
+    )
+    name = printable(costs.machine.name).strip()
+    return Settings(request.collective, name, " ".join(changed), _hash(costs.machine.figures()))
+
+
+def _hash(document: dict[str, Any]) -> str:
+    """It starts with a letter, or a spreadsheet might take it for a number."""
+    return "h" + hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:8]

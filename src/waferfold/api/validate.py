@@ -1,0 +1,96 @@
+"""`validate`: hold the models and the simulator against published measurements."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from waferfold.api.plan.result import Plan
+from waferfold.api.simulate import simulate
+from waferfold.perfmodel.cost_model import DEFAULT_MODEL
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Floats
+from waferfold.support.errors import CheckError, choose_some
+from waferfold.support.report import Block, Report, Reportable
+from waferfold.validation.calibration.timings import Timing
+from waferfold.validation.studies.a100_allreduce import a100_allreduce
+from waferfold.validation.studies.cerebras_claims import cerebras_claims
+from waferfold.validation.studies.cerebras_training import cerebras_training
+from waferfold.validation.studies.selene_training import selene_training
+from waferfold.validation.studies.study import Study
+from waferfold.validation.studies.tpu_training import tpu_training
+from waferfold.validation.studies.wse2_reduce import wse2_reduce
+from waferfold.validation.studies.wse3_library import wse3_library
+
+
+def _simulated(timings: Sequence[Timing], machine: Wafer) -> Floats:
+    cycles = []
+    for timing in timings:
+        request, algorithm = timing.request, timing.algorithm
+        run = simulate(Plan(request, machine, DEFAULT_MODEL, algorithm, timing.recipe, (), {}))
+        if not run.correct:
+            raise CheckError(f"the simulated {algorithm} on {request.grid} differs from NumPy's.")
+        cycles.append(run.cycles)
+    return np.array(cycles, np.float64)
+
+
+STUDIES: dict[str, Callable[[], Study]] = {
+    "wse2-reduce": lambda: wse2_reduce(_simulated),
+    "wse3-library": lambda: wse3_library(_simulated),
+    "cerebras-training": cerebras_training,
+    "cerebras-claims": cerebras_claims,
+    "a100-allreduce": a100_allreduce,
+    "selene-training": selene_training,
+    "tpu-training": tpu_training,
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Validation(Reportable):
+    """The studies that were run, by name."""
+
+    studies: dict[str, Study]
+
+    @property
+    def failures(self) -> list[str]:
+        """Each stated bound that does not hold."""
+        return [
+            f"{name}, {summary.label}: {summary}"
+            for name, study in self.studies.items()
+            for summary in study.errors
+            if not summary.passed
+        ]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def report(self) -> Report:
+        blocks: list[Block] = []
+        for name, study in self.studies.items():
+            blocks += [f"{name}: {study.title}", *study.report().blocks]
+        verdict = "every stated bound holds" if self.passed else "a stated bound FAILS"
+        return Report(f"validation: {verdict}", blocks)
+
+    def to_dict(self) -> dict[str, Any]:
+        studies = [{"name": name, **study.to_dict()} for name, study in self.studies.items()]
+        return {"passed": self.passed, "studies": studies}
+
+
+def validate(
+    studies: str | Iterable[str] | None = None,
+    *,
+    progress: Callable[[int, int], None] | None = None,
+) -> Validation:
+    """Run the named studies, or all. A bound that fails shows in `passed` and `failures`.
+
+    `progress` is called with the studies done, and their number.
+    """
+    names = choose_some("study", studies, STUDIES)
+    done: dict[str, Study] = {}
+    for name in names:
+        if progress is not None:
+            progress(len(done), len(names))
+        done[name] = STUDIES[name]()
+    return Validation(done)

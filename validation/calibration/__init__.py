@@ -1,0 +1,1 @@
+"""Fitting a machine's constants to measurements."""

@@ -1,0 +1,227 @@
+"""Fitting a wafer's timing constants to measurements, by least squares on relative error.
+
+Exact timing is piecewise linear in the constants. A constant is *undetermined* if, at the fit, it
+can change, alone or with others, and leave every modelled time as it is.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import lsq_linear
+from scipy.special import fdtrc
+
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Floats, rms
+from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
+
+HOP, RAMP, GAP, LAUNCH = "hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles"
+BOUNDS = {HOP: (1, 1000), RAMP: (0, 1000), GAP: (0, 10**6), LAUNCH: (0, 10**6)}
+CONSTANTS = tuple(BOUNDS)
+
+_STEP = 2.0**-12  # small enough to stay on one linear piece, and exact in binary
+_MAX_PIECES = 30
+_SAME = 1e-14  # sums of squares closer than this tie
+
+Values = Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """machine:      the base, with the `fitted` constants replaced
+    errors:       relative, one a timing, positive where the model is above the measurement
+    undetermined: why the timings do not settle a constant. One that is fitted all the same is
+                  right only if those that it is tied to are.
+    least_rms:    the error with all four constants free, whether determined or not
+    """
+
+    machine: Wafer
+    fitted: tuple[str, ...]
+    errors: Floats
+    undetermined: dict[str, str]
+    least_rms: float | None = None
+
+    @property
+    def rms(self) -> float:
+        return rms(self.errors)
+
+
+def fit_machine(timings: Sequence[Timing], base: Wafer, keys: Sequence[str] | None = None) -> Fit:
+    """The best whole values of those of `keys` that the timings determine.
+
+    With no keys: gap and launch, and hop and ramp too if that fits clearly better.
+    """
+    problem = _Problem(timings, base)
+    if keys is not None:
+        return problem.fit(keys)
+    narrow = problem.fit((GAP, LAUNCH))
+    if not narrow.errors.any():
+        return narrow
+    wide = problem.fit(CONSTANTS)
+    least = rms(problem.errors(problem.best_whole(CONSTANTS)))
+    if _clearly_better(wide, narrow):
+        return replace(wide, least_rms=least)
+    # A tie may show only at the wide fit's values, and is then the reason for keeping the base's.
+    ties = {key: why for key, why in wide.undetermined.items() if key in (HOP, RAMP)}
+    return replace(narrow, undetermined=ties | narrow.undetermined, least_rms=least)
+
+
+def _clearly_better(wide: Fit, narrow: Fit) -> bool:
+    """It halves the error, and by more than its extra freedom would explain (an F-test)."""
+    extra, spare = len(set(wide.fitted) - set(narrow.fitted)), wide.errors.size - len(wide.fitted)
+    if not extra or wide.rms > narrow.rms / 2:
+        return False
+    if not wide.errors.any():
+        return True
+    ratio = ((narrow.rms / wide.rms) ** 2 - 1) * spare / extra
+    return spare > 0 and bool(fdtrc(extra, spare, ratio) < 0.01)
+
+
+class _Problem:
+    """Timings and a base machine, with the times already worked out for them."""
+
+    def __init__(self, timings: Sequence[Timing], base: Wafer) -> None:
+        self.timings, self.base = timings, base
+        self.start: Values = {key: getattr(base, key) for key in CONSTANTS}
+        self.measured = np.array([timing.cycles for timing in timings], np.float64)
+        self._cycles: dict[tuple[float, ...], Floats] = {}  # without the launch, which only adds
+
+    def machine(self, values: Values) -> Wafer:
+        changes: dict[str, Any] = dict(values)  # fractions of a cycle too, while searching
+        return replace(self.base, **changes)
+
+    def cycles(self, values: Values) -> Floats:
+        point = values[HOP], values[RAMP], values[GAP]
+        if point not in self._cycles:
+            self._cycles[point] = modelled_cycles(self.timings, self.machine({**values, LAUNCH: 0}))
+        return self._cycles[point] + Costs(self.machine(values)).launch
+
+    def errors(self, values: Values) -> Floats:
+        return relative_errors(self.timings, self.cycles(values))
+
+    def loss(self, values: Values) -> float:
+        return float(np.sum(self.errors(values) ** 2))
+
+    def slopes(self, values: Values, keys: Sequence[str]) -> Floats:
+        """[timing, key]: cycles of time for a cycle of the constant."""
+        moved = [self.cycles({**values, key: values[key] + _STEP}) for key in keys]
+        slopes = (np.column_stack(moved) - self.cycles(values)[:, None]) / _STEP
+        return np.rint(slopes)  # each counts hops, PEs or steps
+
+    def fit(self, wanted: Sequence[str]) -> Fit:
+        keys = [key for key in CONSTANTS if key in wanted]
+        reasons: dict[str, str] = {}
+        while True:
+            values = self.best_whole(keys)
+            held = self._to_hold(values, keys)
+            if not held:
+                break
+            ties = self.ties(values, CONSTANTS)
+            reasons |= {key: self._reason(values, key, ties[key]) for key in held if key in ties}
+            keys = [key for key in keys if key not in held]
+        for key, others in self.ties(values, CONSTANTS).items():
+            reasons.setdefault(key, self._reason(values, key, others))
+        reasons["buffer_words"] = "no time depends on it"
+        whole = {key: int(value) for key, value in values.items()}
+        return Fit(self.machine(whole), tuple(keys), self.errors(values), reasons)
+
+    def ties(self, values: Values, keys: Sequence[str]) -> dict[str, list[str]]:
+        """Each undetermined one of `keys`, with the others that can make up for a change in it."""
+        found: dict[str, list[str]] = {}
+        # The fit may sit on a corner, so look at the linear piece on each side of it.
+        for shift in (-0.25, 0.25) if keys else ():
+            near = {**values, HOP: values[HOP] + 2.0**-20, GAP: values[GAP] + shift}
+            if near[GAP] < 0:
+                continue
+            slopes = np.unique(self.slopes(near, keys), axis=0)
+            free = null_space(slopes / np.maximum(np.abs(slopes).max(axis=0), 1), rcond=1e-11)
+            for key, links in zip(keys, np.abs(free @ free.T) > 1e-12, strict=True):
+                if links.any():
+                    tied = [k for k, linked in zip(keys, links, strict=True) if linked and k != key]
+                    found.setdefault(key, tied)
+        return found
+
+    def _to_hold(self, values: Values, keys: Sequence[str]) -> list[str]:
+        """What to leave at the base's value next. Launch never is: it takes up what is left."""
+        loose = [
+            key
+            for key, others in self.ties(values, keys).items()
+            if others or not self._rules_out_base(values, key)
+        ]
+        return [key for key in loose if key in (HOP, RAMP)] or [key for key in loose if key == GAP]
+
+    def _rules_out_base(self, values: Values, key: str) -> bool:
+        return self.loss({**values, key: self.start[key]}) > self.loss(values) + _SAME
+
+    def _reason(self, values: Values, key: str, others: Sequence[str]) -> str:
+        if others:
+            return f"these timings cannot tell it from {' and '.join(others)}"
+        if self._rules_out_base(values, key):
+            return "these timings only bound it: this is the nearest to the base's that they allow"
+        return "no time here depends on it, as no PE is kept waiting between two steps"
+
+    def best_whole(self, keys: Sequence[str]) -> Values:
+        # A small gap hides behind other waits and has no slope, so come down from large ones too.
+        gaps = [self.start[GAP]]
+        if GAP in keys:
+            gaps += [min(top, BOUNDS[GAP][1]) for top in (self.measured.min(), self.measured.max())]
+        relaxed = [self._relax({**self.start, GAP: gap}, keys) for gap in gaps]
+        best = self._branch(min(relaxed, key=self.loss), keys, self.start)
+        return self._descend(best, keys)
+
+    def _relax(self, values: Values, keys: Sequence[str]) -> Values:
+        """The best real values of `keys`, downhill from `values`: solve one linear piece, and move
+        on to the piece that the solution lies in (Gauss-Newton).
+        """
+        for _ in range(_MAX_PIECES if keys else 0):
+            low, high = np.array([BOUNDS[key] for key in keys], np.float64).T
+            here = np.array([values[key] for key in keys], np.float64)
+            slopes = self.slopes(values, keys) / self.measured[:, None]
+            bounds = low - here, high - here
+            move = lsq_linear(slopes, -self.errors(values), bounds, method="bvls", tol=1e-14).x
+            if np.abs(move).max() < _STEP:
+                break
+            for share in (1, 1 / 2, 1 / 4, 1 / 16, 1 / 64):
+                point = np.clip(here + share * move, low, high).tolist()
+                moved = {**values, **dict(zip(keys, point, strict=True))}
+                if self.loss(moved) < self.loss(values):
+                    values = moved
+                    break
+            else:
+                break
+        return values
+
+    def _branch(self, relaxed: Values, keys: Sequence[str], best: Values) -> Values:
+        """Branch and bound. Rounding all at once fails: half a cycle a hop outweighs a launch."""
+        if self.loss(relaxed) >= self.loss(best) - _SAME:
+            return best
+        if not keys:
+            return relaxed
+        key, *rest = keys
+        value = relaxed[key]
+        for whole in sorted({math.floor(value), math.ceil(value)}, key=lambda n: abs(n - value)):
+            if self.loss(best) > self.loss(relaxed) + _SAME:
+                best = self._branch(self._relax({**relaxed, key: whole}, rest), rest, best)
+        return best
+
+    def _descend(self, values: Values, keys: Sequence[str]) -> Values:
+        """Move by whole cycles while that fits better, or as well and nearer to the base."""
+
+        def rank(point: Values) -> tuple[float, float]:
+            return self.loss(point), sum(abs(point[key] - self.start[key]) for key in keys)
+
+        while True:
+            moves = [
+                {**values, key: value}
+                for key in keys
+                for value in (values[key] - 1, values[key] + 1, self.start[key])
+                if BOUNDS[key][0] <= value <= BOUNDS[key][1]
+            ]
+            best = min([values, *moves], key=rank)
+            if best is values:
+                return values
+            values = best

@@ -1,0 +1,425 @@
+"""The simulator's inner loop: one cycle of one tile (a router and its PE) at a time.
+
+Words wait in *lanes*: a ring of slots for each colour at each port, which holds the words in flight
+on the link or ramp too. A *switch* is one colour at one router, with its current route. What a tile
+does in a cycle depends only on the state at the start of that cycle, so the order of tiles does not
+matter. A tile is visited only while it has work, so time follows the words moved.
+
+Nothing travels more than a tile a cycle. So the grid is cut in *bands* of at least a row, and one
+sweep runs several cycles, each a band behind the last, while those bands are still in the cache.
+
+All records lie in one unsigned array, `cells`, and point to each other by offset, with 0 for none.
+The constants below name their fields. Against a 2D array for each kind, this spares the compiled
+loop its strides and its checks for negative indices, which were most of its time.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from waferfold.autogen.ir.program import RAMP
+from waferfold.autogen.ir.schedule import ADDS, RECEIVES, SEND, SENDS
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.jit import bare_kernel, inline, lowest_bit, prefetch
+
+Cells = NDArray[np.uint32]
+
+# A lane: the next slots to take and to fill, the words put so far, and the step they are for.
+# AWAITED is set once its router has found it empty, and so may have gone to sleep.
+NEEDED_BY, PRODUCER, CONSUMER, HEAD, TAIL, PUT, LATENCY, AWAITED, LANE_SIZE = range(9)
+# A slot. STAMP is when its word arrives or, with the bit EMPTY, when it may be filled again.
+WORD, STAMP, NEXT_SLOT, SLOT_SIZE = range(4)
+EMPTY = 2**31
+# A route, and a switch, which is a copy of its current route. TO lists lanes, and ends in a 0.
+# ALONE marks a route with one output, at a router whose colours never share a port.
+NEXT_ROUTE, PORTS, FROM, LEFT, SERVED_AT, ALONE, TO = range(7)
+ROUTE_SIZE = TO + 6
+# A step. BEGAN and ENDED are 0 until then. THROUGH counts its lane's words up to its own last.
+ACTION, IN, OUT, AT, STOP, BEGAN, ENDED, AFTER = range(8)
+NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STEP_SIZE = range(8, 14)
+# A tile: its switches, the step at each port of its PE, and when the ports are free.
+FIRST_SWITCH, END_SWITCH, IN_STEP, OUT_STEP, IN_FREE, OUT_FREE, TILE_SIZE = range(7)
+# `cells` begins with a lane that never holds a word, for a finished switch, and then the tiles.
+TILES = LANE_SIZE + SLOT_SIZE
+# The clock. It starts at 1, so that a cycle is never 0.
+NOW, TIMERS_DONE, TIMERS_SET, STEPS_LEFT = range(4)
+LAST_CYCLE = 2**31 - 2**22
+SWEEP_CYCLES = 8
+AHEAD = 4 * SWEEP_CYCLES  # the cycles that `awake` holds
+
+F32, I32, F16, BF16, I16 = range(5)
+SUM, MAX, MIN = range(3)
+
+
+class State(NamedTuple):
+    """ranks:  the rank of the word in each slot, if links favour the earlier stream; else empty
+    timers: [n, 2], a cycle too far off for `awake`, and a tile to wake then
+    awake:  [cycle % AHEAD, entry], a bit for each of an entry's 64 tiles
+    bands:  the last cycle at which a band has a tile awake. An entry's band is entry >> band_shift
+    ready:  room to list one tile's switches
+    """
+
+    cells: Cells
+    ranks: Cells
+    timers: Ints
+    awake: Ints
+    bands: Ints
+    band_shift: int
+    clock: Ints
+    ready: Cells
+
+
+@inline
+def _pick(a: Any, b: Any, op: int) -> Any:
+    return a + b if op == SUM else max(a, b) if op == MAX else min(a, b)
+
+
+@inline
+def _single(word: int) -> np.float32:
+    return np.int32(word).view(np.float32)
+
+
+@inline
+def _narrow(value: float, dtype: int) -> int:
+    """The bits of the nearest f16 or bf16, ties to even."""
+    bits = int(np.float32(value).view(np.int32))
+    sign, size = bits >> 16 & 0x8000, bits & 0x7FFFFFFF
+    if dtype == BF16:
+        return sign | (size + 0x7FFF + (size >> 16 & 1)) >> 16
+    if size < 113 << 23:  # subnormal
+        return sign | int(np.rint(abs(value) * 2.0**24))
+    return sign | min((size - (112 << 23) + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)
+
+
+@inline
+def _combine(
+    a: int, b: int, dtype: int, op: int, halves: Floats, rounded: Floats, word: int
+) -> int:
+    """Two words into one. Results that had to be rounded add their size to `rounded`."""
+    if dtype == F32:
+        x, y = _single(a), _single(b)
+        result = _pick(x, y, op)
+        if op == SUM:  # taking the larger term from a sum is exact, so this finds any rounding
+            rounded[2 * word] += abs(result) * np.float32((result - x != y) | (result - y != x))
+        return int(np.float32(result).view(np.int32))
+    if dtype == I32:
+        return int(_pick(np.float64(np.int32(a)), np.float64(np.int32(b)), op))
+    both = 0
+    for half in range(2):
+        exact = _pick(halves[a >> 16 * half & 0xFFFF], halves[b >> 16 * half & 0xFFFF], op)
+        bits = int(exact) & 0xFFFF if dtype == I16 else _narrow(exact, dtype)
+        if dtype != I16 and halves[bits] != exact:
+            rounded[2 * word + half] += abs(exact)
+        both |= bits << 16 * half
+    return both
+
+
+@inline
+def _wake(state: State, cycle: int, entry: int, tiles: int) -> None:
+    if not state.awake[cycle & AHEAD - 1, entry]:
+        band = entry >> state.band_shift
+        state.bands[band] = max(state.bands[band], cycle)
+    state.awake[cycle & AHEAD - 1, entry] |= tiles
+
+
+@inline
+def _wake_tile(state: State, cycle: int, tile: int) -> None:
+    _wake(state, cycle, tile >> 6, 1 << (tile & 63))
+
+
+@inline
+def _is_free(cells: Cells, slot: int, now: int) -> bool:
+    return bool(cells[slot + STAMP] ^ EMPTY <= now)
+
+
+@inline
+def _take(cells: Cells, lane: int, head: int, now: int) -> int:
+    cells[lane + HEAD], cells[head + STAMP] = cells[head + NEXT_SLOT], EMPTY + now + 1
+    return int(np.int64(cells[head + WORD]))
+
+
+@inline
+def _put(cells: Cells, lane: int, tail: int, now: int, word: int) -> None:
+    cells[tail + WORD], cells[tail + STAMP] = word, now + cells[lane + LATENCY]
+    cells[lane + TAIL] = cells[tail + NEXT_SLOT]
+    cells[lane + PUT] += 1
+
+
+@inline
+def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
+    """Keep in `ready` the switches that get their ports, and return how many.
+
+    The ramp goes to the colour that the PE needs first. A link goes to the colour served longest
+    ago, or with `ranks` to the stream that is consumed first.
+    """
+    on_ramp, soonest = 0, 2**62
+    for at in range(count):
+        switch = ready[at]
+        if cells[switch + PORTS] >> RAMP:
+            lane = cells[switch + TO]
+            step = cells[lane + NEEDED_BY]
+            while step and cells[step + THROUGH] <= cells[lane + PUT]:
+                step = cells[step + NEXT_ON_LANE]
+            cells[lane + NEEDED_BY] = step
+            if (step or 2**32) < soonest:
+                on_ramp, soonest = switch, step or 2**32
+    granted = busy = 0
+    while True:
+        winner, lowest = -1, 2**62
+        for at in range(granted, count):
+            switch, ports = ready[at], cells[ready[at] + PORTS]
+            if not ports & busy and (not ports >> RAMP or switch == on_ramp):
+                head = cells[cells[switch + FROM] + HEAD]
+                key = ranks[head] if ranks.size else cells[switch + SERVED_AT]
+                if key < lowest:
+                    winner, lowest = at, key
+        if winner < 0:
+            return granted
+        busy |= cells[ready[winner] + PORTS]
+        ready[granted], ready[winner] = ready[winner], ready[granted]
+        granted += 1
+
+
+@inline
+def _run_router(state: State, at: int, now: int) -> bool:
+    """Each colour passes a word if all its outputs have room. True if there is more to do."""
+    cells, count, busy = state.cells, 0, False
+    switch, end = int(np.int64(cells[at + FIRST_SWITCH])), cells[at + END_SWITCH]
+    while switch < end:
+        switch &= 0xFFFFFFFF  # tells the compiler that it is not negative
+        source = cells[switch + FROM]
+        head = cells[source + HEAD]
+        arrives = cells[head + STAMP]
+        if arrives >= EMPTY:
+            cells[source + AWAITED] = 1
+        elif arrives > now:
+            busy = True
+        elif cells[switch + ALONE]:
+            lane = cells[switch + TO]
+            tail = cells[lane + TAIL]
+            if _is_free(cells, tail, now):
+                _copy_word(state, head, lane, tail, now)
+                _release_word(state, switch, source, head, now)
+                busy = True
+        else:
+            to = switch + TO
+            while cells[to] and _is_free(cells, cells[cells[to] + TAIL], now):
+                to += 1
+            if not cells[to]:
+                state.ready[count] = switch
+                count += 1
+        switch += ROUTE_SIZE
+    if count:
+        _serve_ready(state, count, now)
+    return busy or count > 0
+
+
+@inline
+def _serve_ready(state: State, count: int, now: int) -> None:
+    """Pass a word for each of the switches in `ready` that gets its ports."""
+    cells, ready = state.cells, state.ready
+    wanted = contested = 0
+    for at in range(count):
+        contested |= wanted & cells[ready[at] + PORTS]
+        wanted |= cells[ready[at] + PORTS]
+    for at in range(_arbitrate(cells, state.ranks, ready, count) if contested else count):
+        switch = ready[at]
+        source, to = cells[switch + FROM], switch + TO
+        head = cells[source + HEAD]
+        while cells[to]:
+            _copy_word(state, head, cells[to], cells[cells[to] + TAIL], now)
+            to += 1
+        _release_word(state, switch, source, head, now)
+
+
+@inline
+def _copy_word(state: State, head: int, lane: int, tail: int, now: int) -> None:
+    """From the slot `head` to the tail of a lane."""
+    cells = state.cells
+    _put(cells, lane, tail, now, cells[head + WORD])
+    if state.ranks.size:
+        state.ranks[tail] = state.ranks[head]
+    if cells[lane + AWAITED]:
+        cells[lane + AWAITED] = 0
+        _wake_tile(state, now + 1, cells[lane + CONSUMER])
+
+
+@inline
+def _release_word(state: State, switch: int, source: int, head: int, now: int) -> None:
+    """Free the slot of a word that was passed on, and count it against the route."""
+    cells = state.cells
+    if head == cells[source + TAIL]:  # it was full, so its producer may be asleep
+        _wake_tile(state, now + 1, cells[source + PRODUCER])
+    _take(cells, source, head, now)
+    cells[switch + LEFT] -= 1
+    if not cells[switch + LEFT]:
+        following = cells[switch + NEXT_ROUTE]
+        for field in range(ROUTE_SIZE):
+            cells[switch + field] = cells[following + field] if following else 0
+    cells[switch + SERVED_AT] = now
+
+
+@inline
+def _may_begin(cells: Cells, at: int, step: int, gap: int, now: int) -> bool:
+    action, after = cells[step + ACTION], cells[step + AFTER]
+    if action & RECEIVES and now < cells[at + IN_FREE]:
+        return False
+    if action & SENDS and (cells[at + OUT_STEP] != step or now < cells[at + OUT_FREE]):
+        return False
+    return bool(not after or 0 < cells[after + ENDED] <= now - gap)
+
+
+@inline
+def _run_step(
+    state: State,
+    memory: Cells,
+    dtype: int,
+    op: int,
+    halves: Floats,
+    rounded: Floats,
+    gap: int,
+    tile: int,
+    step: int,
+    now: int,
+) -> bool:
+    """One word of a PE's step, if it can move. True if there is more to do."""
+    cells, at = state.cells, TILES + tile * TILE_SIZE
+    action, place = cells[step + ACTION], cells[step + AT]
+    source, sink = cells[step + IN], cells[step + OUT]
+    head, tail = cells[source + HEAD], cells[sink + TAIL]
+    if action & RECEIVES and cells[head + STAMP] > now:
+        return bool(cells[head + STAMP] < EMPTY)
+    if action & SENDS and not _is_free(cells, tail, now):
+        return False
+    if not cells[step + BEGAN]:
+        if not _may_begin(cells, at, step, gap, now):
+            return False
+        cells[step + BEGAN] = now
+
+    word = int(np.int64(memory[tile, place]))
+    if action & RECEIVES:
+        arrived = _take(cells, source, head, now)
+        word = (
+            _combine(word, arrived, dtype, op, halves, rounded, place) if action & ADDS else arrived
+        )
+    if action & SENDS:
+        if state.ranks.size:
+            state.ranks[tail] = cells[step + RANK]
+        _put(cells, sink, tail, now, word)
+    else:
+        memory[tile, place] = word
+
+    cells[step + AT] = place + 1
+    if place + 1 == cells[step + STOP]:
+        cells[step + ENDED], free = now + 1, now + 1 + gap
+        if action & RECEIVES:
+            cells[at + IN_STEP], cells[at + IN_FREE] = cells[step + NEXT_IN], free
+        if action & SENDS:
+            cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], free
+        if gap < 2 * SWEEP_CYCLES:
+            _wake_tile(state, free, tile)
+        else:
+            timer = state.clock[TIMERS_SET]
+            state.timers[timer, 0], state.timers[timer, 1] = free, tile
+            state.clock[TIMERS_SET] += 1
+        state.clock[STEPS_LEFT] -= 1
+    return True
+
+
+@inline
+def _run_band(
+    state: State,
+    memory: Cells,
+    dtype: int,
+    op: int,
+    halves: Floats,
+    rounded: Floats,
+    gap: int,
+    band: int,
+    now: int,
+) -> int:
+    """One cycle of a band's awake tiles. Returns how many there were."""
+    cells, due, visits = state.cells, state.awake[now & AHEAD - 1], 0
+    for index in range(band << state.band_shift, band + 1 << state.band_shift):
+        entry = index & 0xFFFFFF  # tells the compiler that it is not negative
+        tiles, due[entry], busy_tiles = due[entry], 0, 0
+        while tiles:
+            tile = entry << 6 | lowest_bit(tiles)
+            at, how = TILES + tile * TILE_SIZE, (memory, dtype, op, halves, rounded, gap, tile)
+            busy = _run_router(state, at, now)
+            # A plain send runs beside the step at the input.
+            receiving, sending = cells[at + IN_STEP], cells[at + OUT_STEP]
+            if receiving:
+                busy |= _run_step(state, *how, receiving, now)
+            if sending and cells[sending + ACTION] == SEND:
+                busy |= _run_step(state, *how, sending, now)
+            if busy:
+                busy_tiles |= tiles & -tiles
+            tiles &= tiles - 1
+            visits += 1
+        if busy_tiles:
+            _wake(state, now + 1, entry, busy_tiles)
+    return visits
+
+
+@inline
+def _fetch_band(state: State, memory: Cells, band: int, now: int) -> None:
+    """Start loading the words that a band's PEs reach in this sweep.
+
+    Each PE's lie on a page of their own, where the processor would wait for them one at a time.
+    """
+    cells = state.cells
+    for entry in range(band << state.band_shift, band + 1 << state.band_shift):
+        tiles = state.awake[now & AHEAD - 1, entry]
+        while tiles:
+            tile = entry << 6 | lowest_bit(tiles)
+            at = TILES + tile * TILE_SIZE
+            for step in (cells[at + IN_STEP], cells[at + OUT_STEP]):
+                if step:
+                    first = tile * memory.shape[1] + cells[step + AT]
+                    prefetch(memory, first)
+                    prefetch(memory, first + SWEEP_CYCLES - 1)
+            tiles &= tiles - 1
+
+
+@bare_kernel
+def advance(
+    state: State,
+    memory: Cells,
+    dtype: int,
+    op: int,
+    halves: Floats,
+    rounded: Floats,
+    gap: int,
+    visits: int,
+) -> bool:
+    """Run whole sweeps until about `visits` tiles were visited. False once nothing can move."""
+    timers, bands, clock = state.timers, state.bands, state.clock
+    while visits > 0 and clock[NOW] < LAST_CYCLE:
+        now = clock[NOW]
+        # Timers are in order to within a sweep, so looking two ahead misses none of this one's.
+        while clock[TIMERS_DONE] < clock[TIMERS_SET]:
+            cycle, tile = timers[clock[TIMERS_DONE], 0], timers[clock[TIMERS_DONE], 1]
+            if cycle >= now + 2 * SWEEP_CYCLES:
+                break
+            _wake_tile(state, cycle, tile)
+            clock[TIMERS_DONE] += 1
+        horizon = -1
+        for front in range(bands.size + SWEEP_CYCLES):
+            if front < bands.size and bands[front] >= now:
+                horizon = front + 2 * SWEEP_CYCLES
+                _fetch_band(state, memory, front, now)
+            for lag in range(SWEEP_CYCLES if front <= horizon else 0):
+                band = front - lag
+                if 0 <= band < bands.size and bands[band] >= now + lag:
+                    visits -= _run_band(
+                        state, memory, dtype, op, halves, rounded, gap, band, now + lag
+                    )
+        if horizon >= 0:
+            clock[NOW] = now + SWEEP_CYCLES
+        elif clock[TIMERS_DONE] < clock[TIMERS_SET]:
+            clock[NOW] = timers[clock[TIMERS_DONE], 0] - SWEEP_CYCLES
+        else:
+            return False
+    return True

@@ -1,0 +1,135 @@
+"""A cycle-level simulator of a 2D mesh, in which real data moves word by word.
+
+It is given a fabric program and a machine, and knows no algorithm and no timing formula.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from waferfold.autogen.ir.program import RAMP, FabricProgram
+from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.errors import CheckError, InputError
+from waferfold.validation.check.routes import check_on_grid
+from waferfold.validation.simulator import engine as e
+from waferfold.validation.simulator.data import Words, half_values
+from waferfold.validation.simulator.deadlock import explain_deadlock
+from waferfold.validation.simulator.mesh import build_mesh, mesh_bytes
+
+Progress = Callable[[int, int], None]  # link hops made, and to make
+
+_DTYPES = {"f32": e.F32, "i32": e.I32, "f16": e.F16, "bf16": e.BF16, "i16": e.I16}
+_OPS = {"sum": e.SUM, "max": e.MAX, "min": e.MIN}
+_VISITS_BETWEEN_REPORTS = 8_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What happened, in simulated cycles that include the launch.
+
+    began, ended: for each step of the program
+    link_load:    [direction, y, x], the words that left each router to the east, west, south, north
+    rounded:      [word, half], the summed sizes of the results that were rounded on the way
+    """
+
+    cycles: int
+    began: Ints
+    ended: Ints
+    link_load: Ints
+    rounded: Floats
+
+    @property
+    def link_hops(self) -> int:
+        return int(self.link_load.sum())
+
+
+def check_memory(needed: int) -> None:
+    """Refuse a run of `needed` bytes that this computer cannot hold."""
+    available = _available_bytes()
+    if needed > available:
+        raise InputError(
+            f"this simulation needs about {needed / 1e9:,.1f} GB of memory, and "
+            f"{available / 1e9:,.1f} GB is available. Try a smaller grid or a shorter vector."
+        )
+
+
+def check_cycles(cycles: float) -> None:
+    if cycles >= e.LAST_CYCLE:
+        raise InputError(f"this run is past the simulator's limit of {e.LAST_CYCLE:,} cycles.")
+
+
+def run_program(
+    program: FabricProgram,
+    machine: Wafer,
+    memory: Words,
+    vector: Vector,
+    op: str = "sum",
+    *,
+    favour_earlier: bool = False,
+    progress: Progress | None = None,
+) -> Run:
+    """Run the program on `memory`, [PE, word], in place. A deadlock raises CheckError at once.
+
+    Colours share a link round-robin, or with `favour_earlier` by their streams' ranks.
+    """
+    _check_safe(program, memory)
+    check_memory(mesh_bytes(program, machine, favour_earlier))
+    mesh = build_mesh(program, machine, favour_earlier)
+    state, cells, total = mesh.state, mesh.state.cells, program.link_hops
+    links, rounded = mesh.lanes[mesh.lane_ends < RAMP], np.zeros(2 * program.words)
+    arithmetic = _DTYPES[vector.dtype], _OPS[op], half_values(vector.dtype), rounded
+    pace = machine.gap_cycles, _VISITS_BETWEEN_REPORTS
+    while e.advance.compiled(state, memory.view(np.uint32), *arithmetic, *pace):
+        check_cycles(state.clock[e.NOW])
+        if progress:
+            progress(int(cells[links + e.PUT].sum()), total)
+
+    if state.clock[e.STEPS_LEFT]:
+        raise CheckError(f"deadlock: {explain_deadlock(mesh, program)}")
+    stranded = mesh.lanes[cells[cells[mesh.lanes + e.HEAD] + e.STAMP] < e.EMPTY]
+    if stranded.size:
+        where = program.grid.point(cells[stranded[0] + e.CONSUMER])
+        raise CheckError(f"every PE has finished, but words are left in the fabric at PE {where}.")
+    load = np.zeros((4, program.grid.height, program.grid.width), np.int64)
+    y, x = np.divmod(cells[links + e.PRODUCER], program.grid.width)
+    np.add.at(load, (mesh.lane_ends[mesh.lane_ends < RAMP] ^ 1, y, x), cells[links + e.PUT])
+    origin = machine.launch_cycles - 1  # the engine's clock starts at 1
+    began, ended = (cells[mesh.steps + at].astype(np.int64) + origin for at in (e.BEGAN, e.ENDED))
+    return Run(int(ended.max(initial=0)), began, ended, load, rounded.reshape(-1, 2))
+
+
+def _check_safe(program: FabricProgram, memory: Words) -> None:
+    """The compiled loop does not check its indices."""
+    check_on_grid(program)
+    steps = program.steps
+    if memory.shape != (program.grid.size, program.words) or memory.dtype != np.int32:
+        raise InputError("memory must be an int32 array with a row of words for each PE.")
+    stray = (steps["pe"] < 0) | (steps["pe"] >= program.grid.size) | (steps["after"] >= steps.size)
+    stray |= (steps["offset"] < 0) | (steps["words"] < 1)
+    stray |= steps["offset"] + steps["words"] > program.words
+    if stray.any():
+        raise CheckError(f"step {np.argmax(stray)} is off the grid, or outside the vector.")
+    if program.routes["words"].max(initial=0) >= 2**31:
+        raise InputError("a route carries more than the simulator's limit of 2^31 words.")
+
+
+def _available_bytes() -> int:
+    """The least of free memory and a container's limit, where the system tells them."""
+    limits = [2**62]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name, prefix, unit in (
+        ("/proc/meminfo", "MemAvailable:", 1024),
+        ("/sys/fs/cgroup/memory.max", "", 1),
+    ):
+        lines = Path(name).read_text().splitlines() if os.access(name, os.R_OK) else []
+        figures = [
+            line.removeprefix(prefix).split()[0] for line in lines if line.startswith(prefix)
+        ]
+        limits += [int(figure) * unit for figure in figures if figure.isdigit()]
+    return min(limits)

@@ -1,0 +1,116 @@
+"""A run in Chrome's JSON trace format, which ui.perfetto.dev opens.
+
+Each row of PEs is a process, and each port of a PE a thread: a send may run beside a receive, and
+slices on one thread must not overlap. A step that adds and sends on holds both ports, and shows on
+both. The format has no cycles, so one microsecond of the trace stands for one simulated cycle.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from waferfold.autogen.ir.schedule import ACTION_NAMES, RECEIVES, SENDS, Schedule
+from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.errors import InputError
+from waferfold.support.report import printable
+from waferfold.validation.simulator.run import Run
+
+MAX_TRACE_STEPS = 500_000
+TIME_UNIT = "1 us = 1 simulated cycle"
+
+_PORTS = {RECEIVES: "in", SENDS: "out"}
+
+Event = dict[str, Any]
+
+
+def check_trace_size(steps: int) -> None:
+    """Refuse a trace that a browser could not hold."""
+    if steps > MAX_TRACE_STEPS:
+        raise InputError(
+            f"this plan has {steps:,} steps, past the limit of {MAX_TRACE_STEPS:,} for a trace. "
+            "Try a smaller grid, or a space-time diagram."
+        )
+
+
+def to_trace(schedule: Schedule, run: Run, machine: Wafer, title: str) -> str:
+    """The text of the trace, an event a line."""
+    check_trace_size(schedule.steps.size)
+    about = {
+        "title": printable(title),
+        "basis": "simulated",
+        "time_unit": TIME_UNIT,
+        "machine": machine.name,
+        "clock_mhz": machine.clock_mhz,
+        "cycles": run.cycles,
+    }
+    encode = json.JSONEncoder(separators=(",", ":")).encode
+    parts = _names(schedule), _slices(schedule, run), _flows(schedule, run)
+    events = ",\n".join(encode(event) for part in parts for event in part)
+    return f'{{"traceEvents":[\n{events}\n],"metadata":{encode(about)}}}\n'
+
+
+def _track(grid: Grid, pe: int, port: int) -> dict[str, int]:
+    # Perfetto takes id 0 for the idle task, and a thread with its process's id for the main one.
+    return {"pid": 1 + pe // grid.width, "tid": 1 + grid.height + 2 * pe + (port == SENDS)}
+
+
+def _names(schedule: Schedule) -> Iterator[Event]:
+    grid, steps = schedule.grid, schedule.steps
+    for y in sorted(set((steps["pe"] // grid.width).tolist())):
+        name = f"row {y} ({TIME_UNIT})"
+        yield {"ph": "M", "name": "process_name", "pid": 1 + y, "args": {"name": name}}
+        yield {"ph": "M", "name": "process_sort_index", "pid": 1 + y, "args": {"sort_index": y}}
+    for port, side in _PORTS.items():
+        for pe in sorted(set(steps["pe"][(steps["action"] & port) > 0].tolist())):
+            track, name = _track(grid, pe, port), f"PE {grid.point(pe)} {side}"
+            order = {"sort_index": track["tid"]}
+            yield {"ph": "M", "name": "thread_name", **track, "args": {"name": name}}
+            yield {"ph": "M", "name": "thread_sort_index", **track, "args": order}
+
+
+def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
+    grid = schedule.grid
+    pes, actions, offsets, words, senders = (
+        schedule.steps[name].tolist() for name in ("pe", "action", "offset", "words", "sender")
+    )
+    receivers, receiving_pe = Counter(senders), dict(zip(senders, pes, strict=True))
+    for step, (began, ended) in enumerate(zip(run.began.tolist(), run.ended.tolist(), strict=True)):
+        args = {
+            "step": step,
+            "offset": offsets[step],
+            "words": words[step],
+            "began_cycle": began,
+            "ended_cycle": ended,
+        }
+        if senders[step] >= 0:
+            args["from"] = f"PE {grid.point(pes[senders[step]])}"
+        if receivers[step] == 1:
+            args["to"] = f"PE {grid.point(receiving_pe[step])}"
+        elif receivers[step]:
+            args["to"] = f"{receivers[step]:,} PEs, by multicast"
+        name, when = ACTION_NAMES[actions[step]], {"ts": began, "dur": ended - began}
+        for port in _PORTS:
+            if actions[step] & port:
+                track = _track(grid, pes[step], port)
+                yield {"ph": "X", "cat": "step", "name": name, **track, **when, "args": args}
+
+
+def _flows(schedule: Schedule, run: Run) -> Iterator[Event]:
+    """An arrow for each receiver, so a multicast has several."""
+    pes, began = schedule.steps["pe"].tolist(), run.began.tolist()
+    for step, sender in enumerate(schedule.steps["sender"].tolist()):
+        if sender >= 0:
+            flow = {"cat": "stream", "name": "stream", "id": 1 + step}
+            # An end binds to the slice that encloses it: half a cycle in, that is never in doubt.
+            for phase, at, port in (
+                ({"ph": "s"}, sender, SENDS),
+                ({"ph": "f", "bp": "e"}, step, RECEIVES),
+            ):
+                yield {
+                    **phase,
+                    **flow,
+                    **_track(schedule.grid, pes[at], port),
+                    "ts": began[at] + 0.5,
+                }

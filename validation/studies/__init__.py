@@ -1,0 +1,1 @@
+"""The models against published measurements, a study in each file."""

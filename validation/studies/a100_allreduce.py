@@ -1,0 +1,98 @@
+"""Published timings of allreduce on A100 GPUs, and the fit of the network's constants to them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.devices.network import allreduce
+from waferfold.support.arrays import Floats
+from waferfold.support.report import Table
+from waferfold.support.tables import read_table
+from waferfold.support.units import in_units
+from waferfold.validation.calibration.clusters import fit_constants, held_out_errors
+from waferfold.validation.studies.cluster_studies import (
+    cluster,
+)
+from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+
+LATENCIES = ("launch_seconds", "step_seconds")
+RATES = ("link_efficiency", "outer_link_efficiency")
+LONG_BYTES = 2**27
+
+
+@dataclass(frozen=True)
+class TimedAllreduce:
+    gpus: int
+    size: int
+    seconds: float
+    source: str
+
+
+def timed_allreduces() -> list[TimedAllreduce]:
+    rows = read_table(DATA / "allreduce-a100.csv", ("gpus", "bytes", "microseconds", "source"))
+    return [
+        TimedAllreduce(
+            r.whole("gpus"),
+            r.whole("bytes"),
+            r.number("microseconds") / 1e6,
+            r.text("source"),
+        )
+        for r in rows
+    ]
+
+
+def fit_network(rows: Sequence[TimedAllreduce]) -> DeviceCluster:
+    """Latencies from the shorter messages, and rates from the long ones.
+
+    NCCL reaches its full rate only on long messages, and those are what training sends.
+    """
+    machine = cluster("dgx-a100")
+    short, long = ([r for r in rows if (r.size >= LONG_BYTES) == side] for side in (False, True))
+    for keys, own in [(RATES, long), (LATENCIES, short)] * 3:
+        machine = fit_constants(machine, keys, partial(_allreduce_errors, own))
+    return machine
+
+
+def a100_allreduce() -> Study:
+    rows = timed_allreduces()
+    errors = _allreduce_errors(rows, cluster("dgx-a100"))
+    sources = [row.source for row in rows]
+    held_out = held_out_errors(
+        rows, sources, lambda kept: _allreduce_errors(rows, fit_network(kept))
+    )
+    long = np.array([row.gpus == 8 and row.size >= LONG_BYTES for row in rows])
+    table, records = [], []
+    for row, error in zip(rows, errors.tolist(), strict=True):
+        times = row.seconds, row.seconds * (1 + error)
+        shown = (in_units(time, "s") for time in times)
+        table.append((row.source, str(row.gpus), f"{row.size:,}", *shown, f"{error:+.1%}"))
+        records.append(
+            {"gpus": row.gpus, "bytes": row.size, "source": row.source, "error": error}
+            | {"measured_seconds": times[0], "modelled_seconds": times[1]}
+        )
+    return Study(
+        "dgx-a100 against NCCL allreduce on 2 to 16 A100",
+        "Logs in the GitHub repositories named in each row.",
+        (
+            "The logs are test fixtures, from nodes like a DGX A100 but not confirmed to be one.",
+            "The sources disagree by up to 2 times around 1 MiB.",
+            "Only one source has two nodes, so its left-out error keeps the fitted rate between "
+            "nodes.",
+        ),
+        Table(("source", "GPUs", "bytes", "measured", "modelled", "error"), table, "lrrrrr"),
+        records,
+        (
+            ErrorSummary.of("all rows", "fitted", errors, median_bound=0.20),
+            ErrorSummary.of("8 GPUs, from 128 MiB", "fitted", errors[long], 0.10),
+            ErrorSummary.of("each source left out", "held-out", held_out),
+        ),
+    )
+
+
+def _allreduce_errors(rows: Sequence[TimedAllreduce], machine: DeviceCluster) -> Floats:
+    return np.array(
+        [allreduce(machine, row.gpus, row.size).seconds / row.seconds - 1 for row in rows]
+    )

@@ -1,0 +1,128 @@
+"""Published training throughput of the CS-2 and CS-3, and the fit of their constants to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.models.shape import ModelShape
+from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
+from waferfold.perfmodel.cluster.streaming.step import streaming_step
+from waferfold.perfmodel.machine_files import load_machine
+from waferfold.support.arrays import Floats
+from waferfold.support.report import Table
+from waferfold.support.tables import read_table
+from waferfold.support.units import figure
+from waferfold.validation.calibration.clusters import fit_constants, held_out_errors
+from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+
+CS2_CONSTANTS = ("efficiency", "layer_seconds", "token_seconds", "logit_seconds")
+
+_SHAPE = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab")
+_FLAGS = ("gated", "vocab_projection")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    machine: str
+    job: Job
+    samples_per_second: float
+    source: str
+
+
+def measurements() -> list[Measurement]:
+    columns = (
+        "system",
+        "systems",
+        "model",
+        *_SHAPE,
+        *_FLAGS,
+        "seq",
+        "batch",
+        "samples_per_s",
+        "source",
+    )
+    found = []
+    for row in read_table(DATA / "training-cerebras.csv", columns, numeric=("samples_per_s",)):
+        sizes = {key: row.whole(key) for key in _SHAPE}
+        gated, projects = (row.text(key) == "1" for key in _FLAGS)
+        shape = ModelShape(name=row.text("model"), gated=gated, vocab_projection=projects, **sizes)  # type: ignore[arg-type]
+        job = Job(shape, row.whole("systems"), row.whole("batch"), row.whole("seq"))
+        machine = row.text("system").lower().replace("-", "")
+        found.append(Measurement(machine, job, row.number("samples_per_s"), row.text("source")))
+    return found
+
+
+def fit_machines(rows: Sequence[Measurement]) -> dict[str, StreamingCluster]:
+    """Four constants on the CS-2's rows. The CS-3 inherits three, and fits its efficiency."""
+    built_in = streaming_clusters()
+
+    def fit(machine: StreamingCluster, keys: Sequence[str]) -> StreamingCluster:
+        own = [row for row in rows if row.machine == machine.name]
+        return fit_constants(machine, keys, lambda trial: _errors(own, {machine.name: trial}))
+
+    cs2 = fit(built_in["cs2"], CS2_CONSTANTS)
+    inherited = {key: getattr(cs2, key) for key in CS2_CONSTANTS[1:]}
+    return {"cs2": cs2, "cs3": fit(replace(built_in["cs3"], **inherited), CS2_CONSTANTS[:1])}
+
+
+def cerebras_training() -> Study:
+    rows = measurements()
+    errors = _errors(rows, streaming_clusters())
+    names = np.array([row.job.model.name for row in rows])
+    held_out = held_out_errors(rows, names, lambda kept: _errors(rows, fit_machines(kept)))
+    gpt3 = np.char.startswith(names, "gpt3")
+    table, records = [], []
+    for row, error, left_out in zip(rows, errors.tolist(), held_out.tolist(), strict=True):
+        job, rates = row.job, (row.samples_per_second, row.samples_per_second * (1 + error))
+        where = job.model.name, f"{job.count} x {row.machine}", f"{job.batch:,}"
+        table.append((*where, *map(figure, rates), f"{error:+.1%}", f"{left_out:+.1%}"))
+        records.append(
+            {
+                "model": job.model.name,
+                "machine": row.machine,
+                "count": job.count,
+                "batch": job.batch,
+            }
+            | {"measured_samples_per_second": rates[0], "modelled_samples_per_second": rates[1]}
+            | {"error": error, "held_out_error": left_out, "source": row.source}
+        )
+    header = ("model", "machine", "batch", "measured", "modelled", "error", "model left out")
+    return Study(
+        "cs2 and cs3 against training runs, in samples a second",
+        "arXiv:2409.00287, and Argonne's user guides and course logs. Each row's source is in the "
+        "JSON.",
+        (
+            "Rates were worked out from epoch times and read off plots. Three rows' sequence "
+            "lengths are inferred.",
+            "Runs on software of early 2023 and three outliers are not here. Software alone made "
+            "one job 1.6 times faster over 2023.",
+            "No run has more than two systems, sparsity or experts, and the CS-3 has only two "
+            "rows.",
+            "The form of the model was chosen on these same rows, which the left-out errors do not "
+            "account for.",
+        ),
+        Table(header, table, "llrrrrr"),
+        records,
+        (
+            ErrorSummary.of("GPT-3 rows", "fitted", errors[gpt3], mean_bound=0.05),
+            ErrorSummary.of("all rows", "fitted", errors, 0.60, median_bound=0.07),
+            ErrorSummary.of("GPT-3 rows, each size left out", "held-out", held_out[gpt3], 0.10),
+            ErrorSummary.of("all rows, each model left out", "held-out", held_out),
+        ),
+    )
+
+
+def streaming_clusters() -> dict[str, StreamingCluster]:
+    machines = (load_machine(name) for name in ("cs2", "cs3"))
+    return {m.name: m for m in machines if isinstance(m, StreamingCluster)}
+
+
+def _errors(rows: Sequence[Measurement], machines: dict[str, StreamingCluster]) -> Floats:
+    """Of the throughput: positive where the model is faster."""
+    rates = [row.job.batch / streaming_step(row.job, machines[row.machine]).seconds for row in rows]
+    return (
+        np.array(rates, np.float64) / np.array([row.samples_per_second for row in rows], np.float64)
+        - 1
+    )

@@ -1,0 +1,86 @@
+"""What the studies of GPU and TPU clusters share: a timed step, its error, and the fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.devices.parallel import (
+    Parallelism,
+    step_parts,
+)
+from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.models.shape import ModelShape
+from waferfold.perfmodel.machine_files import load_machine
+from waferfold.support.arrays import Floats
+from waferfold.support.report import Table
+from waferfold.support.tables import Row
+from waferfold.support.units import figure
+from waferfold.validation.calibration.clusters import fit_constants
+
+SHAPE_COLUMNS = ("layers", "hidden", "heads", "ffn", "vocab")
+
+
+@dataclass(frozen=True)
+class TimedStep:
+    job: Job
+    split: Parallelism
+    seconds: float
+    source: str
+    peer_seconds: float | None = None
+
+
+def cluster(name: str) -> DeviceCluster:
+    machine = load_machine(name)
+    assert isinstance(machine, DeviceCluster)
+    return machine
+
+
+def fit_training(name: str, keys: Sequence[str], rows: Sequence[TimedStep]) -> DeviceCluster:
+    return fit_constants(cluster(name), keys, partial(step_errors, rows))
+
+
+def job_of_row(row: Row, devices: str, vocab_projection: bool) -> Job:
+    layers, hidden, heads, ffn, vocab = (row.whole(key) for key in SHAPE_COLUMNS)
+    shape = ModelShape(
+        name=row.text("model"),
+        layers=layers,
+        hidden=hidden,
+        heads=heads,
+        ffn=ffn,
+        vocab=vocab,
+        vocab_projection=vocab_projection,
+    )
+    return Job(shape, row.whole(devices), row.whole("batch"), row.whole("seq"))
+
+
+def step_errors(rows: Sequence[TimedStep], machine: DeviceCluster) -> Floats:
+    return np.array(
+        [sum(step_parts(r.job, machine, r.split).values()) / r.seconds - 1 for r in rows]
+    )
+
+
+def step_table(rows: Sequence[TimedStep], errors: Floats) -> tuple[Table, list[dict[str, object]]]:
+    table, records = [], list[dict[str, object]]()
+    for row, error in zip(rows, errors.tolist(), strict=True):
+        job, split, times = row.job, row.split, (row.seconds, row.seconds * (1 + error))
+        ways = f"{split.tp}, {split.pp}, {split.dp}"
+        table.append(
+            (
+                job.model.name,
+                f"{job.count:,}",
+                ways,
+                split.recompute,
+                *map(figure, times),
+                f"{error:+.1%}",
+            )
+        )
+        records.append(
+            {"model": job.model.name, "count": job.count, "batch": job.batch, **vars(split)}
+            | {"measured_seconds": times[0], "modelled_seconds": times[1], "error": error}
+            | {"source": row.source}
+        )
+    header = ("model", "devices", "tp, pp, dp", "recompute", "measured", "modelled", "error")
+    return Table(header, table, "lrrlrrr"), records

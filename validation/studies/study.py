@@ -1,0 +1,113 @@
+"""A study holds a model against one set of published measurements. This is its result."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from waferfold.support.arrays import rms
+from waferfold.support.report import Block, Facts, Report, Reportable, Table, counted
+
+DATA = Path(__file__).parents[1] / "data"
+
+Kind = Literal["fitted", "held-out", "unfitted"]
+
+_HEADINGS: dict[Kind, str] = {
+    "fitted": "Error on the measurements that the constants were fitted to:",
+    "held-out": "Error on measurements left out of the fit:",
+    "unfitted": "Error of a model with no fitted constant:",
+}
+
+
+@dataclass(frozen=True)
+class ErrorSummary:
+    """The sizes of the relative errors on some rows. `bound` is the stated limit of the worst."""
+
+    label: str
+    kind: Kind
+    rows: int
+    rms: float
+    worst: float
+    mean: float
+    median: float
+    bound: float | None = None
+    note: str = ""
+    mean_bound: float | None = None
+    median_bound: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        label: str,
+        kind: Kind,
+        errors: ArrayLike,
+        bound: float | None = None,
+        note: str = "",
+        *,
+        mean_bound: float | None = None,
+        median_bound: float | None = None,
+    ) -> ErrorSummary:
+        sizes = np.abs(np.asarray(errors, np.float64))
+        figures = rms(sizes), float(sizes.max()), float(sizes.mean()), float(np.median(sizes))
+        return cls(label, kind, sizes.size, *figures, bound, note, mean_bound, median_bound)
+
+    @property
+    def passed(self) -> bool:
+        return all(limit is None or value <= limit for _, value, limit in self._figures())
+
+    def __str__(self) -> str:
+        parts = []
+        for name, value, limit in self._figures():
+            verdict = (
+                ""
+                if limit is None
+                else f" ({'within' if value <= limit else 'PAST'} the bound of {limit:.0%})"
+            )
+            parts.append(f"{name} {value:.2%}{verdict}")
+        text = f"{', '.join(parts)}, on {counted(self.rows, 'row')}"
+        return f"{text}; {self.note}" if self.note else text
+
+    def _figures(self) -> list[tuple[str, float, float | None]]:
+        middle = ("mean", self.mean, self.mean_bound), ("median", self.median, self.median_bound)
+        return [("worst", self.worst, self.bound), *middle]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Study(Reportable):
+    """`table` is for people, and `rows` holds the same for programs. Both say of each number
+    whether it is measured, modelled or simulated.
+    """
+
+    title: str
+    credit: str
+    caveats: Sequence[str]
+    table: Table
+    rows: Sequence[Mapping[str, Any]]
+    errors: Sequence[ErrorSummary]
+
+    @property
+    def passed(self) -> bool:
+        return all(summary.passed for summary in self.errors)
+
+    def report(self) -> Report:
+        about = [("credit", self.credit), *(("caveat", caveat) for caveat in self.caveats)]
+        blocks: list[Block] = [Facts(about), self.table]
+        for kind, heading in _HEADINGS.items():
+            if found := [(one.label, str(one)) for one in self.errors if one.kind == kind]:
+                blocks += [heading, Facts(found)]
+        return Report(self.title, blocks)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "title": self.title,
+            "credit": self.credit,
+            "caveats": list(self.caveats),
+            "passed": self.passed,
+            "errors": [asdict(one) | {"passed": one.passed} for one in self.errors],
+            "rows": [dict(row) for row in self.rows],
+        }

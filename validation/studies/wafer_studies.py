@@ -1,0 +1,25 @@
+"""What the studies of wafers share: a timing's cycles as measured, modelled and simulated."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Floats
+from waferfold.validation.calibration.timings import Timing, modelled_cycles
+
+# Gives the simulated cycles of each timing's run. It comes from the layer above.
+Simulator = Callable[[Sequence[Timing], Wafer], Floats]
+
+FIVE_TERM, EXACT, SIMULATED = "five-term (modelled)", "exact (modelled)", "simulated"
+KEYS = ("measured", "modelled_five_term", "modelled", "simulated")
+
+
+def cycles_by_source(timings: Sequence[Timing], machine: Wafer, simulator: Simulator) -> Floats:
+    """[source, timing]: cycles, in the order of `KEYS`."""
+    costs = Costs(machine)
+    measured = [timing.cycles for timing in timings]
+    five_term = [timing.recipe.terms(costs, timing.request.words).cycles for timing in timings]
+    exact = modelled_cycles(timings, machine)
+    return np.array([measured, five_term, exact, simulator(timings, machine)], np.float64)

@@ -1,0 +1,76 @@
+"""Published timings of reduces on a row of WSE-2, beside both models and the simulator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from waferfold.perfmodel.machine_files import load_wafer
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.report import Table, number, plain
+from waferfold.validation.calibration.timings import (
+    Timing,
+    modelled_cycles,
+    read_timings,
+    relative_errors,
+)
+from waferfold.validation.calibration.wafers import GAP, LAUNCH, fit_machine
+from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.wafer_studies import (
+    EXACT,
+    FIVE_TERM,
+    KEYS,
+    SIMULATED,
+    Simulator,
+    cycles_by_source,
+)
+
+REDUCE_TIMINGS = DATA / "reduce-timings.csv"
+WSE2_BOUND = 0.01
+
+
+def wse2_reduce(simulator: Simulator) -> Study:
+    """Three reduce patterns on a row of 512 PEs, which wse2's gap and launch are fitted to."""
+    machine = load_wafer("wse2")
+    timings = read_timings(REDUCE_TIMINGS, machine)
+    columns = cycles_by_source(timings, machine, simulator)
+    five_term, exact, simulated = (relative_errors(timings, cycles) for cycles in columns[1:])
+    table, rows = [], []
+    for timing, cycles, error in zip(timings, columns.T.tolist(), exact.tolist(), strict=True):
+        length = number(timing.request.vector.length)
+        table.append((timing.algorithm, length, *map(number, map(round, cycles)), f"{error:+.2%}"))
+        named = {f"{key}_cycles": plain(value) for key, value in zip(KEYS, cycles, strict=True)}
+        rows.append(timing.to_dict() | named | {"error": error})
+    series = dict.fromkeys(timing.algorithm for timing in timings)
+    header = ("algorithm", "length", "measured", FIVE_TERM, EXACT, SIMULATED, "error of exact")
+    return Study(
+        "wse2 against reduces on a row of 512 PEs, in cycles",
+        "Piotr Luczynski, April 2023: github.com/pr0f3ss/SpMM_Cerebras, commit 2892da6, "
+        "src/mpi_collectives/final.",
+        (
+            "'Measured' here means on Cerebras's fabric simulator, not on a wafer.",
+            "The source lists bare numbers. Grid, length and group size (32) are inferred from its "
+            "sweep scripts. It names no chip: one cycle a hop suits both WSE-1 and WSE-2.",
+            "Its author took 48 cycles off every time, so the launch cost is uncertain.",
+            "The kernels are prototypes, a year older than the paper.",
+        ),
+        Table(header, table, "lrrrrrr"),
+        rows,
+        (
+            ErrorSummary.of(EXACT, "fitted", exact, WSE2_BOUND),
+            ErrorSummary.of(SIMULATED, "fitted", simulated),
+            *(_held_out(timings, name, machine) for name in series),
+            ErrorSummary.of(FIVE_TERM, "unfitted", five_term),
+        ),
+    )
+
+
+def _held_out(timings: Sequence[Timing], series: str, machine: Wafer) -> ErrorSummary:
+    """Fit to the other series, and predict this one."""
+    # The machine's own gap and launch have seen every series, so they must not be the fallback.
+    blank = replace(machine, gap_cycles=0, launch_cycles=0)
+    fit = fit_machine([t for t in timings if t.algorithm != series], blank, (GAP, LAUNCH))
+    left_out = [timing for timing in timings if timing.algorithm == series]
+    errors = relative_errors(left_out, modelled_cycles(left_out, fit.machine))
+    note = f"the rest give gap {fit.machine.gap_cycles} and launch {fit.machine.launch_cycles}"
+    if GAP not in fit.fitted:
+        note += ", but do not determine the gap, which stays at 0"
+    return ErrorSummary.of(f"{series} (modelled)", "held-out", errors, note=note)

@@ -1,0 +1,83 @@
+"""Published timings of the vendor's library on WSE-3, beside both models and the simulator."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from waferfold.autogen.choice import choose_algorithm
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine_files import load_wafer
+from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.report import Table
+from waferfold.support.tables import read_table
+from waferfold.validation.calibration.timings import (
+    Timing,
+)
+from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.wafer_studies import (
+    EXACT,
+    FIVE_TERM,
+    KEYS,
+    SIMULATED,
+    Simulator,
+    cycles_by_source,
+)
+
+VENDOR_LIBRARY = DATA / "vendor-library-wse3.csv"
+WSE3_BOUND = 0.10
+
+
+def wse3_library(simulator: Simulator) -> Study:
+    """The cycles that each further PE adds to the vendor's broadcast and chain reduce."""
+    machine = load_wafer("wse3")
+    table, rows, errors = [], [], []
+    for (collective, length), timings in _vendor_series(machine).items():
+        pes = [timing.request.grid.size for timing in timings]
+        slopes = np.polyfit(pes, cycles_by_source(timings, machine, simulator).T, 1)[0]
+        errors.append(slopes[1:] / slopes[0] - 1)
+        error = float(errors[-1][1])
+        table.append((collective, str(length), *(f"{s:.2f}" for s in slopes), f"{error:+.2%}"))
+        named = {f"{key}_slope": value for key, value in zip(KEYS, slopes.tolist(), strict=True)}
+        rows.append({"collective": collective, "length": length, **named, "error": error})
+    five_term, exact, simulated = np.transpose(errors)
+    header = ("collective", "length", "measured", FIVE_TERM, EXACT, SIMULATED, "error of exact")
+    return Study(
+        "wse3 against the vendor's library on rows of 4 to 64 PEs, in cycles for each further PE",
+        "github.com/luozoupi/WaferSim-CS-3-alike-C--Simulation, commit a3991c6, collbench.jsonl.",
+        (
+            "'Measured' here means on Cerebras's fabric simulator (SDK 2.10.1), not on a wafer. "
+            "The figures were transcribed, not read by a program.",
+            "Each time holds several hundred cycles of the library's set-up, and the PEs' timers "
+            "drift apart by about 2 cycles a PE. So the times with the root first and last are "
+            "averaged, and only their slope in the number of PEs is used.",
+            "wse3's hop and ramp were chosen from these slopes, and nothing is left out: this "
+            "shows agreement, not prediction. Its gap and launch are wse2's, and are not tested.",
+        ),
+        Table(header, table, "lrrrrrr"),
+        rows,
+        (
+            ErrorSummary.of(EXACT, "fitted", exact, WSE3_BOUND),
+            ErrorSummary.of(SIMULATED, "fitted", simulated),
+            ErrorSummary.of(FIVE_TERM, "fitted", five_term),
+        ),
+    )
+
+
+def _vendor_series(machine: Wafer) -> dict[tuple[str, int], list[Timing]]:
+    """The timings of each collective and length, with the two roots averaged."""
+    runs: dict[tuple[str, int, int], list[float]] = defaultdict(list)
+    for row in read_table(VENDOR_LIBRARY, ("collective", "grid", "length", "cycles")):
+        with row.located():
+            run = row.text("collective"), row.whole("length"), row.whole("grid")
+            runs[run].append(row.number("cycles"))
+    series: dict[tuple[str, int], list[Timing]] = defaultdict(list)
+    for (collective, length, pes), cycles in runs.items():
+        request = Request(collective, Grid(pes), Vector(length))
+        algorithm = "chain" if collective == "reduce" else "best"
+        choice = choose_algorithm(request, Costs(machine), algorithm, alone=True)
+        timing = Timing(request, choice.algorithm, choice.recipe, float(np.mean(cycles)))
+        series[collective, length].append(timing)
+    return series
