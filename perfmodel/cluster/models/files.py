@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from waferfold.perfmodel.cluster.models.hugging_face import from_hugging_face
-from waferfold.perfmodel.cluster.models.model_zoo import from_model_zoo
 from waferfold.perfmodel.cluster.models.named import NAMED_MODELS
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.documents import read_json
@@ -42,6 +40,10 @@ def _named(name: str) -> ModelShape:
 
 
 def _from_file(given: PathLike) -> ModelShape:
+    # Imported here, so that a model by name does not wait for pydantic's models.
+    from waferfold.perfmodel.cluster.models.hugging_face import from_hugging_face
+    from waferfold.perfmodel.cluster.models.model_zoo import from_model_zoo
+
     # Unlike Path's methods, these two raise nothing for a name that no file could have.
     is_folder = os.path.isdir(os.path.expanduser(given))  # noqa: PTH111, PTH112
     path = Path(given, "config.json") if is_folder else Path(given)

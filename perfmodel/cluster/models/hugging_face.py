@@ -1,43 +1,50 @@
 """The shape in a Hugging Face config.json, with each family's defaults as in `transformers`."""
 
 import warnings
-from collections.abc import Callable
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
+
+from pydantic import Field
 
 from waferfold.perfmodel.cluster.models import small_parameters as small
-from waferfold.perfmodel.cluster.models.settings import Settings, unsupported_family
+from waferfold.perfmodel.cluster.models.settings import (
+    Count,
+    Flag,
+    Settings,
+    Size,
+    required,
+    spelled,
+    unsupported_family,
+)
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.documents import Document
-from waferfold.support.errors import InputError, choose, quoted, whole_number
+from waferfold.support.errors import InputError, choose, quoted
 
 # A longer context is as a rule reached after pre-training, so it is no default for the length.
 LONGEST_DEFAULT_SEQ = 8192
 
-_EXPERT_KEYS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
-
 
 def from_hugging_face(document: Document) -> ModelShape:
-    config = Settings(document)
-    family = config.text("model_type")
+    header = _Header.read(document)
+    family = header.model_type
     if not family:
         raise InputError("the key 'model_type' is missing, so the family is unknown. Add it.")
     if family.lower() not in _FAMILIES:
         raise unsupported_family(quoted(family), _FAMILIES)
-    if config.flag("add_cross_attention", False):
+    if header.add_cross_attention:
         raise InputError("add_cross_attention is set, and cross-attention is not supported.")
-    read = _FAMILIES[family.lower()]
-    if read not in (_mixtral, _qwen2_moe, _qwen3_moe):
-        for key in _EXPERT_KEYS:
-            if (config.optional_size(key, least=0) or 0) > 1:
+    kind = _FAMILIES[family.lower()]
+    if not kind.has_experts:
+        for key, experts in _ExpertCounts.read(document):
+            if experts > 1:
                 raise InputError(
                     f"{key} is set, and the family {quoted(family)} has no experts. Remove the "
                     "key, and give --experts and --experts-used."
                 )
-    shape = read(config)
-    # Falcon's and SantaCoder's files name code whose shapes are known.
-    known = read is _falcon or (read is _gpt2 and config.has("attention_head_type"))
-    if config.has("auto_map") and not known:
+    config = kind.read(document)
+    shape = config.shape()
+    if header.auto_map is not None and not config.own_code_is_known():
         warnings.warn(
             f"auto_map names the model's own code, which is not read. It is counted as a plain "
             f"{family.lower()}, with {shape.parameters:,} parameters.",
@@ -46,211 +53,325 @@ def from_hugging_face(document: Document) -> ModelShape:
     return shape
 
 
-def _shape(config: Settings, *, tied: bool, **fields: Any) -> ModelShape:
+class _Header(Settings):
+    model_type: str = ""
+    add_cross_attention: Flag = False
+    auto_map: Any = None
+
+
+class _ExpertCounts(Settings):
+    num_local_experts: Count = 0
+    num_experts: Count = 0
+    n_routed_experts: Count = 0
+    moe_num_experts: Count = 0
+
+
+class _Rope(Settings):
+    original_max_position_embeddings: Size = 0
+
+
+class _Family(Settings):
     """What all families share. Where a file has two spellings, the order is `transformers`'."""
-    return ModelShape(
-        layers=config.size("num_hidden_layers", "n_layer"),
-        hidden=config.size("n_embed", "hidden_size", "n_embd"),
-        heads=config.size("num_attention_heads", "n_head"),
-        vocab=config.size("vocab_size"),
-        tied=config.flag("tie_word_embeddings", tied),
-        seq=_training_length(config),
-        **fields,
-    )
 
+    has_experts: ClassVar[bool] = False
 
-def _training_length(config: Settings) -> int | None:
-    original = "original_max_position_embeddings"
-    length = (
-        config.section("rope_scaling").optional_size(original)
-        or config.section("rope_parameters").optional_size(original)
-        or config.optional_size("max_position_embeddings", "n_positions", "seq_length")
-    )
-    return length if length and length <= LONGEST_DEFAULT_SEQ else None
+    layers: Size = spelled("num_hidden_layers", "n_layer")
+    hidden: Size = spelled("n_embed", "hidden_size", "n_embd")
+    heads: Size = spelled("num_attention_heads", "n_head")
+    vocab_size: Size
+    tie_word_embeddings: Flag | None = None
+    context: Size = spelled("max_position_embeddings", "n_positions", "seq_length", default=0)
+    rope_scaling: _Rope | None = None
+    rope_parameters: _Rope | None = None
 
+    @abstractmethod
+    def shape(self) -> ModelShape:
+        """The model, with every parameter counted."""
 
-def _gpt2(config: Settings) -> ModelShape:
-    kinds = {"multihead": 0, "multiquery": 1}  # the second is SantaCoder's
-    kind = choose("attention_head_type", config.text("attention_head_type", "multihead"), kinds)
-    ffn = config.optional_size("n_inner") or 0
-    shape = _shape(config, tied=True, ffn=ffn, kv_heads=kinds[kind])
-    return small.like_gpt(shape, config.size("max_position_embeddings", "n_positions"))
+    def own_code_is_known(self) -> bool:
+        """Whether the code that `auto_map` names is known to have this shape."""
+        return False
 
-
-def _gptj(config: Settings) -> ModelShape:
-    shape = _shape(config, tied=False, ffn=config.optional_size("n_inner") or 0)
-    norm = 2 * shape.hidden
-    return small.with_small(shape, a_layer=norm + small.ffn_biases(shape), once=norm + shape.vocab)
-
-
-def _neox(config: Settings) -> ModelShape:
-    shape = _shape(config, tied=False, ffn=config.size("intermediate_size"))
-    absent = 0 if config.flag("attention_bias", True) else small.attention_biases(shape)
-    a_layer = small.classic_layer(shape) - absent
-    return small.with_small(shape, a_layer=a_layer, once=2 * shape.hidden)
-
-
-def _opt(config: Settings) -> ModelShape:
-    width = config.optional_size("word_embed_proj_dim") or 0
-    shape = _shape(config, tied=True, ffn=config.size("ffn_dim"), embedding_dim=width)
-    norm = 2 * shape.hidden * config.flag("layer_norm_elementwise_affine", True)
-    biases = small.attention_biases(shape) + small.ffn_biases(shape)
-    once = (config.size("max_position_embeddings") + 2) * shape.hidden  # positions count from 2
-    if config.flag("do_layer_norm_before", True):
-        once += 0 if config.flag("_remove_final_layer_norm", False) else norm
-    if shape.embedding_dim != shape.hidden:  # projected in, and out again
-        once += 2 * shape.embedding_dim * shape.hidden
-    a_layer = 2 * norm + biases * config.flag("enable_bias", True)
-    return small.with_small(shape, a_layer=a_layer, once=once)
-
-
-def _bloom(config: Settings) -> ModelShape:
-    shape = _shape(config, tied=True)
-    return small.with_small(shape, a_layer=small.classic_layer(shape), once=4 * shape.hidden)
-
-
-def _falcon(config: Settings) -> ModelShape:
-    # The RefinedWeb files predate `transformers`' Falcon, and their switches are off by default.
-    current = config.text("model_type").lower() == "falcon"
-    grouped = config.flag("new_decoder_architecture", not current and config.has("n_head_kv"))
-    if grouped:
-        kv_heads = config.optional_size("num_kv_heads", "n_head_kv") or 0
-    else:
-        kv_heads = 1 if config.flag("multi_query", current) else 0
-    ffn = config.optional_size("ffn_hidden_size") or 0
-    shape = _shape(config, tied=True, kv_heads=kv_heads, ffn=ffn)
-    norms = 2
-    if config.flag("parallel_attn", current):
-        norms = config.optional_size("num_ln_in_parallel_attn") or 1 + grouped
-    biases = small.attention_biases(shape) + small.ffn_biases(shape)
-    a_layer = 2 * norms * shape.hidden + biases * config.flag("bias", False)
-    return small.with_small(shape, a_layer=a_layer, once=2 * shape.hidden)
-
-
-def _gated(config: Settings, head_dim: int = 0) -> ModelShape:
-    """Llama and its descendants. Only Llama's own files may leave out the key-value heads."""
-    key = "num_key_value_heads"
-    optional = key in config.values or config.text("model_type").lower() == "llama"
-    return _shape(
-        config,
-        tied=False,
-        gated=True,
-        ffn=config.size("intermediate_size"),
-        kv_heads=(config.optional_size(key) or 0) if optional else config.size(key),
-        head_dim=config.optional_size("head_dim") or head_dim,
-    )
-
-
-def _llama(config: Settings) -> ModelShape:
-    shape = _gated(config)
-    biases = small.attention_biases(shape) * config.flag("attention_bias", False)
-    biases += small.ffn_biases(shape) * config.flag("mlp_bias", False)
-    return small.like_llama(shape, biases)
-
-
-def _mistral(config: Settings) -> ModelShape:
-    return small.like_llama(_gated(config))
-
-
-def _mixtral(config: Settings) -> ModelShape:
-    experts = config.size("num_local_experts", "num_experts")
-    used = config.size("num_experts_per_tok")
-    return replace(_mistral(config), experts=experts, experts_used=used)
-
-
-def _qwen2(config: Settings) -> ModelShape:
-    shape = _gated(config)
-    return small.like_llama(shape, small.qkv_biases(shape))
-
-
-def _qwen2_moe(config: Settings) -> ModelShape:
-    shape = _gated(config)
-    shape = small.like_llama(shape, small.qkv_biases(shape) * config.flag("qkv_bias", True))
-    shape = _with_qwen_experts(shape, config)
-    if not shape.experts:
-        return shape
-    gates = shape.expert_layers * shape.hidden  # each shared expert is weighed by one number
-    return replace(
-        shape,
-        shared_ffn=config.size("shared_expert_intermediate_size", least=0),
-        other_parameters=shape.other_parameters + gates,
-        other_in_layers=shape.other_in_layers + gates,
-    )
-
-
-def _qwen3(config: Settings, head_dim: int = 128) -> ModelShape:
-    shape = _gated(config, head_dim)
-    biases = small.attention_biases(shape) * config.flag("attention_bias", False)
-    return small.like_llama(shape, biases + 2 * shape.head_dim)  # queries and keys have norms
-
-
-def _qwen3_moe(config: Settings) -> ModelShape:
-    return _with_qwen_experts(_qwen3(config, head_dim=0), config)
-
-
-def _with_qwen_experts(shape: ModelShape, config: Settings) -> ModelShape:
-    experts = config.size("num_experts", "num_local_experts", least=0)
-    step = config.optional_size("decoder_sparse_step") or 1
-    dense = {whole_number("mlp_only_layers", layer, 0) for layer in config.items("mlp_only_layers")}
-    expert_layers = len(set(range(step - 1, shape.layers, step)) - dense)
-    if not experts or not expert_layers:
-        return shape
-    return replace(
-        shape,
-        experts=experts,
-        experts_used=config.size("num_experts_per_tok"),
-        expert_layers=expert_layers,
-        expert_ffn=config.size("moe_intermediate_size"),
-    )
-
-
-def _bert(config: Settings) -> ModelShape:
-    shape = _shape(config, tied=True, ffn=config.size("intermediate_size"))
-    task = str(next(iter(config.items("architectures")), "BertModel"))
-    labels = config.optional_size("num_labels") or len(config.section("id2label").values) or 2
-    pooler, masked, output = small.pooler(shape), small.masked_head(shape), shape.hidden + 1
-    tops = {
-        "BertModel": pooler,
-        "BertForMaskedLM": masked,
-        "BertLMHeadModel": masked,
-        "BertForPreTraining": pooler + masked + 2 * output,
-        "BertForNextSentencePrediction": pooler + 2 * output,
-        "BertForSequenceClassification": pooler + labels * output,
-        "BertForMultipleChoice": pooler + output,
-        "BertForTokenClassification": labels * output,
-        "BertForQuestionAnswering": labels * output,
-    }
-    if task not in tops:
-        raise InputError(
-            f"the architecture {quoted(task)} is not supported. Use one of: {', '.join(tops)}."
+    def matrices(self, *, tied: bool, **fields: Any) -> ModelShape:
+        """The shape without its small parameters. `tied` is the family's default."""
+        ropes = (rope for rope in (self.rope_scaling, self.rope_parameters) if rope)
+        lengths = (rope.original_max_position_embeddings for rope in ropes)
+        length = next(filter(None, lengths), self.context)
+        return ModelShape(
+            layers=self.layers,
+            hidden=self.hidden,
+            heads=self.heads,
+            vocab=self.vocab_size,
+            tied=tied if self.tie_word_embeddings is None else self.tie_word_embeddings,
+            seq=length if 0 < length <= LONGEST_DEFAULT_SEQ else None,
+            **fields,
         )
-    predicts_words = task in ("BertForMaskedLM", "BertLMHeadModel", "BertForPreTraining")
-    shape = replace(
-        shape, tied=shape.tied or not predicts_words, vocab_projection=task == "BertLMHeadModel"
-    )
-    positions = config.size("max_position_embeddings")
-    a_layer = small.classic_layer(shape)
-    if config.text("position_embedding_type").startswith("relative_key"):
-        a_layer += (2 * positions - 1) * shape.head_dim
-    tables = (positions + config.size("type_vocab_size") + 2) * shape.hidden
-    return small.with_small(shape, a_layer=a_layer, once=tables + tops[task])
 
 
-_FAMILIES: dict[str, Callable[[Settings], ModelShape]] = {
-    "bert": _bert,
-    "bloom": _bloom,
-    "falcon": _falcon,
-    "gpt2": _gpt2,
-    "gpt_neox": _neox,
-    "gptj": _gptj,
-    "llama": _llama,
-    "mistral": _mistral,
-    "mixtral": _mixtral,
-    "opt": _opt,
-    "qwen2": _qwen2,
-    "qwen2_moe": _qwen2_moe,
-    "qwen3": _qwen3,
-    "qwen3_moe": _qwen3_moe,
-    "refinedweb": _falcon,
-    "refinedwebmodel": _falcon,
+class _Gpt2(_Family):
+    attention_head_type: str | None = None  # only SantaCoder's files have it
+    n_inner: Size = 0
+    positions: Size = spelled("max_position_embeddings", "n_positions")
+
+    def shape(self) -> ModelShape:
+        kv_heads = {"multihead": 0, "multiquery": 1}
+        kind = choose("attention_head_type", self.attention_head_type or "multihead", kv_heads)
+        shape = self.matrices(tied=True, ffn=self.n_inner, kv_heads=kv_heads[kind])
+        return small.like_gpt(shape, self.positions)
+
+    def own_code_is_known(self) -> bool:
+        return self.attention_head_type is not None
+
+
+class _GptJ(_Family):
+    n_inner: Size = 0
+
+    def shape(self) -> ModelShape:
+        shape = self.matrices(tied=False, ffn=self.n_inner)
+        norm = 2 * shape.hidden
+        a_layer = norm + small.ffn_biases(shape)
+        return small.with_small(shape, a_layer=a_layer, once=norm + shape.vocab)
+
+
+class _NeoX(_Family):
+    intermediate_size: Size
+    attention_bias: Flag = True
+
+    def shape(self) -> ModelShape:
+        shape = self.matrices(tied=False, ffn=self.intermediate_size)
+        absent = 0 if self.attention_bias else small.attention_biases(shape)
+        a_layer = small.classic_layer(shape) - absent
+        return small.with_small(shape, a_layer=a_layer, once=2 * shape.hidden)
+
+
+class _Opt(_Family):
+    ffn_dim: Size
+    max_position_embeddings: Size
+    word_embed_proj_dim: Size = 0
+    layer_norm_elementwise_affine: Flag = True
+    do_layer_norm_before: Flag = True
+    no_final_norm: Flag = spelled("_remove_final_layer_norm", default=False)
+    enable_bias: Flag = True
+
+    def shape(self) -> ModelShape:
+        shape = self.matrices(tied=True, ffn=self.ffn_dim, embedding_dim=self.word_embed_proj_dim)
+        norm = 2 * shape.hidden * self.layer_norm_elementwise_affine
+        biases = small.attention_biases(shape) + small.ffn_biases(shape)
+        once = (self.max_position_embeddings + 2) * shape.hidden  # positions count from 2
+        if self.do_layer_norm_before and not self.no_final_norm:
+            once += norm
+        if shape.embedding_dim != shape.hidden:  # projected in, and out again
+            once += 2 * shape.embedding_dim * shape.hidden
+        return small.with_small(shape, a_layer=2 * norm + biases * self.enable_bias, once=once)
+
+
+class _Bloom(_Family):
+    def shape(self) -> ModelShape:
+        shape = self.matrices(tied=True)
+        return small.with_small(shape, a_layer=small.classic_layer(shape), once=4 * shape.hidden)
+
+
+class _Falcon(_Family):
+    new_decoder_architecture: Flag | None = None
+    kv_heads: Count = spelled("num_kv_heads", "n_head_kv", default=0)
+    multi_query: Flag = True
+    parallel_attn: Flag = True
+    num_ln_in_parallel_attn: Size = 0
+    ffn_hidden_size: Size = 0
+    bias: Flag = False
+
+    def shape(self) -> ModelShape:
+        grouped = self.is_grouped()
+        kv_heads = self.kv_heads if grouped else int(self.multi_query)
+        shape = self.matrices(tied=True, kv_heads=kv_heads, ffn=self.ffn_hidden_size)
+        norms = (self.num_ln_in_parallel_attn or 1 + grouped) if self.parallel_attn else 2
+        biases = small.attention_biases(shape) + small.ffn_biases(shape)
+        a_layer = 2 * norms * shape.hidden + biases * self.bias
+        return small.with_small(shape, a_layer=a_layer, once=2 * shape.hidden)
+
+    def is_grouped(self) -> bool:
+        return bool(self.new_decoder_architecture)
+
+    def own_code_is_known(self) -> bool:
+        return True
+
+
+class _RefinedWeb(_Falcon):
+    """These files predate `transformers`' Falcon, and their switches are off by default."""
+
+    multi_query: Flag = False
+    parallel_attn: Flag = False
+    n_head_kv: Count | None = None
+
+    def is_grouped(self) -> bool:
+        told = self.new_decoder_architecture
+        return self.n_head_kv is not None if told is None else told
+
+
+class _Mistral(_Family):
+    """The plainest of Llama's descendants, on which the others here build."""
+
+    may_be_null = ("num_key_value_heads",)
+
+    intermediate_size: Size
+    num_key_value_heads: Size | None
+    head_dim: Size = 0
+
+    def shape(self) -> ModelShape:
+        shape = self.matrices(
+            tied=False,
+            gated=True,
+            ffn=self.intermediate_size,
+            kv_heads=self.num_key_value_heads or 0,
+            head_dim=self.head_dim,
+        )
+        return small.like_llama(shape, self.small_in_a_layer(shape))
+
+    def small_in_a_layer(self, shape: ModelShape) -> int:
+        """A layer's parameters outside its matrices and its two norms."""
+        return 0
+
+
+class _Llama(_Mistral):
+    num_key_value_heads: Size | None = None  # only Llama's own files may leave it out
+    attention_bias: Flag = False
+    mlp_bias: Flag = False
+
+    def small_in_a_layer(self, shape: ModelShape) -> int:
+        attention = small.attention_biases(shape) * self.attention_bias
+        return attention + small.ffn_biases(shape) * self.mlp_bias
+
+
+class _Mixtral(_Mistral):
+    has_experts = True
+
+    experts: Size = spelled("num_local_experts", "num_experts")
+    num_experts_per_tok: Size
+
+    def shape(self) -> ModelShape:
+        return replace(super().shape(), experts=self.experts, experts_used=self.num_experts_per_tok)
+
+
+class _Qwen2(_Mistral):
+    def small_in_a_layer(self, shape: ModelShape) -> int:
+        return small.qkv_biases(shape)
+
+
+class _Qwen3(_Mistral):
+    head_dim: Size = 128
+    attention_bias: Flag = False
+
+    def small_in_a_layer(self, shape: ModelShape) -> int:
+        query_and_key_norms = 2 * shape.head_dim
+        return small.attention_biases(shape) * self.attention_bias + query_and_key_norms
+
+
+class _QwenExperts(_Mistral):
+    """Some layers may be dense. If all are, the experts' sizes may be left out."""
+
+    has_experts = True
+
+    experts: Count = spelled("num_experts", "num_local_experts")
+    decoder_sparse_step: Size = 1
+    mlp_only_layers: list[Count] = Field(default_factory=list)
+    num_experts_per_tok: Size | None = None
+    moe_intermediate_size: Size | None = None
+
+    def shape(self) -> ModelShape:
+        shape, step = super().shape(), self.decoder_sparse_step
+        expert_layers = len(set(range(step - 1, shape.layers, step)) - set(self.mlp_only_layers))
+        if not self.experts or not expert_layers:
+            return shape
+        return replace(
+            shape,
+            experts=self.experts,
+            experts_used=required("num_experts_per_tok", self.num_experts_per_tok),
+            expert_layers=expert_layers,
+            expert_ffn=required("moe_intermediate_size", self.moe_intermediate_size),
+        )
+
+
+class _Qwen2Moe(_QwenExperts):
+    qkv_bias: Flag = True
+    shared_expert_intermediate_size: Count | None = None
+
+    def shape(self) -> ModelShape:
+        shape = super().shape()
+        if not shape.experts:
+            return shape
+        gates = shape.expert_layers * shape.hidden  # each shared expert is weighed by one number
+        return replace(
+            shape,
+            shared_ffn=required(
+                "shared_expert_intermediate_size", self.shared_expert_intermediate_size
+            ),
+            other_parameters=shape.other_parameters + gates,
+            other_in_layers=shape.other_in_layers + gates,
+        )
+
+    def small_in_a_layer(self, shape: ModelShape) -> int:
+        return small.qkv_biases(shape) * self.qkv_bias
+
+
+class _Qwen3Moe(_QwenExperts, _Qwen3):
+    head_dim: Size = 0
+
+
+class _Bert(_Family):
+    intermediate_size: Size
+    max_position_embeddings: Size
+    type_vocab_size: Size
+    architectures: list[str] = Field(default_factory=list)
+    num_labels: Size = 0
+    id2label: dict[Any, Any] = Field(default_factory=dict)
+    position_embedding_type: str = ""
+
+    def shape(self) -> ModelShape:
+        shape = self.matrices(tied=True, ffn=self.intermediate_size)
+        task = next(iter(self.architectures), "BertModel")
+        labels = self.num_labels or len(self.id2label) or 2
+        pooler, masked, output = small.pooler(shape), small.masked_head(shape), shape.hidden + 1
+        tops = {
+            "BertModel": pooler,
+            "BertForMaskedLM": masked,
+            "BertLMHeadModel": masked,
+            "BertForPreTraining": pooler + masked + 2 * output,
+            "BertForNextSentencePrediction": pooler + 2 * output,
+            "BertForSequenceClassification": pooler + labels * output,
+            "BertForMultipleChoice": pooler + output,
+            "BertForTokenClassification": labels * output,
+            "BertForQuestionAnswering": labels * output,
+        }
+        if task not in tops:
+            raise InputError(
+                f"the architecture {quoted(task)} is not supported. Use one of: {', '.join(tops)}."
+            )
+        predicts_words = task in ("BertForMaskedLM", "BertLMHeadModel", "BertForPreTraining")
+        shape = replace(
+            shape, tied=shape.tied or not predicts_words, vocab_projection=task == "BertLMHeadModel"
+        )
+        a_layer = small.classic_layer(shape)
+        if self.position_embedding_type.startswith("relative_key"):
+            a_layer += (2 * self.max_position_embeddings - 1) * shape.head_dim
+        tables = (self.max_position_embeddings + self.type_vocab_size + 2) * shape.hidden
+        return small.with_small(shape, a_layer=a_layer, once=tables + tops[task])
+
+
+_FAMILIES: dict[str, type[_Family]] = {
+    "bert": _Bert,
+    "bloom": _Bloom,
+    "falcon": _Falcon,
+    "gpt2": _Gpt2,
+    "gpt_neox": _NeoX,
+    "gptj": _GptJ,
+    "llama": _Llama,
+    "mistral": _Mistral,
+    "mixtral": _Mixtral,
+    "opt": _Opt,
+    "qwen2": _Qwen2,
+    "qwen2_moe": _Qwen2Moe,
+    "qwen3": _Qwen3,
+    "qwen3_moe": _Qwen3Moe,
+    "refinedweb": _RefinedWeb,
+    "refinedwebmodel": _RefinedWeb,
 }

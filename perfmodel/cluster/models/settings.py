@@ -1,62 +1,89 @@
-"""Typed look-ups in a model file, where most keys are of no interest and some have aliases."""
+"""The keys of a model file that matter, as pydantic models. All other keys are ignored."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Annotated, Any, ClassVar, Self
 
-from waferfold.support.documents import Document
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
 from waferfold.support.errors import InputError, quoted, whole_number
 
 
-@dataclass(frozen=True)
-class Settings:
-    """A null counts as absent. Of several keys for one value, the first that is present holds."""
+def _whole(value: object, least: int) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return whole_number("", value, least)  # `Settings.read` puts the key in front of the message
 
-    values: Document
 
-    def has(self, key: str) -> bool:
-        return self.values.get(key) is not None
+Size = Annotated[int, BeforeValidator(partial(_whole, least=1))]
+Count = Annotated[int, BeforeValidator(partial(_whole, least=0))]
+Flag = Annotated[bool, Field(strict=True), BeforeValidator(lambda v: bool(v) if v in (0, 1) else v)]
 
-    def size(self, *keys: str, least: int = 1) -> int:
-        size = self.optional_size(*keys, least=least)
-        if size is None:
-            names = " or ".join(repr(key) for key in keys)
-            raise InputError(f"the key {names} is missing. Add it.")
-        return size
+_EXPECTED = {
+    "bool_type": "be true or false",
+    "string_type": "be a name",
+    "list_type": "be a list",
+    "dict_type": "hold keys and their values",
+    "model_type": "hold keys and their values",
+}
 
-    def optional_size(self, *keys: str, least: int = 1) -> int | None:
-        for key in filter(self.has, keys):
-            value = self.values[key]
-            whole = isinstance(value, float) and value.is_integer()
-            return whole_number(key, int(value) if whole else value, least)
-        return None
 
-    def flag(self, key: str, default: bool) -> bool:
-        value = self._get(key, default)
-        if value not in (True, False):
-            raise InputError(f"{key} must be true or false, not {quoted(value)}.")
-        return bool(value)
+def spelled(*keys: str, default: Any = ...) -> Any:
+    """A field that files give under several keys. The first that is present holds."""
+    return Field(default, validation_alias=AliasChoices(*keys))
 
-    def text(self, key: str, default: str = "") -> str:
-        value = self._get(key, default)
-        if not isinstance(value, str):
-            raise InputError(f"{key} must be a name, not {quoted(value)}.")
-        return value.strip()
 
-    def items(self, key: str) -> list[Any]:
-        value = self._get(key, [])
-        if not isinstance(value, list):
-            raise InputError(f"{key} must be a list, not {quoted(value)}.")
-        return value
+class Settings(BaseModel):
+    """A section of a file. A null counts as absent, except for the keys in `may_be_null`."""
 
-    def section(self, key: str) -> "Settings":
-        value = self._get(key, {})
-        if not isinstance(value, dict):
-            raise InputError(f"{key} must hold keys and their values, not {quoted(value)}.")
-        return Settings(value)
+    model_config = ConfigDict(defer_build=True, str_strip_whitespace=True, protected_namespaces=())
+    may_be_null: ClassVar[tuple[str, ...]] = ()
 
-    def _get(self, key: str, default: object) -> object:
-        return self.values[key] if self.has(key) else default
+    @classmethod
+    def read(cls, section: object) -> Self:
+        """The settings, or an InputError that names the first key that is wrong."""
+        try:
+            return cls.model_validate(section)
+        except ValidationError as error:
+            first = error.errors()[0]
+        key = next((part for part in reversed(first["loc"]) if isinstance(part, str)), "a section")
+        if first["type"] == "missing":
+            raise InputError(f"the key {cls._spellings(key)} is missing. Add it.")
+        if first["type"] == "value_error":
+            raise InputError(f"{key}{first['ctx']['error']}")
+        expected = _EXPECTED.get(first["type"], "have another type")
+        raise InputError(f"{key} must {expected}, not {quoted(first['input'])}.")
+
+    @classmethod
+    def _spellings(cls, key: str) -> str:
+        for name, field in cls.model_fields.items():
+            alias = field.validation_alias
+            keys = alias.choices if isinstance(alias, AliasChoices) else [name]
+            if field.is_required() and key in keys:
+                return " or ".join(map(repr, keys))
+        return repr(key)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, section: object) -> object:
+        if not isinstance(section, dict):
+            return section
+        return {k: v for k, v in section.items() if v is not None or k in cls.may_be_null}
+
+
+def required(key: str, value: int | None) -> int:
+    """A value that only some files need, in one that does."""
+    if value is None:
+        raise InputError(f"the key {key!r} is missing. Add it.")
+    return value
 
 
 def unsupported_family(which: str, families: Iterable[str]) -> InputError:
