@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from importlib import import_module
 
 import pytest
 from conftest import FIXTURES
@@ -56,3 +57,48 @@ def test_a_stored_sweep_opens_whole_and_resumes(path, tmp_path):
     machine = FIXTURES / "machine-format-1-wafer.toml"
     options = {"algorithm": "best,split", "machine": machine, "op": "max", "simulate": True}
     assert wf.sweep("allreduce", "4,3x3", 9, out=copy, **options).resumed == 4
+
+
+RELEASED_HOMES = {
+    "api.calibrating": "Calibration calibrate",
+    "api.checking": "Check check",
+    "api.cluster_result": "ClusterTraining",
+    "api.comparing": "compare",
+    "api.comparisons": "AllreduceComparison AllreduceRow TrainingComparison TrainingRow",
+    "api.crossovers": "Crossover crossover",
+    "api.emitting": "Emission emit",
+    "api.formulas": "Formula",
+    "api.formulating": "formula",
+    "api.listing": "machines",
+    "api.plan_files": "load_plan",
+    "api.planning": "plan",
+    "api.plans": "Plan",
+    "api.simulation": "Simulation simulate",
+    "api.streaming_result": "StreamingTraining",
+    "api.sweep_files": "load_sweep",
+    "api.sweeping": "sweep",
+    "api.sweeps": "Sweep SweepRow",
+    "api.training": "train",
+    "api.training_results": "Scaling Training",
+    "api.validating": "Validation validate",
+    "autogen.choice": "Alternative",
+    "autogen.tree": "Tree",
+    "paper_figures.building": "Figures figures",
+    "perfmodel.cluster.model_files": "load_model",
+    "perfmodel.cluster.shape": "ModelShape",
+    "perfmodel.cost_model": "CostModel FiveTerms",
+    "perfmodel.grid": "Grid",
+    "perfmodel.machine_files": "load_machine",
+    "perfmodel.patterns": "Pattern",
+    "perfmodel.wafer": "Wafer",
+    "support.errors": "CheckError InputError NotApplicableError WaferfoldError",
+}
+
+
+@pytest.mark.parametrize("home", RELEASED_HOMES)
+def test_a_public_name_imports_from_the_module_that_released_it(home):
+    module = import_module(f"waferfold.{home}")
+    for name in RELEASED_HOMES[home].split():
+        found = getattr(module, name)
+        assert found is getattr(import_module(found.__module__), name)
+        assert name not in wf.__all__ or found is getattr(wf, name)

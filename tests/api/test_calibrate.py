@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import waferfold
+from waferfold.support.arrays import rms
 from waferfold.validation.calibration.timings import modelled_cycles, relative_errors
-from waferfold.validation.calibration.wafers import CONSTANTS, rms
+from waferfold.validation.calibration.wafers import CONSTANTS
 from waferfold.validation.studies.wse2_reduce import REDUCE_TIMINGS
 
 HEADER = "algorithm,grid,length,group_size,cycles\n"

@@ -119,3 +119,20 @@ def test_a_deep_dotted_key_is_refused_unparsed(old, monkeypatch, line):
     old.write_text(line.format(" . ".join(["a", '"b.c"'] * 50)))
     with pytest.raises(InputError, match="nested deeper"):
         read_toml(old)
+
+
+@pytest.mark.parametrize(
+    "text", ["a", "a,b\n1\u00a0024,é\n", '# €\n{"ÄÖÜ": 1}# ×', "x\n\x1b[31m\x1a"]
+)
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_short_texts_on_which_a_guess_at_the_encoding_goes_wrong(old, text, encoding):
+    old.write_bytes(text.encode(encoding))
+    assert read_text(old) == text
+
+
+def test_a_big_endian_mark(old):
+    for encoding in ("utf-16-be", "utf-32-be"):
+        old.write_bytes("\ufeff晶圆 ─".encode(encoding))
+        assert read_text(old) == "晶圆 ─"

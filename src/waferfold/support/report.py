@@ -9,6 +9,7 @@ from html import escape
 from typing import Any
 
 WIDTH = 100
+_NARROWEST = 30  # that a column is wrapped to
 
 
 @dataclass(frozen=True)
@@ -101,37 +102,30 @@ def printable(text: str) -> str:
 def _as_text(block: Block) -> str:
     match block:
         case Facts(rows):
-            pad = max(len(label) for label, _ in rows) + 4
-            return "\n".join(_wrap(value, f"  {label}".ljust(pad)) for label, value in rows)
+            return _in_columns(rows, "ll")
         case Table(header, rows, align):
-            widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-            return "\n".join(_table_line(row, widths, align) for row in [header, *rows])
+            return _in_columns([header, *rows], align)
         case Verbatim(text):
             return textwrap.indent(text, "  ")
         case _:
-            return _wrap(block, "")
+            return textwrap.fill(block, WIDTH, break_on_hyphens=False, break_long_words=False)
 
 
-def _table_line(row: Sequence[str], widths: Sequence[int], align: str) -> str:
-    cells = [
-        cell.rjust(width) if side == "r" else cell.ljust(width)
-        for cell, width, side in zip(row, widths, align, strict=True)
-    ]
-    lead = "  ".join(["", *cells[:-1], ""])
-    if align[-1] == "l" and row[-1] and len(lead) < WIDTH - 30:
-        return _wrap(row[-1], lead)
-    return (lead + cells[-1]).rstrip()
+def _in_columns(rows: Sequence[Sequence[str]], align: str) -> str:
+    """Nothing is ever cut off. A last column of text wraps, if the others leave it room."""
+    from rich import console, table, text
 
-
-def _wrap(text: str, lead: str) -> str:
-    return textwrap.fill(
-        text,
-        WIDTH,
-        initial_indent=lead,
-        subsequent_indent=" " * len(lead),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
+    grid = table.Table.grid(padding=(0, 0, 0, 2), pad_edge=True, collapse_padding=False)
+    for side in align:
+        grid.add_column(justify="right" if side == "r" else "left")
+    *others, last = zip(*rows, strict=True)
+    room = WIDTH - 2 - sum(2 + max(map(len, column)) for column in others)
+    if align[-1] == "l" and room > _NARROWEST:
+        grid.columns[-1].max_width = max([room, *map(len, " ".join(last).split())])
+    for row in rows:
+        grid.add_row(*(text.Text(printable(cell)) for cell in row))
+    lines = console.Console(width=10**6).render_lines(grid, pad=False)
+    return "\n".join("".join(part.text for part in line).rstrip() for line in lines)
 
 
 def _as_html(block: Block) -> str:

@@ -1,0 +1,45 @@
+# The public names. lazy_loader reads this file, and so do editors and mypy.
+from .api.calibrate import Calibration as Calibration
+from .api.calibrate import calibrate as calibrate
+from .api.check import Check as Check
+from .api.check import check as check
+from .api.compare.result import AllreduceComparison as AllreduceComparison
+from .api.compare.result import TrainingComparison as TrainingComparison
+from .api.compare.run import compare as compare
+from .api.crossover import Crossover as Crossover
+from .api.crossover import crossover as crossover
+from .api.emit import Emission as Emission
+from .api.emit import emit as emit
+from .api.formula.result import Formula as Formula
+from .api.formula.run import formula as formula
+from .api.machines import machines as machines
+from .api.plan.files import load_plan as load_plan
+from .api.plan.result import Plan as Plan
+from .api.plan.run import plan as plan
+from .api.simulate import Simulation as Simulation
+from .api.simulate import simulate as simulate
+from .api.sweep.files import load_sweep as load_sweep
+from .api.sweep.result import Sweep as Sweep
+from .api.sweep.run import sweep as sweep
+from .api.train.result import Scaling as Scaling
+from .api.train.run import train as train
+from .api.train.step import Training as Training
+from .api.validate import Validation as Validation
+from .api.validate import validate as validate
+from .autogen.trees.tree import Tree as Tree
+from .paper_figures.building import Figures as Figures
+from .paper_figures.building import figures as figures
+from .perfmodel import symbols as symbols
+from .perfmodel.cluster.models.files import load_model as load_model
+from .perfmodel.cluster.models.shape import ModelShape as ModelShape
+from .perfmodel.cost_model import CostModel as CostModel
+from .perfmodel.grid import Grid as Grid
+from .perfmodel.machine_files import load_machine as load_machine
+from .perfmodel.patterns import Pattern as Pattern
+from .perfmodel.wafer import Wafer as Wafer
+from .support.errors import CheckError as CheckError
+from .support.errors import InputError as InputError
+from .support.errors import NotApplicableError as NotApplicableError
+from .support.errors import WaferfoldError as WaferfoldError
+
+__version__: str
