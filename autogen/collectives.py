@@ -1,9 +1,12 @@
 """A collective is what each PE holds before and after, apart from any algorithm.
 
-Each word that a PE holds after is the combination of that word over all the PEs of its *group* that
-held it before. A group is the whole grid, or one line of it.
+A *group* is the PEs that work together: the whole grid, or one line of it. In most collectives a
+word stays in its place in the vector, and ends as the combination of that word over all the PEs of
+the group that held it before. In others words *move*: each word of a second buffer, the output,
+ends as a copy of some word of some PE's vector.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,14 +18,70 @@ from waferfold.support.arrays import Ints
 Holders = Literal["all", "root", "pieces"]
 
 
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """Entry i of each array is one move between two members of a group.
+
+    The output of `members` holds, from `offsets`, the `words` that the vector of `sources` held
+    from `source_offsets`.
+    """
+
+    members: Ints
+    offsets: Ints
+    sources: Ints
+    source_offsets: Ints
+    words: Ints
+
+    def each(self, unit: int = 1) -> tuple[Ints, Ints, Ints, Ints]:
+        """The first four arrays, with an entry for each `unit` of words, and offsets in units."""
+        counts = self.words // unit
+        move = np.arange(counts.size).repeat(counts)
+        within = np.arange(move.size) - (np.cumsum(counts) - counts)[move]
+        to, start = self.offsets[move] // unit, self.source_offsets[move] // unit
+        return self.members[move], to + within, self.sources[move], start + within
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    """groups:        [group, member], the PEs that work together
+    before, after: [member, 2], where the slice of words that each member holds begins and ends
+    moves:         if words move, where they go. `after` is then a slice of the output
+    """
+
+    groups: Ints
+    before: Ints
+    after: Ints
+    moves: Moves | None = None
+
+    @property
+    def output_words(self) -> int:
+        return 0 if self.moves is None else int(self.after.max())
+
+    def result_address(self, words: int) -> int:
+        """Where the result's buffer begins in a PE's memory. The output follows the vector."""
+        return 0 if self.moves is None else words
+
+    def sources(self, member: int, word: int) -> list[tuple[int, int]]:
+        """The members, and the words of their vectors, that one word of the result is made of."""
+        if (moves := self.moves) is None:
+            held = (self.before[:, 0] <= word) & (word < self.before[:, 1])
+            return [(source, word) for source in np.flatnonzero(held).tolist()]
+        within = word - moves.offsets
+        move = np.argmax((moves.members == member) & (within >= 0) & (within < moves.words))
+        return [(int(moves.sources[move]), int(moves.source_offsets[move] + within[move]))]
+
+
 @dataclass(frozen=True)
 class Collective:
+    """`moves` gives the moves for a group's grid and a vector's words, if words move."""
+
     before: Holders
     after: Holders
+    moves: Callable[[Grid, int], Moves] | None = None
 
     @property
     def reduces(self) -> bool:
-        return self.before == "all"
+        return self.before == "all" and self.moves is None
 
     @property
     def rooted(self) -> bool:
@@ -31,6 +90,15 @@ class Collective:
     @property
     def in_pieces(self) -> bool:
         return "pieces" in (self.before, self.after)
+
+    def contract(self, groups: Ints, grid: Grid, root: Point, words: int) -> Contract:
+        """For `groups` that each have the shape of `grid`."""
+        before = holdings(self.before, grid, root, words)
+        if self.moves is None:
+            return Contract(groups, before, holdings(self.after, grid, root, words))
+        moves = self.moves(grid, words)
+        output = int(np.max(moves.offsets + moves.words, initial=0))
+        return Contract(groups, before, holdings(self.after, grid, root, output), moves)
 
 
 COLLECTIVES = {
@@ -42,17 +110,6 @@ COLLECTIVES = {
     "scatter": Collective("root", "pieces"),
     "gather": Collective("pieces", "root"),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Contract:
-    """groups:        [group, member], the PEs that work together
-    before, after: [member, 2], where the slice of words that each member holds begins and ends
-    """
-
-    groups: Ints
-    before: Ints
-    after: Ints
 
 
 def holdings(holders: Holders, grid: Grid, root: Point, words: int) -> Ints:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.budget import Budget
 from waferfold.autogen.collectives import COLLECTIVES, Collective
 from waferfold.perfmodel.grid import Grid, Point
@@ -19,7 +18,6 @@ class Request:
     root:       a point of `scope`. Without one it is (0, 0), or free if the collective has none
     axis:       "x" or "y" runs the collective on every row or column by itself
     budget:     the colours and queues for static routes; without one, routes are switched
-    split:      the shape of a saved split; without one it is searched
     """
 
     collective: str
@@ -31,7 +29,6 @@ class Request:
     root: Point | None = None
     axis: str = "both"
     budget: Budget | None = None
-    split: SplitShape | None = None
 
     def __post_init__(self) -> None:
         if self.root is None and self.kind.rooted:

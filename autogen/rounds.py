@@ -1,20 +1,19 @@
 """Allreduce of any size on a wafer. What a PE's memory cannot hold goes in several rounds."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.table import ALGORITHMS, applying
+from waferfold.autogen.choice import choose_fastest
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.vector import DTYPE_BYTES, Vector
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.errors import InputError, NotApplicableError
+from waferfold.support.errors import InputError
 
 _WORD_BYTES = DTYPE_BYTES["f32"]
-_CANDIDATES = {"optimal": "optimal tree", "ring": "ring", "split": "split", "snake": "snake"}
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,9 @@ def allreduce_rounds(wafer: Wafer, grid: Grid, size: int) -> Rounds:
 def _fastest(wafer: Wafer, grid: Grid, words: int) -> tuple[float, str]:
     """Cycles and name. A search of a whole wafer takes a second or two, so it is remembered."""
     request, costs = Request("allreduce", grid, Vector(words)), Costs(wafer)
-    found: list[tuple[float, str]] = []
     wafer.check_fits(grid, request.vector)
-    for algorithm, name in _CANDIDATES.items():
-        if algorithm == "snake" and any(cycles < grid.size for cycles, _ in found):
-            continue  # it passes every PE in turn
-        with suppress(NotApplicableError):
-            found.append((ALGORITHMS[algorithm].build(request, costs).cycles(costs, words), name))
-    return min(found, key=lambda one: one[0])
+    # A pattern of rows cannot beat the exact search here, and on a wafer it is slow to cost.
+    names = [n for n in applying("allreduce", grid) if not ALGORITHMS[n].traits.row_pattern]
+    choice = choose_fastest(request, costs, names)
+    name = choice.algorithm
+    return float(choice.tried[name]), ALGORITHMS[name].title or name

@@ -15,7 +15,6 @@ from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.pictures import titled
 
 FIELDS = {"the paper's patterns": costing.PAPERS_PATTERNS, "every algorithm": tuple(ALGORITHMS)}
-_SEARCHES = ("optimal", "autogen")
 
 
 def draw() -> Drawn:
@@ -30,7 +29,7 @@ def draw() -> Drawn:
             grid = costing.grid_of(shape, SIDES[x])
             times = costing.times("allreduce", grid, FEW_LENGTHS[y], FIELDS[field])
             # A tie goes to a fixed pattern: the search has then only found that pattern again.
-            cycles, _, winner = min((t, n in _SEARCHES, n) for n, t in times.items())
+            cycles, _, winner = min((t, ALGORITHMS[n].traits.searched, n) for n, t in times.items())
             gains[y, x], colours[y, x] = times["chain"] / cycles, to_rgba(styles.colour(winner))
             rows.append(
                 {

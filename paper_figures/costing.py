@@ -5,8 +5,8 @@ from functools import cache, partial
 import numpy as np
 
 from waferfold.api.formula.run import formula
-from waferfold.api.plan.options import read_request
-from waferfold.autogen.algorithms.table import ALGORITHMS, applying, build_recipe
+from waferfold.api.plan.options import PlanOptions
+from waferfold.autogen.algorithms.table import ALGORITHMS, applying
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.machine_files import load_wafer
@@ -41,9 +41,9 @@ def cycles(
     root: Point | None = None,
 ) -> float | None:
     """Exact timing, as `plan` gives it, or None where the algorithm does not apply."""
-    request, costs = read_request(collective, grid, length, machine=machine, root=root)
+    request, costs = PlanOptions(machine=machine, root=root).request(collective, grid, length)
     try:
-        return plain(build_recipe(algorithm, request, costs).cycles(costs, length))
+        return plain(ALGORITHMS[algorithm].recipe(request, costs).cycles(costs, length))
     except NotApplicableError:
         return None
 

@@ -10,7 +10,7 @@ import numpy as np
 from csl_syntax import INTEGERS, CslError, require, translated
 
 from waferfold.autogen.ir import program as fabric
-from waferfold.autogen.ir import schedule
+from waferfold.autogen.ir import steps as ir_steps
 from waferfold.perfmodel.grid import Grid
 
 FOREVER = 2**31 - 1
@@ -221,16 +221,16 @@ class Kernel:
             starts = np.cumsum([0, *map(len, buffers)])
             offsets = dict(zip(map(id, buffers), starts, strict=False))
             for order, each in enumerate(pe.operations):
-                action = schedule.SENDS * bool(each.target) | schedule.RECEIVES * bool(each.source)
-                action |= schedule.ADDS * bool(OPERATIONS[each.builtin][1])
+                action = ir_steps.SENDS * bool(each.target) | ir_steps.RECEIVES * bool(each.source)
+                action |= ir_steps.ADDS * bool(OPERATIONS[each.builtin][1])
                 colors = [end[1] if end else -1 for end in (each.source, each.target)]
                 after = len(steps) - 1 if order else -1
                 require(id(each.buffer) in offsets, "an operation is not on the caller's buffer")
-                place = offsets[id(each.buffer)], each.words
-                steps.append((index, action, *place, after, *colors, 0))
+                place = offsets[id(each.buffer)], 1, each.words
+                steps.append((index, action, ir_steps.INPUT, *place, after, *colors, 0))
         return fabric.FabricProgram(
             Grid(self.width, self.height),
-            sum(map(len, self.buffers[0])),
+            ir_steps.Buffers(sum(map(len, self.buffers[0]))),
             np.array(sorted(routes), fabric.ROUTE),
             np.array(steps, fabric.PE_STEP),
         )

@@ -27,12 +27,17 @@ def facts():
             found[name] = [f"is a {base.__name__}" for base in value.__mro__[1:-2]]
         elif inspect.isclass(value):
             found[name] = attributes(value)
+    wf.plan("reduce", 1, 1, algorithm=lambda s: found["Builder"].extend(public(vars(s))))
     found["symbols"] = [name for name, s in vars(wf.symbols).items() if isinstance(s, sympy.Expr)]
     for name, (result, *parts) in results().items():
         found[f"{name} JSON"] = list(result.to_dict())
         for part in (result, *parts):
             found[type(part).__name__] = attributes(type(part))
     return found | dict(commands("waferfold", typer.main.get_command(app)))
+
+
+def public(names):
+    return [name for name in names if not name.startswith("_")]
 
 
 def arguments(function):
@@ -49,11 +54,10 @@ def arguments(function):
 def attributes(kind):
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     found = []
-    for name in sorted({*dir(kind), *(field.name for field in fields)}):
-        if not name.startswith("_"):
-            found.append(name)
-            if inspect.isfunction(method := getattr(kind, name, None)):
-                found += [f"{name}({one})" for one in arguments(method)[1:]]
+    for name in public(sorted({*dir(kind), *(field.name for field in fields)})):
+        found.append(name)
+        if inspect.isfunction(method := getattr(kind, name, None)):
+            found += [f"{name}({one})" for one in arguments(method)[1:]]
     return found
 
 

@@ -1,14 +1,19 @@
 """What was released keeps working: the public interface, and the files that users have stored."""
 
+import hashlib
 import json
 import tomllib
+from dataclasses import replace
 from importlib import import_module
 
+import numpy as np
 import pytest
 from conftest import FIXTURES
 from interface import RECORD, facts
 
 import waferfold as wf
+from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.support import jit
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -37,10 +42,38 @@ def test_the_public_interface_is_the_recorded_one():
 @stored("plan-*.json")
 def test_a_stored_plan_opens_whole_and_runs(path):
     saved, plan = json.loads(path.read_text()), wf.load_plan(path)
-    # A later version may have more rivals to list.
-    own = {key: value for key, value in saved.items() if key not in ("alternatives", "left_out")}
+    # A later version writes its own format, and may have more rivals to list.
+    own = {k: v for k, v in saved.items() if k not in ("format", "alternatives", "left_out")}
     assert holds(plan.to_dict(), own)
     assert wf.simulate(plan).correct
+
+
+@stored("plan-*.json")
+def test_a_stored_plan_keeps_its_schedule_whatever_its_algorithm_becomes(path, monkeypatch):
+    """Each digest was made by the version that saved the plan."""
+    for name, entry in ALGORITHMS.items():
+        monkeypatch.setitem(ALGORITHMS, name, replace(entry, build=None))
+    monkeypatch.setattr(jit.Kernel, "sized", refusing_searches(jit.Kernel.sized))
+    plan = wf.load_plan(path)
+    digests = json.loads(next(FIXTURES.glob(f"schedules-{path.name[5:13]}.json")).read_text())
+    assert digest(plan.schedule().steps) == digests[path.name]
+    assert plan.algorithm == json.loads(path.read_text())["algorithm"]
+    assert wf.simulate(plan).correct
+
+
+def refusing_searches(sized):
+    def guarded(kernel, work):
+        assert kernel.interpreted.__module__.rpartition(".")[2] not in ("cut_table", "paper_search")
+        return sized(kernel, work)
+
+    return guarded
+
+
+def digest(steps):
+    """Of the columns that every format has. A channel matters only to a step that sends."""
+    names = "pe", "action", "offset", "words", "sender", "after", "channel", "column_first"
+    columns = [steps[name] * (steps["action"] & 1 if name == "channel" else 1) for name in names]
+    return hashlib.sha256(np.stack(columns).astype("<i8").tobytes()).hexdigest()[:16]
 
 
 @stored("machine-*.toml")

@@ -4,15 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.schedule import RECEIVE, SEND, Steps, make_steps
+from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
+from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.report import counted
 
 
 @dataclass(frozen=True)
-class Flood:
+class Flood(Stage):
+    kind = "flood"
+    meets_at_root = True
+
     grid: Grid
     root: Point
 
@@ -37,9 +43,16 @@ class Flood:
 
     def steps(self, words: int) -> Steps:
         root = self.grid.index(self.root)
-        steps = make_steps(np.arange(self.grid.size), action=RECEIVE, words=words, sender=root)
+        steps = make_steps(
+            np.arange(self.grid.size), action=RECEIVE, words=words, sender=root, channel=0
+        )
         steps["action"][root], steps["sender"][root] = SEND, -1
         return steps
 
     def describe(self) -> str:
         return f"one multicast from the root, over {counted(self.grid.reach(self.root), 'hop')}"
+
+
+def flood_recipe(request: Request, _: Costs) -> Recipe:
+    grid, root = request.scope, request.root or (0, 0)
+    return Recipe(grid, root, (Flood(grid, root),))

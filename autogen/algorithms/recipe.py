@@ -1,37 +1,22 @@
-"""A recipe is the small description of an algorithm. It gives its cost without being expanded.
+"""A recipe is the small description of an algorithm: a few stages in a row.
 
-It is a few stages in a row, such as a reduce and then a broadcast. Each ends at the root and the
-next begins there, so their times add.
+Its cycles, five terms and pictures follow from its steps. Stages that know theirs in closed form
+spare it the listing of those, of which a whole-wafer ring has billions.
 """
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
-from waferfold.autogen.algorithms.split.shape import SplitShape
+from waferfold.autogen.algorithms.split_shape import SplitShape
+from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.ir import views
 from waferfold.autogen.ir.layers import Layer, links_used
-from waferfold.autogen.ir.schedule import Steps, check_size, in_sequence
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ANY_CHANNEL, Steps, check_size, in_sequence
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
-
-
-class Stage(Protocol):
-    """One part of an algorithm, on a grid of two PEs or more."""
-
-    def cycles(self, costs: Costs, words: int) -> float:
-        """Exact timing, without the launch."""
-
-    def terms(self, costs: Costs, words: int) -> FiveTerms:
-        """The five terms, counted."""
-
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
-        """Who sends to whom."""
-
-    def steps(self, words: int) -> Steps:
-        """Its part of the schedule, with channels from 0."""
-
-    def describe(self) -> str:
-        """Its shape, in a line or two."""
+from waferfold.support.errors import NotApplicableError
 
 
 @dataclass(frozen=True)
@@ -47,21 +32,36 @@ class Recipe:
     tree: Tree | None = None
     optimality: str = ""
     split: SplitShape | None = None
+    _schedules: dict[int, Schedule] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         if self.grid.size == 1:
             object.__setattr__(self, "stages", ())
 
     def cycles(self, costs: Costs, words: int) -> float:
-        """Exact timing."""
+        """Exact timing. Where that comes from the steps, it counts their busiest link too."""
+        closed = self.closed_form_cycles(costs, words)
+        return views.schedule_cycles(self.schedule(words), costs) if closed is None else closed
+
+    def closed_form_cycles(self, costs: Costs, words: int) -> float | None:
         if not self.stages:
             return 0
+        if len(self.stages) > 1 and not all(stage.meets_at_root for stage in self.stages):
+            return None
+        parts = [stage.cycles(costs, words) for stage in self.stages]
+        if None in parts:
+            return None
         gaps = (len(self.stages) - 1) * (float(costs.step(words)) - words)
-        return costs.launch + gaps + sum(stage.cycles(costs, words) for stage in self.stages)
+        return costs.launch + gaps + sum(part for part in parts if part is not None)
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         """The five terms. As in the paper, stages are costed apart and summed."""
-        parts = [stage.terms(costs, words) for stage in self.stages]
+        parts = [
+            stage.terms(costs, words) or views.schedule_terms(self._alone(stage, words), costs)
+            for stage in self.stages
+        ]
         if len(parts) < 2:
             return parts[0] if parts else FiveTerms()
         return FiveTerms(
@@ -74,13 +74,42 @@ class Recipe:
         )
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
-        return [layer for stage in self.stages for layer in stage.layers(costs, words)]
+        layers = [stage.layers(costs, words) for stage in self.stages]
+        if None in layers:
+            return views.schedule_layers(self.schedule(words), costs)
+        return [layer for own in layers for layer in own or ()]
 
     def steps(self, words: int) -> Steps:
         """The stages' steps in a row, each stage on channels of its own."""
-        parts, channels = [stage.steps(words) for stage in self.stages], 0
+        parts, channels = [stage.steps(words).copy() for stage in self.stages], 0
         check_size(sum(part.size for part in parts))
         for part in parts:
-            part["channel"] += channels
+            part["channel"][part["channel"] != ANY_CHANNEL] += channels
             channels = int(part["channel"].max(initial=channels - 1)) + 1
         return in_sequence(self.grid.size, parts)
+
+    def schedule(self, words: int) -> Schedule:
+        """On the recipe's own grid. It is kept, since each view without a closed form needs it."""
+        if words not in self._schedules:
+            self._schedules[words] = Schedule(self.grid, words, self.steps(words))
+        return self._schedules[words]
+
+    def _alone(self, stage: Stage, words: int) -> Schedule:
+        if len(self.stages) == 1:
+            return self.schedule(words)
+        return Schedule(self.grid, words, stage.steps(words))
+
+
+def fastest_recipe(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: int) -> Recipe:
+    """Of one algorithm's variants, the fastest. If all decline, it does as the first did."""
+    recipes, refusals = [], []
+    for build in tries:
+        try:
+            recipes.append(build())
+        except NotApplicableError as refusal:
+            refusals.append(refusal)
+    if not recipes:
+        raise refusals[0]
+    if len(recipes) == 1:
+        return recipes[0]
+    return min(recipes, key=lambda recipe: recipe.cycles(costs, words))

@@ -12,9 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer, links_used
-from waferfold.autogen.ir.schedule import (
+from waferfold.autogen.ir.steps import (
     ADD,
     RECEIVE,
     SEND,
@@ -23,6 +25,7 @@ from waferfold.autogen.ir.schedule import (
     in_sequence,
     make_steps,
 )
+from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
@@ -43,7 +46,9 @@ def ring_order(pes: int) -> Ints:
 
 
 @dataclass(frozen=True)
-class Ring:
+class Ring(Stage):
+    kind = "ring"
+
     grid: Grid
     scatters: bool
     gathers: bool
@@ -51,6 +56,8 @@ class Ring:
     def __post_init__(self) -> None:
         if max(self.grid.width, self.grid.height) > MAX_RING_PES:
             raise NotApplicableError(f"it is timed for up to {MAX_RING_PES:,} PEs a side")
+        if not (self.scatters or self.gathers):
+            raise NotApplicableError("a ring must scatter, gather or do both")
 
     def cycles(self, costs: Costs, words: int) -> float:
         """O(W^2 + H^2): outer lines are all alike, and inner ones have one of two sizes."""
@@ -80,13 +87,17 @@ class Ring:
         return costs.terms(words, self._depth, hops[chunks > 0].max(), energy, load.max(), links)
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
-        busy = _chunks(words, len(self._pes)) > 0
-        rings = []
-        for lines in (self._pes.T, self._pes[busy]):
+        chunks, rings = _chunks(words, len(self._pes)), []
+        outer = self._pes.T, np.full(self._pes.shape[1], words)
+        for lines, sizes in (outer, (self._pes[chunks > 0], chunks[chunks > 0])):
             if lines.shape[1] > 1:
                 along = "rows" if abs(lines[0, 1] - lines[0, 0]) < self.grid.width else "columns"
-                ends = lines.ravel(), np.roll(lines, -1, axis=1).ravel()
-                rings.append(Layer(f"ring on the {along}", *ends, np.zeros(lines.size, np.int64)))
+                used = np.ones(lines.shape, bool)
+                if not (self.scatters and self.gathers):
+                    # A line's only word goes to or from position 0, one stream short of a lap.
+                    used[sizes == 1, 0 if self.scatters else -1] = False
+                ends = lines[used], np.roll(lines, -1, axis=1)[used]
+                rings.append(Layer(f"ring on the {along}", *ends, np.zeros_like(ends[0])))
         return rings
 
     def steps(self, words: int) -> Steps:
@@ -131,6 +142,11 @@ class Ring:
         journeys = self.scatters * (lap - hops) + self.gathers * (lap - np.roll(hops, 1))
         sent = self.scatters * others + self.gathers * np.roll(others, -1)
         return journeys, np.stack([sent, np.roll(sent, 1)])
+
+
+def ring_recipe(request: Request, _: Costs) -> Recipe:
+    ring = Ring(request.scope, request.kind.reduces, request.kind.after == "all")
+    return Recipe(request.scope, request.root or (0, 0), (ring,))
 
 
 def _chunks(words: int, pes: int) -> Ints:

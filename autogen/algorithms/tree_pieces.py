@@ -8,11 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
+from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.tree_reduce import channels, describe_tree
 from waferfold.autogen.collectives import holdings
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.links import streams_on_links
-from waferfold.autogen.ir.schedule import RECEIVE, SEND, Steps, make_steps
+from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
+from waferfold.autogen.request import Request
 from waferfold.autogen.trees.costs import last_starts
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
@@ -22,8 +24,11 @@ from waferfold.support.jit import kernel
 
 
 @dataclass(frozen=True)
-class TreePieces:
+class TreePieces(Stage):
     """The stage for a vector of at least one word that is not the root's own."""
+
+    kind = "tree-pieces"
+    meets_at_root = True
 
     tree: Tree
     scatters: bool
@@ -71,6 +76,10 @@ class TreePieces:
 
     def describe(self) -> str:
         return f"{'scatter' if self.scatters else 'gather'} along {describe_tree(self.tree)}"
+
+    def check(self, request: Request, costs: Costs) -> None:
+        if not self._messages(request.words)[0].size:
+            raise NotApplicableError("the root owns the whole vector, so no piece travels")
 
     def _messages(self, words: int) -> tuple[Ints, Ints, Ints]:
         """The PEs whose subtrees own any words, top down, with their offsets and sizes."""

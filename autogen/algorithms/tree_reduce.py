@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.schedule import ADD, FORWARD, SEND, Steps, make_steps
+from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, make_steps
 from waferfold.autogen.trees.costs import reduce_terms, start_cycles
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
@@ -14,7 +15,10 @@ from waferfold.support.report import counted
 
 
 @dataclass(frozen=True)
-class TreeReduce:
+class TreeReduce(Stage):
+    kind = "tree-reduce"
+    meets_at_root = True
+
     tree: Tree
 
     def cycles(self, costs: Costs, words: int) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.program import PORT_NAMES, FabricProgram
-from waferfold.autogen.ir.schedule import ADDS, RECEIVE, SENDS
+from waferfold.autogen.ir.steps import ADDS, RECEIVE, SENDS
 from waferfold.support.arrays import Ints
 
 RUN = 16  # PEs of a row that are looked up together

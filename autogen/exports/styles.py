@@ -1,9 +1,11 @@
 """One look for an algorithm in every plot. Markers repeat the colours' distinction, for print."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from matplotlib.axes import Axes
 
+from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.support.pictures import (
     BLUE,
     GREEN,
@@ -13,40 +15,45 @@ from waferfold.support.pictures import (
     VERMILION,
     decades_along,
     doubling_along,
+    literal,
 )
 
-_LOOKS = {
-    "best": ("#332288", "h"),
-    "optimal": (BLUE, "o"),
-    "autogen": (VERMILION, "s"),
-    "two-phase": (GREEN, "^"),
-    "chain": (ORANGE, "v"),
-    "tree": (PURPLE, "D"),
-    "star": (SKY, "*"),
-    "ring": ("#882255", "P"),
-    "split": ("#000000", "X"),
-    "snake": ("#AAAAAA", "<"),
-    "flood": ("#999933", ">"),
-}
+_BEST = "#332288", "h"
+# In the order of the table of algorithms. Those that are left over go to users' own.
+_LOOKS = (
+    *((BLUE, "o"), (VERMILION, "s"), (ORANGE, "v"), (GREEN, "^"), (PURPLE, "D"), (SKY, "*")),
+    *(("#AAAAAA", "<"), ("#882255", "P"), ("#000000", "X"), ("#999933", ">")),
+    *(("#EE3377", "p"), ("#117733", "d"), ("#663300", "8"), ("#44AA99", "H"), ("#DDCC77", "1")),
+)
 
 
 def colour(algorithm: str) -> str:
-    return _LOOKS[algorithm][0]
+    return _look(algorithm, ())[0]
 
 
-def line(algorithm: str) -> dict[str, Any]:
-    """Keywords for `Axes.plot`."""
-    shade, marker = _LOOKS[algorithm]
-    on_top = 3 if algorithm == "optimal" else 2  # it often ties, and would be hidden
-    return {"color": shade, "marker": marker, "ms": 4, "label": algorithm, "zorder": on_top}
+def line(algorithm: str, among: Iterable[str] = ()) -> dict[str, Any]:
+    """Keywords for `Axes.plot`. Users' own algorithms need `among`: all the names in the figure."""
+    shade, marker = _look(algorithm, among)
+    often_ties = algorithm in ALGORITHMS and ALGORITHMS[algorithm].traits.exact
+    order = 3 if often_ties else 2  # or it would be hidden
+    return {"color": shade, "marker": marker, "ms": 4, "label": literal(algorithm), "zorder": order}
 
 
-def time_lines(axes: Axes, label: str, times: dict[int, dict[str, float]]) -> None:
+def time_lines(
+    axes: Axes, label: str, times: dict[int, dict[str, float]], among: Iterable[str] = ()
+) -> None:
     """A line for each algorithm, through its times at each x."""
     names = dict.fromkeys(name for found in times.values() for name in found)
     for name in names:
         points = [(x, found[name]) for x, found in times.items() if name in found]
-        axes.loglog(*zip(*points, strict=True), **line(name))
+        axes.loglog(*zip(*points, strict=True), **line(name, among))
     decades_along(axes.yaxis)
     doubling_along(axes, label)
     axes.set_ylabel("time (cycles, modelled)")
+
+
+def _look(algorithm: str, among: Iterable[str]) -> tuple[str, str]:
+    if algorithm == BEST:
+        return _BEST
+    names = [*ALGORITHMS, *sorted({*among, algorithm} - {BEST, *ALGORITHMS})]
+    return _LOOKS[names.index(algorithm) % len(_LOOKS)]

@@ -4,11 +4,17 @@ import numpy as np
 
 from waferfold.autogen.ir.program import EAST, NORTH, SOUTH, WEST
 from waferfold.perfmodel.grid import Grid
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Bools, Ints
 
 
-def streams_on_links(grid: Grid, sources: Ints, targets: Ints, column_first: bool = False) -> Ints:
-    """[direction, y, x]: the streams that leave PE (x, y) that way.
+def streams_on_links(
+    grid: Grid,
+    sources: Ints,
+    targets: Ints,
+    column_first: bool = False,
+    weights: Ints | None = None,
+) -> Ints:
+    """[direction, y, x]: the streams that leave PE (x, y) that way, or the sum of their `weights`.
 
     Each stream marks where it joins and leaves a line, so the time does not grow with its hops.
     """
@@ -16,17 +22,19 @@ def streams_on_links(grid: Grid, sources: Ints, targets: Ints, column_first: boo
     corners = y1 * grid.width + x0 if column_first else y0 * grid.width + x1
     first, second = (sources, corners), (corners, targets)
     across, down = (second, first) if column_first else (first, second)
-    legs = {
+    ways = {
         EAST: (x1 > x0, *across),
         WEST: (x1 < x0, *across),
         SOUTH: (y1 > y0, *down),
         NORTH: (y1 < y0, *down),
     }
     used = np.zeros((4, grid.height, grid.width), np.int64)
-    for direction, (goes, joins, leaves) in legs.items():
+    for direction, (goes, joins, leaves) in ways.items():
         if goes.any():
-            change = np.bincount(joins[goes], minlength=grid.size)
-            change -= np.bincount(leaves[goes], minlength=grid.size)
+            own = None if weights is None else weights[goes]
+            change = np.bincount(joins[goes], own, grid.size) - np.bincount(
+                leaves[goes], own, grid.size
+            )
             axis = 1 if direction in (EAST, WEST) else 0
             along = change.reshape(grid.height, grid.width)
             if direction in (EAST, SOUTH):
@@ -34,3 +42,25 @@ def streams_on_links(grid: Grid, sources: Ints, targets: Ints, column_first: boo
             else:
                 used[direction] = np.flip(np.flip(along, axis).cumsum(axis), axis)
     return used
+
+
+def legs(
+    grid: Grid, owners: Ints, sources: Ints, targets: Ints, column_first: Bools
+) -> tuple[Ints, Ints, Ints]:
+    """The straight stretches of paths, as their owners, first PEs and last PEs.
+
+    Where an owner's paths run together, as those of a multicast do, only the longest is kept.
+    """
+    x0, x1 = sources % grid.width, targets % grid.width
+    corners = np.where(column_first, targets - x1 + x0, sources - x0 + x1)
+    owner, first, last = (
+        np.tile(owners, 2),
+        np.append(sources, corners),
+        np.append(corners, targets),
+    )
+    way = np.sign(last - first) * np.where(first // grid.width == last // grid.width, 1, 2)
+    order = np.lexsort((-np.abs(last - first), way, first, owner))
+    order = order[way[order] != 0]
+    keys = np.stack([owner[order], first[order], way[order]])
+    longest = order[np.any(np.diff(keys, prepend=-3), axis=0)]
+    return owner[longest], first[longest], last[longest]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.ir.schedule import ADDS
+from waferfold.autogen.ir.steps import ADDS, SLICE_COLUMNS, Buffers
 from waferfold.perfmodel.grid import Grid
 
 # A router's ports. The first four are its links, and port ^ 1 is the opposite one.
@@ -28,11 +28,9 @@ ROUTE = np.dtype(
 
 # A schedule's step, with colours (-1 for none) in place of its sender. A stream of lower `rank` is
 # consumed earlier, which matters only to links that are set to favour it.
+SHARED_COLUMNS = ("pe", "action", *SLICE_COLUMNS, "after")
 PE_STEP = np.dtype(
-    [
-        (name, np.int32)
-        for name in ("pe", "action", "offset", "words", "after", "in_color", "out_color", "rank")
-    ]
+    [(name, np.int32) for name in (*SHARED_COLUMNS, "in_color", "out_color", "rank")]
 )
 
 
@@ -43,9 +41,14 @@ class FabricProgram:
     """
 
     grid: Grid
-    words: int
+    buffers: Buffers
     routes: NDArray[Any]
     steps: NDArray[Any]
+
+    @property
+    def words(self) -> int:
+        """The length of a PE's vector."""
+        return self.buffers.input
 
     @cached_property
     def colors(self) -> list[int]:

@@ -1,102 +1,69 @@
 """A schedule: every step of every PE, for any algorithm.
 
-A *step* sends a slice of its PE's vector, receives it, receives and adds it, or receives, adds and
-sends it on. A step that sends is the source of a *stream*, which goes to each step that names it as
-its `sender`: along the row and then the column, unless it is `column_first`, and by multicast if
-there are several.
-
 A PE has one port in and one port out. A step waits for the PE's previous step on each port that it
 uses, and for the step named in `after`. Steps that are joined by streams must all run at once when
-the vector outgrows the buffers, and make up a *transfer*.
+the vector outgrows the fabric's buffers, and make up a *transfer*.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
+from waferfold.autogen.ir.steps import (
+    ACTION_NAMES,
+    RECEIVES,
+    SENDS,
+    Buffers,
+    Steps,
+    previous_on_port,
+)
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
-from waferfold.support.errors import CheckError, InputError
+from waferfold.support.errors import CheckError
 from waferfold.support.jit import kernel
 
-MAX_STEPS = 20_000_000
-
-# An action is a set of these bits.
-SENDS, RECEIVES, ADDS = 1, 2, 4
-SEND, RECEIVE, ADD, FORWARD = SENDS, RECEIVES, RECEIVES | ADDS, RECEIVES | ADDS | SENDS
-ACTION_NAMES = {SEND: "send", RECEIVE: "receive", ADD: "add", FORWARD: "add and send on"}
-
-# `sender` and `after` are indices of steps, or -1. Streams of one `channel` may share a colour.
-_FIELDS = "pe", "action", "offset", "words", "sender", "after", "channel", "column_first"
-STEP = np.dtype([(name, np.int32) for name in _FIELDS])
-Steps = NDArray[Any]
-
-
-def check_size(steps: int) -> None:
-    """Refuse a schedule before it is built."""
-    if steps > MAX_STEPS:
-        raise InputError(
-            f"this plan expands to {steps:,} steps, past the limit of {MAX_STEPS:,} for checking "
-            "and simulating. Try a smaller grid."
-        )
-
-
-def make_steps(pe: ArrayLike, **columns: ArrayLike) -> Steps:
-    """Steps from their columns, each an array or one value."""
-    steps = np.zeros(np.size(pe), STEP)
-    for name, column in {"pe": pe, "sender": -1, "after": -1, **columns}.items():
-        steps[name] = column
-    return steps
-
-
-def in_sequence(pes: int, parts: Sequence[Steps]) -> Steps:
-    """Join lists of steps, so that each PE finishes one part before it starts the next."""
-    joined, done = [make_steps([])], 0
-    last = {SENDS: np.full(pes, -1), RECEIVES: np.full(pes, -1)}
-    for part in parts:
-        steps = shifted(part, done)
-        other_port = np.where(
-            steps["action"] & SENDS, *(last[p][steps["pe"]] for p in (RECEIVES, SENDS))
-        )
-        steps["after"] = np.where(steps["after"] < 0, other_port, steps["after"])
-        for port, latest in last.items():
-            using = np.flatnonzero(steps["action"] & port)
-            np.maximum.at(latest, steps["pe"][using], done + using)
-        joined.append(steps)
-        done += steps.size
-    return np.concatenate(joined)
-
-
-def shifted(steps: Steps, by: ArrayLike) -> Steps:
-    """A copy whose references to steps are moved."""
-    moved = steps.copy()
-    for name in ("sender", "after"):
-        moved[name] = np.where(steps[name] < 0, -1, steps[name] + by)
-    return moved
-
-
-def previous_on_port(steps: Steps, port: int) -> Ints:
-    """For each step that uses the port, the step of its PE that used it last; else -1."""
-    using = np.flatnonzero(steps["action"] & port)
-    using = using[np.argsort(steps["pe"][using], kind="stable")]
-    follows = steps["pe"][using[1:]] == steps["pe"][using[:-1]]
-    previous = np.full(steps.size, -1)
-    previous[using[1:][follows]] = using[:-1][follows]
-    return previous
+# Names the line of code that made a step; for -1, the function that made them all.
+Origins = Callable[[int], str]
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """`steps` has the dtype `STEP`, and lists each PE's steps in their order."""
+    """`steps` lists each PE's steps in their order. `words` is the length of a PE's vector."""
 
     grid: Grid
     words: int
     steps: Steps
+    output_words: int = 0
+
+    @cached_property
+    def buffers(self) -> Buffers:
+        return Buffers.of(self.steps, self.words, self.output_words)
+
+    @cached_property
+    def addresses(self) -> Ints:
+        return self.buffers.addresses(self.steps)
+
+    @cached_property
+    def receivers(self) -> Ints:
+        """The steps that take a stream."""
+        return np.flatnonzero(self.steps["sender"] >= 0)
+
+    @cached_property
+    def moves_words(self) -> bool:
+        """Whether any slice is strided, or any stream lands at another address than it left."""
+        left = self.addresses[self.steps["sender"][self.receivers]]
+        return bool(
+            np.any(left != self.addresses[self.receivers]) or np.any(self.steps["stride"] != 1)
+        )
+
+    @cached_property
+    def hops(self) -> Ints:
+        """How far each step's stream has come; 0 if it takes none, or its own PE's."""
+        pe, senders = self.steps["pe"].astype(np.int64), self.steps["sender"]
+        return np.where(senders < 0, 0, self.grid.hops(pe[senders], pe))
 
     @cached_property
     def waits(self) -> Ints:
@@ -123,15 +90,19 @@ class Schedule:
         action, pe = ACTION_NAMES[self.steps["action"][step]], self.steps["pe"][step]
         return f"step {step} ({action}) of PE {self.grid.point(pe)}"
 
+    def latencies(self, costs: Costs) -> Floats:
+        """For each step, the cycles from the start of its sender to its own earliest start."""
+        latency, receivers = np.zeros(self.steps.size), self.receivers
+        words = self.steps["words"][receivers].astype(np.int64)
+        latency[receivers] = costs.latency(words, self.hops[receivers])
+        return latency
+
     def start_cycles(self, costs: Costs) -> Floats:
         """When each step starts under exact timing: the longest path to it, with the launch."""
-        pe, words, senders = (
-            self.steps[name].astype(np.int64) for name in ("pe", "words", "sender")
-        )
-        latency = costs.latency(words, np.maximum(self.grid.hops(pe[senders], pe), 1))
-        timed = _longest_paths.sized(pe.size)
+        words, senders = (self.steps[name].astype(np.int64) for name in ("words", "sender"))
+        timed = _longest_paths.sized(words.size)
         return costs.launch + timed(
-            self.transfers[0], senders, self.waits, latency, costs.step(words)
+            self.transfers[0], senders, self.waits, self.latencies(costs), costs.step(words)
         )
 
     def cycles(self, costs: Costs) -> float:

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.collectives import Contract, holdings
+from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.schedule import Schedule, check_size, shifted
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import check_size, shifted
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
@@ -23,9 +24,7 @@ def groups(request: Request) -> Ints:
 
 
 def contract(request: Request, root: Point) -> Contract:
-    where = request.scope, root, request.words
-    kind = request.kind
-    return Contract(groups(request), holdings(kind.before, *where), holdings(kind.after, *where))
+    return request.kind.contract(groups(request), request.scope, root, request.words)
 
 
 def schedule(request: Request, recipe: Recipe) -> Schedule:
@@ -34,7 +33,8 @@ def schedule(request: Request, recipe: Recipe) -> Schedule:
     group = np.arange(len(pes)).repeat(steps.size)
     everywhere = shifted(np.tile(steps, len(pes)), group * steps.size)
     everywhere["pe"] = pes[group, everywhere["pe"]]
-    return Schedule(request.grid, request.words, everywhere)
+    output_words = contract(request, recipe.root).output_words if request.kind.moves else 0
+    return Schedule(request.grid, request.words, everywhere, output_words)
 
 
 def terms(request: Request, recipe: Recipe, costs: Costs) -> FiveTerms:

@@ -6,7 +6,7 @@ import numpy as np
 
 from waferfold.autogen.budget import Budget
 from waferfold.autogen.ir.program import FabricProgram
-from waferfold.autogen.ir.schedule import RECEIVE
+from waferfold.autogen.ir.steps import RECEIVE
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from .api.train.run import train as train
 from .api.train.step import Training as Training
 from .api.validate import Validation as Validation
 from .api.validate import validate as validate
+from .autogen.ir.builder import Builder as Builder
 from .autogen.trees.tree import Tree as Tree
 from .paper_figures.building import Figures as Figures
 from .paper_figures.building import figures as figures

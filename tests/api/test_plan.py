@@ -15,7 +15,7 @@ REDUCE = "plan reduce --length 8 --grid"
 
 def test_json_has_the_promised_keys(cli):
     plan = cli(REDUCE, 16, "--format", "json").json
-    assert (plan["format"], plan["grid"], plan["root"], plan["length"]) == (1, [16, 1], [0, 0], 8)
+    assert (plan["format"], plan["grid"], plan["root"], plan["length"]) == (2, [16, 1], [0, 0], 8)
     assert (plan["algorithm"], plan["cycles"], plan["machine"]["name"]) == ("optimal", 148, "wse2")
     assert plan["seconds"] == pytest.approx(148 / 850e6)
     assert plan["floor_cycles"] == 72 + 8 + 15 + 5

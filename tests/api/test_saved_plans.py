@@ -140,7 +140,8 @@ def test_a_root_that_is_not_the_trees_is_refused(cli, command, root):
 @pytest.mark.parametrize(
     ("changes", "word"),
     [
-        ({"format": 2}, "format is 2"),
+        ({"format": 3}, "format is 3"),
+        ({"format": 2}, "stages"),
         ({"collective": "reduse"}, "'reduce'"),
         ({"length": 0}, "length"),
         ({"length": 10**6}, "memory"),
@@ -171,3 +172,51 @@ def test_outputs_overwrite_neither_the_plan_nor_each_other(cli):
     assert Path("plan.json").read_text() == before
     cli("simulate plan.json --space-time a.png --link-load a.png").refused("--space-time")
     assert not Path("a.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("fixture", "changes", "status", "problem"),
+    [
+        ("ring", {"stages": [{"kind": "rung"}]}, 2, "Did you mean 'ring'"),
+        ("ring", {"stages": [{"kind": "ring", "scatters": True}]}, 2, "'gathers' is missing"),
+        ("ring", {"stages": [{"kind": "ring", "scatters": 1, "gathers": True}]}, 2, "scatters"),
+        (
+            "ring",
+            {"stages": [{"kind": "ring", "scatters": True, "gathers": False}]},
+            1,
+            "ends with",
+        ),
+        ("ring", {"stages": [{"kind": "flood", "root": [9, 9]}]}, 2, "unknown key 'root'"),
+        ("ring", {"stages": [{"kind": "tree-reduce"}]}, 2, "'tree' is missing"),
+        ("ring", {"stages": []}, 1, "Nothing is ever sent"),
+        ("ring", {"stages": "ring"}, 2, "must list the stages"),
+        ("ring", {"routing": "static"}, 2, "single trees only"),
+        ("static", {"collective": "reduce", "stages": [{"kind": "flood"}]}, 1, "ends with"),
+        ("one-spine", {"stages": [{"kind": "two-spines"}]}, 2, "two-spines"),
+        (
+            "two-spines",
+            {"collective": "reduce-scatter", "stages": [{"kind": "two-spines"}]},
+            1,
+            "ends with",
+        ),
+        ("reduce-scatter", {"max_fan_in": 1}, 2, "above the cap"),
+        ("steps", {"length": 7}, 1, "in word 6"),
+    ],
+)
+def test_edited_stages_are_refused_on_opening(cli, fixture, changes, status, problem):
+    saved = json.loads((FIXTURES / f"plan-format-2-{fixture}.json").read_text())
+    Path("plan.json").write_text(json.dumps(saved | changes))
+    with pytest.raises(
+        waferfold.CheckError if status == 1 else waferfold.InputError, match=problem
+    ):
+        waferfold.load_plan("plan.json")
+
+
+@pytest.mark.parametrize(("algorithm", "name"), [("optimal", "custom"), ("chain", "chain")])
+def test_only_a_fixed_pattern_keeps_its_name_at_another_length(cli, algorithm, name):
+    saved = waferfold.plan("allreduce", 9, 4, algorithm=algorithm).to_dict()
+    Path("plan.json").write_text(json.dumps(saved | {"length": 400}))
+    with pytest.warns(UserWarning, match="It was edited"):
+        plan = waferfold.load_plan("plan.json")
+    assert (plan.algorithm, plan.recipe.optimality) == (name, "")
+    assert plan.to_dict()["parents"] == saved["parents"]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.table import CHOICES
+from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, choices, meant_by, serving
 from waferfold.autogen.choice import choose_algorithm
 from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.request import Request
@@ -29,8 +29,6 @@ PlanLoader = Callable[[Path], tuple[Request, str, Recipe]]
 
 _DESCRIBING = ("algorithm", "grid", "length")
 
-# A search's result depends on the machine that it was given, which a row does not record.
-_SEARCHES = ("best", "optimal", "autogen", "split")
 # Options that change a time. To ignore their columns would fit the wrong recipe.
 _DEFAULTS = {
     "root": ("0", "0,0", "first"),
@@ -156,7 +154,7 @@ def _planned_timing(row: Row, load_plan: PlanLoader) -> Timing:
         "max_fan_in": request.max_fan_in,
     }
     for column, value in planned.items():
-        if row.has(column) and _stated(row, column, request.axis) != value:
+        if row.has(column) and _stated(row, column, value, request.axis) != value:
             raise InputError(
                 f"{column} is {quoted(row.text(column))}, and the plan has "
                 f"{'none' if value is None else value}. Correct it, or leave it empty."
@@ -164,14 +162,14 @@ def _planned_timing(row: Row, load_plan: PlanLoader) -> Timing:
     return _checked(Timing(request, algorithm, recipe, _cycles(row, request)))
 
 
-def _stated(row: Row, column: str, axis: str) -> object:
+def _stated(row: Row, column: str, planned: object, axis: str) -> object:
     """A cell, in the form in which it is compared with a plan."""
     text = row.text(column).lower().replace(" ", "")
     match column:
         case "collective":
             return choose(column, row.text(column), COLLECTIVES)
         case "algorithm":
-            return choose(column, row.text(column), CHOICES)
+            return choose(column, row.text(column), dict.fromkeys([*choices(), str(planned)]))
         case "grid":
             return _grid(row)
         case "length" | "group_size" | "max_fan_in" | "root_x" | "root_y" | "height":
@@ -200,15 +198,24 @@ def _timing(row: Row, machine: Wafer) -> Timing:
             whole_number("group_size", row.whole("group_size")) if row.has("group_size") else None
         ),
     )
-    algorithm = choose("algorithm", row.text("algorithm"), CHOICES)
-    if algorithm in _SEARCHES and request.collective != "broadcast":
+    algorithm = choose("algorithm", row.text("algorithm"), choices())
+    if _is_searched(algorithm, request):
         raise InputError(
             f"what {algorithm} runs depends on the machine that planned it, so its time cannot be "
             "fitted. Name its saved plan in a plan column, or time fixed patterns such as chain."
         )
     cycles = _cycles(row, request)
-    choice = choose_algorithm(request, Costs(machine), algorithm, alone=True)
+    choice = choose_algorithm(request, Costs(machine), algorithm)
     return _checked(Timing(request, choice.algorithm, choice.recipe, cycles))
+
+
+def _is_searched(algorithm: str, request: Request) -> bool:
+    """Whether its recipe depends on the machine that planned it, which a row does not record."""
+    serve = serving(request.collective)
+    if algorithm == BEST:
+        return len(serve) > 1
+    name = meant_by(algorithm, request.collective)
+    return name in serve and ALGORITHMS[name].traits.searched
 
 
 def _grid(row: Row) -> Grid:

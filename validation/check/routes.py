@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram
-from waferfold.autogen.ir.schedule import RECEIVES, SENDS, Schedule
+from waferfold.autogen.ir.program import (
+    EAST,
+    NORTH,
+    RAMP,
+    SHARED_COLUMNS,
+    SOUTH,
+    WEST,
+    FabricProgram,
+)
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import RECEIVES, SENDS
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
@@ -41,8 +50,7 @@ def check_routes(program: FabricProgram, schedule: Schedule, machine: Wafer) -> 
     routes, steps, colors = program.routes, program.steps, program.colors
     if foreign := sorted(set(colors) - set(machine.colors)):
         raise CheckError(f"colour {foreign[0]} is not free on {machine.name}.")
-    shared = ("pe", "action", "offset", "words", "after")
-    if not all(np.array_equal(steps[name], schedule.steps[name]) for name in shared):
+    if not all(np.array_equal(steps[name], schedule.steps[name]) for name in SHARED_COLUMNS):
         raise CheckError("the program's steps are not those of its schedule.")
     sends, receives = steps["action"] & SENDS > 0, steps["action"] & RECEIVES > 0
     if np.any(sends & (steps["out_color"] < 0) | receives & (steps["in_color"] < 0)):

@@ -9,65 +9,77 @@ import numpy as np
 from numpy.typing import NDArray
 
 from waferfold.autogen.collectives import Contract
-from waferfold.autogen.ir.schedule import ACTION_NAMES, ADDS, RECEIVES, SEND, SENDS, Schedule
+from waferfold.autogen.ir.cells import cells_of
+from waferfold.autogen.ir.schedule import Origins, Schedule
+from waferfold.autogen.ir.steps import ACTION_NAMES, ADDS, KEEPS, RECEIVES, SEND, SENDS, Buffers
 from waferfold.support.arrays import Bools, Ints
-from waferfold.support.errors import CheckError, InputError
+from waferfold.support.errors import CheckError
 from waferfold.support.jit import kernel
 from waferfold.support.report import counted
-
-MAX_CELLS = 200_000_000
+from waferfold.validation.check.explain import explain
 
 _COUNT_BITS = 24
 Prints = NDArray[np.uint64]
 
 
-def check_schedule(schedule: Schedule, contract: Contract) -> None:
-    """Raise CheckError unless no wait is cyclic and every contribution arrives exactly once."""
-    _check_steps(schedule)
+def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | None = None) -> None:
+    """Raise CheckError unless no wait is cyclic and every contribution arrives exactly once.
+
+    With `origins`, the message names the lines of code that made the steps at fault.
+    """
+    check_steps(schedule, contract)
     order, _ = schedule.transfers
-    steps, size = schedule.steps, schedule.grid.size
-    # Words between two neighbouring edges always travel together, so one cell stands for them.
-    ends = steps["offset"] + steps["words"]
-    slices = [steps["offset"], ends, contract.before.ravel(), contract.after.ravel()]
-    edges = np.unique(np.concatenate(slices))
-    first, last = np.searchsorted(edges, steps["offset"]), np.searchsorted(edges, ends)
-    moved = int(np.sum(last - first))
-    if max(size * edges.size, moved) > MAX_CELLS:
-        raise InputError(
-            f"checking this plan means following {max(size * edges.size, moved):,} slices, past "
-            f"the limit of {MAX_CELLS:,}. Try a smaller grid."
-        )
+    steps, moves = schedule.steps, contract.moves
+    after = contract.after + contract.result_address(schedule.words)
+    cuts = [contract.before.ravel(), after.ravel()]
+    if moves is not None:
+        cuts += [moves.offsets, moves.source_offsets, moves.words]
+    cells = cells_of(schedule, np.concatenate(cuts), alike=moves is not None)
+    edges = cells.edges
 
     def held(slices: Ints) -> Bools:
         return (slices[:, :1] <= edges[:-1]) & (edges[:-1] < slices[:, 1:])
 
-    before, after = held(contract.before), held(contract.after)
-    state = np.random.default_rng(0).integers(2**64, size=(size, edges.size - 1), dtype=np.uint64)
+    shape = schedule.grid.size, cells.count
+    state = np.random.default_rng(0).integers(2**64, size=shape, dtype=np.uint64)
     state <<= np.uint64(_COUNT_BITS)
-    state[contract.groups] += before
-    expected = state[contract.groups].sum(axis=1, where=before, keepdims=True)
+    state[contract.groups] += held(contract.before)
+    start, is_result = state[contract.groups], held(after)
+    if moves is None:
+        expected = start.sum(axis=1, where=held(contract.before), keepdims=True)
+    else:
+        members, lands, sources, leaves = moves.each(int(edges[1]))
+        lands += schedule.words // edges[1]
+        expected, is_result = np.zeros_like(start), np.zeros_like(is_result)
+        expected[:, members, lands], is_result[members, lands] = start[:, sources, leaves], True
+    del start
 
     pe, action, senders = (steps[name].astype(np.int64) for name in ("pe", "action", "sender"))
-    follow = _follow.sized(4 * moved)
-    early = follow(order, pe, action, senders, schedule.waits, first, last, state)
+    follow = _follow.sized(4 * cells.total)
+    with np.errstate(over="ignore"):  # fingerprints wrap around
+        early = follow(order, pe, action, senders, schedule.waits, cells.spans, state)
     if early >= 0:
-        raise CheckError(f"{schedule.name(early)} does not wait for the words that it sends.")
-    wrong = (state[contract.groups] != expected) & after
+        problem = "the words that it sends" if action[early] == SEND else "a send of its words"
+        raise CheckError(f"{schedule.name(early)} does not wait for {problem}.")
+
+    wrong = (state[contract.groups] != expected) & is_result
     if wrong.any():
-        group, member, cell = np.unravel_index(np.argmax(wrong), wrong.shape)
-        holder = contract.groups[group, member]
-        got, due = (
-            int(p) % 2**_COUNT_BITS for p in (state[holder, cell], expected[group, 0, cell])
-        )
-        what = (
-            f"{counted(got, 'contribution')}, not {due:,}" if got != due else "wrong contributions"
-        )
+        group, member, cell = (int(at) for at in np.unravel_index(np.argmax(wrong), wrong.shape))
+        holder = int(contract.groups[group, member])
+        due = np.broadcast_to(expected, wrong.shape)[group, member, cell]
+        counts = state[holder] % np.uint64(2**_COUNT_BITS)
+        alike = wrong[group, member, cell:] & (counts[cell:] == counts[cell])
+        words = range(edges[cell], edges[cell + np.argmin(np.append(alike, False))])
+        what = _count_text(int(counts[cell]), int(due) % 2**_COUNT_BITS)
         raise CheckError(
-            f"PE {schedule.grid.point(holder)} ends with {what} in word {edges[cell]}."
+            f"PE {schedule.grid.point(holder)} ends with {what} in "
+            f"{schedule.buffers.name(words)}. "
+            + explain(schedule, contract, group, member, words.start, origins)
         )
 
 
-def _check_steps(schedule: Schedule) -> None:
+def check_steps(schedule: Schedule, contract: Contract) -> None:
+    """Raise CheckError unless each step makes sense by itself. Timing a schedule needs as much."""
     steps = schedule.steps
     pe, action, senders, after = (steps[name] for name in ("pe", "action", "sender", "after"))
 
@@ -77,52 +89,59 @@ def _check_steps(schedule: Schedule) -> None:
 
     refuse((pe < 0) | (pe >= schedule.grid.size), "is on a PE off the grid")
     refuse(~np.isin(action, list(ACTION_NAMES)), "has no known action")
-    outside = (steps["offset"] < 0) | (steps["offset"] + steps["words"] > schedule.words)
-    refuse(outside | (steps["words"] < 1), "names a slice that is empty or outside the vector")
+    buffers = Buffers(schedule.words, contract.output_words, schedule.buffers.scratch)
+    refuse(~buffers.hold(steps), "names a slice that is empty or outside the vector")
     refuse((senders >= steps.size) | (after >= steps.size), "names a step that does not exist")
     refuse((after >= 0) & (pe[np.maximum(after, 0)] != pe), "waits for a step of another PE")
     receives, source = (action & RECEIVES) > 0, steps[np.maximum(senders, 0)]
     refuse(~receives & (senders >= 0), "names a sender, but does not receive")
     sent = (senders >= 0) & ((source["action"] & SENDS) > 0)
     refuse(receives & ~sent, "receives a stream that no step sends")
-    same = (source["offset"] == steps["offset"]) & (source["words"] == steps["words"])
-    refuse(receives & ~same, "receives another slice than was sent")
+    same = source["words"] == steps["words"]
+    refuse(receives & ~same, "receives another number of words than was sent")
     taken = np.bincount(senders[receives], minlength=steps.size) > 0
     refuse(((action & SENDS) > 0) & ~taken, "sends a stream that no step receives")
 
 
+def _count_text(got: int, due: int) -> str:
+    return f"{counted(got, 'contribution')}, not {due:,}" if got != due else "wrong contributions"
+
+
 @kernel
 def _follow(
-    order: Ints,
-    pe: Ints,
-    action: Ints,
-    senders: Ints,
-    waits: Ints,
-    first: Ints,
-    last: Ints,
-    state: Prints,
+    order: Ints, pe: Ints, action: Ints, senders: Ints, waits: Ints, spans: Ints, state: Prints
 ) -> int:
-    """Run the steps on fingerprints. Returns a send that could overtake a write, or -1."""
-    stream_at = np.cumsum((last - first) * (action & SENDS)) - last
-    streams = np.empty(np.sum((last - first) * (action & SENDS)), np.uint64)
-    written = np.full(state.shape, -1, np.int32)
-    behind = np.full(order.size, -1)  # the PE's latest receive that is sure to have ended
+    """Run the steps on fingerprints. Returns a step that races with one before it, or -1."""
+    sent = (spans[:, 1] - spans[:, 0]) // spans[:, 2] * (action & SENDS)
+    stream_at, streams = np.cumsum(sent) - sent, np.empty(np.sum(sent), np.uint64)
+    # The last step that wrote each cell, and the last plain send that read it.
+    written, read = np.full(state.shape, -1, np.int32), np.full(state.shape, -1, np.int32)
+    # For each step, its PE's latest receive and latest send that are sure to have ended.
+    received, has_sent = np.full(order.size, -1), np.full(order.size, -1)
     for step in order:
         for awaited in waits[step]:
             if awaited >= 0:
-                ended = awaited if action[awaited] & RECEIVES else behind[awaited]
-                behind[step] = max(behind[step], ended)
-        own, cells = state[pe[step]], slice(first[step], last[step])
-        if action[step] == SEND and written[pe[step], cells].max() > behind[step]:
-            return int(step)
-        value = own[cells]
-        if action[step] & RECEIVES:
-            at = stream_at[senders[step]]
-            arrived = streams[at + first[step] : at + last[step]]
-            value = value + arrived if action[step] & ADDS else arrived
-        if action[step] & SENDS:
-            streams[stream_at[step] + first[step] : stream_at[step] + last[step]] = value
-        else:
-            own[cells] = value
-            written[pe[step], cells] = step
+                receive = awaited if action[awaited] & RECEIVES else received[awaited]
+                send = awaited if action[awaited] & SENDS else has_sent[awaited]
+                received[step] = max(received[step], receive)
+                has_sent[step] = max(has_sent[step], send)
+        does, own, sender = action[step], pe[step], senders[step]
+        for at, cell in enumerate(range(spans[step, 0], spans[step, 1], spans[step, 2])):
+            value = state[own, cell]
+            if does == SEND:
+                if written[own, cell] > received[step]:
+                    return int(step)
+                read[own, cell] = step
+            else:
+                arrived = streams[stream_at[sender] + at]
+                value = value + arrived if does & ADDS else arrived
+            if does & SENDS:
+                streams[stream_at[step] + at] = value
+            if does & KEEPS or not does & SENDS:
+                # A word that comes back to its own place has surely left it by then.
+                comes_back = read[own, cell] == sender and spans[sender, 0] == spans[step, 0]
+                comes_back = comes_back and spans[sender, 2] == spans[step, 2]
+                if read[own, cell] > has_sent[step] and not comes_back:
+                    return int(step)
+                state[own, cell], written[own, cell] = value, step
     return -1

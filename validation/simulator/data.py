@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from waferfold.autogen.collectives import Contract
+from waferfold.autogen.ir.schedule import Schedule
 from waferfold.perfmodel.vector import DTYPE_BYTES, Vector
 from waferfold.support.arrays import Bools, Floats, Ints
 
@@ -55,18 +56,21 @@ def decode(words: Words, vector: Vector) -> Floats:
     return half_values(vector.dtype)[halves]
 
 
-def data_bytes(contract: Contract, vector: Vector) -> int:
-    """The PEs' memory, and a few arrays of float64 for each group, to check it with."""
-    return (4 * contract.groups.size + 48 * len(contract.groups)) * vector.words
+def data_bytes(contract: Contract, words: int) -> int:
+    """A memory of `words` for each PE, and a few arrays of float64 to check the result with."""
+    results = len(contract.groups) if contract.moves is None else contract.groups.size
+    return (4 * contract.groups.size + 48 * results) * words
 
 
-def random_memory(pes: int, vector: Vector, op: str, seed: int) -> Words:
-    """[PE, word]. No float is smaller than 1 in size, so that a lost one shows.
+def random_memory(pes: int, vector: Vector, op: str, seed: int, words: int = 0) -> Words:
+    """[PE, address], of `words` if that is more than the vector's.
 
+    No float is smaller than 1 in size, so that a lost one shows.
     Where a long sum of full-precision floats would round by more than that, they are all +1 or -1.
     """
-    bits = np.random.SFC64(seed).random_raw((pes * vector.words + 1) // 2)
-    memory: Words = bits.view(np.int32)[: pes * vector.words].reshape(pes, vector.words)
+    words = max(words, vector.words)
+    bits = np.random.SFC64(seed).random_raw((pes * words + 1) // 2)
+    memory: Words = bits.view(np.int32)[: pes * words].reshape(pes, words)
     if vector.dtype in UNIT_ROUNDOFF:
         one, fraction = {"f32": (127 << 23, 23), "f16": (15 << 10, 10), "bf16": (127 << 7, 7)}[
             vector.dtype
@@ -83,6 +87,9 @@ def random_memory(pes: int, vector: Vector, op: str, seed: int) -> Words:
 
 def expected_values(memory: Words, contract: Contract, vector: Vector, op: str) -> Floats:
     """[group, element]: what NumPy makes of the memory before the run."""
+    if contract.moves is not None:
+        _, _, sources, words = contract.moves.each()
+        return decode(np.ascontiguousarray(memory[contract.groups[:, sources], words]), vector)
     combine, identity = _OPS[op]
     expected = np.full((len(contract.groups), vector.words * (1 + vector.packed)), identity, float)
     for values, held in _chunks(memory, contract.groups, contract.before, vector):
@@ -93,11 +100,37 @@ def expected_values(memory: Words, contract: Contract, vector: Vector, op: str) 
     return expected
 
 
+def rounded_on_the_way(schedule: Schedule, rounded: Floats) -> Floats:
+    """A run's `rounded`, with each address charged for all those that its words may have passed."""
+    if not schedule.moves_words or not rounded.any():
+        return rounded
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    steps, ends = schedule.steps, (schedule.steps["sender"][schedule.receivers], schedule.receivers)
+    slices = [column[end] for end in ends for column in (schedule.addresses, steps["stride"])]
+    joined = set()
+    for left, stride, lands, to_stride, words in np.unique(
+        np.column_stack([*slices, steps["words"][schedule.receivers]]), axis=0
+    ).tolist():
+        joined |= {(left + at * stride, lands + at * to_stride) for at in range(words)}
+    rows, columns = np.transpose(list(joined))
+    graph = coo_array((np.ones(rows.size), (rows, columns)), shape=(len(rounded), len(rounded)))
+    labels = connected_components(graph, directed=False)[1]
+    return np.column_stack([np.bincount(labels, half)[labels] for half in rounded.T])
+
+
 def compare(
     memory: Words, contract: Contract, vector: Vector, expected: Floats, rounded: Floats
 ) -> Comparison:
     """Hold the memory after the run against the expected values."""
-    bound = UNIT_ROUNDOFF.get(vector.dtype, 0) * rounded[:, : 1 + vector.packed].ravel()
+    if contract.moves is not None:
+        members, words, _, _ = contract.moves.each()
+        moved = memory[contract.groups[:, members], contract.result_address(vector.words) + words]
+        worst = np.abs(decode(np.ascontiguousarray(moved), vector) - expected).max(initial=0)
+        return Comparison(bool(worst == 0), float(worst), 0.0)
+    rounded = rounded[: vector.words, : 1 + vector.packed]
+    bound = UNIT_ROUNDOFF.get(vector.dtype, 0) * rounded.ravel()
     worst = np.zeros(bound.size)
     for values, held in _chunks(memory, contract.groups, contract.after, vector):
         error = np.abs(values - expected[:, None]).max(axis=(0, 1), where=held, initial=0)
@@ -117,4 +150,4 @@ def _chunks(
         first_word, end = slices[members, :1], slices[members, 1:]
         whole = np.all(end - first_word == vector.words)  # NumPy is far faster without a mask
         held = True if whole else (first_word <= word) & (word < end)
-        yield decode(memory[groups[:, members]], vector), held
+        yield decode(memory[groups[:, members], : vector.words], vector), held

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.program import PORT_NAMES, RAMP, FabricProgram
-from waferfold.autogen.ir.schedule import RECEIVES, SENDS
+from waferfold.autogen.ir.steps import RECEIVES, SENDS
 from waferfold.validation.simulator import engine as e
 from waferfold.validation.simulator.mesh import TO_PE, Mesh
 

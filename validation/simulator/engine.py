@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from waferfold.autogen.ir.program import RAMP
-from waferfold.autogen.ir.schedule import ADDS, RECEIVES, SEND, SENDS
+from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import bare_kernel, inline, lowest_bit, prefetch
 
@@ -37,7 +37,7 @@ NEXT_ROUTE, PORTS, FROM, LEFT, SERVED_AT, ALONE, TO = range(7)
 ROUTE_SIZE = TO + 6
 # A step. BEGAN and ENDED are 0 until then. THROUGH counts its lane's words up to its own last.
 ACTION, IN, OUT, AT, STOP, BEGAN, ENDED, AFTER = range(8)
-NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STEP_SIZE = range(8, 14)
+NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STRIDE, STEP_SIZE = range(8, 15)
 # A tile: its switches, the step at each port of its PE, and when the ports are free.
 FIRST_SWITCH, END_SWITCH, IN_STEP, OUT_STEP, IN_FREE, OUT_FREE, TILE_SIZE = range(7)
 # `cells` begins with a lane that never holds a word, for a finished switch, and then the tiles.
@@ -307,11 +307,11 @@ def _run_step(
         if state.ranks.size:
             state.ranks[tail] = cells[step + RANK]
         _put(cells, sink, tail, now, word)
-    else:
+    if action & (SENDS | KEEPS) != SENDS:
         memory[tile, place] = word
 
-    cells[step + AT] = place + 1
-    if place + 1 == cells[step + STOP]:
+    cells[step + AT] = place + cells[step + STRIDE]  # it wraps around, so a stride may be negative
+    if cells[step + AT] == cells[step + STOP]:
         cells[step + ENDED], free = now + 1, now + 1 + gap
         if action & RECEIVES:
             cells[at + IN_STEP], cells[at + IN_FREE] = cells[step + NEXT_IN], free

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.program import RAMP, FabricProgram
-from waferfold.autogen.ir.schedule import RECEIVES, SENDS, previous_on_port
+from waferfold.autogen.ir.steps import RECEIVES, SENDS, previous_on_port
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import InputError
@@ -171,10 +171,9 @@ def _write_steps(cells: Cells, program: FabricProgram, step_at: Ints, tile_at: I
     """The steps, chained by port, with each tile pointed at its first."""
     steps = program.steps
     cells[step_at + e.ACTION], cells[step_at + e.RANK] = steps["action"], steps["rank"]
-    cells[step_at + e.AT], cells[step_at + e.STOP] = (
-        steps["offset"],
-        steps["offset"] + steps["words"],
-    )
+    first = program.buffers.addresses(steps)
+    cells[step_at + e.AT], cells[step_at + e.STRIDE] = first, steps["stride"]
+    cells[step_at + e.STOP] = first + steps["words"].astype(np.int64) * steps["stride"]
     cells[step_at + e.AFTER] = np.where(
         steps["after"] < 0, 0, step_at[np.maximum(steps["after"], 0)]
     )

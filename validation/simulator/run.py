@@ -34,7 +34,7 @@ class Run:
 
     began, ended: for each step of the program
     link_load:    [direction, y, x], the words that left each router to the east, west, south, north
-    rounded:      [word, half], the summed sizes of the results that were rounded on the way
+    rounded:      [address, half], the summed sizes of the results that were rounded on the way
     """
 
     cycles: int
@@ -73,7 +73,7 @@ def run_program(
     favour_earlier: bool = False,
     progress: Progress | None = None,
 ) -> Run:
-    """Run the program on `memory`, [PE, word], in place. A deadlock raises CheckError at once.
+    """Run the program on `memory`, [PE, address], in place. A deadlock raises CheckError at once.
 
     Colours share a link round-robin, or with `favour_earlier` by their streams' ranks.
     """
@@ -81,7 +81,7 @@ def run_program(
     check_memory(mesh_bytes(program, machine, favour_earlier))
     mesh = build_mesh(program, machine, favour_earlier)
     state, cells, total = mesh.state, mesh.state.cells, program.link_hops
-    links, rounded = mesh.lanes[mesh.lane_ends < RAMP], np.zeros(2 * program.words)
+    links, rounded = mesh.lanes[mesh.lane_ends < RAMP], np.zeros(2 * program.buffers.words)
     arithmetic = _DTYPES[vector.dtype], _OPS[op], half_values(vector.dtype), rounded
     pace = machine.gap_cycles, _VISITS_BETWEEN_REPORTS
     while e.advance.compiled(state, memory.view(np.uint32), *arithmetic, *pace):
@@ -107,11 +107,10 @@ def _check_safe(program: FabricProgram, memory: Words) -> None:
     """The compiled loop does not check its indices."""
     check_on_grid(program)
     steps = program.steps
-    if memory.shape != (program.grid.size, program.words) or memory.dtype != np.int32:
+    if memory.shape != (program.grid.size, program.buffers.words) or memory.dtype != np.int32:
         raise InputError("memory must be an int32 array with a row of words for each PE.")
     stray = (steps["pe"] < 0) | (steps["pe"] >= program.grid.size) | (steps["after"] >= steps.size)
-    stray |= (steps["offset"] < 0) | (steps["words"] < 1)
-    stray |= steps["offset"] + steps["words"] > program.words
+    stray |= ~program.buffers.hold(steps)
     if stray.any():
         raise CheckError(f"step {np.argmax(stray)} is off the grid, or outside the vector.")
     if program.routes["words"].max(initial=0) >= 2**31:

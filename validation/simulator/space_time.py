@@ -10,15 +10,17 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from waferfold.autogen.ir.schedule import (
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
     ADD,
     FORWARD,
+    KEEPS,
     RECEIVE,
     RECEIVES,
+    RELAY,
     SEND,
     SENDS,
-    Schedule,
 )
 from waferfold.support.arrays import Ints, pooled
 from waferfold.support.errors import InputError
@@ -38,12 +40,15 @@ from waferfold.support.pictures import (
 from waferfold.validation.simulator.run import Run
 
 # An overview has no room for two ports a PE, so it has colours for both at once.
-_BOTH, _BOTH_ADDING = 8, 9
+_BOTH, _BOTH_ADDING = 16, 17
 _COLOURS = {
     SEND: ORANGE,
     RECEIVE: GREEN,
     ADD: BLUE,
     FORWARD: SKY,
+    FORWARD | KEEPS: "#332288",
+    RELAY: "#DDCC77",
+    RELAY | KEEPS: "#999933",
     _BOTH: PURPLE,
     _BOTH_ADDING: VERMILION,
 }

@@ -1,8 +1,8 @@
 """A run in Chrome's JSON trace format, which ui.perfetto.dev opens.
 
 Each row of PEs is a process, and each port of a PE a thread: a send may run beside a receive, and
-slices on one thread must not overlap. A step that adds and sends on holds both ports, and shows on
-both. The format has no cycles, so one microsecond of the trace stands for one simulated cycle.
+slices on one thread must not overlap. A step that sends on what it receives holds both ports, and
+shows on both. The format has no cycles, so one microsecond stands for one simulated cycle.
 """
 
 import json
@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from waferfold.autogen.ir.schedule import ACTION_NAMES, RECEIVES, SENDS, Schedule
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ACTION_NAMES, BUFFER_NAMES, INPUT, RECEIVES, SENDS
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError
@@ -75,6 +76,7 @@ def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
     pes, actions, offsets, words, senders = (
         schedule.steps[name].tolist() for name in ("pe", "action", "offset", "words", "sender")
     )
+    buffers, strides = (schedule.steps[name].tolist() for name in ("buffer", "stride"))
     receivers, receiving_pe = Counter(senders), dict(zip(senders, pes, strict=True))
     for step, (began, ended) in enumerate(zip(run.began.tolist(), run.ended.tolist(), strict=True)):
         args = {
@@ -84,6 +86,10 @@ def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
             "began_cycle": began,
             "ended_cycle": ended,
         }
+        if buffers[step] != INPUT:
+            args["buffer"] = BUFFER_NAMES[buffers[step]]
+        if strides[step] != 1:
+            args["stride"] = strides[step]
         if senders[step] >= 0:
             args["from"] = f"PE {grid.point(pes[senders[step]])}"
         if receivers[step] == 1:

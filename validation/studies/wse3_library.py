@@ -77,7 +77,7 @@ def _vendor_series(machine: Wafer) -> dict[tuple[str, int], list[Timing]]:
     for (collective, length, pes), cycles in runs.items():
         request = Request(collective, Grid(pes), Vector(length))
         algorithm = "chain" if collective == "reduce" else "best"
-        choice = choose_algorithm(request, Costs(machine), algorithm, alone=True)
+        choice = choose_algorithm(request, Costs(machine), algorithm)
         timing = Timing(request, choice.algorithm, choice.recipe, float(np.mean(cycles)))
         series[collective, length].append(timing)
     return series

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from waferfold.autogen.algorithms.split.shape import Groups
+from waferfold.autogen.algorithms.split_shape import Groups
 from waferfold.autogen.trees.tree import Tree, ranks
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.arrays import Ints

@@ -22,11 +22,12 @@ from waferfold.autogen.algorithms.split.grouped_line import (
     group_sizes,
     grouped_line,
 )
-from waferfold.autogen.algorithms.split.shape import SplitShape
+from waferfold.autogen.algorithms.split.stage import SplitStage
+from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.schedule import Steps, check_size, shifted
+from waferfold.autogen.ir.steps import Steps, check_size, shifted
 from waferfold.autogen.trees.costs import reduce_terms
 from waferfold.autogen.trees.patterns import cells_from
 from waferfold.autogen.trees.tree import Tree, ranks
@@ -53,10 +54,9 @@ def with_groups(shape: SplitShape, grid: Grid, root: Point, costs: Costs, words:
 
 
 @dataclass(frozen=True)
-class OneSpine:
-    grid: Grid
-    root: Point
-    shape: SplitShape
+class OneSpine(SplitStage):
+    kind = "one-spine"
+    spines = 1
 
     def cycles(self, costs: Costs, words: int) -> float:
         """The columns are alike, so one stands for all: O(pieces (W + H))."""

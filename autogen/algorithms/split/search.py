@@ -11,44 +11,52 @@ from itertools import product
 import numpy as np
 
 from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.split.one_spine import OneSpine, with_groups
-from waferfold.autogen.algorithms.split.shape import MAX_PIECES, SplitShape
+from waferfold.autogen.algorithms.split.stage import check_splittable, lack_for
 from waferfold.autogen.algorithms.split.two_spines import TwoSpines
-from waferfold.autogen.ir.schedule import MAX_STEPS
+from waferfold.autogen.algorithms.split_shape import MAX_PIECES, SplitShape
+from waferfold.autogen.ir.steps import MAX_STEPS
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
-from waferfold.perfmodel.grid import Point
+from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.errors import NotApplicableError
 
 Split = OneSpine | TwoSpines
 
 # By the number of spines. With one, the time is flat near its least: 32 pieces gain under 3% on 16.
 _COUNTS = {1: (2, 3, 4, 6, 8, 12, 16), 2: range(2, MAX_PIECES + 1, 2)}
-_LAYOUTS: dict[int, type[Split]] = {1: OneSpine, 2: TwoSpines}
-_FAN_IN, _ROUTE_POSITIONS = {1: 2, 2: 3}, {1: 1, 2: 3}
+
+
+def split_recipe(request: Request, costs: Costs) -> Recipe:
+    return recipe_of_split(request, best_split(request, costs))
+
+
+def recipe_of_split(request: Request, reduce: Split) -> Recipe:
+    grid, root = reduce.grid, reduce.root
+    floods = [Flood(grid, root)] if request.kind.after == "all" else []
+    return Recipe(grid, root, (reduce, *floods), split=reduce.shape)
+
+
+def split_stage(grid: Grid, root: Point, shape: SplitShape) -> Split:
+    return (OneSpine if shape.spines == 1 else TwoSpines)(grid, root, shape)
 
 
 def best_split(request: Request, costs: Costs) -> Split:
-    """The request's own, or the fastest. More pieces fill sooner, and pay more gaps."""
+    """The fastest. More pieces fill sooner, and pay more gaps."""
     grid, words = request.scope, request.words
-    _check_applies(request)
-    if (shape := request.split) is not None:
-        root = request.root or shape.free_root
-        shape.check(grid, root, words)
-        if lack := _lack(request, costs, shape):
-            raise NotApplicableError(lack)
-        return _LAYOUTS[shape.spines](grid, root, shape)
-
+    check_splittable(request)
     sizes = np.maximum(words // np.arange(1, MAX_PIECES + 1)[:, None] + (0, 1), 1)
+    # A lower bound for two spines, which are skipped where it already loses.
     chains = words + float(costs.latency(sizes, 1).min()) * (grid.diameter - 3)
     best, least, lacks = None, math.inf, []
     for root in _roots(request):
         flood = Flood(grid, root).cycles(costs, words) if request.kind.after == "all" else 0
         for shape in _shapes(request, costs, root):
-            if lack := _lack(request, costs, shape):
+            if lack := lack_for(shape, request, costs):
                 lacks.append(lack)
-            elif shape.spines == 1 or chains + flood < least:  # two take longer than `chains`
-                split = _LAYOUTS[shape.spines](grid, root, shape)
+            elif shape.spines == 1 or chains + flood < least:
+                split = split_stage(grid, root, shape)
                 if (cycles := split.cycles(costs, words) + flood) < least:
                     best, least = split, cycles
     if best is None:
@@ -77,24 +85,3 @@ def _shapes(request: Request, costs: Costs, root: Point) -> Iterator[SplitShape]
                 yield with_groups(shape, grid, root, costs, words)
             elif shape.sides(grid)[1] > 2:
                 yield shape
-
-
-def _lack(request: Request, costs: Costs, shape: SplitShape) -> str:
-    """Why the cap or the machine has no room for a shape, if so."""
-    machine, colors = costs.machine, shape.colors + (request.kind.after == "all")
-    if (request.cap or math.inf) < _FAN_IN[shape.spines]:
-        return f"it needs a fan-in of {_FAN_IN[shape.spines]}, above the cap"
-    if machine.route_positions < (routes := _ROUTE_POSITIONS[shape.spines]):
-        return f"it needs {routes} routes a colour, which {machine.name} lacks"
-    if len(machine.switching_colors) < colors:
-        return f"it needs {colors} colours, which {machine.name} lacks"
-    return ""
-
-
-def _check_applies(request: Request) -> None:
-    if request.budget is not None:
-        raise NotApplicableError("static routes are planned for single trees only")
-    if request.scope.is_line:
-        raise NotApplicableError("it needs a rectangle, and not one row or column")
-    if request.words < 2:
-        raise NotApplicableError("it needs at least two words to split")

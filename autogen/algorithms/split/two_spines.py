@@ -19,14 +19,13 @@ from functools import cached_property
 
 import numpy as np
 
-from waferfold.autogen.algorithms.split.shape import SplitShape
+from waferfold.autogen.algorithms.split.stage import SplitStage
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer, links_used
-from waferfold.autogen.ir.schedule import ADD, FORWARD, SEND, Steps, check_size, make_steps
+from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, check_size, make_steps
 from waferfold.autogen.trees.patterns import cells_from
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 
 # Chains alternate on channels 0 and 1. Streams that take turns on a link share a channel, so that
@@ -35,10 +34,9 @@ _TO_SPINE, _TO_FAR_END, _HANDED, _SECOND_RESULT = range(2, 6)
 
 
 @dataclass(frozen=True)
-class TwoSpines:
-    grid: Grid
-    root: Point
-    shape: SplitShape
+class TwoSpines(SplitStage):
+    kind = "two-spines"
+    spines = 2
 
     def cycles(self, costs: Costs, words: int) -> float:
         """A piece at a time, over two columns and the spines: O(pieces (W + H))."""

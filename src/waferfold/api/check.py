@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering.routing import route
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
+from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
 from waferfold.support.report import Facts, Report, Reportable, counted
 from waferfold.validation.check.routes import check_routes
@@ -71,5 +73,10 @@ def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check
 
 def plan_on(plan: Plan | PathLike, machine: MachineLike | None) -> Plan:
     """A plan or a saved one, on its own machine unless another is named."""
+    if not isinstance(plan, Plan | str | os.PathLike):
+        raise InputError(
+            f"a plan is a Plan or the path of a saved one, not a {type(plan).__name__}. For an "
+            "algorithm of your own, give its function to plan, as algorithm."
+        )
     found = plan if isinstance(plan, Plan) else load_plan(plan)
     return found if machine is None else replan(found, load_wafer(machine))

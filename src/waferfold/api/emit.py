@@ -1,20 +1,20 @@
 """`emit`: write a plan as CSL."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from waferfold.api.check import check, plan_on
 from waferfold.api.plan.budget import ROUTINGS
-from waferfold.api.plan.report import plan_title, timing_doubt
+from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.report import plan_title, with_caveat
 from waferfold.api.plan.result import Plan
-from waferfold.api.plan.run import plan as find_plan
+from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.csl import writer
 from waferfold.autogen.request import OPS, Request
 from waferfold.perfmodel.grid import GridLike, PointLike, as_grid, as_point
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER, load_wafer
-from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.support.errors import InputError, NotApplicableError, choose, whole_number
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder, write_folder
@@ -83,7 +83,9 @@ def emit(
     if plan is None:
         if collective is None or grid is None or length is None:
             raise InputError("emit needs a collective with its grid and length, or a saved plan.")
-        plan = _static_plan(collective, grid, length, options)
+        plan = warn_of_budget(
+            _static_plan(collective, grid, length, PlanOptions.of("emit", options))
+        )
     elif options or (collective, grid, length) != (None, None, None):
         raise InputError(
             "a saved plan is written as it is. Give it, or the options of plan, not both."
@@ -134,19 +136,15 @@ def emit(
 
 
 def _predicted(plan: Plan) -> str:
-    return f"{counted(plan.cycles, 'cycle')} (modelled), by {plan.algorithm}{timing_doubt(plan)}"
+    return with_caveat(f"{counted(plan.cycles, 'cycle')} (modelled), by {plan.algorithm}", plan)
 
 
-def _static_plan(
-    collective: str, grid: GridLike, length: int | str, options: dict[str, Any]
-) -> Plan:
-    if choose("routing", options.pop("routing", None) or "static", ROUTINGS) != "static":
+def _static_plan(collective: str, grid: GridLike, length: int | str, options: PlanOptions) -> Plan:
+    if choose("routing", options.routing or "static", ROUTINGS) != "static":
         raise NotApplicableError("CSL is written with static routes only. Drop the routing.")
     # Ahead of the search, which can be long, and whose own limit leaves no room for a kernel.
-    elements = {key: options[key] for key in ("dtype", "packed") if key in options}
-    vector = Vector(whole_number("the length", length), **elements)
-    op = choose("op", options.get("op", "sum"), OPS)
-    machine = options["machine"] = load_wafer(options.get("machine", DEFAULT_WAFER))
+    vector, op = options.vector(length), choose("op", options.op, OPS)
+    machine = load_wafer(options.machine)
     request = Request(choose("collective", collective, COLLECTIVES), as_grid(grid), vector, op=op)
     writer.check_emittable(request, machine)
-    return find_plan(collective, grid, length, routing="static", **options)
+    return find_plan(collective, grid, length, replace(options, machine=machine, routing="static"))

@@ -132,16 +132,17 @@ def simulate(
     began = time.perf_counter()
     plan = plan_on(plan, machine)
     vector, op, contract = plan.request.vector, plan.request.op, plan.contract()
-    needed = data.data_bytes(contract, vector)
-    check_memory(needed)
+    check_memory(data.data_bytes(contract, vector.words))
     check_cycles(plan.recipe.cycles(Costs(plan.machine), vector.words))
     checked = check(plan)
     program, earliest = checked.program, links == "earliest"
-    check_memory(needed + mesh_bytes(program, plan.machine, earliest))
-    memory = data.random_memory(plan.grid.size, vector, op, seed)
+    words = program.buffers.words
+    check_memory(data.data_bytes(contract, words) + mesh_bytes(program, plan.machine, earliest))
+    memory = data.random_memory(plan.grid.size, vector, op, seed, words)
     expected = data.expected_values(memory, contract, vector, op)
     run = run_program(
         program, plan.machine, memory, vector, op, favour_earlier=earliest, progress=progress
     )
-    comparison = data.compare(memory, contract, vector, expected, run.rounded)
+    rounded = data.rounded_on_the_way(checked.schedule, run.rounded)
+    comparison = data.compare(memory, contract, vector, expected, rounded)
     return Simulation(checked, run, comparison, links, time.perf_counter() - began)

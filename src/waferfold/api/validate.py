@@ -8,7 +8,9 @@ import numpy as np
 
 from waferfold.api.plan.result import Plan
 from waferfold.api.simulate import simulate
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL
+from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.choice import Choice
+from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import CheckError, choose_some
@@ -28,7 +30,13 @@ def _simulated(timings: Sequence[Timing], machine: Wafer) -> Floats:
     cycles = []
     for timing in timings:
         request, algorithm = timing.request, timing.algorithm
-        run = simulate(Plan(request, machine, DEFAULT_MODEL, algorithm, timing.recipe, (), {}))
+        run = simulate(
+            Plan.of(
+                request,
+                Costs(machine),
+                Choice(algorithm, ALGORITHMS[algorithm].traits, timing.recipe),
+            )
+        )
         if not run.correct:
             raise CheckError(f"the simulated {algorithm} on {request.grid} differs from NumPy's.")
         cycles.append(run.cycles)

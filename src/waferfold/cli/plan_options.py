@@ -1,5 +1,6 @@
 """The options that describe a plan, shared by `plan`, `emit` and `sweep`. None means not given."""
 
+from dataclasses import fields
 from typing import Annotated, Any
 
 from typer import Option
@@ -21,7 +22,7 @@ Algorithm = Annotated[
     Option(
         "--algorithm",
         metavar="NAME",
-        help="best, optimal, autogen, chain, two-phase, tree, star, snake, ring or split.",
+        help="best, or one that a plan's report lists, such as optimal, chain or ring.",
     ),
 ]
 Root = Annotated[
@@ -67,7 +68,8 @@ Simulate = Annotated[
 
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Of a command's arguments, the options above that the user gave."""
-    names = ["machine", "algorithm", "group_size", "root", "axis", "op", "dtype", "packed"]
-    names += ["max_fan_in", "routing", "colors", "queues"]
-    return {name: arguments[name] for name in names if arguments[name] not in (None, False)}
+    """Of a command's arguments, the options of a plan that the user gave."""
+    from waferfold.api.plan.options import PlanOptions
+
+    names = (each.name for each in fields(PlanOptions))
+    return {name: arguments[name] for name in names if arguments.get(name) not in (None, False)}

@@ -60,9 +60,9 @@ def read_json(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> Document:
 def check_format(found: object, known: int) -> None:
     """Refuse a stored file of a format that this version does not know."""
     if type(found) is not int or found < 1:
-        raise InputError(f"format should be the whole number {known}, not {quoted(found)}.")
-    if found != known:
-        raise InputError(f"format is {found}, and this waferfold reads {known}. Upgrade it.")
+        raise InputError(f"format should be a whole number such as {known}, not {quoted(found)}.")
+    if found > known:
+        raise InputError(f"format is {found}, and this waferfold reads up to {known}. Upgrade it.")
 
 
 def validated(kind: type[T], document: Mapping[str, Any], where: object) -> T:

@@ -8,7 +8,8 @@ import pytest
 import waferfold
 from waferfold import CheckError, Grid, NotApplicableError, Tree
 from waferfold.autogen.ir.program import EAST, NORTH, SOUTH, WEST
-from waferfold.autogen.ir.schedule import ADD, FORWARD, RECEIVE, SEND, Schedule, make_steps
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ADD, FORWARD, RECEIVE, SEND, make_steps
 from waferfold.autogen.lowering.routing import route
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
@@ -83,7 +84,7 @@ def test_an_edge_that_drops_its_last_word():
         (2, "sender", 9, "does not exist"),
         (2, "sender", -1, "no step sends"),
         (2, "sender", 1, "no step receives"),
-        (2, "words", 1, "another slice"),
+        (2, "words", 1, "another number of words"),
         (3, "action", RECEIVE, "1 contribution, not 3"),
     ],
 )

@@ -11,16 +11,8 @@ import pytest
 from matplotlib.colors import to_rgba
 
 import waferfold
-from waferfold.autogen.ir.schedule import (
-    ACTION_NAMES,
-    ADD,
-    RECEIVE,
-    RECEIVES,
-    SEND,
-    SENDS,
-    Schedule,
-    make_steps,
-)
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ACTION_NAMES, ADD, RECEIVE, RECEIVES, SEND, SENDS, make_steps
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.support.errors import InputError

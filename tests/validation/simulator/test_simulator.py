@@ -9,7 +9,8 @@ import pytest
 import waferfold
 from waferfold import CheckError, Grid, Tree, Wafer
 from waferfold.autogen.ir.program import RAMP
-from waferfold.autogen.ir.schedule import ADD, RECEIVE, SEND, Schedule, make_steps
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ADD, RECEIVE, SEND, make_steps
 from waferfold.autogen.lowering.routing import route
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.vector import Vector
@@ -216,7 +217,7 @@ def test_a_deadlock_ends_at_once_and_names_who_waits_for_whom():
     def exchange(words):
         actions = [SEND, RECEIVE, SEND, RECEIVE]
         steps = make_steps([0, 0, 1, 1], action=actions, words=words, sender=[-1, 2, -1, 0])
-        steps["channel"][2] = 1
+        steps["channel"] = [0, 1, 1, 0]
         program = route(Schedule(Grid(2, 1), words, steps), WSE2)
         program.steps["after"] = [-1, 0, -1, 2]
         reports, memory = [], np.zeros((2, words), np.int32)

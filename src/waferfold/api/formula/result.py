@@ -139,7 +139,11 @@ class Formula(Reportable):
         if grid and is_uneven(pattern, grid, self.group_size):
             counted = " The counted figures are those of the actual tree." if self.length else ""
             why = "a whole S that divides P, with 1 < S < P"
-            why = why if self.name == "two-phase" else "a power of two for P"
+            why = (
+                why
+                if isinstance(pattern, Pattern) and pattern.has_groups
+                else "a power of two for P"
+            )
             notes.append(f"The formulas need {why}, so here they are an estimate.{counted}")
         if self.value is None:
             notes.append("Give both a grid and a length for a value.")

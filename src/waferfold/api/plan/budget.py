@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.table import build_recipe
+from waferfold.autogen.algorithms.exact_search import optimal_recipe
+from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.autogen.budget import STATIC_COLLECTIVES, Budget
 from waferfold.autogen.choice import Choice, choose_algorithm
 from waferfold.autogen.lowering import replicate
@@ -58,7 +58,7 @@ class BudgetCost:
                 f"this budget caps the fan-in at {self.cap}, which takes "
                 f"{cycles / self.free_cycles:.2f} times as long. "
                 "Each further colour and queue raises the cap by one.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def to_dict(self) -> dict[str, Any]:
@@ -98,30 +98,23 @@ def with_budget(
     return replace(request, budget=budget)
 
 
-def choose_within_budget(
-    request: Request, costs: Costs, algorithm: str, alone: bool = False
-) -> Choice:
+def choose_within_budget(request: Request, costs: Costs, algorithm: str) -> Choice:
     """As `choose_algorithm`, but a refusal names the nearest budget that would do."""
     try:
-        return choose_algorithm(request, costs, algorithm, alone=alone)
+        return choose_algorithm(request, costs, algorithm)
     except NotApplicableError:
-        if (
-            request.budget is None
-            or request.cap == request.max_fan_in
-            or algorithm in ("ring", "split")
-        ):
+        never_static = algorithm in ALGORITHMS and not ALGORITHMS[algorithm].traits.static
+        if request.budget is None or request.cap == request.max_fan_in or never_static:
             raise
     # The search goes by the cap, so find the least cap that has an answer.
     for cap in range((request.cap or 0) + 1, _MOST_CAP + 1):
         try:
-            choose_algorithm(_with_cap(request, cap), costs, algorithm, alone=True)
+            choose_algorithm(_with_cap(request, cap), costs, algorithm)
         except NotApplicableError:
             continue
         break
     else:
-        tree = choose_algorithm(
-            replace(request, budget=None), costs, algorithm, alone=True
-        ).recipe.tree
+        tree = choose_algorithm(replace(request, budget=None), costs, algorithm).recipe.tree
         cap = 0 if tree is None else tree.router_fan_in
     fan_in = cap + (request.kind.after == "all")
     raise _over_budget(request, algorithm, Usage(fan_in + 1, max(2, fan_in)))
@@ -133,27 +126,32 @@ def _with_cap(request: Request, cap: int) -> Request:
     return replace(request, budget=Budget(_ANY_COLORS[: queues + 1], _ANY_COLORS[:queues]))
 
 
-def budget_cost(request: Request, costs: Costs, algorithm: str, recipe: Recipe) -> BudgetCost:
+def used_within_budget(request: Request, costs: Costs, choice: Choice) -> Usage:
     """Count what a recipe uses, and refuse it if that is over its budget."""
     assert request.budget is not None
     one_line = replace(request, grid=request.scope, axis="both")  # the others are its copies
-    used = usage(route(replicate.schedule(one_line, recipe), costs.machine, _ANY_COLORS))
+    used = usage(route(replicate.schedule(one_line, choice.recipe), costs.machine, _ANY_COLORS))
     if not used.fits(request.budget):
-        raise _over_budget(request, algorithm, used)
-    cycles, cap = recipe.cycles(costs, request.words), request.cap
-    if algorithm not in ("optimal", "snake"):
+        raise _over_budget(request, choice.algorithm, used)
+    return used
+
+
+def budget_cost(request: Request, costs: Costs, choice: Choice, used: Usage) -> BudgetCost:
+    """Run the exact search with other budgets, to say what this one cost."""
+    cycles, cap = choice.recipe.cycles(costs, request.words), request.cap
+    if not (choice.traits.exact or choice.traits.last_resort):
         return BudgetCost(used, None, plain(cycles), None)
 
     def searched(other: Request) -> float | None:
         try:
-            found = build_recipe("optimal", other, costs)
+            found = optimal_recipe(other, costs)
         except NotApplicableError:
             return None
         return plain(found.cycles(costs, request.words))
 
     free = min(searched(replace(request, budget=None)) or cycles, cycles)
     tighter = None
-    if cap and cap > 1 and algorithm == "optimal":
+    if cap and cap > 1 and choice.traits.exact:
         tighter = searched(_with_cap(request, cap - 1))
     return BudgetCost(used, cap, plain(free), tighter)
 
@@ -161,7 +159,7 @@ def budget_cost(request: Request, costs: Costs, algorithm: str, recipe: Recipe) 
 def _over_budget(request: Request, algorithm: str, needed: Usage) -> NotApplicableError:
     assert request.budget is not None
     has = f"{len(request.budget.colors)} and {len(request.budget.queues)}"
-    subject = "no plan fits: the leanest" if algorithm == "best" else algorithm
+    subject = "no plan fits: the leanest" if algorithm == BEST else algorithm
     cure = "Spare that many with --colors and --queues, which list ids: 2-5 is four."
     if needed.queues > _MOST_CAP:
         cure = f"A PE has only {_MOST_CAP} queues to spare, so choose another algorithm."

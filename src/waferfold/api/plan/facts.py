@@ -1,18 +1,19 @@
 """What is known of a plan, apart from how it is shown and saved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from waferfold.api.plan.budget import BudgetCost, budget_cost
+from waferfold.api.plan.budget import BudgetCost, budget_cost, used_within_budget
+from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.choice import Alternative, Choice
+from waferfold.autogen.choice import Alternative, Choice, cost_rivals
 from waferfold.autogen.collectives import Contract
 from waferfold.autogen.floors import floor_cycles
+from waferfold.autogen.ir import views
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
+from waferfold.autogen.lowering.resources import Usage
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
@@ -23,27 +24,32 @@ from waferfold.support.report import plain
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PlanFacts:
-    """A request, the recipe chosen for it, and its costs. All cycles are modelled.
-
-    alternatives: every algorithm that applies, this one too, from the fastest
-    left_out:     why each of the others does not
-    budget_cost:  with static routes, what they use and what their budget cost
-    """
+    """A request and the recipe chosen for it. Each cost is worked out when it is first needed."""
 
     request: Request
     machine: Wafer
     cost_model: CostModel
-    algorithm: str
-    recipe: Recipe
-    alternatives: tuple[Alternative, ...]
-    left_out: dict[str, str]
-    budget_cost: BudgetCost | None = None
+    _choice: Choice
+    _used: Usage | None = None  # by static routes
 
     @classmethod
     def of(cls, request: Request, costs: Costs, choice: Choice) -> Self:
-        found = choice.algorithm, choice.recipe, choice.alternatives, choice.left_out
-        cost = budget_cost(request, costs, *found[:2]) if request.budget else None
-        return cls(request, costs.machine, costs.model, *found, cost)
+        """A recipe that is over its budget is refused."""
+        used = used_within_budget(request, costs, choice) if request.budget else None
+        return cls(request, costs.machine, costs.model, choice, used)
+
+    @property
+    def algorithm(self) -> str:
+        return self._choice.algorithm
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._choice.recipe
+
+    @property
+    def traits(self) -> Traits:
+        """The algorithm's properties."""
+        return self._choice.traits
 
     @property
     def collective(self) -> str:
@@ -68,8 +74,8 @@ class PlanFacts:
 
     @property
     def has_root(self) -> bool:
-        """False for a ring, whose `root` means nothing."""
-        return self.request.kind.rooted or self.algorithm != "ring"
+        """False where `root` means nothing, as in a ring."""
+        return self.request.kind.rooted or self.traits.has_root
 
     @property
     def costs(self) -> Costs:
@@ -77,7 +83,9 @@ class PlanFacts:
 
     @cached_property
     def cycles(self) -> float:
-        """Exact timing."""
+        """Exact timing, or what `busiest_link` needs if that is more."""
+        if isinstance(known := self._choice.tried.get(self.algorithm), float):
+            return plain(known)
         return plain(self.recipe.cycles(self.costs, self.request.words))
 
     @property
@@ -93,6 +101,43 @@ class PlanFacts:
     def five_term(self) -> FiveTerms:
         return replicate.terms(self.request, self.recipe, self.costs)
 
+    @property
+    def alternatives(self) -> tuple[Alternative, ...]:
+        """Every algorithm that applies, this one too, from the fastest."""
+        return self._rivals[0]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Why each of the other algorithms does not apply."""
+        return self._rivals[1]
+
+    @cached_property
+    def budget_cost(self) -> BudgetCost | None:
+        """With static routes, what they use and what their budget cost."""
+        if self._used is None:
+            return None
+        return budget_cost(self.request, self.costs, self._choice, self._used)
+
+    @cached_property
+    def busiest_link(self) -> views.SharedLink | None:
+        """In a plan that is timed from its steps: of the links that several PEs send over."""
+        if self._timed_steps is None:
+            return None
+        return views.busiest_shared_link(self._timed_steps, self.costs)
+
+    @cached_property
+    def timing_caveat(self) -> str:
+        """Why a run may take longer than `cycles`; empty if no reason is known."""
+        if link := self.busiest_link:
+            return (
+                f"a lower bound, since streams share links: the busiest, from PE {link.source} to "
+                f"PE {link.target}, carries {link.words:,} words of {link.senders:,} PEs, so "
+                "simulate it"
+            )
+        if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
+            return "a lower bound if senders are held up by busy receivers, so simulate it"
+        return self._tree_caveat()
+
     def schedule(self) -> Schedule:
         """Every step of every PE, built on demand."""
         return replicate.schedule(self.request, self.recipe)
@@ -100,3 +145,34 @@ class PlanFacts:
     def contract(self) -> Contract:
         """What each PE holds before and after."""
         return replicate.contract(self.request, self.root)
+
+    @cached_property
+    def _rivals(self) -> tuple[tuple[Alternative, ...], dict[str, str]]:
+        known = {**self._choice.tried, self.algorithm: self.cycles}
+        return cost_rivals(self.request, self.costs, known)
+
+    @cached_property
+    def _timed_steps(self) -> Schedule | None:
+        """The schedule of one group, unless the time has a closed form."""
+        words = self.request.words
+        if self.tree is not None or self.recipe.closed_form_cycles(self.costs, words) is not None:
+            return None
+        return self.recipe.schedule(words)
+
+    def _tree_caveat(self) -> str:
+        """Exact timing gives each stream its links to itself.
+
+        Built-in trees take turns on a link, and a user's own may not. Static routes hold no stream
+        back, so an early one takes slots from the one that is needed. The optimal tree's streams
+        come just in time, and a gap of a few cycles absorbs what they lose.
+        """
+        machine, static = self.machine, self.request.budget is not None
+        absorbed = machine.gap_cycles >= 2 * (machine.ramp_cycles + machine.buffer_words)
+        early = static and not (self.traits.exact and absorbed)
+        if self.tree is None or not (early or self.traits.may_cross):
+            return ""
+        if (shared := int(self.tree.link_streams().max())) < 2:
+            return ""
+        return (
+            f"a lower bound if the {shared} streams on its busiest link run at once, so simulate it"
+        )

@@ -1,30 +1,36 @@
-"""Opening a saved plan. It is trusted for its request and its recipe, and every cost is redone."""
+"""Opening a saved plan. Its request and its recipe are read, and every cost is worked out again.
+
+Nothing is searched, and no code of the user's is run.
+"""
 
 import warnings
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from waferfold.api.plan.options import read_request
+from waferfold.api.plan import own
+from waferfold.api.plan.format_1 import format_1_recipe
+from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.result import FORMAT, Plan
-from waferfold.api.plan.run import plan_own_tree
-from waferfold.autogen.algorithms.split.shape import SplitShape
+from waferfold.autogen.algorithms.on_a_tree import check_caps
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.split_shape import SplitShape
+from waferfold.autogen.algorithms.stored import stages_from_list
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.choice import choose_algorithm
+from waferfold.autogen.algorithms.written import ListedSteps
+from waferfold.autogen.choice import Choice, choose_algorithm
+from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering.replicate import tree_of_forest
+from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import per_pe_array
-from waferfold.perfmodel.cost_model import CostModel
+from waferfold.perfmodel.cost_model import CostModel, Costs
 from waferfold.perfmodel.machine import Record
 from waferfold.perfmodel.machine_files import machine_from_dict
 from waferfold.support.documents import Document, check_format, read_json, validated
-from waferfold.support.errors import (
-    CheckError,
-    InputError,
-    NotApplicableError,
-    choose,
-    located,
-)
+from waferfold.support.errors import CheckError, InputError, NotApplicableError, choose, located
 from waferfold.support.files import PathLike
-from waferfold.support.report import number
+from waferfold.support.report import number, printable
+from waferfold.validation.check.schedule import check_schedule, check_steps
 
 MAX_PLAN_BYTES = 256 * 2**20
 
@@ -32,10 +38,10 @@ _OPTIONS = (
     *("root", "axis", "op", "dtype", "packed"),
     *("max_fan_in", "group_size", "routing", "colors", "queues"),
 )
-# The format and the tree, and the results, which are worked out again.
+# The format and the recipe's large parts, and the results, which are worked out again.
 _READ_APART = (
-    *("format", "parents", "order", "basis", "seconds", "floor_cycles", "five_term"),
-    *("optimality", "alternatives", "left_out", "budget", "simulation"),
+    *("format", "parents", "order", "stages", "basis", "seconds", "floor_cycles", "five_term"),
+    *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
 )
 
 
@@ -70,12 +76,14 @@ class _Saved(Record):
     machine: dict[str, Any] | str
     cost_model: _Expressions | None = None
     cycles: float | None = None
+    optimality: str | None = None
 
 
 def load_plan(path: PathLike) -> Plan:
     """A plan from the .json that `Plan.save` wrote, perhaps edited since.
 
-    A tree that is not one raises CheckError. If the saved cycles no longer hold, a warning says so.
+    A broken tree or broken steps raise CheckError. If the saved cycles no longer hold, a warning
+    says so.
     """
     document = read_json(path, MAX_PLAN_BYTES)
     if "format" not in document or "collective" not in document:
@@ -97,37 +105,111 @@ def load_plan(path: PathLike) -> Plan:
 
 def _rebuild(saved: _Saved, document: Document) -> Plan:
     machine = saved.machine
-    request, costs = read_request(
-        saved.collective,
-        saved.grid,
-        saved.length,
+    request, costs = PlanOptions(
         machine=machine if isinstance(machine, str) else machine_from_dict(machine, "machine"),
         cost_model=CostModel(**vars(saved.cost_model)) if saved.cost_model else None,
         **{key: getattr(saved, key) for key in _OPTIONS},
-    )
-    request, tree = replace(request, split=saved.split), None
-    if "parents" in document:
-        parents = per_pe_array("parents", document["parents"], request.grid)
-        order = (
-            per_pe_array("order", document["order"], request.grid)
-            if document.get("order")
-            else None
-        )
-        tree = tree_of_forest(request, parents, order)
-        if (top := tree.grid.point(tree.root)) != request.root:
-            raise CheckError(f"its root is {request.root}, but its parents lead to {top}.")
+    ).request(saved.collective, saved.grid, saved.length)
+    outline = _outline(saved, document, request)
     if saved.root_is_free and not request.kind.rooted:
         if saved.split and (top := saved.split.free_root) != request.root:
             raise CheckError(f"its root is {request.root}, but its split leads to {top}.")
         request = replace(request, root=None)
-    # The saved name, and its claim to be optimal, stand only if it still gives this tree.
-    if tree is None or saved.algorithm in ALGORITHMS:
-        algorithm = choose("algorithm", saved.algorithm, ALGORITHMS)
-        try:
-            named = Plan.of(request, costs, choose_algorithm(request, costs, algorithm))
-            if tree is None or named.tree == tree:
-                return named
-        except NotApplicableError:
-            if tree is None:
-                raise
-    return plan_own_tree(request, costs, tree)
+
+    name = _name(saved.algorithm, outline)
+    with own.declining(name):
+        if document["format"] == 1:
+            recipe = format_1_recipe(name, request, outline)
+        else:
+            recipe = replace(outline, stages=stages_from_list(_stages(document), outline))
+        if recipe is not None:
+            _check_parts(request, costs, recipe)
+    if recipe is None:
+        return Plan.of(request, costs, choose_algorithm(request, costs, name))
+
+    traits = own.OWN_STEPS if recipe.tree is None else own.OWN_TREE
+    traits = ALGORITHMS[name].traits if name in ALGORITHMS else traits
+    recipe = replace(recipe, optimality=printable(saved.optimality or ""))
+    plan = Plan.of(request, costs, Choice(name, traits, recipe))
+    return plan if _is_as_saved(plan, document) else _edited(plan)
+
+
+def _outline(saved: _Saved, document: Document, request: Request) -> Recipe:
+    """The recipe without its stages."""
+    tree = None
+    if "parents" in document:
+        parents, order = per_pe_array("parents", document["parents"], request.grid), None
+        if document.get("order"):
+            order = per_pe_array("order", document["order"], request.grid)
+        tree = tree_of_forest(request, parents, order)
+        if (top := tree.grid.point(tree.root)) != request.root:
+            raise CheckError(f"its root is {request.root}, but its parents lead to {top}.")
+    return Recipe(request.scope, request.root or (0, 0), (), tree, split=saved.split)
+
+
+def _name(saved: str, outline: Recipe) -> str:
+    if own.is_own_name(saved):
+        return printable(saved)
+    if outline.tree is not None and saved not in ALGORITHMS:
+        return own.CUSTOM
+    return own.CUSTOM if saved == own.CUSTOM else choose("algorithm", saved, ALGORITHMS)
+
+
+def _stages(document: Document) -> list[Document]:
+    stages = document.get("stages")
+    if not isinstance(stages, list) or not all(isinstance(stage, dict) for stage in stages):
+        raise InputError("the key 'stages' must list the stages, each with its kind.")
+    return stages
+
+
+def _check_parts(request: Request, costs: Costs, recipe: Recipe) -> None:
+    """Enough for the recipe to be timed. Listed steps are proved too, as `plan` proved them."""
+    contract = own.scope_contract(request, recipe.root)
+    listed = [stage.columns for stage in recipe.stages if isinstance(stage, ListedSteps)]
+    for steps in listed:
+        check_steps(Schedule(recipe.grid, request.words, steps), contract)
+    for stage in recipe.stages:
+        stage.check(request, costs)
+    if recipe.tree is not None:
+        check_caps(request, recipe.tree)
+    elif request.budget is not None and not all(stage.meets_at_root for stage in recipe.stages):
+        raise NotApplicableError("static routes are planned for single trees only")
+    if listed:
+        _prove(request, recipe)
+
+
+def _prove(request: Request, recipe: Recipe) -> None:
+    contract = own.scope_contract(request, recipe.root)
+    steps = recipe.steps(request.words)
+    check_schedule(Schedule(recipe.grid, request.words, steps, contract.output_words), contract)
+
+
+def _is_as_saved(plan: Plan, document: Document) -> bool:
+    """Whether the costs that the file states all still hold. An edit that matters changes one."""
+    if plan.cycles != document.get("cycles"):
+        return False
+    now = {"floor_cycles": plan.floor_cycles, "five_term": asdict(plan.five_term)}
+    return all(document.get(key, value) == value for key, value in now.items())
+
+
+def _edited(plan: Plan) -> Plan:
+    """It must still do its collective. It claims no optimality, and its tree may lose its name."""
+    request, costs, name = plan.request, plan.costs, plan.algorithm
+    with suppress(NotApplicableError):  # too large to check
+        _prove(request, plan.recipe)
+    choice = Choice(name, plan.traits, replace(plan.recipe, optimality=""))
+    if plan.tree is not None and not _gives_tree(name, plan):
+        own.own_tree(request, plan.tree)  # refuses one whose streams crowd a link
+        choice = replace(choice, algorithm=own.CUSTOM, traits=own.OWN_TREE)
+    return Plan.of(request, costs, choice)
+
+
+def _gives_tree(name: str, plan: Plan) -> bool:
+    """Whether a fixed pattern has the plan's tree. A search is not run again to find out."""
+    if name not in ALGORITHMS or plan.traits.searched:
+        return False
+    try:
+        rooted = replace(plan.request, root=plan.root)
+        return choose_algorithm(rooted, plan.costs, name).recipe.tree == plan.tree
+    except NotApplicableError:
+        return False

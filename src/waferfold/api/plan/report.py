@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from waferfold.api.plan.facts import PlanFacts
+from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL
 from waferfold.support.report import Facts, Report, Table, Verbatim, counted, number
@@ -13,7 +14,6 @@ _CONSTANTS = {
     "gap": "gap_cycles",
     "launch": "launch_cycles",
 }
-_CHOOSE_ROOTS = ("optimal", "split")
 
 
 def plan_title(plan: PlanFacts) -> str:
@@ -31,9 +31,9 @@ def plan_report(plan: PlanFacts) -> Report:
     whose = "the paper's" if plan.cost_model.five_term == DEFAULT_MODEL.five_term else "your own"
     facts = [
         ("algorithm", _algorithm(plan)),
-        ("time", f"{time} (modelled: exact timing){timing_doubt(plan)}"),
+        ("time", with_caveat(f"{time} (modelled: {_model(plan)})", plan)),
         ("floor", _floor(plan)),
-        ("root", _root(plan) if plan.has_root else "none: a ring has no use for one"),
+        ("root", _root(plan) if plan.has_root else "none: this algorithm has no use for one"),
         ("shape", shape or "nothing has to be sent"),
         (
             "five terms",
@@ -49,37 +49,28 @@ def plan_report(plan: PlanFacts) -> Report:
     return Report(plan_title(plan), blocks)
 
 
+def _model(plan: PlanFacts) -> str:
+    link = plan.busiest_link
+    return "the busiest link" if link and link.cycles >= plan.cycles else "exact timing"
+
+
 def _algorithm(plan: PlanFacts) -> str:
     claim = plan.recipe.optimality
     fastest = all(plan.cycles <= other.cycles for other in plan.alternatives)
-    if not claim and fastest and plan.cycles > plan.floor_cycles:
+    is_bound = plan.tree is None and plan.timing_caveat
+    if not claim and fastest and not is_bound and plan.cycles > plan.floor_cycles:
         claim = "the fastest of those below, but not proved optimal"
     return f"{plan.algorithm}: {claim}" if claim else plan.algorithm
 
 
-def timing_doubt(plan: PlanFacts) -> str:
-    """Why a run may outlast exact timing, which gives each stream its links to itself.
-
-    Built-in trees take turns on a link, and a user's own may not. Static routes hold no stream
-    back, so an early one takes slots from the one that is needed. The optimal tree's streams come
-    just in time, and a gap of a few cycles absorbs what they lose.
-    """
-    machine, static = plan.machine, plan.request.budget is not None
-    absorbed = machine.gap_cycles >= 2 * (machine.ramp_cycles + machine.buffer_words)
-    early = static and not (plan.algorithm == "optimal" and absorbed)
-    if plan.tree is None or not (early or plan.algorithm == "custom"):
-        return ""
-    if (shared := int(plan.tree.link_streams().max())) < 2:
-        return ""
-    return (
-        f"; a lower bound if the {shared} streams on its busiest link run at once, so simulate it"
-    )
+def with_caveat(time: str, plan: PlanFacts) -> str:
+    return f"{time}; {plan.timing_caveat}" if plan.timing_caveat else time
 
 
 def _root(plan: PlanFacts) -> str:
     (x, y), request = plan.root, plan.request
     where = {"both": f"({x}, {y})", "x": f"x = {x} in each row", "y": f"y = {y} in each column"}
-    chosen = request.root is None and plan.algorithm in _CHOOSE_ROOTS
+    chosen = request.root is None and plan.traits.chooses_root
     return where[request.axis] + ", chosen by the search" * chosen
 
 
@@ -106,6 +97,8 @@ def _alternatives(plan: PlanFacts) -> Table:
     rows = []
     for other in plan.alternatives:
         notes = ["this plan"] if other.algorithm == plan.algorithm else []
+        if notes and plan.tree is None and plan.timing_caveat:
+            notes.append("a lower bound")
         notes += _notes(plan, other.algorithm)
         ratio = other.cycles / plan.cycles if plan.cycles else 1
         rows.append((other.algorithm, number(other.cycles), f"{ratio:,.2f}x", "; ".join(notes)))
@@ -113,13 +106,11 @@ def _alternatives(plan: PlanFacts) -> Table:
 
 
 def _notes(plan: PlanFacts, algorithm: str) -> list[str]:
-    notes = []
-    if algorithm == "autogen":
-        notes.append("the paper's search")
-    if algorithm == "chain" and plan.collective in ("reduce", "allreduce"):
-        notes.append(f"the vendor's {'library' if plan.collective == 'reduce' else 'reduce'}")
+    if (entry := ALGORITHMS.get(algorithm)) is None:
+        return []
+    notes = [entry.notes[plan.collective]] if plan.collective in entry.notes else []
     free = plan.collective == "allreduce" and plan.request.root is None
-    if free and algorithm not in (*_CHOOSE_ROOTS, "ring", "custom"):
+    if free and entry.traits.has_root and not entry.traits.chooses_root:
         notes.append("from a corner")
     return notes
 

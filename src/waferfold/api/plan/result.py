@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.facts import PlanFacts
 from waferfold.api.plan.report import plan_report, plan_title
+from waferfold.autogen.algorithms.stored import stages_to_list
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
 from waferfold.autogen.lowering import replicate
@@ -19,7 +20,7 @@ from waferfold.support.report import Report, Reportable, number, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
+FORMAT = 2
 PLAN_SUFFIXES = (".json", *SUFFIXES)
 
 
@@ -30,7 +31,7 @@ class Plan(PlanFacts, Reportable):
         return plan_report(self)
 
     def to_dict(self) -> dict[str, Any]:
-        request = self.request
+        request, link = self.request, self.busiest_link
         document: dict[str, Any] = {
             "format": FORMAT,
             "collective": self.collective,
@@ -44,6 +45,7 @@ class Plan(PlanFacts, Reportable):
             "max_fan_in": request.max_fan_in,
             "group_size": request.group_size,
             "split": self.recipe.split and self.recipe.split.to_dict(),
+            "stages": stages_to_list(self.recipe),
             "routing": "switched" if request.budget is None else "static",
             "colors": request.budget and list(request.budget.colors),
             "queues": request.budget and list(request.budget.queues),
@@ -52,6 +54,15 @@ class Plan(PlanFacts, Reportable):
             "cost_model": None if self.cost_model == DEFAULT_MODEL else self.cost_model.to_dict(),
             "basis": "modelled",
             "cycles": self.cycles,
+            "timing_caveat": self.timing_caveat or None,
+            "busiest_link": link
+            and {
+                "source": list(link.source),
+                "target": list(link.target),
+                "senders": link.senders,
+                "words": link.words,
+                "cycles": plain(link.cycles),
+            },
             "seconds": self.seconds,
             "floor_cycles": self.floor_cycles,
             "five_term": asdict(self.five_term),
@@ -84,6 +95,8 @@ class Plan(PlanFacts, Reportable):
     def drawing(self) -> Drawing:
         """The streams, as the pictures and graphs are made from them."""
         subtitle = f"{self.algorithm}: {number(self.cycles)} cycles (modelled)"
+        if self.busiest_link:
+            subtitle += "; a lower bound, since streams share links"
         layers = replicate.layers(self.request, self.recipe, self.costs)
         roots = replicate.groups(self.request)[:, self.request.scope.index(self.root)].tolist()
         return Drawing(plan_title(self), subtitle, self.grid, tuple(roots * self.has_root), layers)

@@ -6,17 +6,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import IdsLike, choose_within_budget
-from waferfold.api.plan.options import read_request
+from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.own import declining, own_algorithm, own_tree
 from waferfold.api.plan.result import Plan
-from waferfold.autogen.algorithms.table import ALGORITHMS, CHOICES, tree_recipe
-from waferfold.autogen.choice import choose_algorithm
-from waferfold.autogen.request import Request
+from waferfold.autogen.algorithms.table import BEST, choices
+from waferfold.autogen.algorithms.written import Written
+from waferfold.autogen.choice import Choice
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs
 from waferfold.perfmodel.grid import GridLike, PointLike
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.errors import InputError, NotApplicableError, choose
+from waferfold.support.errors import InputError, choose
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -28,7 +29,7 @@ def plan(
     length: int | str,
     *,
     machine: MachineLike = DEFAULT_WAFER,
-    algorithm: str = "best",
+    algorithm: str | Written = BEST,
     root: PointLike | None = None,
     axis: str = "both",
     op: str = "sum",
@@ -42,8 +43,9 @@ def plan(
     cost_model: CostModel | None = None,
     tree: Tree | nx.Graph[Any] | None = None,
 ) -> Plan:
-    """Plan a collective on `length` elements over a grid, and cost its alternatives.
+    """Plan a collective on `length` elements over a grid.
 
+    `algorithm` is a name, or a function of a `Builder`: a wrong one raises CheckError.
     `root` is (0, 0) unless told, but a collective that has none lets the search choose one.
     `axis` "x" or "y" runs the collective on every row or column by itself.
     `routing` is "switched", or "static" within the `colors` and `queues` that can be spared.
@@ -53,12 +55,9 @@ def plan(
     >>> plan("reduce", grid=512, length=256).cycles
     1154
     """
-    algorithm = choose("algorithm", algorithm, CHOICES)
-    request, costs = read_request(
-        collective,
-        grid,
-        length,
+    options = PlanOptions(
         machine=machine,
+        algorithm=algorithm,
         root=root,
         axis=axis,
         op=op,
@@ -70,37 +69,36 @@ def plan(
         colors=colors,
         queues=queues,
         cost_model=cost_model,
+        tree=tree,
     )
+    return warn_of_budget(find_plan(collective, grid, length, options))
+
+
+def find_plan(collective: str, grid: GridLike, length: int | str, options: PlanOptions) -> Plan:
+    """What `plan`, `emit` and `sweep` all do first."""
+    algorithm, tree = options.algorithm, options.tree
+    if not callable(algorithm):
+        algorithm = choose("algorithm", algorithm, choices())
+    request, costs = options.request(collective, grid, length)
     if tree is None:
-        found = Plan.of(request, costs, choose_within_budget(request, costs, algorithm))
-        if found.budget_cost is not None:
-            found.budget_cost.warn_of_cliff(found.cycles)
-        return found
-    if algorithm != "best":
+        if callable(algorithm):
+            return Plan.of(request, costs, own_algorithm(request, costs, algorithm))
+        return Plan.of(request, costs, choose_within_budget(request, costs, algorithm))
+    if algorithm != BEST:
         raise InputError("give a tree or an algorithm, not both.")
+    told_root = None if options.root is None else request.root
     if not isinstance(tree, Tree):
-        tree = Tree.from_networkx(tree, request.scope, None if root is None else request.root)
-    if root is None and request.kind.rooted:
+        tree = Tree.from_networkx(tree, request.scope, told_root)
+    if told_root is None and request.kind.rooted:
         request = replace(request, root=tree.grid.point(tree.root))
-    return plan_own_tree(request, costs, tree)
+    return Plan.of(request, costs, own_tree(request, tree))
 
 
-def plan_own_tree(request: Request, costs: Costs, tree: Tree) -> Plan:
-    """The user's tree, under the name `custom`, beside the algorithms."""
-    if tree.grid != request.scope:
-        raise InputError(f"the tree spans a {tree.grid} grid, and the plan needs {request.scope}.")
-    if request.root not in (None, top := tree.grid.point(tree.root)):
-        raise InputError(f"the tree's root is {top}, and the plan's is {request.root}.")
-    try:
-        if request.collective == "broadcast":
-            raise NotApplicableError(ALGORITHMS["tree"].why_not)
-        cap = request.cap
-        if cap is not None and (shared := tree.link_streams().max()) > cap:
-            raise NotApplicableError(f"{shared} streams share a link, above the cap of {cap}")
-        recipe = tree_recipe(request, tree)
-    except NotApplicableError as reason:
-        raise NotApplicableError(f"the tree does not apply: {reason}.") from None
-    return Plan.of(request, costs, choose_algorithm(request, costs, "custom", recipe))
+def warn_of_budget(plan: Plan) -> Plan:
+    """Warn if the plan's budget costs it much time."""
+    if plan.budget_cost is not None:
+        plan.budget_cost.warn_of_cliff(plan.cycles)
+    return plan
 
 
 def replan(plan: Plan, machine: Wafer) -> Plan:
@@ -111,6 +109,8 @@ def replan(plan: Plan, machine: Wafer) -> Plan:
     if plan.request.budget is not None:
         plan.request.budget.check_free(machine)
     costs, recipe = Costs(machine, plan.cost_model), replace(plan.recipe, optimality="")
-    return Plan.of(
-        plan.request, costs, choose_algorithm(plan.request, costs, plan.algorithm, recipe)
-    )
+    if recipe.tree is None and recipe.split is None:
+        with declining(plan.algorithm):
+            for stage in recipe.stages:
+                stage.check(plan.request, costs)
+    return Plan.of(plan.request, costs, Choice(plan.algorithm, plan.traits, recipe))

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+from waferfold.api.plan.own import is_own_name
 from waferfold.api.sweep.result import COLUMNS, FORMAT, Sweep
 from waferfold.api.sweep.rows import Settings, SweepPoint, SweepRow
-from waferfold.autogen.algorithms.table import CHOICES
+from waferfold.autogen.algorithms.table import choices
 from waferfold.perfmodel.grid import as_grid
 from waferfold.support.documents import check_format
 from waferfold.support.errors import InputError, choose
@@ -109,7 +110,8 @@ def _row(line: Row) -> SweepRow:
     values |= {key: plain(line.number(key)) for key in _REAL if line.has(key)}
     if line.has("correct"):
         values["correct"] = choose("truth", line.text("correct"), ("true", "false")) == "true"
-    algorithm = choose("algorithm", line.text("algorithm"), CHOICES)
+    name = line.text("algorithm")
+    algorithm = name if is_own_name(name) else choose("algorithm", name, choices())
     return SweepRow(as_grid(line.text("grid")), line.whole("length"), algorithm, **values)
 
 

@@ -45,7 +45,12 @@ def sweep_figure(title: str, points: Sequence[SweepRow]) -> Figure:
             if row.cycles and panel(row) == name:
                 x = row.length if by_length else row.grid.size
                 times.setdefault(x, {})[row.algorithm] = row.cycles
-        styles.time_lines(axes, "length (elements)" if by_length else "PEs", times)
+        styles.time_lines(
+            axes,
+            "length (elements)" if by_length else "PEs",
+            times,
+            {row.algorithm for row in rows},
+        )
         axes.set_title(name)
     legend_below(figure)
     return figure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from waferfold.autogen.algorithms.table import CHOICES
+from waferfold.autogen.algorithms.table import choices
 from waferfold.perfmodel.grid import Grid
 
 SweepPoint = tuple[Grid, int, str]  # the grid, the length and the algorithm
@@ -48,5 +48,11 @@ class SweepRow:
     @property
     def rank(self) -> tuple[int, ...]:
         """Its place in a table, whatever the order in which the points finished."""
-        algorithm = CHOICES.index(self.algorithm)
-        return self.grid.size, self.grid.width, self.length, algorithm
+        names = choices()
+        # Users' own algorithms come after the others, in the order of their names.
+        place = (
+            [names.index(self.algorithm)]
+            if self.algorithm in names
+            else [len(names), *map(ord, self.algorithm)]
+        )
+        return self.grid.size, self.grid.width, self.length, *place

@@ -1,31 +1,31 @@
 """`sweep`: plan a collective at many points, in parallel, and keep each row as it finishes."""
 
 import hashlib
-import inspect
 import json
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from dataclasses import astuple, replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from numbers import Integral
 from typing import Any
 
-from waferfold.api.plan.budget import choose_within_budget
-from waferfold.api.plan.options import read_request
-from waferfold.api.plan.result import Plan
+from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.own import own_name
+from waferfold.api.plan.run import find_plan
 from waferfold.api.simulate import simulate as simulate_plan
 from waferfold.api.sweep.files import Checkpoint
 from waferfold.api.sweep.result import Sweep
 from waferfold.api.sweep.rows import Settings, SweepPoint, SweepRow
-from waferfold.autogen.algorithms.table import ALGORITHMS, serving
+from waferfold.autogen.algorithms.table import BEST, choices, serving
+from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
 from waferfold.perfmodel.grid import Grid, GridLike, PointLike, as_grid, as_point
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
 from waferfold.support import parallel, ranges
-from waferfold.support.errors import CheckError, InputError, choose, nearest, quoted, whole_number
+from waferfold.support.errors import CheckError, InputError, choose, quoted, whole_number
 from waferfold.support.files import PathLike
 from waferfold.support.report import plain, printable
 
@@ -40,7 +40,7 @@ def sweep(
     grid: GridLike | Iterable[GridLike],
     length: int | str | Iterable[int | str],
     *,
-    algorithm: str | Iterable[str] = "best",
+    algorithm: str | Written | Iterable[str | Written] = BEST,
     machine: MachineLike = DEFAULT_WAFER,
     root: PointLike | None = None,
     simulate: bool = False,
@@ -56,16 +56,15 @@ def sweep(
     Each is one value, a list, or text such as "1,4..512", in which a range doubles. As in `plan`,
     a tuple of two numbers is one grid. The algorithm "all" is each that serves the collective.
     Rows are saved to the .csv `out` as they finish, and those already there are not run again.
+    An algorithm may be a function of a `Builder`. Its rows are run every time, in this process.
     Points run in `jobs` processes, on your own `executor`, or on the Dask `scheduler`'s workers.
 
     >>> [row.cycles for row in sweep("reduce", 512, "64..256").rows]
     [780, 907, 1154]
     """
-    known = list(inspect.signature(read_request).parameters)
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(f"sweep takes no {unknown[0]}. {nearest(unknown[0], known)}")
+    shared = PlanOptions.of("sweep", {"machine": machine, **options}, but=("tree",))
     # What is wrong at every point is bad input, and not a row.
-    template, costs = read_request(collective, 1, 1, machine=machine, **options)
+    template, costs = shared.request(collective, 1, 1)
     grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
     algorithms = _algorithms(algorithm, template.collective)
     if (count := len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
@@ -79,12 +78,21 @@ def sweep(
     settings = _settings(template, costs, _root_text(root, grids), simulate)
     kept = Checkpoint(out, settings)
     points = list(product(grids, lengths, algorithms))
-    left = [point for point in points if point not in kept.rows]
-    cost = partial(_row, collective, options | {"machine": costs.machine, "root": root}, simulate)
-    done = resumed = count - len(left)
+    # A function may have changed since the file was saved, and may not travel to a worker.
+    own = [point for point in points if callable(algorithms[point[2]])]
+    left = [
+        point for point in points if point not in kept.rows and not callable(algorithms[point[2]])
+    ]
+    shared = replace(shared, machine=costs.machine, root=root)
+    cost = partial(_row, collective, shared, simulate)
+    own_rows = (
+        [_row(collective, replace(shared, algorithm=algorithms[point[2]]), simulate, point)]
+        for point in own
+    )
+    done = resumed = count - len(left) - len(own)
     try:
         with closing(_run(cost, left, jobs, executor, scheduler)) as batches:
-            for batch in batches:
+            for batch in chain(batches, own_rows):
                 kept.add(batch)
                 done += len(batch)
                 if progress is not None:
@@ -113,12 +121,13 @@ def _run(
             yield from parallel.in_batches(cost, points, executor, jobs + 1 if jobs > 1 else _AHEAD)
 
 
-def _row(collective: str, options: dict[str, Any], simulate: bool, point: SweepPoint) -> SweepRow:
+def _row(collective: str, options: PlanOptions, simulate: bool, point: SweepPoint) -> SweepRow:
     grid, length, algorithm = point
     row = SweepRow(*point)
     try:
-        request, costs = read_request(collective, grid, length, **options)
-        plan = Plan.of(request, costs, choose_within_budget(request, costs, algorithm, alone=True))
+        if not callable(options.algorithm):
+            options = replace(options, algorithm=algorithm)
+        plan = find_plan(collective, grid, length, options)
         x, y = plan.root if plan.has_root else (None, None)
         times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
         row = SweepRow(*point, plan.algorithm, x, y, *times)
@@ -142,14 +151,19 @@ def _grids(value: GridLike | Iterable[GridLike]) -> list[Grid]:
     return [Grid(*found) for found in ranges.expand("grids", listed, sides, MAX_POINTS)]
 
 
-def _algorithms(value: str | Iterable[str], collective: str) -> list[str]:
-    names: list[str] = []
+def _algorithms(value: object, collective: str) -> dict[str, str | Written]:
+    """Each by the name that its rows have."""
+    found: dict[str, str | Written] = {}
     for item in ranges.items("algorithms", value):
-        name = choose("algorithm", item, ["best", "all", *ALGORITHMS])
-        names += serving(collective) if name == "all" else [name]
-    if not names:
+        if callable(item):
+            if found.setdefault(own_name(item), item) is not item:
+                raise InputError(f"two functions would both be {own_name(item)}. Rename one.")
+        else:
+            name = choose("algorithm", item, [*choices(), "all"])
+            found |= {each: each for each in (serving(collective) if name == "all" else [name])}
+    if not found:
         raise InputError("the list of algorithms is empty. Name one, or all.")
-    return list(dict.fromkeys(names))
+    return found
 
 
 def _root_text(root: PointLike | None, grids: list[Grid]) -> str | None:

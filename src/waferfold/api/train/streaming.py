@@ -144,7 +144,7 @@ class StreamingTraining(Training):
 
         def cycles(collective: str, algorithm: str, grid: Grid, words: int) -> float:
             request = Request(collective, grid, Vector(words))
-            return ALGORITHMS[algorithm].build(request, costs).cycles(costs, words)
+            return ALGORITHMS[algorithm].recipe(request, costs).cycles(costs, words)
 
         return tuple(
             layer_collectives(self.job, self.machine, costs.machine, name, cycles)

@@ -1,0 +1,85 @@
+"""An algorithm's entry: all that the rest of waferfold knows of it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
+from waferfold.autogen.collectives import piece_sizes
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Point
+from waferfold.support.errors import NotApplicableError
+
+Build = Callable[[Request, Costs], Recipe]
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The properties of an algorithm. Other code asks these, and never tests a name.
+
+    has_root:     its recipe's root means something, even in a collective that has none
+    chooses_root: it searches for a free root, where others take the paper's corner
+    searched:     its recipe depends on the machine's costs
+    static:       it can be planned within a budget for static routes
+    exact:        it is the exact search, whose streams all come just in time
+    last_resort:  it is what remains under a budget too tight for the exact search
+    row_pattern:  it lays one pattern on every row and a column, as the exact search can too
+    rectangular:  on a line it has no room, or is another algorithm
+    may_cross:    it is a user's tree, whose streams may need one link at the same time
+    """
+
+    has_root: bool = True
+    chooses_root: bool = False
+    searched: bool = False
+    static: bool = False
+    exact: bool = False
+    last_resort: bool = False
+    row_pattern: bool = False
+    rectangular: bool = False
+    may_cross: bool = False
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """build:   its recipe for a request. It raises NotApplicableError, with a reason, to decline
+    serves:  the collectives that it does
+    why_not: why it does no others
+    title:   what `compare` calls it, if not by its name
+    answers_to: other algorithms' names, for the collectives in which it stands in for them
+    notes:   by collective, what a report says beside its time
+    at_least: a quick lower bound on its cycles, if its recipe is slow to build
+    """
+
+    build: Build
+    serves: tuple[str, ...]
+    why_not: str = "it is written for other collectives"
+    traits: Traits = Traits()
+    _: KW_ONLY
+    title: str = ""
+    answers_to: tuple[str, ...] = ()
+    notes: Mapping[str, str] = field(default_factory=dict)
+    at_least: Callable[[Request, Costs], float] | None = None
+
+    def recipe(self, request: Request, costs: Costs) -> Recipe:
+        """Where pieces meet at a free root, it tries a few roots."""
+        if request.budget is not None and not self.traits.static:
+            raise NotApplicableError("static routes are planned for single trees only")
+        if request.root is not None or not self.traits.has_root or not request.kind.in_pieces:
+            return self.build(request, costs)
+        tries = [partial(self.build, replace(request, root=at), costs) for at in _roots(request)]
+        return fastest_recipe(tries, costs, request.words)
+
+
+def _roots(request: Request) -> list[Point | None]:
+    """The algorithm's own choice, and others that may be better."""
+    grid, roots = request.scope, list[Point | None]([None])
+    y, x = np.divmod(np.flatnonzero(piece_sizes(grid, request.words)), grid.width)
+    middle_of_owners = int(x.max()) // 2, int(y.max()) // 2
+    if middle_of_owners != grid.centre:  # a short vector's pieces lie to one side
+        roots.append(middle_of_owners)
+    if request.cap:  # only a corner may fit a low cap
+        roots.append((0, 0))
+    return roots

@@ -1,0 +1,40 @@
+"""The algorithm `optimal`: the exact search's tree, and what can be claimed for it."""
+
+from functools import partial
+
+from waferfold.autogen.algorithms.on_a_tree import tree_recipe
+from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
+from waferfold.autogen.request import Request
+from waferfold.autogen.trees.optimal import optimal_family, optimal_tree
+from waferfold.autogen.trees.pinwheel import pinwheel_tree
+from waferfold.perfmodel.cost_model import Costs
+
+
+def optimal_recipe(request: Request, costs: Costs) -> Recipe:
+    """Under a budget, a pinwheel may beat every tree within the nested cap."""
+    builders = [_exact_search]
+    if request.budget is not None and request.root != (0, 0) and request.scope.size > 1:
+        builders.append(_pinwheel)
+    return fastest_recipe(
+        [partial(build, request, costs) for build in builders], costs, request.words
+    )
+
+
+def _pinwheel(request: Request, costs: Costs) -> Recipe:
+    tree = pinwheel_tree(costs, request.scope, request.words, request.cap or 1, request.root)
+    return tree_recipe(request, tree)
+
+
+def _exact_search(request: Request, costs: Costs) -> Recipe:
+    cap = request.cap
+    tree = optimal_tree(costs, request.scope, request.words, cap, request.root)
+    family = optimal_family(request.scope, request.root)
+    if family and cap is not None:
+        # Under a cap, a free root on a rectangle is picked from a few, not from all.
+        exact = request.root is not None or request.scope.is_line
+        family = f"{family}, within a nested fan-in of {cap}" if exact else ""
+    claim = {
+        "reduce": f"the fastest of all {family}",
+        "allreduce": f"the fastest reduce then broadcast, of all {family}",
+    }.get(request.collective, "")
+    return tree_recipe(request, tree, claim if family else "")

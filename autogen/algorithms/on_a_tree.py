@@ -1,0 +1,85 @@
+"""Collectives along one tree, and the algorithms whose tree follows a pattern."""
+
+from functools import partial
+
+from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.algorithms.tree_pieces import TreePieces
+from waferfold.autogen.algorithms.tree_reduce import TreeReduce
+from waferfold.autogen.collectives import piece_sizes
+from waferfold.autogen.request import Request
+from waferfold.autogen.trees import patterns
+from waferfold.autogen.trees.paper_search import autogen_row
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.errors import NotApplicableError
+
+NO_BROADCAST = "routers multicast for free, so a broadcast needs no tree"
+
+
+def tree_recipe(request: Request, tree: Tree, optimality: str = "") -> Recipe:
+    """The collective on a tree: into the root if it starts elsewhere, and out if it ends so."""
+    cap, kind, grid = request.cap, request.kind, tree.grid
+    check_caps(request, tree)
+    root = grid.point(tree.root)
+    # A vector of one word may be all the root's own piece.
+    shared = kind.in_pieces and piece_sizes(grid, request.words)[tree.root] < request.words
+    stages: list[Stage] = []
+    if kind.before == "all":
+        stages.append(TreeReduce(tree))
+    if kind.before == "pieces" and shared:
+        stages.append(TreePieces(tree, scatters=False))
+    if kind.after == "all":
+        stages.append(Flood(grid, root))
+    if kind.after == "pieces" and shared:
+        down = _scatter_tree(grid, root, cap) if kind.reduces else tree
+        stages.append(TreePieces(down, scatters=True))
+    return Recipe(grid, root, tuple(stages), tree, optimality)
+
+
+def check_caps(request: Request, tree: Tree) -> None:
+    """Decline a tree whose fan-in is above the request's cap, or its budget's."""
+    if (most := request.max_fan_in) is not None and (needed := tree.nested_fan_in) > most:
+        raise NotApplicableError(f"it needs a nested fan-in of {needed:,}, above the cap of {most}")
+    if request.budget is not None and (needed := tree.router_fan_in) > request.budget.cap(
+        request.kind
+    ):
+        raise NotApplicableError(f"{needed:,} streams meet at a router, above the budget's cap")
+
+
+def x_y_recipe(pattern: patterns.RowPattern, request: Request, _: Costs) -> Recipe:
+    return tree_recipe(request, patterns.x_y(pattern, request.scope, _pattern_root(request)))
+
+
+def autogen_recipe(request: Request, costs: Costs) -> Recipe:
+    return x_y_recipe(lambda pes: autogen_row(costs, pes, request.words), request, costs)
+
+
+def two_phase_recipe(request: Request, costs: Costs) -> Recipe:
+    return x_y_recipe(partial(patterns.two_phase, group_size=request.group_size), request, costs)
+
+
+def snake_recipe(request: Request, _: Costs) -> Recipe:
+    return tree_recipe(request, patterns.snake(request.scope, request.root or (0, 0)))
+
+
+def snake_at_least(request: Request, costs: Costs) -> float:
+    """Its sum passes at least half of the PEs, one after another."""
+    return request.scope.size // 2 * float(costs.latency(request.words, 1))
+
+
+def _scatter_tree(grid: Grid, root: Point, cap: int | None) -> Tree:
+    """The shallowest within the cap: a tree for sums is deep, and would store pieces each level."""
+    for pattern in (patterns.binomial, patterns.two_phase, patterns.chain):
+        tree = patterns.x_y(pattern, grid, root)
+        if cap is None or tree.nested_fan_in <= cap:
+            return tree
+    raise NotApplicableError(f"its scatter needs a nested fan-in above the cap of {cap}")
+
+
+def _pattern_root(request: Request) -> Point:
+    """The paper roots its allreduce in a corner, and the fixed patterns follow it there."""
+    free = (0, 0) if request.collective == "allreduce" else request.scope.centre
+    return request.root or free

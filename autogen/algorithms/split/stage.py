@@ -1,0 +1,54 @@
+"""What the splits with one spine and with two have in common."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from waferfold.autogen.algorithms.split_shape import SplitShape
+from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.errors import InputError, NotApplicableError
+
+# By the number of spines.
+_FAN_IN, _ROUTE_POSITIONS = {1: 2, 2: 3}, {1: 1, 2: 3}
+
+
+@dataclass(frozen=True)
+class SplitStage(Stage):
+    meets_at_root = True
+    spines: ClassVar[int]
+
+    grid: Grid
+    root: Point
+    shape: SplitShape
+
+    def check(self, request: Request, costs: Costs) -> None:
+        check_splittable(request)
+        self.shape.check(self.grid, self.root, request.words)
+        if self.shape.spines != self.spines:
+            raise InputError(f"a split with spines {self.shape.spines} has no {self.kind} stage.")
+        if lack := lack_for(self.shape, request, costs):
+            raise NotApplicableError(lack)
+
+
+def lack_for(shape: SplitShape, request: Request, costs: Costs) -> str:
+    """Why the cap or the machine has no room for a shape, if so."""
+    machine, colors = costs.machine, shape.colors + (request.kind.after == "all")
+    if (request.cap or math.inf) < _FAN_IN[shape.spines]:
+        return f"it needs a fan-in of {_FAN_IN[shape.spines]}, above the cap"
+    if machine.route_positions < (routes := _ROUTE_POSITIONS[shape.spines]):
+        return f"it needs {routes} routes a colour, which {machine.name} lacks"
+    if len(machine.switching_colors) < colors:
+        return f"it needs {colors} colours, which {machine.name} lacks"
+    return ""
+
+
+def check_splittable(request: Request) -> None:
+    if request.budget is not None:
+        raise NotApplicableError("static routes are planned for single trees only")
+    if request.scope.is_line:
+        raise NotApplicableError("it needs a rectangle, and not one row or column")
+    if request.words < 2:
+        raise NotApplicableError("it needs at least two words to split")

@@ -1,0 +1,52 @@
+"""A stage: one part of an algorithm, such as a reduce along a tree, or a broadcast."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.steps import Steps
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+
+STAGES: dict[str, type["Stage"]] = {}
+
+
+class Stage(ABC):
+    """A frozen dataclass, whose fields are the parameters that a saved plan holds.
+
+    It must give only its `steps`. `cycles`, `terms` and `layers` are fast paths, for stages with
+    too many steps to list: where one gives None, the recipe works that view out from the steps.
+
+    kind: its name in saved plans. Once released, a kind must give the same steps for good
+    meets_at_root: it ends at the root, or begins there, so its cycles add to another such stage's
+    """
+
+    kind: ClassVar[str]
+    meets_at_root: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            STAGES[cls.kind] = cls
+
+    @abstractmethod
+    def steps(self, words: int) -> Steps:
+        """Its part of the schedule, on a grid of two PEs or more."""
+
+    def cycles(self, costs: Costs, words: int) -> float | None:
+        """Exact timing, without the launch."""
+        return None
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms | None:
+        """The five terms."""
+        return None
+
+    def layers(self, costs: Costs, words: int) -> list[Layer] | None:
+        """Who sends to whom."""
+        return None
+
+    def describe(self) -> str:
+        """Its shape, in a line or two."""
+        return self.kind
+
+    def check(self, request: Request, costs: Costs) -> None:  # noqa: B027 (most have nothing to check)
+        """Raise if parameters that were read from a file do not suit the request or the machine."""

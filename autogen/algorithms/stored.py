@@ -1,0 +1,105 @@
+"""Stages as a saved plan holds them: a kind, and the fields of the stage's dataclass.
+
+A field that the plan holds for itself anyway, such as its grid or its tree, is not written again.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, make_dataclass
+from functools import cache
+from typing import Annotated, Any, get_type_hints
+
+import numpy as np
+from annotated_types import Interval
+
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.stage import STAGES, Stage
+from waferfold.autogen.ir.steps import COLUMNS, DEFAULTS, Steps, make_steps
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.machine import Record
+from waferfold.support.documents import Document, validated
+from waferfold.support.errors import InputError, choose, located
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StoredTree(Record):
+    parents: list[int]
+    order: list[int]
+
+
+_StoredSteps = dict[str, list[Annotated[int, Interval(gt=-(2**31), lt=2**31)]]]
+_STORED_AS: dict[object, object] = {Tree: _StoredTree, Steps: _StoredSteps}
+
+
+def stages_to_list(recipe: Recipe) -> list[Document]:
+    shared = _shared_fields(recipe)
+    return [
+        {"kind": stage.kind}
+        | {
+            name: _stored(value)
+            for name, value in ((name, getattr(stage, name)) for name in _field_types(type(stage)))
+            if name not in shared or shared[name] != value
+        }
+        for stage in recipe.stages
+    ]
+
+
+def stages_from_list(documents: list[Document], outline: Recipe) -> tuple[Stage, ...]:
+    """`outline` is the recipe without its stages."""
+    stages = []
+    for number, document in enumerate(documents, 1):
+        keys, where = dict(document), f"stage {number}"
+        with located(where):
+            kind = STAGES[choose("kind of stage", keys.pop("kind", None), STAGES)]
+        stages.append(_stage(kind, keys, _shared_fields(outline), where))
+    return tuple(stages)
+
+
+def _shared_fields(recipe: Recipe) -> dict[str, Any]:
+    shared = {"grid": recipe.grid, "root": recipe.root, "tree": recipe.tree, "shape": recipe.split}
+    return {name: value for name, value in shared.items() if value is not None}
+
+
+@cache
+def _field_types(kind: type[Stage]) -> dict[str, Any]:
+    hints = get_type_hints(kind, include_extras=True)
+    return {each.name: hints[each.name] for each in fields(kind)}  # type: ignore[arg-type]
+
+
+def _stored(value: object) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    if isinstance(value, Tree):
+        return {"parents": value.parents.tolist(), "order": value.order.tolist()}
+    if isinstance(value, np.ndarray):
+        needed = (name for name in COLUMNS if np.any(value[name] != DEFAULTS.get(name)))
+        return {name: value[name].tolist() for name in needed}
+    return to_jsonable_python(value)
+
+
+def _stage(kind: type[Stage], keys: Document, shared: Mapping[str, Any], where: str) -> Stage:
+    types = _field_types(kind)
+    # A stage is always on the plan's grid. It may have a tree of its own, as a scatter does.
+    given = {name: value for name, value in shared.items() if name in types}
+    if "tree" in keys:
+        given.pop("tree", None)
+    wanted = [
+        (each.name, _STORED_AS.get(types[each.name], types[each.name]), field(default=each.default))
+        for each in fields(kind)  # type: ignore[arg-type]
+        if each.name not in given
+    ]
+    read: object = validated(make_dataclass("Parameters", wanted, kw_only=True), keys, where)
+    with located(where):
+        for name, value in vars(read).items():
+            if types[name] is Tree:
+                value = Tree(shared["grid"], value.parents, value.order)
+            given[name] = _steps(value) if types[name] == Steps else value
+    return kind(**given)
+
+
+def _steps(columns: dict[str, list[int]]) -> Steps:
+    lists = {choose("column", name, COLUMNS): values for name, values in columns.items()}
+    if missing := [name for name in COLUMNS if name not in lists and name not in DEFAULTS]:
+        raise InputError(f"the column {missing[0]!r} is missing. Add it.")
+    if len(set(map(len, lists.values()))) > 1 or not lists["pe"]:
+        raise InputError("each column must have one number for each step, and there must be some.")
+    return make_steps(**lists)

@@ -1,0 +1,103 @@
+"""An algorithm that is written as a function of a `Builder`. Its recipe is its steps."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from waferfold.autogen.algorithms.entry import Build
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.ir import views
+from waferfold.autogen.ir.builder import Builder, finish
+from waferfold.autogen.ir.schedule import Origins, Schedule
+from waferfold.autogen.ir.source_lines import definition
+from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.vector import DTYPE_BYTES
+from waferfold.support.errors import InputError, NotApplicableError
+from waferfold.support.report import counted
+
+Written = Callable[[Builder], object]
+
+
+@dataclass(frozen=True, eq=False)
+class ListedSteps(Stage):
+    """Steps as they are, for one length."""
+
+    kind = "steps"
+
+    columns: Steps
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ListedSteps) and np.array_equal(self.columns, other.columns)
+
+    def __hash__(self) -> int:
+        return hash(self.columns.tobytes())
+
+    def steps(self, words: int) -> Steps:
+        return self.columns
+
+    def describe(self) -> str:
+        actions = self.columns["action"]
+        streams = counted(int(np.count_nonzero(actions & SENDS)), "stream")
+        fused = np.count_nonzero((actions & SENDS > 0) & (actions & RECEIVES > 0))
+        passing = f"; in {fused:,} of those a PE sends words on as they arrive" if fused else ""
+        return f"{streams} in {counted(actions.size, 'step')}{passing}"
+
+    def check(self, request: Request, costs: Costs) -> None:
+        schedule, vector = Schedule(request.scope, request.words, self.columns), request.vector
+        word_bytes = DTYPE_BYTES[vector.dtype] * (1 + vector.packed)
+        needed = vector.bytes + word_bytes * (schedule.buffers.words - vector.words)
+        if needed > costs.machine.memory_bytes:
+            raise NotApplicableError(
+                f"its buffers take {needed:,} bytes with their scratch, and a PE of "
+                f"{costs.machine.name} has {costs.machine.memory_bytes:,} of memory"
+            )
+        if request.max_fan_in is not None and (most := _fan_in(schedule)) > request.max_fan_in:
+            raise NotApplicableError(
+                f"{most:,} PEs add to one PE or send over one link, above the cap of "
+                f"{request.max_fan_in}"
+            )
+
+
+def written(function: Written) -> Build:
+    """The `build` of an entry in the table, from a function of a builder."""
+    return partial(_build, function)
+
+
+def run_written(function: Written, request: Request) -> tuple[Schedule, Origins]:
+    """Call the function. Returns its schedule on the request's scope, which is not yet checked."""
+    grid, root = request.scope, request.root or (0, 0)
+    contract = request.kind.contract(np.arange(grid.size)[None], grid, root, request.words)
+    builder = Builder(grid, request.words, grid.index(root), contract)
+    try:
+        inspect.signature(function).bind(builder)
+    except (TypeError, ValueError):
+        raise InputError("it must take one argument, the builder, as in def chain(s).") from None
+    function(builder)
+    schedule, lines = finish(builder)
+    return schedule, lambda step: str(lines[step]) if step >= 0 else definition(function)
+
+
+def listed_recipe(request: Request, costs: Costs, schedule: Schedule) -> Recipe:
+    stage = ListedSteps(schedule.steps)
+    stage.check(request, costs)
+    return Recipe(request.scope, request.root or (0, 0), (stage,) if schedule.steps.size else ())
+
+
+def _build(function: Written, request: Request, costs: Costs) -> Recipe:
+    return listed_recipe(request, costs, run_written(function, request)[0])
+
+
+def _fan_in(schedule: Schedule) -> int:
+    """The most other PEs that one PE adds from, or that send over one link."""
+    steps = schedule.steps
+    adds = steps[(steps["action"] & ADDS > 0) & (schedule.hops > 0)]
+    pairs = np.unique(np.column_stack([adds["pe"], steps["pe"][adds["sender"]]]), axis=0)
+    return int(
+        max(np.bincount(pairs[:, 0], minlength=1).max(), views.senders_on_links(schedule).max())
+    )

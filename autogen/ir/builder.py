@@ -1,0 +1,289 @@
+"""The builder: an algorithm written as sends, which mean what they would one after another."""
+
+import operator
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NoReturn, SupportsIndex
+
+import numpy as np
+
+from waferfold.autogen.collectives import Contract, holdings, share
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.sequencing import sequence
+from waferfold.autogen.ir.source_lines import SourceLine, calling_line
+from waferfold.autogen.ir.steps import (
+    ADD,
+    BUFFER_NAMES,
+    INPUT,
+    OUTPUT,
+    RECEIVE,
+    SCRATCH,
+    SEND,
+    make_steps,
+)
+from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.vector import MAX_LENGTH
+from waferfold.support.errors import CheckError, NotApplicableError, quoted
+
+# A plan holds these steps, and this many still fit in a file that `load_plan` opens.
+MAX_WRITTEN_STEPS = 4_000_000
+
+PE = SupportsIndex | tuple[int, int]
+_COLUMNS = ("pe", "action", "buffer", "offset", "stride", "words", "sender", "column_first")
+
+
+def _refuse(problem: str) -> NoReturn:
+    raise CheckError(f"{calling_line(__file__)}: {problem.removesuffix('.')}.") from None
+
+
+@dataclass(frozen=True)
+class Region:
+    """Some words of one buffer, which every PE has. Slice it to take fewer."""
+
+    buffer: int
+    offsets: range
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __str__(self) -> str:
+        offsets, buffer = self.offsets, "" if self.buffer == INPUT else BUFFER_NAMES[self.buffer]
+        if len(offsets) < 2:
+            return f"{buffer} word {offsets[0]}".strip() if offsets else "no words"
+        apart = f", {abs(offsets.step)} apart" if abs(offsets.step) > 1 else ""
+        return f"{buffer} words {offsets[0]} to {offsets[-1]}{apart}".strip()
+
+    def __getitem__(self, words: slice) -> "Region":
+        try:
+            offsets = self.offsets[words]
+            ends = [end for end in (words.start, words.stop) if end is not None]
+        except (TypeError, ValueError, AttributeError, IndexError):
+            _refuse(f"words are a slice of whole numbers, such as slice(0, 8), not {quoted(words)}")
+        # Python would cut such a slice short, and hide a slip.
+        if any(abs(end) > len(self) for end in ends):
+            _refuse(f"{words} runs past the end of {self}")
+        return Region(self.buffer, offsets)
+
+
+Words = slice | Region
+
+
+class Builder:
+    """What an algorithm of your own is given: a function of it says who sends what to whom.
+
+    Calls mean what they would if each ended before the next began. The builder works out which
+    may overlap, and fuses a receive with the send of the same words that follows it.
+
+    grid:   the PEs that work together. With an axis, that is one line, and every line does alike
+    words:  the vector's length in 32-bit words
+    root:   the root's index; 0 unless the plan has another
+    input:  the vector, as a region
+    output: the region that must hold the result. It is the vector too, unless words move
+
+    >>> import waferfold
+    >>> def chain(s):
+    ...     for pe in reversed(range(1, s.grid.size)):
+    ...         s.send(pe, pe - 1, add=True)
+    >>> waferfold.plan("reduce", 64, 256, algorithm=chain).cycles
+    706
+    """
+
+    def __init__(self, grid: Grid, words: int, root: int, contract: Contract) -> None:
+        self.grid, self.words, self.root = grid, words, root
+        self.input = Region(INPUT, range(words))
+        self.output = self.input
+        if contract.moves is not None:
+            self.output = Region(OUTPUT, range(contract.output_words))
+        self._contract, self._scratch_words = contract, 0
+        self._pieces = holdings("pieces", grid, (0, 0), words)
+        self._steps = array("i")  # `_COLUMNS`, step after step
+        self._lines: list[SourceLine] = []
+
+    @property
+    def pes(self) -> range:
+        """Every PE's index."""
+        return range(self.grid.size)
+
+    def row(self, y: int) -> range:
+        """The PEs of a row, from the west."""
+        first = self._index((0, y))
+        return range(first, first + self.grid.width)
+
+    def column(self, x: int) -> range:
+        """The PEs of a column, from the north."""
+        return range(self._index((x, 0)), self.grid.size, self.grid.width)
+
+    def piece(self, pe: PE) -> slice:
+        """The words that a PE owns in a gather, scatter, all-gather or reduce-scatter."""
+        return slice(*self._pieces[self._index(pe)].tolist())
+
+    def chunks(self, count: int) -> list[slice]:
+        """The vector in `count` even slices. The first are the longer, and some may be empty."""
+        edges = np.cumsum(share(self.words, _count("the number of chunks", count, least=1)))
+        return [slice(*ends) for ends in pairwise([0, *edges.tolist()])]
+
+    def scratch(self, words: int | None = None) -> Region:
+        """A new region of spare memory on every PE: as long as the vector, unless told."""
+        first = self._scratch_words
+        self._scratch_words += self.words if words is None else _count("scratch", words, least=0)
+        if self._scratch_words > MAX_LENGTH:
+            _refuse(f"scratch is past the limit of {MAX_LENGTH:,} words")
+        return Region(SCRATCH, range(first, self._scratch_words))
+
+    def send(
+        self,
+        source: PE,
+        targets: PE | Iterable[PE],
+        words: Words | None = None,
+        to: int | Words | None = None,
+        add: bool = False,
+        *,
+        column_first: bool = False,
+    ) -> None:
+        """Send words from one PE to another, or by multicast to several.
+
+        source:  a PE, as its index or as (x, y)
+        targets: a PE, or a list or range of them. A copy onto the very words sent is left out
+        words:   a slice of the vector, or a region; the whole vector unless given
+        to:      where they land: an offset in the vector, a slice of it, or a region. It is the
+                 same place unless given. An offset keeps the stride of `words`
+        add:     combine them with the words there, by the plan's op, and do not write over those
+        column_first: travel along the column and then the row, and not the other way round
+        """
+        origin, ends = self._index(source), self._indices(targets)
+        sent = self._region(words)
+        lands = self._landing(origin, sent, to)
+        if origin in ends and _overlap(sent, lands):
+            if add or sent != lands:
+                _refuse(f"{self._name(origin)} sends {sent} onto its own {lands}, and they overlap")
+            ends.remove(origin)
+        if not ends or not sent:
+            return
+        sender, action = len(self._lines), ADD if add else RECEIVE
+        if sender + 1 + len(ends) > MAX_WRITTEN_STEPS:
+            raise NotApplicableError(
+                f"an algorithm of your own may take up to {MAX_WRITTEN_STEPS:,} steps: one for "
+                "each send, and one for each of its targets. Try a smaller grid."
+            )
+        self._steps.extend((origin, SEND, *_slice_columns(sent), -1, bool(column_first)))
+        rest = action, *_slice_columns(lands), sender, 0
+        for target in ends:
+            self._steps.extend((target, *rest))
+        self._lines += [calling_line(__file__)] * (1 + len(ends))
+
+    def chain(self, pes: Iterable[PE], words: Words | None = None, add: bool = False) -> None:
+        """Pass words from each of these PEs to the next, as one pipeline."""
+        for source, target in pairwise(self._each(pes)):
+            self.send(source, target, words, add=add)
+
+    def send_each(
+        self,
+        sources: Iterable[PE],
+        targets: Iterable[PE],
+        words: Words | None = None,
+        to: int | Words | None = None,
+        add: bool = False,
+    ) -> None:
+        """Send from each source to the target in the same place of the other list, in turn."""
+        starts, ends = self._each(sources), self._each(targets)
+        if len(starts) != len(ends):
+            _refuse(f"there are {len(starts):,} sources and {len(ends):,} targets")
+        for source, target in zip(starts, ends, strict=True):
+            self.send(source, target, words, to, add)
+
+    def copy(self, pe: PE, words: Words, to: int | Words, add: bool = False) -> None:
+        """Copy or add words within one PE. They go to its router and back, and cost as much."""
+        self.send(pe, pe, words, to, add)
+
+    def _index(self, pe: object) -> int:
+        grid = self.grid
+        try:
+            if not isinstance(pe, tuple):
+                index = operator.index(pe)  # type: ignore[arg-type]
+                if 0 <= index < grid.size:
+                    return index
+            else:
+                x, y = map(operator.index, pe)
+                if grid.holds((x, y)):
+                    return grid.index((x, y))
+        except (TypeError, ValueError):
+            _refuse(f"a PE is an index or an (x, y) pair of whole numbers, not {quoted(pe)}")
+        hint = " A tuple is one PE, so give several as a list." if isinstance(pe, tuple) else ""
+        _refuse(
+            f"PE {pe} is off the {grid} grid, whose indices run from 0 to {grid.size - 1}.{hint}"
+        )
+
+    def _each(self, pes: Iterable[PE]) -> list[int]:
+        if not _is_several(pes):
+            _refuse(f"PEs are given as a list or a range, not as {quoted(pes)}")
+        return [self._index(pe) for pe in pes]
+
+    def _indices(self, targets: PE | Iterable[PE]) -> list[int]:
+        if not _is_several(targets):
+            return [self._index(targets)]
+        ends = self._each(targets)  # type: ignore[arg-type]
+        if len(set(ends)) < len(ends):
+            twice = next(pe for pe, same in pairwise(sorted(ends)) if pe == same)
+            _refuse(f"{self._name(twice)} is among the targets twice")
+        return ends
+
+    def _region(self, words: Words | None) -> Region:
+        if words is None:
+            return self.input
+        return words if isinstance(words, Region) else self.input[words]
+
+    def _landing(self, origin: int, sent: Region, to: int | Words | None) -> Region:
+        if to is None:
+            return sent
+        if isinstance(to, slice | Region):
+            lands = self._region(to)
+            if len(lands) != len(sent):
+                _refuse(
+                    f"{self._name(origin)} sends {sent} to {lands}: {len(sent):,} words to "
+                    f"{len(lands):,}"
+                )
+            return lands
+        first, stride = _count("an offset", to, least=0), sent.offsets.step
+        lands = Region(INPUT, range(first, first + len(sent) * stride, stride))
+        if lands and not (first < self.words and 0 <= lands.offsets[-1] < self.words):
+            _refuse(
+                f"{self._name(origin)} sends {sent} to {lands}, and the vector ends at word "
+                f"{self.words - 1}"
+            )
+        return lands
+
+    def _name(self, pe: int) -> str:
+        return f"PE {self.grid.point(pe)}"
+
+
+def finish(builder: Builder) -> tuple[Schedule, list[SourceLine]]:
+    """The schedule of all that was sent, and the line of code behind each of its steps."""
+    columns = np.array(builder._steps).reshape(-1, len(_COLUMNS)).T
+    steps, contract = make_steps(**dict(zip(_COLUMNS, columns, strict=True))), builder._contract
+    listed = Schedule(builder.grid, builder.words, steps, contract.output_words)
+    schedule, indices = sequence(listed, contract.after + contract.result_address(builder.words))
+    return schedule, [builder._lines[index] for index in indices.tolist()]
+
+
+def _is_several(pes: object) -> bool:
+    """A tuple of two numbers is one PE. Any other collection holds several."""
+    if isinstance(pes, tuple) and len(pes) == 2:
+        return isinstance(pes[0], tuple) or isinstance(pes[1], tuple)
+    return isinstance(pes, Iterable) and not isinstance(pes, str)
+
+
+def _slice_columns(region: Region) -> tuple[int, int, int, int]:
+    offsets = region.offsets
+    return region.buffer, offsets.start, offsets.step if len(offsets) > 1 else 1, len(offsets)
+
+
+def _overlap(one: Region, other: Region) -> bool:
+    return one.buffer == other.buffer and not set(one.offsets).isdisjoint(other.offsets)
+
+
+def _count(what: str, value: int, least: int) -> int:
+    if not isinstance(value, SupportsIndex) or not least <= value <= MAX_LENGTH:
+        _refuse(f"{what} must be a whole number from {least} to 2^30, not {quoted(value)}")
+    return operator.index(value)

@@ -1,0 +1,54 @@
+"""A PE's memory cut into *cells*: runs of words that every step takes whole, or not at all.
+
+Whatever follows data through a schedule follows cells, which are often far fewer than words.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.support.arrays import Ints
+from waferfold.support.errors import NotApplicableError
+
+MAX_CELLS = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """edges: the address at which each cell begins, and last the end of the memory
+    spans: [step, 3], the cells of each step's slice, as the arguments of `range`
+    total: the cells of all slices together
+    """
+
+    edges: Ints
+    spans: Ints
+    total: int
+
+    @property
+    def count(self) -> int:
+        return self.edges.size - 1
+
+
+def cells_of(schedule: Schedule, cuts: Ints | None = None, *, alike: bool = False) -> Cells:
+    """The cells, with an edge at each address in `cuts` too. They are of one size if `alike`."""
+    steps, size = schedule.steps, schedule.buffers.words
+    first, stride = schedule.addresses, steps["stride"].astype(np.int64)
+    stop = first + steps["words"] * stride
+    wanted = np.concatenate(
+        [first, stop, [0, size], np.zeros(0, np.int64) if cuts is None else cuts]
+    )
+    if alike or schedule.moves_words:
+        # A stream must carry whole cells onto whole cells, wherever it lands.
+        unit = int(np.gcd.reduce(wanted)) if np.all(stride == 1) else 1
+        edges, first, stop = np.arange(0, size + 1, unit), first // unit, stop // unit
+    else:
+        edges = np.unique(wanted)
+        first, stop = np.searchsorted(edges, first), np.searchsorted(edges, stop)
+    total = int(np.sum((stop - first) // stride))
+    if (most := max(schedule.grid.size * edges.size, total)) > MAX_CELLS:
+        raise NotApplicableError(
+            f"checking this plan means following {most:,} slices, past the limit of "
+            f"{MAX_CELLS:,}. Try a smaller grid."
+        )
+    return Cells(edges, np.column_stack([first, stop, stride]), total)

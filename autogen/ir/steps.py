@@ -1,0 +1,163 @@
+"""A step: the least thing that a PE does. Steps are held in NumPy arrays, a row for each.
+
+A step works on a *slice*: `words` words of one buffer, from `offset`, `stride` apart. It sends the
+slice, receives into it, or adds what it receives to it. A step that receives may also pass the
+result on, and then leaves its slice as it was unless it *keeps* the result too.
+
+A step that sends is the source of a *stream*, which goes to each step that names it as its
+`sender`: along the row and then the column, unless it is `column_first`, and by multicast if there
+are several. The slices at the two ends have the same number of words, and may differ in all else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from waferfold.support.arrays import Ints
+from waferfold.support.errors import NotApplicableError
+
+MAX_STEPS = 20_000_000
+
+# An action is a set of these bits.
+SENDS, RECEIVES, ADDS, KEEPS = 1, 2, 4, 8
+SEND, RECEIVE, ADD = SENDS, RECEIVES, RECEIVES | ADDS
+RELAY, FORWARD = RECEIVE | SENDS, ADD | SENDS
+ACTION_NAMES = {
+    SEND: "send",
+    RECEIVE: "receive",
+    ADD: "add",
+    RELAY: "send on",
+    FORWARD: "add and send on",
+    RELAY | KEEPS: "keep and send on",
+    FORWARD | KEEPS: "add, keep and send on",
+}
+
+# A PE's vector is its input. Most collectives leave their result there too, and have no output.
+INPUT, OUTPUT, SCRATCH = range(3)
+BUFFER_NAMES = ("input", "output", "scratch")
+
+# Streams of one `channel` may share a colour. For a stream on this one, routing finds a colour.
+ANY_CHANNEL = -1
+
+# The columns that a step need not give. `sender` and `after` are indices of steps, or -1.
+DEFAULTS = {
+    "buffer": INPUT,
+    "offset": 0,
+    "stride": 1,
+    "sender": -1,
+    "after": -1,
+    "channel": ANY_CHANNEL,
+    "column_first": 0,
+}
+COLUMNS = ("pe", "action", "words", *DEFAULTS)
+SLICE_COLUMNS = ("buffer", "offset", "stride", "words")
+STEP = np.dtype([(name, np.int32) for name in COLUMNS])
+Steps = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Buffers:
+    """The words in each of a PE's buffers. They lie one after another in its memory."""
+
+    input: int
+    output: int = 0
+    scratch: int = 0
+
+    @classmethod
+    def of(cls, steps: Steps, words: int, output_words: int = 0) -> Self:
+        """With as much output and scratch as the steps use."""
+        used = [slice_ends(steps[steps["buffer"] == buffer])[1] for buffer in (OUTPUT, SCRATCH)]
+        return cls(words, int(used[0].max(initial=output_words)), int(used[1].max(initial=0)))
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([self.input, self.output, self.scratch])
+
+    @property
+    def starts(self) -> Ints:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @property
+    def words(self) -> int:
+        return self.input + self.output + self.scratch
+
+    def addresses(self, steps: Steps) -> Ints:
+        """Where in its PE's memory each step's first word is."""
+        return np.asarray(self.starts[steps["buffer"]] + steps["offset"])
+
+    def name(self, addresses: range) -> str:
+        """Neighbouring words of one buffer, for a message."""
+        buffer = int(np.searchsorted(np.cumsum(self.sizes), addresses.start, side="right"))
+        first, last = (at - self.starts[buffer] for at in (addresses[0], addresses[-1]))
+        words = f"word {first}" if first == last else f"words {first} to {last}"
+        return words if buffer == INPUT else f"{BUFFER_NAMES[buffer]} {words}"
+
+    def hold(self, steps: Steps) -> NDArray[np.bool_]:
+        """For each step, whether its slice has words, and all of them lie in its buffer."""
+        known = np.isin(steps["buffer"], (INPUT, OUTPUT, SCRATCH))
+        low, high = slice_ends(steps)
+        inside = (low >= 0) & (high <= self.sizes[steps["buffer"] * known])
+        return np.asarray(known & inside & (steps["words"] > 0) & (steps["stride"] != 0))
+
+
+def slice_ends(steps: Steps) -> tuple[Ints, Ints]:
+    """The lowest offset in each step's slice, and one past the highest."""
+    first = steps["offset"].astype(np.int64)
+    last = first + (steps["words"].astype(np.int64) - 1) * steps["stride"]
+    return np.minimum(first, last), np.maximum(first, last) + 1
+
+
+def check_size(steps: int) -> None:
+    """Refuse a schedule before it is built."""
+    if steps > MAX_STEPS:
+        raise NotApplicableError(
+            f"this plan expands to {steps:,} steps, past the limit of {MAX_STEPS:,} for checking "
+            "and simulating. Try a smaller grid."
+        )
+
+
+def make_steps(pe: ArrayLike, **columns: ArrayLike) -> Steps:
+    """Steps from their columns, each an array or one value."""
+    steps = np.zeros(np.size(pe), STEP)
+    for name, column in {"pe": pe, **DEFAULTS, **columns}.items():
+        steps[name] = column
+    return steps
+
+
+def in_sequence(pes: int, parts: Sequence[Steps]) -> Steps:
+    """Join lists of steps, so that each PE finishes one part before it starts the next."""
+    joined, done = [make_steps([])], 0
+    last = {SENDS: np.full(pes, -1), RECEIVES: np.full(pes, -1)}
+    for part in parts:
+        steps = shifted(part, done)
+        other_port = np.where(
+            steps["action"] & SENDS, *(last[p][steps["pe"]] for p in (RECEIVES, SENDS))
+        )
+        steps["after"] = np.where(steps["after"] < 0, other_port, steps["after"])
+        for port, latest in last.items():
+            using = np.flatnonzero(steps["action"] & port)
+            np.maximum.at(latest, steps["pe"][using], done + using)
+        joined.append(steps)
+        done += steps.size
+    return np.concatenate(joined)
+
+
+def shifted(steps: Steps, by: ArrayLike) -> Steps:
+    """A copy whose references to steps are moved."""
+    moved = steps.copy()
+    for name in ("sender", "after"):
+        moved[name] = np.where(steps[name] < 0, -1, steps[name] + by)
+    return moved
+
+
+def previous_on_port(steps: Steps, port: int) -> Ints:
+    """For each step that uses the port, the step of its PE that used it last; else -1."""
+    using = np.flatnonzero(steps["action"] & port)
+    using = using[np.argsort(steps["pe"][using], kind="stable")]
+    follows = steps["pe"][using[1:]] == steps["pe"][using[:-1]]
+    previous = np.full(steps.size, -1)
+    previous[using[1:][follows]] = using[:-1][follows]
+    return previous

@@ -1,0 +1,157 @@
+"""What follows from any schedule: its time, its five terms and who sends to whom."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from waferfold.autogen.ir.cells import cells_of
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.links import legs, streams_on_links
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Point
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.jit import kernel
+
+_DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1))  # as in the axis of `streams_on_links`
+
+
+@dataclass(frozen=True)
+class SharedLink:
+    """A link that the streams of several PEs cross. `cycles` is the least that they then take."""
+
+    source: Point
+    target: Point
+    senders: int
+    words: int
+    cycles: float
+
+
+def words_on_links(schedule: Schedule) -> Ints:
+    """[direction, y, x]. The words of a multicast cross each link once."""
+    stream, starts, ends = _legs(schedule, schedule.steps["sender"])
+    return streams_on_links(schedule.grid, starts, ends, weights=schedule.steps["words"][stream])
+
+
+def senders_on_links(schedule: Schedule) -> Ints:
+    """[direction, y, x]: how many PEs send over each link."""
+    _, starts, ends = _legs(schedule, schedule.steps["pe"][schedule.steps["sender"]])
+    return streams_on_links(schedule.grid, starts, ends)
+
+
+def busiest_shared_link(schedule: Schedule, costs: Costs) -> SharedLink | None:
+    """One PE's streams take turns at its own port, so only a link of several can hold them up."""
+    senders = senders_on_links(schedule)
+    if senders.max() < 2:
+        return None
+    words = words_on_links(schedule) * (senders > 1)
+    direction, y, x = (int(at) for at in np.unravel_index(np.argmax(words), words.shape))
+    east, south = _DIRECTIONS[direction]
+    least = costs.launch + words.max() + schedule.latencies(costs)[schedule.hops > 0].min()
+    ends = (x, y), (x + east, y + south)
+    return SharedLink(*ends, int(senders[direction, y, x]), int(words.max()), float(least))
+
+
+def schedule_cycles(schedule: Schedule, costs: Costs) -> float:
+    """Exact timing, or what the busiest link needs if that is more."""
+    link = busiest_shared_link(schedule, costs)
+    return max(schedule.cycles(costs), link.cycles if link else 0)
+
+
+def holds_up_senders(schedule: Schedule, costs: Costs) -> bool:
+    """Whether the schedule takes longer if no send can begin until its receivers are ready.
+
+    Exact timing lets a sender finish and move on, though the fabric holds only a few of its words.
+    """
+    steps, (order, transfer) = schedule.steps, schedule.transfers
+    senders, words = steps["sender"].astype(np.int64), steps["words"].astype(np.int64)
+    starts = _starts_in_step.sized(2 * steps.size)(
+        order, transfer, senders, schedule.waits, schedule.latencies(costs), costs.step(words)
+    )
+    return bool(costs.launch + np.max(starts + words) > schedule.cycles(costs) + 1e-6)
+
+
+def schedule_terms(schedule: Schedule, costs: Costs) -> FiveTerms:
+    """The five terms. A send depends on the steps that wrote the words that it sends."""
+    steps, cells, load = schedule.steps, cells_of(schedule), words_on_links(schedule)
+    pe, action, senders = (steps[name].astype(np.int64) for name in ("pe", "action", "sender"))
+    writers = np.full((schedule.grid.size, cells.count), -1, np.int32)
+    depth, distance = _longest_chains.sized(3 * cells.total)(
+        schedule.transfers[0], pe, action, senders, schedule.hops, cells.spans, writers
+    )
+    at_ports = (np.bincount(pe, steps["words"] * (action & port > 0)) for port in (RECEIVES, SENDS))
+    contention = max(int(words.max()) for words in at_ports)
+    return costs.terms(
+        schedule.words, depth, distance, int(load.sum()), contention, int(np.count_nonzero(load))
+    )
+
+
+def schedule_layers(schedule: Schedule, costs: Costs) -> list[Layer]:
+    """Each pair of PEs once, with the start of the first stream between them."""
+    steps, starts = schedule.steps, schedule.start_cycles(costs)
+    receivers = np.flatnonzero(schedule.hops)
+    senders, layers = steps["sender"][receivers], []
+    for column_first, label in ((False, "all streams"), (True, "streams that go column first")):
+        own = steps["column_first"][senders] == column_first
+        sources, targets = (steps["pe"][end[own]].astype(np.int64) for end in (senders, receivers))
+        first = np.unique(targets * schedule.grid.size + sources, return_index=True)[1]
+        first = first[np.lexsort((first, targets[first]))]
+        order = np.arange(first.size) - np.searchsorted(targets[first], targets[first])
+        if first.size:
+            label = label if own.all() or column_first else "streams that go row first"
+            cycles = starts[senders[own][first]]
+            layers.append(Layer(label, sources[first], targets[first], order, cycles, column_first))
+    return layers
+
+
+def _legs(schedule: Schedule, owners: Ints) -> tuple[Ints, Ints, Ints]:
+    """The straight stretches of the streams. `owners` has an entry for each step that receives."""
+    steps, receivers = schedule.steps, schedule.receivers
+    senders, pe = steps["sender"][receivers], steps["pe"].astype(np.int64)
+    turns = steps["column_first"][senders] > 0
+    return legs(schedule.grid, owners[receivers], pe[senders], pe[receivers], turns)
+
+
+@kernel
+def _longest_chains(
+    order: Ints,
+    pe: Ints,
+    action: Ints,
+    senders: Ints,
+    hops: Ints,
+    spans: Ints,
+    writers: NDArray[np.int32],
+) -> tuple[int, int]:
+    """The most sends, and the most hops, on a chain of sends that each depend on the last."""
+    depth, distance = np.zeros(pe.size, np.int64), np.zeros(pe.size, np.int64)
+    for step in order:
+        does = action[step]
+        if does & RECEIVES:
+            depth[step] = depth[senders[step]] + 1
+            distance[step] = distance[senders[step]] + hops[step]
+        for cell in range(spans[step, 0], spans[step, 1], spans[step, 2]):
+            writer = writers[pe[step], cell]
+            if writer >= 0 and (does == SEND or does & ADDS):
+                depth[step] = max(depth[step], depth[writer])
+                distance[step] = max(distance[step], distance[writer])
+            if does & KEEPS or not does & SENDS:
+                writers[pe[step], cell] = step
+    return int(depth.max()), int(distance.max())
+
+
+@kernel
+def _starts_in_step(
+    order: Ints, transfer: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats
+) -> Floats:
+    """When each step starts, if a transfer sets out only once none of its steps would stall it."""
+    lag, sets_out = np.zeros(order.size), np.zeros(order.size)
+    for at in order:
+        if senders[at] >= 0:
+            lag[at] = lag[senders[at]] + latency[at]
+        for awaited in waits[at]:
+            if awaited >= 0:
+                free = sets_out[transfer[awaited]] + lag[awaited] + step[awaited]
+                sets_out[transfer[at]] = max(sets_out[transfer[at]], free - lag[at])
+    return sets_out[transfer] + lag

@@ -1,0 +1,79 @@
+"""A tree or an algorithm of the user's own, as a choice to set beside the built-in ones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from waferfold.autogen.algorithms.entry import Traits
+from waferfold.autogen.algorithms.on_a_tree import NO_BROADCAST, tree_recipe
+from waferfold.autogen.algorithms.written import Written, listed_recipe, run_written
+from waferfold.autogen.choice import Choice
+from waferfold.autogen.collectives import Contract
+from waferfold.autogen.ir.source_lines import function_name
+from waferfold.autogen.lowering import replicate
+from waferfold.autogen.request import Request
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Point
+from waferfold.support.errors import InputError, NotApplicableError, located
+
+CUSTOM = "custom"
+OWN_TREE = Traits(static=True, may_cross=True)
+OWN_STEPS = Traits(has_root=False)
+
+_MARK = f" ({CUSTOM})"
+
+
+def own_name(function: Written) -> str:
+    """A function called `chain` must not pass for the built-in chain."""
+    return function_name(function) + _MARK
+
+
+def is_own_name(name: str) -> bool:
+    return name.endswith(_MARK)
+
+
+def own_algorithm(request: Request, costs: Costs, function: Written) -> Choice:
+    """Run the function, and prove that what it sends does the collective."""
+    from waferfold.validation.check.schedule import check_schedule
+
+    name = function_name(function)
+    with declining(name):
+        if request.budget is not None:
+            raise NotApplicableError("static routes are planned for single trees only")
+    with located(name):
+        schedule, origins = run_written(function, request)
+    with declining(name):
+        recipe = listed_recipe(request, costs, schedule)
+    with located(name):
+        check_schedule(schedule, scope_contract(request, recipe.root), origins)
+    return Choice(own_name(function), OWN_STEPS, recipe)
+
+
+def own_tree(request: Request, tree: Tree) -> Choice:
+    if tree.grid != request.scope:
+        raise InputError(f"the tree spans a {tree.grid} grid, and the plan needs {request.scope}.")
+    if request.root not in (None, top := tree.grid.point(tree.root)):
+        raise InputError(f"the tree's root is {top}, and the plan's is {request.root}.")
+    with declining("the tree"):
+        if request.collective == "broadcast":
+            raise NotApplicableError(NO_BROADCAST)
+        cap = request.cap
+        if cap is not None and (shared := tree.link_streams().max()) > cap:
+            raise NotApplicableError(f"{shared} streams share a link, above the cap of {cap}")
+        return Choice(CUSTOM, OWN_TREE, tree_recipe(request, tree))
+
+
+def scope_contract(request: Request, root: Point) -> Contract:
+    """For one line, if the request has an axis. The others are its copies."""
+    return replicate.contract(replace(request, grid=request.scope, axis="both"), root)
+
+
+@contextmanager
+def declining(subject: str) -> Iterator[None]:
+    """Make a sentence of the reason that something does not apply."""
+    try:
+        yield
+    except NotApplicableError as reason:
+        why = str(reason).removesuffix(".")
+        raise NotApplicableError(f"{subject} does not apply: {why}.") from None

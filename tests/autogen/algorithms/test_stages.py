@@ -1,0 +1,153 @@
+"""Stages and entries: closed forms against the steps, and what a new algorithm takes."""
+
+import json
+import random
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from own_algorithms import in_turn
+
+import waferfold as wf
+from waferfold.autogen.algorithms.entry import Algorithm, Traits
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.stage import STAGES, Stage
+from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.written import written
+from waferfold.autogen.ir import views
+from waferfold.autogen.ir.layers import links_used
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps
+from waferfold.perfmodel.grid import Grid, Point
+
+
+def random_plans(rng, count):
+    while count:
+        name = rng.choice(list(ALGORITHMS))
+        grid = rng.choice([1, 2, 3, 5, 8, 13]), rng.choice([1, 2, 3, 4, 9])
+        root = rng.choice([None, (0, 0), (rng.randrange(grid[0]), rng.randrange(grid[1]))])
+        options = {"machine": rng.choice(["wse2", "wse3", "wse2-ideal"]), "root": root}
+        length, collective = rng.choice([1, 2, 7, 60, 400]), rng.choice(ALGORITHMS[name].serves)
+        try:
+            yield wf.plan(collective, grid, length, algorithm=name, **options)
+            count -= 1
+        except wf.NotApplicableError:
+            continue
+
+
+def test_every_closed_form_is_what_the_steps_give():
+    seen = Counter()
+    for plan in random_plans(random.Random(0), 400):
+        costs, words, grid = plan.costs, plan.request.words, plan.grid
+        assert plan.cycles == views.schedule_cycles(plan.schedule(), costs), plan.request
+        for stage in plan.recipe.stages:
+            schedule, case = Schedule(grid, words, stage.steps(words)), (stage.kind, plan.request)
+            terms = views.schedule_terms(schedule, costs)
+            cycles = schedule.cycles(costs) - costs.launch
+            assert stage.cycles(costs, words) in (None, cycles), case
+            assert stage.terms(costs, words) in (None, terms), case
+            layers = stage.layers(costs, words) or views.schedule_layers(schedule, costs)
+            assert links_used(grid, layers) == terms.links, case
+            seen[stage.kind] += 1
+    closed = [kind for kind, stage in STAGES.items() if stage.cycles is not Stage.cycles]
+    assert min(seen[kind] for kind in closed) >= 5
+
+
+def test_every_algorithm_comes_back_from_its_file(tmp_path):
+    for plan in random_plans(random.Random(1), 80):
+        plan.save(tmp_path / "plan.json")
+        loaded = wf.load_plan(tmp_path / "plan.json")
+        assert (loaded.algorithm, loaded.recipe) == (plan.algorithm, plan.recipe)
+
+
+@pytest.mark.filterwarnings("ignore:this budget")
+@pytest.mark.parametrize("name", list(ALGORITHMS))
+def test_an_algorithm_is_the_same_under_another_name(name, monkeypatch):
+    def shown(algorithm, **options):
+        try:
+            plan = wf.plan(
+                ALGORITHMS[algorithm].serves[0], "5x4", 9, algorithm=algorithm, **options
+            )
+        except wf.NotApplicableError as refusal:
+            return str(refusal).removeprefix(algorithm)
+        notes = [row[1:] for row in plan.report().blocks[2].rows if row[0] == algorithm]
+        return plan.report().blocks[0].rows[1:], notes, plan.has_root, plan.drawing().roots
+
+    cases = [{}, {"queues": "2-4"}]
+    before = [shown(name, **options) for options in cases]
+    monkeypatch.setitem(ALGORITHMS, "twin", ALGORITHMS[name])
+    assert [shown("twin", **options) for options in cases] == before
+
+
+@dataclass(frozen=True)
+class InParts(Stage):
+    """A broadcast in a few multicasts. It gives only its steps."""
+
+    kind = "in-parts"
+
+    grid: Grid
+    root: Point
+    parts: int
+
+    def steps(self, words):
+        size, root = self.grid.size, self.grid.index(self.root)
+        part, pe = np.divmod(np.arange(self.parts * size), size)
+        edges = np.linspace(0, words, self.parts + 1).astype(int)
+        return make_steps(
+            pe,
+            action=np.where(pe == root, SEND, RECEIVE),
+            offset=edges[part],
+            words=np.diff(edges)[part],
+            sender=np.where(pe == root, -1, part * size + root),
+        )
+
+
+def in_parts(request, _):
+    return Recipe(request.scope, request.root, (InParts(request.scope, request.root, 3),))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("collective", "entry"),
+    [
+        ("broadcast", Algorithm(in_parts, ("broadcast",))),
+        ("all-gather", Algorithm(written(in_turn), ("all-gather",), traits=Traits(has_root=False))),
+    ],
+    ids=["a stage", "a function"],
+)
+def test_a_new_algorithm_is_its_code_and_one_entry(cli, monkeypatch, collective, entry):
+    monkeypatch.setitem(ALGORITHMS, "new", entry)
+    words = f"{collective} --grid 4x3 --length 30"
+    planned = cli(f"plan {words} --algorithm new --simulate --out p.json --format json").json
+    assert planned["simulation"]["correct"]
+    assert planned["five_term"]["energy"] == planned["simulation"]["link_hops"]
+    assert wf.load_plan("p.json").to_dict() == json.loads(Path("p.json").read_text())
+    assert "  new " in cli(f"plan {words}").out
+    assert cli(f"plan {words} --algorithm new --out p.svg").status == 0
+    assert cli(f"sweep {words} --algorithm all --out rows.csv --plot rows.svg").status == 0
+    assert wf.load_sweep("rows.csv").rows[-1].cycles == planned["cycles"]
+
+
+def test_stages_that_do_not_meet_at_the_root_are_timed_together():
+    plan = wf.plan("reduce-scatter", 6, 12, algorithm="ring")
+    gather = wf.plan("gather", 6, 12, algorithm="star").recipe.stages
+    both = replace(plan.recipe, stages=(*plan.recipe.stages, *gather))
+    assert both.closed_form_cycles(plan.costs, 12) is None
+    assert both.cycles(plan.costs, 12) == both.schedule(12).cycles(plan.costs) > plan.cycles
+
+
+def test_rivals_are_costed_when_they_are_first_asked_for(monkeypatch):
+    calls = []
+
+    def counting(request, costs):
+        calls.append(request)
+        return in_parts(request, costs)
+
+    monkeypatch.setitem(ALGORITHMS, "new", Algorithm(counting, ("broadcast",)))
+    plan = wf.plan("broadcast", 4, 9, algorithm="flood")
+    assert wf.simulate(plan).correct
+    assert not calls
+    assert [other.algorithm for other in plan.alternatives] == ["flood", "new"]
+    assert (plan.left_out, len(calls)) == ({}, 1)

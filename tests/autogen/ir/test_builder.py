@@ -1,0 +1,236 @@
+"""The builder's schedules against the plain meaning of its calls, run one after another."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import waferfold as wf
+from waferfold.autogen.collectives import COLLECTIVES, Collective, Moves
+from waferfold.autogen.floors import FLOORS
+from waferfold.autogen.ir import builder, steps, views
+from waferfold.autogen.ir.steps import FORWARD, KEEPS, RELAY, SCRATCH
+from waferfold.autogen.lowering.routing import route
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.vector import Vector
+from waferfold.validation.check.routes import check_routes
+from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.simulator import data
+from waferfold.validation.simulator.run import run_program
+
+
+def random_calls(rng, pes, words):
+    """Each is source, targets, addresses sent, addresses written, add and column first.
+
+    Scratch is as long as the vector and follows it. Many a call sends on what the last delivered.
+    """
+
+    def addresses(count):
+        stride = rng.choice([1, 1, 1, 2, -1]) if 2 * count <= words else 1
+        low = rng.randint(0, words - 1 - (count - 1) * abs(stride)) + words * (rng.random() < 0.3)
+        return range(low, low + (count - 1) * abs(stride) + 1, abs(stride))[
+            :: stride // abs(stride)
+        ]
+
+    calls = []
+    while len(calls) < 30:
+        source, sent = rng.randrange(pes), addresses(rng.choice([1, words // 2, words]))
+        if calls and rng.random() < 0.6:
+            source, sent = rng.choice(calls[-1][1]), calls[-1][3]
+        lands = sent if rng.random() < 0.6 else addresses(len(sent))
+        targets = rng.sample(range(pes), rng.choice([1, 1, 1, 2]))
+        if source not in targets or not set(sent) & set(lands):
+            calls.append((source, targets, sent, lands, rng.random() < 0.6, rng.random() < 0.3))
+    return calls
+
+
+def make_calls(s, calls):
+    s.scratch()
+
+    def region(at):
+        buffer, start = divmod(at.start, s.words)
+        return builder.Region(SCRATCH * buffer, range(start, start + len(at) * at.step, at.step))
+
+    for source, targets, sent, lands, add, turned in calls:
+        s.send(source, targets, region(sent), region(lands), add, column_first=turned)
+
+
+def one_after_another(memory, calls):
+    for source, targets, sent, lands, add, _ in calls:
+        message = memory[source, sent]
+        for target in targets:
+            memory[target, lands] = memory[target, lands] + message if add else message
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_calls_mean_what_they_would_one_after_another(seed):
+    rng = random.Random(seed)
+    grid, words = wf.Grid(rng.randint(2, 5), rng.randint(1, 3)), rng.choice([2, 6, 40])
+    machine = wf.load_machine(rng.choice(["wse2", "wse3", "wse2-ideal"]))
+    calls, groups = random_calls(rng, grid.size, words), np.arange(grid.size)[None]
+    s = wf.Builder(grid, words, 0, COLLECTIVES["allreduce"].contract(groups, grid, (0, 0), words))
+    make_calls(s, calls)
+    schedule, _ = builder.finish(s)
+    program = route(schedule, machine)
+    check_routes(program, schedule, machine)
+
+    expected = np.random.default_rng(seed).integers(100, size=(grid.size, 2 * words), dtype="i4")
+    memory = expected[:, : program.buffers.words].copy()
+    run = run_program(program, machine, memory, Vector(words, "i32"))
+    one_after_another(expected, calls)
+    assert np.array_equal(memory[:, :words], expected[:, :words])
+    assert np.array_equal(views.words_on_links(schedule), run.link_load)
+    assert views.schedule_cycles(schedule, Costs(machine)) <= run.cycles
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_plan_is_refused_just_when_counting_by_hand_finds_it_wrong(seed):
+    rng, verdicts = random.Random(seed), Counter()
+    for _ in range(40):
+        pes, words, whole = rng.randint(2, 4), 4, range(4)
+        calls = [(pe, [pe - 1], whole, whole, True, False) for pe in range(pes - 1, 0, -1)]
+        for extra in random_calls(rng, pes, words)[: rng.randint(0, 3)]:
+            calls.insert(rng.randint(0, len(calls)), extra)
+        if rng.random() < 0.2:
+            calls.pop(rng.randrange(len(calls)))
+        memory = np.empty((pes, 2 * words), object)
+        for place in np.ndindex(memory.shape):
+            memory[place] = Counter([place])
+        one_after_another(memory, calls)
+        right = all(memory[0, w] == Counter((pe, w) for pe in range(pes)) for w in whole)
+        verdicts[right] += 1
+
+        def algorithm(s, calls=calls):
+            make_calls(s, calls)
+
+        if right:
+            plan = wf.plan("reduce", pes, words, algorithm=algorithm)
+            assert wf.simulate(plan).correct
+            assert plan.cycles >= plan.floor_cycles
+        else:
+            with pytest.raises(wf.CheckError, match=r"PE \(0, 0\) ends .*line \d+ of test_b"):
+                wf.plan("reduce", pes, words, algorithm=algorithm)
+    assert min(verdicts[True], verdicts[False]) > 5
+
+
+def actions(collective, algorithm):
+    return wf.plan(collective, 3, 8, algorithm=algorithm).schedule().steps["action"].tolist()
+
+
+def test_a_fused_step_keeps_its_words_only_if_they_are_needed():
+    def there_and_back(s):
+        s.chain([2, 1, 0], add=True)
+        s.chain([0, 1, 2])
+
+    assert actions("allreduce", there_and_back).count(FORWARD) == 1
+    assert actions("allreduce", there_and_back).count(RELAY | KEEPS) == 1
+
+    def through_the_middle(s):
+        s.send(0, 1, s.piece(1))
+        s.chain([0, 1, 2], s.piece(2))
+
+    assert RELAY in actions("scatter", through_the_middle)
+
+
+def test_a_receive_must_wait_for_the_send_of_the_words_that_it_overwrites():
+    def swap_roles(s):
+        s.send(0, [1, 2])
+        s.send(1, 0)
+
+    plan = wf.plan("broadcast", 3, 8, algorithm=swap_roles)
+    schedule = plan.schedule()
+    schedule.steps["after"][schedule.steps["pe"] == 0] = -1
+    with pytest.raises(wf.CheckError, match="does not wait for a send of its words"):
+        check_schedule(schedule, plan.contract())
+
+
+@pytest.mark.parametrize(
+    ("call", "problem"),
+    [
+        (lambda s: s.send(4, 0), "PE 4 is off the 4x1 grid"),
+        (lambda s: s.send(0, -1), "PE -1 is off"),
+        (lambda s: s.send(0, (1, 2)), "A tuple is one PE"),
+        (lambda s: s.send(1.0, 0), "not 1.0"),
+        (lambda s: s.send(1, "0"), "not '0'"),
+        (lambda s: s.send(1, [0, 2, 0]), r"PE \(0, 0\) is among the targets twice"),
+        (lambda s: s.send(1, 0, 3), "a slice of whole numbers"),
+        (lambda s: s.send(1, 0, slice(0, 4.0)), "a slice of whole numbers"),
+        (lambda s: s.send(1, 0, slice(4, 9)), "runs past the end of words 0 to 7"),
+        (lambda s: s.send(1, 0, to=1), r"PE \(1, 0\) sends words 0 to 7 to words 1 to 8"),
+        (lambda s: s.send(1, 0, to=-1), "an offset must be"),
+        (lambda s: s.send(1, 0, to=s.scratch(3)), "8 words to 3"),
+        (lambda s: s.send(1, 1, add=True), "onto its own words 0 to 7"),
+        (lambda s: s.copy(1, slice(0, 4), to=2), "they overlap"),
+        (lambda s: s.send_each([1, 2], [0]), "2 sources and 1 targets"),
+        (lambda s: s.chain(3), "a list or a range"),
+        (lambda s: s.chunks(0), "number of chunks"),
+        (lambda s: s.row(1), r"PE \(0, 1\) is off"),
+    ],
+)
+def test_a_wrong_call_is_refused_at_its_line(call, problem):
+    line = f"line {call.__code__.co_firstlineno} of test_builder.py"
+    with pytest.raises(wf.CheckError, match=f"{line}.*: .*{problem}"):
+        wf.plan("reduce", 4, 8, algorithm=call)
+
+
+def test_a_loop_that_never_ends_is_stopped(monkeypatch):
+    def forever(s):
+        while True:
+            s.send(1, 0)
+
+    monkeypatch.setattr(builder, "MAX_WRITTEN_STEPS", 1000)
+    with pytest.raises(wf.InputError, match="up to 1,000 steps"):
+        wf.plan("reduce", 2, 1, algorithm=forever)
+
+
+@pytest.fixture
+def all_to_all(monkeypatch):
+    """A collective whose words move is one entry and its floor."""
+
+    def moves(grid, words):
+        block, (to, source) = words // grid.size, np.divmod(np.arange(grid.size**2), grid.size)
+        return Moves(to, source * block, source, to * block, np.full(to.size, block))
+
+    monkeypatch.setitem(COLLECTIVES, "all-to-all", Collective("all", "all", moves))
+    monkeypatch.setitem(FLOORS, "all-to-all", lambda request, latency: latency[-1])
+
+    def direct(s, place=lambda source, target: source):
+        blocks = s.chunks(s.grid.size)
+        for source in s.pes:
+            for target in s.pes:
+                s.send(source, target, blocks[target], s.output[blocks[place(source, target)]])
+
+    return direct
+
+
+@pytest.mark.parametrize("options", [{}, {"axis": "y"}, {"dtype": "f16", "packed": True}])
+def test_words_can_move_to_an_output(all_to_all, options, tmp_path):
+    plan = wf.plan("all-to-all", "2x3", 24, algorithm=all_to_all, **options)
+    plan.save(tmp_path / "plan.json")
+    run = wf.simulate(tmp_path / "plan.json")
+    assert run.correct
+    assert set(run.checked.program.steps["buffer"]) == {steps.INPUT, steps.OUTPUT}
+
+
+def test_an_all_to_all_is_a_transpose(all_to_all):
+    checked = wf.check(wf.plan("all-to-all", 4, 4, algorithm=all_to_all))
+    memory = np.arange(32, dtype="i4").reshape(4, 8)
+    run_program(checked.program, checked.plan.machine, memory, Vector(4, "i32"))
+    assert np.array_equal(memory[:, 4:], memory[:, :4].T)
+
+
+def test_words_that_move_to_the_wrong_place_are_caught(all_to_all):
+    def mirrored(s):
+        all_to_all(s, lambda source, target: 3 - source)
+
+    with pytest.raises(wf.CheckError, match=r"in output words 0 to 7.*word 0 of PE \(3, 0\)"):
+        wf.plan("all-to-all", 4, 8, algorithm=mirrored)
+
+    plan = wf.plan("all-to-all", 4, 8, algorithm=all_to_all)
+    program, vector, contract = wf.check(plan).program, plan.request.vector, plan.contract()
+    program.steps["offset"][program.steps["buffer"] == steps.OUTPUT] ^= 2
+    memory = data.random_memory(4, vector, "sum", 0, program.buffers.words)
+    expected = data.expected_values(memory, contract, vector, "sum")
+    run = run_program(program, plan.machine, memory, vector)
+    assert not data.compare(memory, contract, vector, expected, run.rounded).correct
