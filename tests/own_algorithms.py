@@ -1,4 +1,4 @@
-"""Algorithms as a user would write them, for the tests and the benchmark."""
+"""Algorithms as a user would write them."""
 
 
 def chain(s):

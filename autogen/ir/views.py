@@ -49,7 +49,8 @@ def busiest_shared_link(schedule: Schedule, costs: Costs) -> SharedLink | None:
     words = words_on_links(schedule) * (senders > 1)
     direction, y, x = (int(at) for at in np.unravel_index(np.argmax(words), words.shape))
     east, south = _DIRECTIONS[direction]
-    least = costs.launch + words.max() + schedule.latencies(costs)[schedule.hops > 0].min()
+    # Its first word may start beside it and its last may end beside it, so only one hop is sure.
+    least = costs.launch + words.max() + costs.latency(np.unique(schedule.steps["words"]), 1).min()
     ends = (x, y), (x + east, y + south)
     return SharedLink(*ends, int(senders[direction, y, x]), int(words.max()), float(least))
 
@@ -89,21 +90,31 @@ def schedule_terms(schedule: Schedule, costs: Costs) -> FiveTerms:
 
 
 def schedule_layers(schedule: Schedule, costs: Costs) -> list[Layer]:
-    """Each pair of PEs once, with the start of the first stream between them."""
+    """Each pair of PEs once, with the start of its first stream; and the links of multicasts."""
     steps, starts = schedule.steps, schedule.start_cycles(costs)
     receivers = np.flatnonzero(schedule.hops)
     senders, layers = steps["sender"][receivers], []
-    for column_first, label in ((False, "all streams"), (True, "streams that go column first")):
-        own = steps["column_first"][senders] == column_first
+    multicast = np.bincount(senders, minlength=1)[senders] > 1
+    for column_first, label in ((False, "streams"), (True, "streams that go column first")):
+        own = ~multicast & (steps["column_first"][senders] == column_first)
         sources, targets = (steps["pe"][end[own]].astype(np.int64) for end in (senders, receivers))
         first = np.unique(targets * schedule.grid.size + sources, return_index=True)[1]
         first = first[np.lexsort((first, targets[first]))]
         order = np.arange(first.size) - np.searchsorted(targets[first], targets[first])
-        if first.size:
-            label = label if own.all() or column_first else "streams that go row first"
-            cycles = starts[senders[own][first]]
-            layers.append(Layer(label, sources[first], targets[first], order, cycles, column_first))
-    return layers
+        cycles = starts[senders[own][first]]
+        layers.append(Layer(label, sources[first], targets[first], order, cycles, column_first))
+    layers.append(_multicast_layer(schedule, senders[multicast]))
+    return [layer for layer in layers if layer.sources.size]
+
+
+def _multicast_layer(schedule: Schedule, senders: Ints) -> Layer:
+    """Each link as if it were a stream, since an arrow to every receiver would hide the rest."""
+    grid = schedule.grid
+    stream, starts, ends = _legs(schedule, schedule.steps["sender"])
+    own = np.isin(stream, senders)
+    direction, sources = np.nonzero(streams_on_links(grid, starts[own], ends[own]).reshape(4, -1))
+    targets = sources + np.array([1, -1, grid.width, -grid.width])[direction]
+    return Layer("the links of multicasts", sources, targets, np.zeros_like(sources))
 
 
 def _legs(schedule: Schedule, owners: Ints) -> tuple[Ints, Ints, Ints]:

@@ -170,7 +170,7 @@ def test_it_is_saved_drawn_traced_and_replayed(cli, collective, own):
         plan.save(name)
     for copy in (wf.load_plan("p.json"), pickle.loads(pickle.dumps(plan))):
         assert (copy.to_dict(), copy.recipe) == (plan.to_dict(), plan.recipe)
-    assert nx.read_graphml("p.graphml").number_of_edges() == (24 if own is doubling else 56)
+    assert nx.read_graphml("p.graphml").number_of_edges() == (24 if own is doubling else 20)
     views = "--trace t.json --space-time s.png --link-load l.png"
     assert cli(f"simulate p.json --machine wse3 {views} --format json").json["correct"]
     assert ('"buffer":"scratch"' in Path("t.json").read_text()) == (own is doubling)
@@ -228,5 +228,6 @@ def test_a_sweep_takes_functions_and_runs_them_afresh(tmp_path):
     assert wf.load_sweep(tmp_path / "rows.csv").rows == first.rows
     assert len({line.get_color() for line in first.plot().axes[0].get_lines()}) == 3
     assert sweep(algorithm=["chain", chain, broken]).resumed == 2
+    assert "a lower bound" in wf.sweep("allreduce", 8, 16, algorithm=doubling).rows[0].reason
     with pytest.raises(wf.InputError, match="Rename one"):
         sweep(algorithm=[lambda s: None, lambda s: None])

@@ -63,12 +63,13 @@ def one_after_another(memory, calls):
             memory[target, lands] = memory[target, lands] + message if add else message
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(150))
 def test_any_calls_mean_what_they_would_one_after_another(seed):
     rng = random.Random(seed)
     grid, words = wf.Grid(rng.randint(2, 5), rng.randint(1, 3)), rng.choice([2, 6, 40])
     machine = wf.load_machine(rng.choice(["wse2", "wse3", "wse2-ideal"]))
-    calls, groups = random_calls(rng, grid.size, words), np.arange(grid.size)[None]
+    calls = random_calls(rng, grid.size, words)[: rng.choice([3, 8, 30])]
+    groups = np.arange(grid.size)[None]
     s = wf.Builder(grid, words, 0, COLLECTIVES["allreduce"].contract(groups, grid, (0, 0), words))
     make_calls(s, calls)
     schedule, _ = builder.finish(s)
@@ -81,7 +82,18 @@ def test_any_calls_mean_what_they_would_one_after_another(seed):
     one_after_another(expected, calls)
     assert np.array_equal(memory[:, :words], expected[:, :words])
     assert np.array_equal(views.words_on_links(schedule), run.link_load)
-    assert views.schedule_cycles(schedule, Costs(machine)) <= run.cycles
+    costs = Costs(machine)
+    cycles = views.schedule_cycles(schedule, costs)
+    in_doubt = views.busiest_shared_link(schedule, costs) or views.holds_up_senders(schedule, costs)
+    assert cycles <= run.cycles if in_doubt else cycles == run.cycles
+
+
+def test_the_bound_of_a_link_allows_for_streams_that_start_and_end_beside_it():
+    def zigzag(s):
+        s.chain([1, 3, 0, 2], add=True)
+
+    plan = wf.plan("reduce", 4, 200, algorithm=zigzag, root=2)
+    assert plan.cycles == plan.busiest_link.cycles == wf.simulate(plan).cycles
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -22,7 +22,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class SweepRow:
-    """One point. `chosen` is what `best` picked. A point that could not run has a `reason`.
+    """One point. `chosen` is what `best` picked. `reason` says why it failed, or is a lower bound.
 
     All times are modelled, but for `simulated_cycles`.
     """

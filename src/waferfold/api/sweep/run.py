@@ -131,9 +131,11 @@ def _row(collective: str, options: PlanOptions, simulate: bool, point: SweepPoin
         x, y = plan.root if plan.has_root else (None, None)
         times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
         row = SweepRow(*point, plan.algorithm, x, y, *times)
+        if plan.tree is None and plan.timing_caveat:
+            row = replace(row, reason=f"its cycles are {plan.timing_caveat}.")
         if simulate:
             run = simulate_plan(plan)
-            reason = None if run.correct else "the simulated result differs from NumPy's."
+            reason = row.reason if run.correct else "the simulated result differs from NumPy's."
             row = replace(row, simulated_cycles=run.cycles, correct=run.correct, reason=reason)
     except CheckError as error:
         return replace(row, correct=False, reason=printable(str(error)))
