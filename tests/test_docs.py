@@ -1,8 +1,12 @@
 """The README and the docs, followed word for word."""
 
 import doctest
+import json
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -63,3 +67,21 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
     assert sum(shown is not None for page in PAGES for _, shown in commands(page)) >= 8
+
+
+def test_a_new_algorithm_is_one_file_and_one_entry(tmp_path):
+    """The recipe of docs/architecture.md, followed on a copy of the source."""
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    module, entry = (code for language, code in re.findall(FENCE, page, re.S) if language == "py")
+    copy = shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("*.nb?"))
+    folder = copy / "waferfold" / "autogen" / "algorithms"
+    (folder / "in_turn.py").write_text(module)
+    table = (folder / "table.py").read_text().replace("\n}\n", f"\n{entry}}}\n")
+    (folder / "table.py").write_text(f"from .in_turn import IN_TURN\n{table}")
+
+    def run(line):
+        command = [sys.executable, "-m", "waferfold", *line.split(), "--format", "json"]
+        return json.loads(subprocess.run(command, cwd=copy, capture_output=True).stdout)
+
+    assert run("plan all-gather --grid 8 --length 800 --out p.json")["algorithm"] == "in-turn"
+    assert run("check p.json")["correct"]

@@ -24,7 +24,7 @@ def texts(notebook):
     return [re.sub(r"in [0-9.]+ s on this computer", "", text) for text in shown]
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", range(5))
 def test_a_notebook_gives_its_stored_outputs(number):
     import nbformat
     import refresh
