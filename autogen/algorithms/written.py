@@ -78,7 +78,8 @@ def run_written(function: Written, request: Request) -> tuple[Schedule, Origins]
         inspect.signature(function).bind(builder)
     except (TypeError, ValueError):
         raise InputError("it must take one argument, the builder, as in def chain(s).") from None
-    function(builder)
+    if inspect.isgenerator(function(builder)):
+        raise InputError("it yields, and so never runs. Call the builder, and yield nothing.")
     schedule, lines = finish(builder)
     return schedule, lambda step: str(lines[step]) if step >= 0 else definition(function)
 

@@ -58,6 +58,8 @@ class Colours:
         return np.asarray(self.scale.to_rgba(self.values[streams]))
 
     def add_bar(self, picture: Figure, row: list[Axes]) -> None:
+        if self.label == "length (hops)" and np.all(self.values == 1):
+            return  # one colour needs no key
         bar = picture.colorbar(self.scale, ax=row, label=self.label, pad=0.02)
         count_along(bar.ax.yaxis, 6)
 

@@ -63,7 +63,7 @@ class Region:
             _refuse(f"words are a slice of whole numbers, such as slice(0, 8), not {quoted(words)}")
         # Python would cut such a slice short, and hide a slip.
         if any(abs(end) > len(self) for end in ends):
-            _refuse(f"{words} runs past the end of {self}")
+            _refuse(f"{words} runs past the end of {self}. Slices count 32-bit words")
         return Region(self.buffer, offsets)
 
 
@@ -108,12 +108,12 @@ class Builder:
 
     def row(self, y: int) -> range:
         """The PEs of a row, from the west."""
-        first = self._index((0, y))
+        first = self._index((0, y), f"row {y}")
         return range(first, first + self.grid.width)
 
     def column(self, x: int) -> range:
         """The PEs of a column, from the north."""
-        return range(self._index((x, 0)), self.grid.size, self.grid.width)
+        return range(self._index((x, 0), f"column {x}"), self.grid.size, self.grid.width)
 
     def piece(self, pe: PE) -> slice:
         """The words that a PE owns in a gather, scatter, all-gather or reduce-scatter."""
@@ -152,6 +152,8 @@ class Builder:
         add:     combine them with the words there, by the plan's op, and do not write over those
         column_first: travel along the column and then the row, and not the other way round
         """
+        if add not in (True, False):
+            _refuse(f"add is True or False, not {quoted(add)}. The plan's op says how to combine")
         origin, ends = self._index(source), self._indices(targets)
         sent = self._region(words)
         lands = self._landing(origin, sent, to)
@@ -173,10 +175,17 @@ class Builder:
             self._steps.extend((target, *rest))
         self._lines += [calling_line(__file__)] * (1 + len(ends))
 
-    def chain(self, pes: Iterable[PE], words: Words | None = None, add: bool = False) -> None:
+    def chain(
+        self,
+        pes: Iterable[PE],
+        words: Words | None = None,
+        add: bool = False,
+        *,
+        column_first: bool = False,
+    ) -> None:
         """Pass words from each of these PEs to the next, as one pipeline."""
         for source, target in pairwise(self._each(pes)):
-            self.send(source, target, words, add=add)
+            self.send(source, target, words, add=add, column_first=column_first)
 
     def send_each(
         self,
@@ -185,19 +194,21 @@ class Builder:
         words: Words | None = None,
         to: int | Words | None = None,
         add: bool = False,
+        *,
+        column_first: bool = False,
     ) -> None:
         """Send from each source to the target in the same place of the other list, in turn."""
         starts, ends = self._each(sources), self._each(targets)
         if len(starts) != len(ends):
             _refuse(f"there are {len(starts):,} sources and {len(ends):,} targets")
         for source, target in zip(starts, ends, strict=True):
-            self.send(source, target, words, to, add)
+            self.send(source, target, words, to, add, column_first=column_first)
 
     def copy(self, pe: PE, words: Words, to: int | Words, add: bool = False) -> None:
         """Copy or add words within one PE. They go to its router and back, and cost as much."""
         self.send(pe, pe, words, to, add)
 
-    def _index(self, pe: object) -> int:
+    def _index(self, pe: object, name: str = "") -> int:
         grid = self.grid
         try:
             if not isinstance(pe, tuple):
@@ -210,13 +221,16 @@ class Builder:
                     return grid.index((x, y))
         except (TypeError, ValueError):
             _refuse(f"a PE is an index or an (x, y) pair of whole numbers, not {quoted(pe)}")
+        if name:
+            _refuse(f"{name} is off s.grid, which is {grid}")
         hint = " A tuple is one PE, so give several as a list." if isinstance(pe, tuple) else ""
         _refuse(
-            f"PE {pe} is off the {grid} grid, whose indices run from 0 to {grid.size - 1}.{hint}"
+            f"PE {pe} is off the {grid} grid of s.grid, whose indices run from 0 to "
+            f"{grid.size - 1}.{hint}"
         )
 
     def _each(self, pes: Iterable[PE]) -> list[int]:
-        if not _is_several(pes):
+        if not isinstance(pes, tuple) and not _is_several(pes):
             _refuse(f"PEs are given as a list or a range, not as {quoted(pes)}")
         return [self._index(pe) for pe in pes]
 
@@ -271,7 +285,7 @@ def _is_several(pes: object) -> bool:
     """A tuple of two numbers is one PE. Any other collection holds several."""
     if isinstance(pes, tuple) and len(pes) == 2:
         return isinstance(pes[0], tuple) or isinstance(pes[1], tuple)
-    return isinstance(pes, Iterable) and not isinstance(pes, str)
+    return isinstance(pes, Iterable) and not isinstance(pes, str) and getattr(pes, "ndim", 1) > 0
 
 
 def _slice_columns(region: Region) -> tuple[int, int, int, int]:
@@ -284,6 +298,10 @@ def _overlap(one: Region, other: Region) -> bool:
 
 
 def _count(what: str, value: int, least: int) -> int:
-    if not isinstance(value, SupportsIndex) or not least <= value <= MAX_LENGTH:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, SupportsIndex)
+        or not least <= value <= MAX_LENGTH
+    ):
         _refuse(f"{what} must be a whole number from {least} to 2^30, not {quoted(value)}")
     return operator.index(value)

@@ -90,7 +90,8 @@ def test_a_fault_is_named_with_its_pe_its_words_and_its_line(times, problem):
         ("reduce", lambda s: None, "Nothing is ever sent there by lambda, at line"),
         ("reduce", lambda s: s.chain([2, 1, 0]), r"PE \(0, 0\) writes over it"),
         ("broadcast", lambda s: s.send(0, [1, 2], add=True), "had no value there"),
-        ("broadcast", lambda s: s.send(1, [0, 2]), "before that had a value"),
+        ("broadcast", lambda s: s.send(1, [0, 2]), "no part of the result"),
+        ("reduce", lambda s: s.chain(reversed(s.pes)), "Is add=True missing"),
         ("broadcast", lambda s: s.send(0, [1, 2], to=slice(None, None, -1)), "belongs elsewhere"),
     ],
 )
@@ -231,3 +232,29 @@ def test_a_sweep_takes_functions_and_runs_them_afresh(tmp_path):
     assert "a lower bound" in wf.sweep("allreduce", 8, 16, algorithm=doubling).rows[0].reason
     with pytest.raises(wf.InputError, match="Rename one"):
         sweep(algorithm=[lambda s: None, lambda s: None])
+
+
+def opened(document, tmp_path):
+    (path := tmp_path / "edited.json").write_text(json.dumps(document))
+    return wf.load_plan(path)
+
+
+@pytest.mark.parametrize(
+    ("saved", "edited"),
+    [("broadcast", "reduce"), ("gather", "scatter"), ("reduce-scatter", "all-gather")],
+)
+def test_stages_that_do_another_collective_are_refused_on_opening(saved, edited, tmp_path):
+    with pytest.raises(wf.CheckError, match="ends with"):
+        opened(wf.plan(saved, 8, 64).to_dict() | {"collective": edited}, tmp_path)
+
+
+@pytest.mark.parametrize("algorithm", ["star", "ring", ring])
+def test_a_renamed_plan_does_not_pass_for_the_optimal_one(algorithm, tmp_path):
+    saved = wf.plan("allreduce", 8, 64, algorithm=algorithm).to_dict()
+    plan = opened(saved | {"algorithm": "optimal", "optimality": "proved"}, tmp_path)
+    assert (plan.algorithm, plan.recipe.optimality) == ("custom", "")
+
+
+def test_format_1_has_no_room_for_steps(tmp_path):
+    with pytest.raises(wf.InputError, match="format 1 cannot hold"):
+        opened(wf.plan("reduce", 8, 4, algorithm=chain).to_dict() | {"format": 1}, tmp_path)

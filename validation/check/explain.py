@@ -75,7 +75,7 @@ def explain(
             return f"It had no value there, and {by(writer)} adds to it."
         if copy.moved >= 0 and strays[0][1] < schedule.words:
             return f"It holds {stray}, which belongs elsewhere and is moved by {by(copy.moved)}."
-        return f"It holds {stray} from before that had a value, by {by(copy.brought)}."
+        return f"It holds {stray}, which is no part of the result, brought by {by(copy.brought)}."
     if doubles := [source for source in due if found[source] > 1]:
         copy = _journey(schedule, doubles[0]).copies[wrong[0]][address]
         again = f"{at(copy.doubled)} adds {name(doubles[0])} a second time, by {by(copy.doubled)}."
@@ -84,6 +84,11 @@ def explain(
     journey, sent = _journey(schedule, missing), "is never sent"
     if journey.delivered >= 0:
         sent = f"is last sent to {at(journey.delivered)}, by {by(journey.delivered)}"
+    if journey.delivered < 0 <= journey.overwritten:
+        return (
+            f"It lacks {name(missing)}: {at(journey.overwritten)} writes over it, by "
+            f"{by(journey.overwritten)}.{' Is add=True missing?' * (len(due) > 1)}"
+        )
     if journey.overwritten > journey.delivered:
         then = f"Then {at(journey.overwritten)} writes over it, by {by(journey.overwritten)}."
     else:

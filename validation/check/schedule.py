@@ -19,6 +19,7 @@ from waferfold.support.report import counted
 from waferfold.validation.check.explain import explain
 
 _COUNT_BITS = 24
+_SURE_COUNT = 2**21  # a larger count may have wrapped around, so no message states it
 Prints = NDArray[np.uint64]
 
 
@@ -104,6 +105,8 @@ def check_steps(schedule: Schedule, contract: Contract) -> None:
 
 
 def _count_text(got: int, due: int) -> str:
+    if not 0 < got < _SURE_COUNT:
+        return "wrong contributions"
     return f"{counted(got, 'contribution')}, not {due:,}" if got != due else "wrong contributions"
 
 

@@ -177,7 +177,9 @@ def test_a_receive_must_wait_for_the_send_of_the_words_that_it_overwrites():
         (lambda s: s.send_each([1, 2], [0]), "2 sources and 1 targets"),
         (lambda s: s.chain(3), "a list or a range"),
         (lambda s: s.chunks(0), "number of chunks"),
-        (lambda s: s.row(1), r"PE \(0, 1\) is off"),
+        (lambda s: s.row(1), "row 1 is off"),
+        (lambda s: s.send(1, 0, slice(0, 2), True), "offset must be a whole number"),
+        (lambda s: s.send(1, 0, add="max"), "add is True or False"),
     ],
 )
 def test_a_wrong_call_is_refused_at_its_line(call, problem):

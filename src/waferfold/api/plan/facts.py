@@ -135,7 +135,7 @@ class PlanFacts:
                 "simulate it"
             )
         if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
-            return "a lower bound if senders are held up by busy receivers, so simulate it"
+            return "a lower bound, since busy receivers hold senders up, so simulate it"
         return self._tree_caveat()
 
     def schedule(self) -> Schedule:

@@ -123,13 +123,15 @@ def _rebuild(saved: _Saved, document: Document) -> Plan:
         else:
             recipe = replace(outline, stages=stages_from_list(_stages(document), outline))
         if recipe is not None:
-            _check_parts(request, costs, recipe)
+            _check_parts(name, request, costs, recipe)
     if recipe is None:
+        if name not in ALGORITHMS:
+            raise InputError(f"format 1 cannot hold the steps of {name}. Save the plan again.")
         return Plan.of(request, costs, choose_algorithm(request, costs, name))
 
     traits = own.OWN_STEPS if recipe.tree is None else own.OWN_TREE
     traits = ALGORITHMS[name].traits if name in ALGORITHMS else traits
-    recipe = replace(recipe, optimality=printable(saved.optimality or ""))
+    recipe = replace(recipe, optimality=printable(saved.optimality or "") if traits.exact else "")
     plan = Plan.of(request, costs, Choice(name, traits, recipe))
     return plan if _is_as_saved(plan, document) else _edited(plan)
 
@@ -162,8 +164,8 @@ def _stages(document: Document) -> list[Document]:
     return stages
 
 
-def _check_parts(request: Request, costs: Costs, recipe: Recipe) -> None:
-    """Enough for the recipe to be timed. Listed steps are proved too, as `plan` proved them."""
+def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> None:
+    """Enough for the recipe to be timed. Steps and unusual stages are proved too."""
     contract = own.scope_contract(request, recipe.root)
     listed = [stage.columns for stage in recipe.stages if isinstance(stage, ListedSteps)]
     for steps in listed:
@@ -176,6 +178,17 @@ def _check_parts(request: Request, costs: Costs, recipe: Recipe) -> None:
         raise NotApplicableError("static routes are planned for single trees only")
     if listed:
         _prove(request, recipe)
+    elif not _is_usual(name, request, recipe):
+        with suppress(NotApplicableError):  # too large to check
+            _prove(request, recipe)
+
+
+def _is_usual(name: str, request: Request, recipe: Recipe) -> bool:
+    """Whether the stages follow from the tree, the split or the name, and so are right."""
+    with suppress(NotApplicableError):
+        usual = format_1_recipe(name, request, recipe)
+        return usual is not None and usual.stages == recipe.stages
+    return False
 
 
 def _prove(request: Request, recipe: Recipe) -> None:
@@ -185,22 +198,24 @@ def _prove(request: Request, recipe: Recipe) -> None:
 
 
 def _is_as_saved(plan: Plan, document: Document) -> bool:
-    """Whether the costs that the file states all still hold. An edit that matters changes one."""
-    if plan.cycles != document.get("cycles"):
+    """Whether the costs that the file states all still hold, its algorithm's among the rivals."""
+    own_row, rivals = {"algorithm": plan.algorithm, "cycles": plan.cycles}, "alternatives"
+    listed = not isinstance(document.get(rivals), list) or own_row in document[rivals]
+    if plan.cycles != document.get("cycles") or not listed:
         return False
     now = {"floor_cycles": plan.floor_cycles, "five_term": asdict(plan.five_term)}
     return all(document.get(key, value) == value for key, value in now.items())
 
 
 def _edited(plan: Plan) -> Plan:
-    """It must still do its collective. It claims no optimality, and its tree may lose its name."""
+    """It claims no optimality, and it may lose its name."""
     request, costs, name = plan.request, plan.costs, plan.algorithm
-    with suppress(NotApplicableError):  # too large to check
-        _prove(request, plan.recipe)
     choice = Choice(name, plan.traits, replace(plan.recipe, optimality=""))
     if plan.tree is not None and not _gives_tree(name, plan):
         own.own_tree(request, plan.tree)  # refuses one whose streams crowd a link
         choice = replace(choice, algorithm=own.CUSTOM, traits=own.OWN_TREE)
+    elif plan.tree is None and name in ALGORITHMS and not _is_usual(name, request, plan.recipe):
+        choice = replace(choice, algorithm=own.CUSTOM, traits=own.OWN_STEPS)
     return Plan.of(request, costs, choice)
 
 

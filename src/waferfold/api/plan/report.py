@@ -58,6 +58,7 @@ def _algorithm(plan: PlanFacts) -> str:
     claim = plan.recipe.optimality
     fastest = all(plan.cycles <= other.cycles for other in plan.alternatives)
     is_bound = plan.tree is None and plan.timing_caveat
+    fastest &= plan.has_root or plan.request.root is None  # or only its rivals are held to a root
     if not claim and fastest and not is_bound and plan.cycles > plan.floor_cycles:
         claim = "the fastest of those below, but not proved optimal"
     return f"{plan.algorithm}: {claim}" if claim else plan.algorithm

@@ -37,6 +37,8 @@ def sweep_figure(title: str, points: Sequence[SweepRow]) -> Figure:
     across = 2 if len(shown) == 4 else min(len(shown), 3)
     down = -(-len(shown) // across)
     note = f"{len(shown)} of {len(every)} panels" if len(shown) < len(every) else ""
+    if bounds := sorted({row.algorithm for row in rows if "a lower bound" in (row.reason or "")}):
+        note = "; ".join(filter(None, [note, f"lower bounds: {', '.join(bounds)}"]))
     figure = titled(title, max(6.5, 4 * across), 0.8 + 3.4 * down, note)
     for place, name in enumerate(shown, 1):
         axes = figure.add_subplot(down, across, place)

@@ -65,12 +65,13 @@ class Sweep(Reportable):
         return {"basis": "modelled", "resumed": self.resumed, "rows": self.records()}
 
     def report(self) -> Report:
-        simulated = any(row.correct is not None for row in self.rows)
+        simulated = any(row.simulated_cycles is not None for row in self.rows)
         header = ["grid", "length", "algorithm", "modelled cycles", *["simulated"] * simulated, ""]
         lines = [_line(row, simulated) for row in self.rows[:MOST_SHOWN]]
         counts = {
             "not shown here": len(self.rows) - len(lines),
-            "could not run": sum(row.cycles is None for row in self.rows),
+            "could not run": sum(row.cycles is None and row.correct is None for row in self.rows),
+            "wrong": sum(row.correct is False for row in self.rows),
             "already in the file": self.resumed,
         }
         facts = [(label, counted(count, "row")) for label, count in counts.items() if count]
