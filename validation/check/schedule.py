@@ -105,7 +105,7 @@ def check_steps(schedule: Schedule, contract: Contract) -> None:
 
 
 def _count_text(got: int, due: int) -> str:
-    if not 0 < got < _SURE_COUNT:
+    if got >= _SURE_COUNT:
         return "wrong contributions"
     return f"{counted(got, 'contribution')}, not {due:,}" if got != due else "wrong contributions"
 
