@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from waferfold.autogen.budget import Budget
-from waferfold.autogen.collectives import COLLECTIVES, Collective
+from waferfold.autogen.collectives import COLLECTIVES, Collective, Contract
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 
@@ -53,3 +55,7 @@ class Request:
         """The PEs that work together, which a recipe covers: the grid, or its first line."""
         width, height = self.grid.width, self.grid.height
         return Grid(1 if self.axis == "y" else width, 1 if self.axis == "x" else height)
+
+    def scope_contract(self, root: Point) -> Contract:
+        """What each PE of the scope holds before and after. Any other line is a copy of it."""
+        return self.kind.contract(np.arange(self.scope.size)[None], self.scope, root, self.words)

@@ -72,8 +72,7 @@ def written(function: Written) -> Build:
 def run_written(function: Written, request: Request) -> tuple[Schedule, Origins]:
     """Call the function. Returns its schedule on the request's scope, which is not yet checked."""
     grid, root = request.scope, request.root or (0, 0)
-    contract = request.kind.contract(np.arange(grid.size)[None], grid, root, request.words)
-    builder = Builder(grid, request.words, grid.index(root), contract)
+    builder = Builder(grid, request.words, grid.index(root), request.scope_contract(root))
     try:
         inspect.signature(function).bind(builder)
     except (TypeError, ValueError):

@@ -176,3 +176,8 @@ class PlanFacts:
         return (
             f"a lower bound if the {shared} streams on its busiest link run at once, so simulate it"
         )
+
+
+def is_lower_bound(plan: PlanFacts) -> bool:
+    """Whether a run is expected to take longer than `cycles`. A tree's caveat is only a risk."""
+    return plan.tree is None and bool(plan.timing_caveat)

@@ -166,10 +166,11 @@ def _stages(document: Document) -> list[Document]:
 
 def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> None:
     """Enough for the recipe to be timed. Steps and unusual stages are proved too."""
-    contract = own.scope_contract(request, recipe.root)
     listed = [stage.columns for stage in recipe.stages if isinstance(stage, ListedSteps)]
     for steps in listed:
-        check_steps(Schedule(recipe.grid, request.words, steps), contract)
+        check_steps(
+            Schedule(recipe.grid, request.words, steps), request.scope_contract(recipe.root)
+        )
     for stage in recipe.stages:
         stage.check(request, costs)
     if recipe.tree is not None:
@@ -192,23 +193,26 @@ def _is_usual(name: str, request: Request, recipe: Recipe) -> bool:
 
 
 def _prove(request: Request, recipe: Recipe) -> None:
-    contract = own.scope_contract(request, recipe.root)
+    contract = request.scope_contract(recipe.root)
     steps = recipe.steps(request.words)
     check_schedule(Schedule(recipe.grid, request.words, steps, contract.output_words), contract)
 
 
 def _is_as_saved(plan: Plan, document: Document) -> bool:
-    """Whether the costs that the file states all still hold, its algorithm's among the rivals."""
-    own_row, rivals = {"algorithm": plan.algorithm, "cycles": plan.cycles}, "alternatives"
-    listed = not isinstance(document.get(rivals), list) or own_row in document[rivals]
-    if plan.cycles != document.get("cycles") or not listed:
+    """Whether the costs that the file states all still hold."""
+    if plan.cycles != document.get("cycles"):
+        return False
+    # If the algorithm was renamed, the saved table of rivals gives that name other cycles.
+    own_row = {"algorithm": plan.algorithm, "cycles": plan.cycles}
+    rivals = document.get("alternatives")
+    if isinstance(rivals, list) and own_row not in rivals:
         return False
     now = {"floor_cycles": plan.floor_cycles, "five_term": asdict(plan.five_term)}
     return all(document.get(key, value) == value for key, value in now.items())
 
 
 def _edited(plan: Plan) -> Plan:
-    """It claims no optimality, and it may lose its name."""
+    """An edited plan claims no optimality, and is custom unless its name still describes it."""
     request, costs, name = plan.request, plan.costs, plan.algorithm
     choice = Choice(name, plan.traits, replace(plan.recipe, optimality=""))
     if plan.tree is not None and not _gives_tree(name, plan):

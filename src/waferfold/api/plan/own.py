@@ -2,19 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.on_a_tree import NO_BROADCAST, tree_recipe
 from waferfold.autogen.algorithms.written import Written, listed_recipe, run_written
 from waferfold.autogen.choice import Choice
-from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.source_lines import function_name
-from waferfold.autogen.lowering import replicate
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs
-from waferfold.perfmodel.grid import Point
 from waferfold.support.errors import InputError, NotApplicableError, located
 
 CUSTOM = "custom"
@@ -46,7 +42,7 @@ def own_algorithm(request: Request, costs: Costs, function: Written) -> Choice:
     with declining(name):
         recipe = listed_recipe(request, costs, schedule)
     with located(name):
-        check_schedule(schedule, scope_contract(request, recipe.root), origins)
+        check_schedule(schedule, request.scope_contract(recipe.root), origins)
     return Choice(own_name(function), OWN_STEPS, recipe)
 
 
@@ -62,11 +58,6 @@ def own_tree(request: Request, tree: Tree) -> Choice:
         if cap is not None and (shared := tree.link_streams().max()) > cap:
             raise NotApplicableError(f"{shared} streams share a link, above the cap of {cap}")
         return Choice(CUSTOM, OWN_TREE, tree_recipe(request, tree))
-
-
-def scope_contract(request: Request, root: Point) -> Contract:
-    """For one line, if the request has an axis. The others are its copies."""
-    return replicate.contract(replace(request, grid=request.scope, axis="both"), root)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from waferfold.api.plan.facts import PlanFacts
+from waferfold.api.plan.facts import PlanFacts, is_lower_bound
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL
@@ -57,9 +57,15 @@ def _model(plan: PlanFacts) -> str:
 def _algorithm(plan: PlanFacts) -> str:
     claim = plan.recipe.optimality
     fastest = all(plan.cycles <= other.cycles for other in plan.alternatives)
-    is_bound = plan.tree is None and plan.timing_caveat
-    fastest &= plan.has_root or plan.request.root is None  # or only its rivals are held to a root
-    if not claim and fastest and not is_bound and plan.cycles > plan.floor_cycles:
+    # A plan that ignores the given root has an unfair start on rivals that must use it.
+    fair = plan.has_root or plan.request.root is None
+    if (
+        not claim
+        and fastest
+        and fair
+        and not is_lower_bound(plan)
+        and plan.cycles > plan.floor_cycles
+    ):
         claim = "the fastest of those below, but not proved optimal"
     return f"{plan.algorithm}: {claim}" if claim else plan.algorithm
 
@@ -98,7 +104,7 @@ def _alternatives(plan: PlanFacts) -> Table:
     rows = []
     for other in plan.alternatives:
         notes = ["this plan"] if other.algorithm == plan.algorithm else []
-        if notes and plan.tree is None and plan.timing_caveat:
+        if notes and is_lower_bound(plan):
             notes.append("a lower bound")
         notes += _notes(plan, other.algorithm)
         ratio = other.cycles / plan.cycles if plan.cycles else 1

@@ -11,6 +11,7 @@ from itertools import chain, product
 from numbers import Integral
 from typing import Any
 
+from waferfold.api.plan.facts import is_lower_bound
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.own import own_name
 from waferfold.api.plan.run import find_plan
@@ -131,7 +132,7 @@ def _row(collective: str, options: PlanOptions, simulate: bool, point: SweepPoin
         x, y = plan.root if plan.has_root else (None, None)
         times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
         row = SweepRow(*point, plan.algorithm, x, y, *times)
-        if plan.tree is None and plan.timing_caveat:
+        if is_lower_bound(plan):
             row = replace(row, reason=f"its cycles are {plan.timing_caveat}.")
         if simulate:
             run = simulate_plan(plan)
