@@ -1,17 +1,35 @@
-"""The colours and queues that a plan with static routes may use.
+"""How a plan is routed, and the colours and queues that it may use.
 
-Streams that meet at a router have different colours, and each stream that a PE receives has an
-input queue of its own. So a nested fan-in of c takes c queues, and c + 1 colours with the PE's own
-stream. A broadcast takes one more of each.
+With static routes, streams that meet at a router have different colours, and each colour that a PE
+receives has an input queue of its own. So a nested fan-in of c takes c queues, and c + 1 colours
+with the PE's own stream. A broadcast takes one more of each.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from waferfold.autogen.collectives import Collective
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.errors import InputError
+from waferfold.support.errors import InputError, NotApplicableError
+from waferfold.support.report import counted
 
-STATIC_COLLECTIVES = ("reduce", "broadcast", "allreduce")
+SWITCHED, STATIC, COUNTED = ROUTINGS = ("switched", "static", "counted")
+
+
+class UnroutableError(NotApplicableError):
+    """The routers cannot run a schedule within its budget."""
+
+
+class Usage(NamedTuple):
+    """How many queue ids, colours and output queues something needs."""
+
+    queues: int
+    colors: int
+    output_queues: int = 1
+
+    def __str__(self) -> str:
+        text = f"{counted(self.colors, 'colour')} and {counted(self.queues, 'queue')}"
+        return text + f", {self.output_queues} of them for output" * (self.output_queues > 1)
 
 
 @dataclass(frozen=True)
@@ -20,39 +38,49 @@ class Budget:
 
     colors: tuple[int, ...]
     queues: tuple[int, ...]
+    routing: str = STATIC
+
+    @classmethod
+    def whole(cls, machine: Wafer, routing: str = SWITCHED) -> Self:
+        """All that the machine leaves free."""
+        colors = tuple(color for color in machine.colors if color not in machine.avoided_colors)
+        return cls(colors, _free_queues(machine), routing)
 
     def cap(self, kind: Collective) -> int:
-        """The nested fan-in that is sure to fit; 1 if none is."""
-        floods = kind.after == "all"
-        return max(1, min(len(self.queues), len(self.colors) - 1) - floods)
+        """The nested fan-in that is sure to fit with static routes; 1 if none is."""
+        comes_back = kind.after != "root"
+        return max(1, min(len(self.queues), len(self.colors) - 1) - comes_back)
 
-    def output_queue(self, machine: Wafer) -> int:
-        """A PE sends on one colour only, and so needs one output queue."""
-        usable = [queue for queue in self.queues if queue in machine.output_queues]
-        if not usable:
-            raise InputError(
-                f"one of the queues must be an output queue of {machine.name}: "
-                f"{_listed(machine.output_queues)}."
-            )
-        return usable[0]
+    def capped(self, kind: Collective, cap: int) -> Self:
+        """With just the colours that static routes need for a lower cap."""
+        return replace(self, colors=self.colors[: cap + 1 + (kind.after != "root")])
 
-    def input_queues(self, machine: Wafer) -> list[int]:
-        """In the order they are used. The output queue's id comes last, so that the step that
-        receives and sends at once never has one id, and so one microthread, for both."""
-        output = self.output_queue(machine)
-        return [*(queue for queue in self.queues if queue != output), output]
+    def palette(self, machine: Wafer) -> tuple[int, ...]:
+        """The colours in the order that they are used."""
+        return tuple(sorted(self.colors, key=lambda color: color in machine.avoided_colors))
+
+    def output_queues(self, machine: Wafer) -> tuple[int, ...]:
+        return tuple(queue for queue in self.queues if queue in machine.output_queues)
 
     def check_free(self, machine: Wafer) -> None:
         for noun, ids, free in (
             ("colour", self.colors, machine.colors),
-            ("queue", self.queues, machine.input_queues),
+            ("queue", self.queues, _free_queues(machine)),
         ):
             if taken := [each for each in ids if each not in free]:
                 raise InputError(
-                    f"{noun} {taken[0]} is not free on {machine.name}. Choose from {_listed(free)}."
+                    f"{noun} {taken[0]} is not free on {machine.name}. Choose from {listed(free)}."
                 )
-        self.output_queue(machine)
+        if not self.output_queues(machine):
+            raise InputError(
+                f"one of the queues must be an output queue of {machine.name}: "
+                f"{listed(machine.output_queues)}."
+            )
 
 
-def _listed(ids: tuple[int, ...]) -> str:
+def listed(ids: tuple[int, ...] | list[int]) -> str:
     return ", ".join(map(str, ids))
+
+
+def _free_queues(machine: Wafer) -> tuple[int, ...]:
+    return tuple(filter(machine.has_microthread, machine.input_queues))

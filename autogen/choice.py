@@ -1,16 +1,39 @@
-"""The one selector: it chooses among algorithms, and costs a plan's rivals."""
+"""The one selector: it chooses among algorithms, and costs a plan's rivals.
+
+An algorithm counts only with a recipe that the routers can run within the request's budget.
+"""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from waferfold.autogen.algorithms.entry import Traits
-from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
+from waferfold.autogen.budget import STATIC, UnroutableError
+from waferfold.autogen.lowering.resources import (
+    has_room_to_spare,
+    resources_of,
+    sample_program,
+    surely_fits,
+)
+from waferfold.autogen.lowering.samples import is_thinned
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.errors import NotApplicableError
 
 Outcome = float | str  # an algorithm's cycles, or the reason that it does not apply
+
+
+class DeclinedError(NotApplicableError):
+    """A named algorithm has no recipe for a request."""
+
+    def __init__(self, algorithm: str, reason: str) -> None:
+        super().__init__(algorithm, reason)
+        self.algorithm, self.reason = algorithm, reason
+
+    def __str__(self) -> str:
+        return f"{self.algorithm} does not apply: {self.reason}. Try best."
 
 
 @dataclass(frozen=True)
@@ -43,26 +66,34 @@ def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> C
         )
     recipe, outcome = _try(name, request, costs)
     if recipe is None:
-        raise NotApplicableError(f"{name} does not apply: {outcome}. Try best.")
+        raise DeclinedError(name, str(outcome))
     return Choice(name, ALGORITHMS[name].traits, recipe, {name: outcome})
 
 
 def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choice:
-    """Of two that tie, the earlier. One that is sure to lose is not built."""
+    """Of two that tie, the leaner, and then the earlier. One that is sure to lose is not built."""
     tried: dict[str, Outcome] = {}
-    best, least = None, float("inf")
+    fastest, least = list[Choice](), float("inf")
     for name in names:
         entry = ALGORITHMS[name]
-        if entry.at_least is None or entry.at_least(request, costs) < least:
-            recipe, outcome = _try(name, request, costs)
-            tried[name] = outcome
-            if recipe is not None and float(outcome) < least:
-                best, least = Choice(name, entry.traits, recipe, tried), float(outcome)
-    if best is None:
+        if entry.at_least is not None and entry.at_least(request, costs) > least:
+            continue
+        recipe, tried[name] = _try(name, request, costs)
+        if recipe is None or float(tried[name]) > least:
+            continue
+        if float(tried[name]) < least:
+            fastest, least = [], float(tried[name])
+        if all(recipe.stages != other.recipe.stages for other in fastest):
+            fastest.append(Choice(name, entry.traits, recipe, tried))
+    if not fastest:
         raise NotApplicableError(
             f"no algorithm has a nested fan-in of {request.cap} here. Raise the cap."
         )
-    return best
+    if len(fastest) == 1 or request.budget is None:
+        return fastest[0]
+    programs = [sample_program(request, each.recipe, costs.machine, thin=True) for each in fastest]
+    takes = [resources_of(program, request.vector).scarcest_first for program in programs]
+    return fastest[takes.index(min(takes))]
 
 
 def cost_rivals(
@@ -82,7 +113,45 @@ def cost_rivals(
 
 def _try(name: str, request: Request, costs: Costs) -> tuple[Recipe | None, Outcome]:
     try:
-        recipe = ALGORITHMS[name].recipe(request, costs)
+        recipe = _routable_recipe(name, request, costs)
         return recipe, float(recipe.cycles(costs, request.words))
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")
+
+
+def _routable_recipe(name: str, request: Request, costs: Costs) -> Recipe:
+    """The algorithm's own recipe if it fits the budget, and else the fastest plainer one."""
+    refused: dict[object, str] = {}
+
+    needs_proof = not has_room_to_spare(request, costs.machine)
+
+    def built(asked: Request) -> Recipe:
+        recipe = ALGORITHMS[name].recipe(asked, costs)
+        if surely_fits(request, recipe, costs.machine):
+            return recipe
+        if recipe.stages not in refused:
+            try:
+                # Most that fail do so on a thinned sample, which is quick.
+                sample_program(request, recipe, costs.machine, thin=True)
+                if needs_proof and is_thinned(recipe):
+                    sample_program(request, recipe, costs.machine, thin=False)
+                return recipe
+            except UnroutableError as reason:
+                refused[recipe.stages] = str(reason)
+        raise UnroutableError(refused[recipe.stages])
+
+    try:
+        return built(request)
+    except UnroutableError as reason:
+        tries = [partial(built, plainer) for plainer in _plainer_requests(request)]
+        try:
+            return fastest_recipe(tries, costs, request.words)
+        except NotApplicableError:
+            raise reason from None
+
+
+def _plainer_requests(request: Request) -> list[Request]:
+    """A root in a corner has fewer sides, and a tree for static routes fits any routing."""
+    assert request.budget is not None
+    static = replace(request, budget=replace(request.budget, routing=STATIC))
+    return [static, *([replace(request, root=(0, 0))] if request.root is None else [])]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.budget import Budget
+from waferfold.autogen.budget import COUNTED, STATIC, Budget
 from waferfold.autogen.collectives import COLLECTIVES, Collective, Contract
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
@@ -19,7 +19,7 @@ class Request:
     group_size: the PEs in a group of two-phase
     root:       a point of `scope`. Without one it is (0, 0), or free if the collective has none
     axis:       "x" or "y" runs the collective on every row or column by itself
-    budget:     the colours and queues for static routes; without one, routes are switched
+    budget:     the routing, colours and queues; without one, routers are idealised, with no limit
     """
 
     collective: str
@@ -41,10 +41,18 @@ class Request:
         return COLLECTIVES[self.collective]
 
     @property
+    def routing(self) -> str:
+        return COUNTED if self.budget is None else self.budget.routing
+
+    @property
+    def static_cap(self) -> int | None:
+        """With static routes, the nested fan-in that the budget allows."""
+        return self.budget.cap(self.kind) if self.budget and self.routing == STATIC else None
+
+    @property
     def cap(self) -> int | None:
         """The nested fan-in that the user and the budget both allow."""
-        caps = self.max_fan_in, None if self.budget is None else self.budget.cap(self.kind)
-        return min((cap for cap in caps if cap is not None), default=None)
+        return min(filter(None, (self.max_fan_in, self.static_cap)), default=None)
 
     @property
     def words(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from waferfold.autogen.algorithms.table import ALGORITHMS, applying
+from waferfold.autogen.budget import Budget
 from waferfold.autogen.choice import choose_fastest
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
@@ -54,7 +55,8 @@ def allreduce_rounds(wafer: Wafer, grid: Grid, size: int) -> Rounds:
 @lru_cache(maxsize=1024)
 def _fastest(wafer: Wafer, grid: Grid, words: int) -> tuple[float, str]:
     """Cycles and name. A search of a whole wafer takes a second or two, so it is remembered."""
-    request, costs = Request("allreduce", grid, Vector(words)), Costs(wafer)
+    request = Request("allreduce", grid, Vector(words), budget=Budget.whole(wafer))
+    costs = Costs(wafer)
     wafer.check_fits(grid, request.vector)
     # A pattern of rows cannot beat the exact search here, and on a wafer it is slow to cost.
     names = [n for n in applying("allreduce", grid) if not ALGORITHMS[n].traits.row_pattern]

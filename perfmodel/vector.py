@@ -50,5 +50,10 @@ class Vector:
         return (self.length + 1) // 2 if self.packed else self.length
 
     @property
+    def word_bytes(self) -> int:
+        """The memory that the elements of one word take."""
+        return DTYPE_BYTES[self.dtype] * (1 + self.packed)
+
+    @property
     def bytes(self) -> int:
         return self.length * DTYPE_BYTES[self.dtype]

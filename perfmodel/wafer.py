@@ -12,6 +12,12 @@ from waferfold.support.errors import InputError
 
 Ids = tuple[Annotated[int, Interval(ge=0, le=255)], ...]
 Delay = Annotated[int, Interval(ge=0, le=1_000_000)]
+Depths = tuple[Annotated[int, Interval(ge=1, le=1000)], ...]
+
+_LISTS_OF_IDS = (
+    *("colors", "switchable_colors", "avoided_colors"),
+    *("input_queues", "output_queues", "microthreads"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +41,17 @@ class Wafer(Machine):
     route_positions: Count = 4
     input_queues: Ids = (2, 3, 4, 5, 6, 7)
     output_queues: Ids = (2, 3, 4, 5)
+    avoided_colors: Ids = (20,)
+    switches_both_sides: bool = False
+    filters: Annotated[int, Interval(ge=0, le=256)] = 5
+    fifos: Annotated[int, Interval(ge=0, le=256)] = 1
+    microthreads: Ids | None = None
+    input_queue_words: Depths = ()
+    output_queue_words: Depths = ()
+    reserved_bytes: Annotated[int, Interval(ge=0, le=10**15)] = 8192
 
     def __post_init__(self) -> None:
-        for key in ("colors", "switchable_colors", "input_queues", "output_queues"):
+        for key in _LISTS_OF_IDS:
             ids = getattr(self, key) or ()
             if len(set(ids)) < len(ids):
                 raise InputError(f"{key} lists an id twice. List each once.")
@@ -45,6 +59,20 @@ class Wafer(Machine):
     @property
     def switching_colors(self) -> tuple[int, ...]:
         return self.colors if self.switchable_colors is None else self.switchable_colors
+
+    @property
+    def always_packs(self) -> bool:
+        """The SDK documents no way for WSE-2 to send a 16-bit value in a word of its own."""
+        return self.architecture == "wse2"
+
+    def has_microthread(self, queue: int) -> bool:
+        """An operation on a queue runs on the microthread of the same id."""
+        return self.microthreads is None or queue in self.microthreads
+
+    def queue_words(self, queue: int, *, output: bool) -> int:
+        """How many words a queue holds."""
+        depths = self.output_queue_words if output else self.input_queue_words
+        return depths[queue] if 0 <= queue < len(depths) else self.buffer_words
 
     def seconds(self, cycles: float) -> float:
         return cycles / (self.clock_mhz * 1e6)

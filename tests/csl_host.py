@@ -1,11 +1,12 @@
 """A stand-in for the SDK's runtime, on which an emitted example and its host script run."""
 
+import random
 from dataclasses import dataclass, field
-from itertools import chain
 from types import SimpleNamespace
 
 import numpy as np
-from csl_reader import Kernel, Pe
+from csl_fabric import Fabric
+from csl_reader import Pe
 from csl_syntax import require
 
 
@@ -19,15 +20,13 @@ class HostedPe(Pe):
     unblocked: int = 0
     clock: int = 0
 
-    def at_import_module(self, file, params=None):
-        libraries = {
+    def libraries(self):
+        own = {
             "<memcpy/get_params>": {"v_get_params": lambda x: x},
             "<memcpy/memcpy>": {"v_unblock_cmd_stream": self._unblock},
             "<time>": {"v_tsc_size_words": 3, "v_enable_tsc": int, "v_get_timestamp": self._stamp},
         }
-        if file in libraries:
-            return SimpleNamespace(**libraries[file])
-        return super().at_import_module(file, params)
+        return super().libraries() | {name: SimpleNamespace(**each) for name, each in own.items()}
 
     def _unblock(self):
         self.unblocked += 1
@@ -50,13 +49,14 @@ class HostedPe(Pe):
 
 
 class Runtime:
-    """Stands in for the SDK's runtime. `execute(kernel, memory)` runs a launch on the fabric."""
+    """Stands in for the SDK's runtime. `spoil(buffers)` may change memory after a launch."""
 
-    def __init__(self, files, arch, execute):
-        self.layout, self.pes, self.execute = HostedPe(files, arch), {}, execute
+    def __init__(self, files, arch, spoil):
+        self.fabric, self.pes, self.spoil = Fabric(arch), {}, spoil
+        self.layout = HostedPe(files, self.fabric)
         self.layout.load("layout.csl")
         for y, x in np.ndindex(self.layout.size[::-1]):
-            self.pes[x, y] = HostedPe(files, arch)
+            self.pes[x, y] = HostedPe(files, self.fabric, (x, y))
             self.pes[x, y].at_import_module(*self.layout.tiles[x, y])
 
     load = run = stop = lambda self: None
@@ -68,7 +68,7 @@ class Runtime:
     def _arrays(self, name, x0, y0, width, height, count, data_type, **_):
         arrays = [self.pes[x0 + x, y0 + y].exports[name] for y, x in np.ndindex(height, width)]
         require(all(len(array) == count for array in arrays), f"{name} has another length")
-        require(arrays[0].dtype[1:] == str(data_type), f"{name} has another width")
+        require(arrays[0].dtype[-2:] == str(data_type), f"{name} has another width")
         return arrays
 
     def memcpy_h2d(self, name, words, *where, **options):
@@ -82,18 +82,8 @@ class Runtime:
     def launch(self, name, **_):
         pes = list(self.pes.values())
         for pe in pes:
-            pe.operations, pe.unblocked = [], 0
+            pe.unblocked = 0
             pe.exports[self.get_id(name)]()
-            pe.finish()
-            require(pe.unblocked == 1, "every PE must hand back to the host, once")
-        # A PE's memory is the arrays that it worked on, after some padding.
-        buffers = [list({id(op.buffer): op.buffer for op in pe.operations}.values()) for pe in pes]
-        size = max(sum(map(len, arrays)) for arrays in buffers)
-        for arrays in buffers:
-            arrays.insert(0, [0] * (size - sum(map(len, arrays))))
-        memory = np.array([list(chain(*arrays)) for arrays in buffers], np.uint32)
-        kernel = Kernel(*self.layout.size, self.layout.routes, pes, buffers)
-        self.execute(kernel, memory.view(np.int32))
-        for arrays, words in zip(buffers, map(iter, memory.tolist()), strict=True):
-            for array in arrays:
-                array[:] = [next(words) for _ in array]
+        self.fabric.run(pes, random.Random(0))
+        require(all(pe.unblocked == 1 for pe in pes), "every PE must hand back to the host, once")
+        self.spoil([pe.exports["buffer"] for pe in pes if "buffer" in pe.exports])

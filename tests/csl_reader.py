@@ -1,27 +1,14 @@
-"""Reads emitted CSL back by running it. It shares no code with the writer, and sees only the text.
+"""Reads emitted CSL back by running it. It shares no code with the product."""
 
-The builtins record each PE's routes, queues and operations, which make a program for the simulator.
-"""
-
+import random
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
+import csl_fabric
 import numpy as np
-from csl_syntax import INTEGERS, CslError, require, translated
-
-from waferfold.autogen.ir import program as fabric
-from waferfold.autogen.ir import steps as ir_steps
-from waferfold.perfmodel.grid import Grid
-
-FOREVER = 2**31 - 1
-PORTS = {name.upper(): port for port, name in enumerate(fabric.PORT_NAMES)}
-OPERATIONS = {
-    "fmovs": ("f32", None),
-    "mov16": ("f16", None),
-    "fadds": ("f32", "sum"),
-    "faddh": ("f16", "sum"),
-    "fmaxs": ("f32", "max"),
-}
+from csl_fabric import Fabric
+from csl_operations import OPERATIONS, Fifo, Operation, changed, from_bits, to_bits
+from csl_syntax import INTEGERS, require, translated
 
 
 class Array(list):
@@ -31,9 +18,16 @@ class Array(list):
         super().__init__(items)
         self.dtype = dtype
 
+    def _checked(self, index):
+        is_inside = isinstance(index, slice) or 0 <= index < len(self)
+        require(is_inside, f"index {index} is outside an array of {len(self)}")
+        return index
+
     def __getitem__(self, index):
-        require(0 <= index < len(self), f"index {index} is outside an array of {len(self)}")
-        return super().__getitem__(index)
+        return super().__getitem__(self._checked(index))
+
+    def __setitem__(self, index, value):
+        super().__setitem__(self._checked(index), value)
 
 
 def _anonymous(*items, **fields):
@@ -48,20 +42,21 @@ def _struct(names):
     return make
 
 
-_WORDS = (*PORTS, *INTEGERS, "f16", "f32", "mem1d_dsd", "fabin_dsd", "fabout_dsd")
-_GLOBALS = {f"v_{word}": word for word in _WORDS}
+def _library(**members):
+    return SimpleNamespace(**{f"v_{name}": member for name, member in members.items()})
+
+
+def _payload(command, is_hidden, _task, _data):
+    require(is_hidden, "a PE would be sent a control wavelet that it has no task for")
+    return command
+
+
+_WORDS = (*INTEGERS, "f16", "bf16", "f32", "mem1d_dsd", "fabin_dsd", "fabout_dsd")
+_GLOBALS = {f"v_{word}": word for word in (*_WORDS, "dsr_dest", "dsr_src0", "dsr_src1")}
 _GLOBALS |= {"Array": Array, "anonymous": _anonymous, "struct": _struct}
-
-
-@dataclass
-class Operation:
-    """On `words` of `buffer`. Its source and target are each a queue with its colour, or None."""
-
-    builtin: str
-    buffer: Array
-    words: int
-    source: tuple[int, int] | None
-    target: tuple[int, int] | None
+_PORTS = {name: getattr(csl_fabric, name) for name in ("WEST", "EAST", "SOUTH", "NORTH", "RAMP")}
+_FILES = {2: ("dsr_dest", "dsr_src1"), 3: ("dsr_dest", "dsr_src0", "dsr_src1")}
+_UNSET = object()
 
 
 @dataclass
@@ -69,35 +64,68 @@ class Pe:
     """Runs files as one PE does, or as the layout. A method `at_x` is the builtin `@x`."""
 
     files: dict[str, str]
-    arch: str
-    routes: dict = field(default_factory=dict)  # (x, y, colour): (port, bit set of ports)
+    fabric: Fabric
+    place: tuple[int, int] | None = None
     queues: dict = field(default_factory=lambda: {"input": {}, "output": {}})  # id: colour
     tasks: dict = field(default_factory=dict)
-    active: list = field(default_factory=list)
+    active: set = field(default_factory=set)
+    dsrs: dict = field(default_factory=dict)  # (file, id): the descriptor and its options
+    running: dict = field(default_factory=dict)  # operation: its DSRs, and the task to activate
     operations: list = field(default_factory=list)
     params: list = field(default_factory=list)
 
-    def load(self, file, **params):
-        return self.at_import_module(file, _anonymous(**{f"v_{k}": v for k, v in params.items()}))
+    @property
+    def arch(self):
+        return self.fabric.arch
 
-    def finish(self):
-        """Run tasks until none is active. Each operation ends before the task it activates."""
-        for _ in range(100):
-            if not self.active:
-                return
-            require(len(self.active) == 1, "two things run at once")
-            self.tasks[self.active.pop()]()
-        raise CslError("the tasks never end")
+    def load(self, file, **params):
+        return self.at_import_module(file, _library(**params))
+
+    def step(self, rng):
+        """Run one active task, and move each operation in flight along. True if anything did."""
+        moved = bool(self.active)
+        if self.active:
+            task = rng.choice(sorted(self.active))
+            self.active.remove(task)
+            self.tasks[task]()
+        for operation in list(self.running):
+            moved |= operation.step()
+            if operation.done == operation.length:
+                self.at_activate(self.running.pop(operation)[1])
+        return moved
+
+    def libraries(self):
+        bits = {f"RX_{name}": bit for name, bit in _PORTS.items()}
+        opcode = _library(SWITCH_ADV=csl_fabric.SWITCH_ADV, SWITCH_RST=csl_fabric.SWITCH_RST)
+        return {
+            "<directions>": _library(**bits, **{f"TX_{n}": bit << 5 for n, bit in _PORTS.items()}),
+            "<control>": _library(opcode=opcode, encode_single_payload=_payload),
+            "<layout>": _library(
+                get_x_coord=lambda: self.place[0], get_y_coord=lambda: self.place[1]
+            ),
+        }
+
+    def color_of(self, queue, dsd):
+        side, number = queue
+        require(dsd.kind == f"fab{side.removesuffix('put')}_dsd", "a queue is on the wrong side")
+        require(number in self.queues[side], f"{side} queue {number} is not set up")
+        colors = self.queues[side][number], getattr(dsd, "v_fabric_color", None)
+        require(colors.count(None) == 1, "either the queue or the descriptor names the colour")
+        return colors[colors[0] is None]
 
     def at_import_module(self, file, params=None):
+        if file.startswith("<"):
+            return self.libraries()[file]
         module = SimpleNamespace(**_GLOBALS, pe=self)
         self.params.append(dict(vars(params)) if params else {})
         exec(translated(self.files[file]), vars(module))
         require(not self.params.pop(), f"{file} is given a param that it does not declare")
         return module
 
-    def at_param(self, name):
-        return self.params[-1].pop(f"v_{name}")
+    def at_param(self, name, default=_UNSET):
+        value = self.params[-1].pop(f"v_{name}", default)
+        require(value is not _UNSET, f"the param {name} is not set")
+        return value
 
     def at_as(self, kind, value):
         require(kind not in INTEGERS or value in INTEGERS[kind], f"{value} is no {kind}")
@@ -106,25 +134,29 @@ class Pe:
     def at_is_arch(self, arch):
         return arch == self.arch
 
+    def at_comptime_assert(self, holds):
+        require(holds, "a compile-time assertion failed")
+
     def at_zeros(self, shape):
         return Array(*shape, [0] * shape[0])
 
+    def at_range(self, kind, end):
+        return range(self.at_as(kind, end))
+
     def at_get_color(self, color):
-        require(0 <= color < 24, f"there is no colour {color}")
+        require(0 <= color < 21, f"colour {color} is not free")
         return color
 
     def at_get_input_queue(self, queue):
-        require(0 <= queue < 8, f"there is no input queue {queue}")
+        require({"wse2": 1, "wse3": 2}[self.arch] <= queue < 8, f"input queue {queue} is not free")
         return "input", queue
 
     def at_get_output_queue(self, queue):
-        require(0 <= queue < {"wse2": 6, "wse3": 8}[self.arch], f"no output queue {queue}")
+        require(0 < queue < {"wse2": 6, "wse3": 8}[self.arch], f"output queue {queue} is not free")
         return "output", queue
 
     def at_set_color_config(self, x, y, color, config):
-        (source,), targets = config.v_routes.v_rx, config.v_routes.v_tx
-        require((x, y, color) not in self.routes, f"colour {color} is routed twice at {x}, {y}")
-        self.routes[x, y, color] = PORTS[source], sum(1 << PORTS[port] for port in targets)
+        self.fabric.configure(x, y, color, config)
 
     def at_initialize_queue(self, queue, config):
         (side, number), color = queue, getattr(config, "v_color", None)
@@ -135,134 +167,121 @@ class Pe:
         require((color is None) == is_free, "all queues but WSE-2's outputs have a colour")
         bound[number] = color
 
+    def at_get_local_task_id(self, number):
+        require(8 <= number <= 26, f"local task {number} is not free")
+        return number
+
     def at_bind_local_task(self, task, number):
         require(number not in self.tasks, f"task id {number} is bound twice")
         self.tasks[number] = task
 
     def at_activate(self, number):
-        self.active.append(number)
-
-    def at_get_local_task_id(self, number):
-        require(8 <= number <= 30, f"there is no local task {number}")
-        return number
-
-    def at_range(self, kind, end):
-        return range(self.at_as(kind, end))
-
-    def at_set_dsd_length(self, dsd, length):
-        return SimpleNamespace(**vars(dsd) | {"v_extent": length})
+        require(number not in self.active, "an activation is lost")
+        self.active.add(number)
 
     def at_get_dsd(self, kind, fields):
-        return SimpleNamespace(kind=kind, **vars(fields))
+        return SimpleNamespace(kind=kind, offset=0, stride=1, **vars(fields))
+
+    def at_set_dsd_length(self, dsd, length):
+        return changed(dsd, v_extent=length)
 
     def at_set_dsd_base_addr(self, dsd, buffer):
-        return SimpleNamespace(**vars(dsd) | {"v_base_address": buffer})
+        return changed(dsd, v_base_address=buffer, offset=0)
+
+    def at_set_dsd_stride(self, dsd, stride):
+        return changed(dsd, stride=stride)
+
+    def at_increment_dsd_offset(self, dsd, offset, dtype):
+        require(dtype == dsd.v_base_address.dtype, "an offset counts elements of another type")
+        return changed(dsd, offset=dsd.offset + offset)
+
+    def at_allocate_fifo(self, buffer):
+        return Fifo(buffer)
+
+    def at_get_dsr(self, file, number):
+        require(number > 0, "DSR 0 is memcpy's")
+        return file, number
+
+    def at_load_to_dsr(self, dsr, dsd, options=None):
+        require(all(dsr not in held for held, _ in self.running.values()), f"{dsr} is in use")
+        require(dsd.kind != ("fabin_dsd" if dsr[0] == "dsr_dest" else "fabout_dsd"), "a wrong DSR")
+        require((options is None) == (dsd.kind == "mem1d_dsd"), "async belongs on a fabric load")
+        self.dsrs[dsr] = dsd, options
 
     def __getattr__(self, name):
         builtin = name.removeprefix("at_")
         if builtin not in OPERATIONS:
             raise AttributeError(f"the reader does not know @{builtin}")
-        return lambda *operands: self._operate(builtin, *operands)
+        return lambda *operands: self._operate(builtin, list(operands))
 
-    def _operate(self, builtin, result, *rest):
-        *operands, options = rest
-        dtype, op = OPERATIONS[builtin]
-        dsds = [result, *operands]
-        require(len(operands) == (2 if op else 1), f"@{builtin} has the wrong operands")
-        require(len({dsd.v_extent for dsd in dsds}) == 1, "the extents differ")
-        buffer, *others = [dsd.v_base_address for dsd in dsds if dsd.kind == "mem1d_dsd"]
-        require(all(other is buffer for other in others), "an operation has two buffers")
-        require(buffer.dtype == dtype, f"@{builtin} is used on {buffer.dtype}")
-        require(result.v_extent <= len(buffer), "an operation runs off its buffer")
-        shapes = {
-            ("fabout_dsd", "mem1d_dsd"),
-            ("mem1d_dsd", "fabin_dsd"),
-            ("mem1d_dsd", "mem1d_dsd", "fabin_dsd"),
-            ("fabout_dsd", "mem1d_dsd", "fabin_dsd"),
-        }
-        require(tuple(dsd.kind for dsd in dsds) in shapes, f"@{builtin} has the wrong operands")
-        source, target = self._end(operands[-1], "input"), self._end(result, "output")
-        require(not (source and target and source[0] == target[0]), "a microthread is shared")
-        require(options.v_is_async, "an operation that activates a task must be asynchronous")
-        self.operations.append(Operation(builtin, buffer, result.v_extent, source, target))
-        self.at_activate(options.v_activate)
-
-    def _end(self, dsd, side):
-        if dsd.kind == "mem1d_dsd":
-            return None
-        kind, number = getattr(dsd, f"v_{side}_queue")
-        require(kind == side and number in self.queues[side], f"{side} queue {number} is not set")
-        colors = self.queues[side][number], getattr(dsd, "v_fabric_color", None)
-        require(colors.count(None) == 1, "either the queue or the descriptor names the colour")
-        return number, colors[colors[0] is None]
+    def _operate(self, builtin, operands):
+        settings = [operands.pop()] if hasattr(operands[-1], "v_is_async") else []
+        is_async, dsrs = bool(settings), [each for each in operands if isinstance(each, tuple)]
+        for at, file in enumerate(_FILES[len(operands)]):
+            if isinstance(operands[at], tuple):
+                require(operands[at][0] == file, f"operand {at} of @{builtin} is not a {file}")
+                # An operation uses up its descriptors, so each must be loaded afresh.
+                require(self.dsrs.get(operands[at]), f"{operands[at]} is not loaded")
+                dsr = operands[at]
+                (operands[at], options), self.dsrs[dsr] = self.dsrs[dsr], None
+                settings.append(options)
+        operation = Operation(self, builtin, operands)
+        if not is_async:
+            require(not operation.queues, "an operation on the fabric would block its PE")
+            while operation.done < operation.length:
+                operation.step()
+            return
+        for other in self.running:
+            require(other.microthread != operation.microthread, "a microthread is shared")
+            require(not set(other.queues) & set(operation.queues), "a queue is shared")
+        tasks = [each.v_activate for each in settings if hasattr(each, "v_activate")]
+        require(len(tasks) == 1, "an operation must activate one task")
+        self.operations.append(operation)
+        self.running[operation] = dsrs, tasks[0]
 
 
 @dataclass
 class Kernel:
-    """What running the text did. `pes` go by rows, and `buffers` holds a list for each of them."""
+    """What running the text did. `pes` go by rows, and memory is [call, y, x, element]."""
 
-    width: int
-    height: int
-    routes: dict
+    fabric: Fabric
     pes: list[Pe]
-    buffers: list[list[Array]]
-
-    @property
-    def op(self):
-        ops = {OPERATIONS[each.builtin][1] for pe in self.pes for each in pe.operations} - {None}
-        require(len(ops) <= 1, "the operations combine in different ways")
-        return ops.pop() if ops else "sum"
-
-    def program(self):
-        """A PE's memory is its buffers, end to end."""
-        routes = [(y * self.width + x, c, *to, FOREVER) for (x, y, c), to in self.routes.items()]
-        steps = []
-        for index, (pe, buffers) in enumerate(zip(self.pes, self.buffers, strict=True)):
-            starts = np.cumsum([0, *map(len, buffers)])
-            offsets = dict(zip(map(id, buffers), starts, strict=False))
-            for order, each in enumerate(pe.operations):
-                action = ir_steps.SENDS * bool(each.target) | ir_steps.RECEIVES * bool(each.source)
-                action |= ir_steps.ADDS * bool(OPERATIONS[each.builtin][1])
-                colors = [end[1] if end else -1 for end in (each.source, each.target)]
-                after = len(steps) - 1 if order else -1
-                require(id(each.buffer) in offsets, "an operation is not on the caller's buffer")
-                place = offsets[id(each.buffer)], 1, each.words
-                steps.append((index, action, ir_steps.INPUT, *place, after, *colors, 0))
-        return fabric.FabricProgram(
-            Grid(self.width, self.height),
-            ir_steps.Buffers(sum(map(len, self.buffers[0]))),
-            np.array(sorted(routes), fabric.ROUTE),
-            np.array(steps, fabric.PE_STEP),
-        )
+    before: np.ndarray
+    after: np.ndarray
 
 
-def run_modules(files, arch, size, modules, length, dtype="f32", calls=None):
-    """Be a kernel of `size` PEs that imports `modules`, each a name: (origin, task id).
+def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, seed=0):
+    """Be a kernel of `size` PEs that imports `modules`, each a name with its layout's params.
 
-    Each PE runs the modules named in `calls` that hold it, in turn and each on a new buffer.
+    Each PE makes the `calls` that hold it, each on a new buffer of small whole numbers, and each
+    straight from the callback of the last. So there is no barrier.
     """
-    layout, (width, height) = Pe(files, arch), size
-    layouts = {
-        name: layout.load(f"{name}_layout.csl", x0=x0, y0=y0, task_id=task_id)
-        for name, ((x0, y0), task_id) in modules.items()
-    }
-    kernel = Kernel(width, height, layout.routes, [], [])
-    for y, x in np.ndindex(height, width):
-        pe, loaded, called = Pe(files, arch), {}, []
+    fabric, calls, pes = Fabric(arch), calls or list(modules), []
+    layouts = {n: Pe(files, fabric).load(f"{n}_layout.csl", **ps) for n, ps in modules.items()}
+    before = np.random.default_rng(seed).integers(-3, 6, (len(calls), *size[::-1], length))
+    buffers, unfinished = np.empty(before.shape[:3], object), []
+    for y, x in np.ndindex(size[::-1]):
+        pe, loaded, todo = Pe(files, fabric, (x, y)), {}, []
+
+        def call_next(pe=pe, loaded=loaded, todo=todo):
+            require(todo and not pe.running, "the callback must run once, and last")
+            todo.pop(0)
+            if todo:
+                loaded[todo[0][0]].v_run(todo[0][1])
+
         for name, module in layouts.items():
             if module.v_holds(x, y):
                 module.v_set_routes(x, y)
-                loaded[name] = pe.load(
-                    f"{name}_pe.csl",
-                    params=module.v_get_params(x, y),
-                    callback=lambda pe=pe, called=called: called.append(len(pe.operations)),
-                )
-        kernel.pes.append(pe)
-        kernel.buffers.append([pe.at_zeros((length, dtype)) for _ in calls or modules])
-        for name, buffer in zip(calls or modules, kernel.buffers[-1], strict=True):
-            if name in loaded:
-                loaded[name].v_run(buffer)
-                pe.finish()
-                require(called == [len(pe.operations)], "the callback must run once, and last")
-                called.clear()
-    return kernel
+                params = module.v_get_params(x, y)
+                loaded[name] = pe.load(f"{name}_pe.csl", params=params, callback=call_next)
+        todo.append(None)
+        for call, name in enumerate(calls):
+            buffers[call, y, x] = buffer = pe.at_zeros((length, dtype))
+            buffer[:] = to_bits(before[call, y, x], dtype).tolist()
+            todo += [(name, buffer)] * (name in loaded)
+        call_next()
+        pes.append(pe)
+        unfinished.append(todo)
+    fabric.run(pes, random.Random(seed))
+    require(not any(unfinished), "a callback never ran")
+    return Kernel(fabric, pes, before, from_bits(buffers.tolist(), dtype))

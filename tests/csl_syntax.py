@@ -6,10 +6,14 @@ from functools import cache
 import tree_sitter
 import tree_sitter_zig
 
-INTEGERS = {"i16": range(-(2**15), 2**15), "u16": range(2**16), "u32": range(2**32)}
+INTEGERS = {f"i{bits}": range(-(2 ** (bits - 1)), 2 ** (bits - 1)) for bits in (8, 16, 32)}
+INTEGERS |= {f"u{bits}": range(2**bits) for bits in (16, 32)}
 _REWRITES = (
     (r"//.*", ""),
     (r"\bparam (\w+)([^;=]*);", r'const \1\2 = @param("\1");'),
+    (r"\bparam (\w+)([^;=]*)= ([^;]*);", r'const \1\2 = @param("\1", \3);'),
+    (r"\b(var \w+: \w+);", r"\1 = .{};"),
+    (r", \{\},", ", .{},"),
     (r"\btask (?=\w+\()", "fn "),
     (r"\blayout \{", "comptime {"),
     (r"\.async\b", ".is_async"),

@@ -40,3 +40,12 @@ def along(tree):
             s.send(pe, tree.parents[pe], add=True)
 
     return on_tree
+
+
+def through_scratch_and_fifo(s):
+    """A chain of even words through FIFOs, and one of odd words that rests in scratch."""
+    s.chain(reversed(s.pes), s.input[::2], add=True, fifo=3)
+    spare = s.scratch(len(s.input[1::2]))
+    for pe in reversed(s.pes[1:]):
+        s.send(pe, pe - 1, s.input[1::2], to=spare)
+        s.copy(pe - 1, spare, s.input[1::2], add=True)

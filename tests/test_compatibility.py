@@ -44,6 +44,8 @@ def test_a_stored_plan_opens_whole_and_runs(path):
     saved, plan = json.loads(path.read_text()), wf.load_plan(path)
     # A later version writes its own format, and may have more rivals to list.
     own = {k: v for k, v in saved.items() if k not in ("format", "alternatives", "left_out")}
+    if plan.why_counted:  # it was saved for the idealised router, which then went by this name
+        own["routing"] = {"switched": "counted"}[own["routing"]]
     assert holds(plan.to_dict(), own)
     assert wf.simulate(plan).correct
 
@@ -90,6 +92,17 @@ def test_a_stored_sweep_opens_whole_and_resumes(path, tmp_path):
     machine = FIXTURES / "machine-format-1-wafer.toml"
     options = {"algorithm": "best,split", "machine": machine, "op": "max", "simulate": True}
     assert wf.sweep("allreduce", "4,3x3", 9, out=copy, **options).resumed == 4
+
+
+@pytest.mark.parametrize("routing", ["switched", "static"])
+def test_a_stored_sweep_resumes_though_its_built_in_machine_has_gained_keys(routing, tmp_path):
+    (copy := tmp_path / "rows.csv").write_text(
+        (FIXTURES / f"wse2-sweep-format-1-{routing}.csv").read_text()
+    )
+    with pytest.raises(wf.InputError, match="Choose another file"):
+        wf.sweep("reduce", "4,9", 8, routing=routing, out=copy, queues="2-4")
+    assert wf.sweep("reduce", "4,9,12", 8, routing=routing, out=copy).resumed == 2
+    assert wf.sweep("reduce", "4,9,12", 8, routing=routing, out=copy).resumed == 3
 
 
 RELEASED_HOMES = {

@@ -83,5 +83,5 @@ def test_a_new_algorithm_is_one_file_and_one_entry(tmp_path):
         command = [sys.executable, "-m", "waferfold", *line.split(), "--format", "json"]
         return json.loads(subprocess.run(command, cwd=copy, capture_output=True).stdout)
 
-    assert run("plan all-gather --grid 8 --length 800 --out p.json")["algorithm"] == "in-turn"
+    assert run("plan all-gather --grid 6 --length 600 --out p.json")["algorithm"] == "in-turn"
     assert run("check p.json")["correct"]

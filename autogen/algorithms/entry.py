@@ -11,7 +11,6 @@ from waferfold.autogen.collectives import piece_sizes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Point
-from waferfold.support.errors import NotApplicableError
 
 Build = Callable[[Request, Costs], Recipe]
 
@@ -23,7 +22,6 @@ class Traits:
     has_root:     its recipe's root means something, even in a collective that has none
     chooses_root: it searches for a free root, where others take the paper's corner
     searched:     its recipe depends on the machine's costs
-    static:       it can be planned within a budget for static routes
     exact:        it is the exact search, whose streams all come just in time
     last_resort:  it is what remains under a budget too tight for the exact search
     row_pattern:  it lays one pattern on every row and a column, as the exact search can too
@@ -34,7 +32,6 @@ class Traits:
     has_root: bool = True
     chooses_root: bool = False
     searched: bool = False
-    static: bool = False
     exact: bool = False
     last_resort: bool = False
     row_pattern: bool = False
@@ -65,8 +62,6 @@ class Algorithm:
 
     def recipe(self, request: Request, costs: Costs) -> Recipe:
         """Where pieces meet at a free root, it tries a few roots."""
-        if request.budget is not None and not self.traits.static:
-            raise NotApplicableError("static routes are planned for single trees only")
         if request.root is not None or not self.traits.has_root or not request.kind.in_pieces:
             return self.build(request, costs)
         tries = [partial(self.build, replace(request, root=at), costs) for at in _roots(request)]

@@ -1,5 +1,6 @@
 """The algorithm `optimal`: the exact search's tree, and what can be claimed for it."""
 
+from dataclasses import replace
 from functools import partial
 
 from waferfold.autogen.algorithms.on_a_tree import tree_recipe
@@ -8,12 +9,28 @@ from waferfold.autogen.request import Request
 from waferfold.autogen.trees.optimal import optimal_family, optimal_tree
 from waferfold.autogen.trees.pinwheel import pinwheel_tree
 from waferfold.perfmodel.cost_model import Costs
+from waferfold.support.errors import NotApplicableError
 
 
 def optimal_recipe(request: Request, costs: Costs) -> Recipe:
-    """Under a budget, a pinwheel may beat every tree within the nested cap."""
+    """With static routes, a lower fan-in takes fewer queues: it is preferred if it is as fast."""
+    recipe = _fastest_tree(request, costs)
+    while request.budget and request.static_cap and recipe.tree and recipe.tree.router_fan_in > 1:
+        narrower = request.budget.capped(request.kind, recipe.tree.router_fan_in - 1)
+        try:
+            leaner = _fastest_tree(replace(request, budget=narrower), costs)
+        except NotApplicableError:
+            break
+        if leaner.cycles(costs, request.words) > recipe.cycles(costs, request.words):
+            break
+        recipe = replace(leaner, optimality=recipe.optimality)
+    return recipe
+
+
+def _fastest_tree(request: Request, costs: Costs) -> Recipe:
+    """With static routes, a pinwheel may beat every tree within the nested cap."""
     builders = [_exact_search]
-    if request.budget is not None and request.root != (0, 0) and request.scope.size > 1:
+    if request.static_cap is not None and request.root != (0, 0) and request.scope.size > 1:
         builders.append(_pinwheel)
     return fastest_recipe(
         [partial(build, request, costs) for build in builders], costs, request.words

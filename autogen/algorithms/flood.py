@@ -6,6 +6,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
 from waferfold.autogen.request import Request
@@ -18,6 +19,7 @@ from waferfold.support.report import counted
 class Flood(Stage):
     kind = "flood"
     meets_at_root = True
+    is_regular = True
 
     grid: Grid
     root: Point
@@ -48,6 +50,9 @@ class Flood(Stage):
         )
         steps["action"][root], steps["sender"][root] = SEND, -1
         return steps
+
+    def needs_at_most(self, static: bool) -> Usage:
+        return Usage(queues=1, colors=1)
 
     def describe(self) -> str:
         return f"one multicast from the root, over {counted(self.grid.reach(self.root), 'hop')}"

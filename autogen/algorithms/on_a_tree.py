@@ -43,9 +43,7 @@ def check_caps(request: Request, tree: Tree) -> None:
     """Decline a tree whose fan-in is above the request's cap, or its budget's."""
     if (most := request.max_fan_in) is not None and (needed := tree.nested_fan_in) > most:
         raise NotApplicableError(f"it needs a nested fan-in of {needed:,}, above the cap of {most}")
-    if request.budget is not None and (needed := tree.router_fan_in) > request.budget.cap(
-        request.kind
-    ):
+    if (most := request.static_cap) is not None and (needed := tree.router_fan_in) > most:
         raise NotApplicableError(f"{needed:,} streams meet at a router, above the budget's cap")
 
 

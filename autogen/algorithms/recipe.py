@@ -80,13 +80,7 @@ class Recipe:
         return [layer for own in layers for layer in own or ()]
 
     def steps(self, words: int) -> Steps:
-        """The stages' steps in a row, each stage on channels of its own."""
-        parts, channels = [stage.steps(words).copy() for stage in self.stages], 0
-        check_size(sum(part.size for part in parts))
-        for part in parts:
-            part["channel"][part["channel"] != ANY_CHANNEL] += channels
-            channels = int(part["channel"].max(initial=channels - 1)) + 1
-        return in_sequence(self.grid.size, parts)
+        return joined(self.grid, [stage.steps(words) for stage in self.stages])
 
     def schedule(self, words: int) -> Schedule:
         """On the recipe's own grid. It is kept, since each view without a closed form needs it."""
@@ -98,6 +92,16 @@ class Recipe:
         if len(self.stages) == 1:
             return self.schedule(words)
         return Schedule(self.grid, words, stage.steps(words))
+
+
+def joined(grid: Grid, stages: list[Steps]) -> Steps:
+    """The steps of some stages in a row, each stage on channels of its own."""
+    check_size(sum(part.size for part in stages))
+    parts, channels = [part.copy() for part in stages], 0
+    for part in parts:
+        part["channel"][part["channel"] != ANY_CHANNEL] += channels
+        channels = int(part["channel"].max(initial=channels - 1)) + 1
+    return in_sequence(grid.size, parts)
 
 
 def fastest_recipe(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: int) -> Recipe:

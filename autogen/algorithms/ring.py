@@ -14,6 +14,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.budget import Usage
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.steps import (
@@ -34,6 +35,8 @@ from waferfold.support.jit import kernel
 from waferfold.support.report import counted
 
 MAX_RING_PES = 16_384
+# Each PE has a program of its own, which lists every round.
+MAX_EMITTED_STEPS = 200_000
 
 
 def ring_order(pes: int) -> Ints:
@@ -48,6 +51,7 @@ def ring_order(pes: int) -> Ints:
 @dataclass(frozen=True)
 class Ring(Stage):
     kind = "ring"
+    is_regular = True
 
     grid: Grid
     scatters: bool
@@ -101,6 +105,30 @@ class Ring(Stage):
         return rings
 
     def steps(self, words: int) -> Steps:
+        return self._steps(words, slice(None))
+
+    def sample_steps(self, words: int) -> Steps:
+        """Every round takes the same streams, once each PE has a word to send."""
+        if self.why_not_written(words):
+            return self._steps(self.grid.size, slice(1))
+        return self.steps(words)
+
+    def needs_at_most(self, static: bool) -> Usage | None:
+        lines = 1 if self.grid.is_line else 2
+        return None if static else Usage(queues=2 * lines, colors=4 * lines, output_queues=lines)
+
+    def why_not_written(self, words: int) -> str:
+        outer, inner = self._pes.shape
+        a_round = (outer - 1) * inner * min(words, outer) + (inner - 1) * min(words, self.grid.size)
+        if (steps := 2 * (self.scatters + self.gathers) * a_round) <= MAX_EMITTED_STEPS:
+            return ""
+        return (
+            f"a ring lists every round for every PE, here {steps:,} steps, and the limit is "
+            f"{MAX_EMITTED_STEPS:,}"
+        )
+
+    def _steps(self, words: int, kept: slice) -> Steps:
+        """Those of the `kept` rounds of each phase."""
         outer, inner = self._pes.shape
         big = share(words, outer)
         small = share(big, inner)
@@ -110,9 +138,9 @@ class Ring(Stage):
         small_slices = np.stack([np.cumsum(small).reshape(small.shape) - small, small])
         small_slices = small_slices[:, across][:, :, along]
         phases = [
-            (self._pes.T, big_slices, _rounds(outer, self.scatters, False), 0),
-            (self._pes, small_slices, _rounds(inner, self.scatters, self.gathers), 4),
-            (self._pes.T, big_slices, _rounds(outer, False, self.gathers), 0),
+            (self._pes.T, big_slices, _rounds(outer, self.scatters, False)[kept], 0),
+            (self._pes, small_slices, _rounds(inner, self.scatters, self.gathers)[kept], 4),
+            (self._pes.T, big_slices, _rounds(outer, False, self.gathers)[kept], 0),
         ]
         check_size(sum(2 * int(np.count_nonzero(p[1][1])) * len(p[2]) for p in phases))
         return in_sequence(self.grid.size, [_phase_steps(*phase) for phase in phases])

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.request import Request
@@ -14,15 +15,17 @@ STAGES: dict[str, type["Stage"]] = {}
 class Stage(ABC):
     """A frozen dataclass, whose fields are the parameters that a saved plan holds.
 
-    It must give only its `steps`. `cycles`, `terms` and `layers` are fast paths, for stages with
-    too many steps to list: where one gives None, the recipe works that view out from the steps.
+    It must give only its `steps`. The rest are fast paths, for stages with too many steps to list:
+    where one gives None, that view is worked out from the steps.
 
     kind: its name in saved plans. Once released, a kind must give the same steps for good
     meets_at_root: it ends at the root, or begins there, so its cycles add to another such stage's
+    is_regular: PEs that do the same on the same channels are routed alike, so a few stand for all
     """
 
     kind: ClassVar[str]
     meets_at_root: ClassVar[bool] = False
+    is_regular: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -43,6 +46,18 @@ class Stage(ABC):
     def layers(self, costs: Costs, words: int) -> list[Layer] | None:
         """Who sends to whom."""
         return None
+
+    def needs_at_most(self, static: bool) -> Usage | None:
+        """A budget that is sure to do on real routers, which spares routing a rival to find out."""
+        return None
+
+    def sample_steps(self, words: int) -> Steps:
+        """Fewer steps that take the same colours, queues, switches and filters as all of them."""
+        return self.steps(words)
+
+    def why_not_written(self, words: int) -> str:
+        """Why its steps are too many to emit, if so."""
+        return ""
 
     def describe(self) -> str:
         """Its shape, in a line or two."""

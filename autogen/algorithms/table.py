@@ -14,15 +14,15 @@ BEST = "best"
 _SUMS = ("reduce", "allreduce", "reduce-scatter")
 _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")
 _WHOLE_VECTORS = "it makes a tree for summing whole vectors"
-_ROW_PATTERN = Traits(static=True, row_pattern=True)
+_ROW_PATTERN = Traits(row_pattern=True)
 
-# Of two that tie, `best` takes the earlier.
+# Of two that tie and take as much of the chip, `best` takes the earlier.
 ALGORITHMS = {
     "optimal": Algorithm(
         exact_search.optimal_recipe,
         _SUMS,
         _WHOLE_VECTORS,
-        Traits(static=True, searched=True, chooses_root=True, exact=True),
+        Traits(searched=True, chooses_root=True, exact=True),
         title="optimal tree",
     ),
     "autogen": Algorithm(
@@ -58,7 +58,7 @@ ALGORITHMS = {
         on_a_tree.snake_recipe,
         _SUMS,
         _WHOLE_VECTORS,
-        Traits(static=True, rectangular=True, last_resort=True),
+        Traits(rectangular=True, last_resort=True),
         at_least=on_a_tree.snake_at_least,
     ),
     "ring": Algorithm(
@@ -77,7 +77,6 @@ ALGORITHMS = {
         flood.flood_recipe,
         ("broadcast",),
         "it only copies one vector to every PE",
-        Traits(static=True),
         answers_to=("optimal",),  # it meets the floor
     ),
 }

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.algorithms.tree_reduce import channels, describe_tree
+from waferfold.autogen.algorithms.tree_reduce import channels, describe_tree, needs_of_tree
+from waferfold.autogen.budget import Usage
 from waferfold.autogen.collectives import holdings
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.links import streams_on_links
@@ -73,6 +74,9 @@ class TreePieces(Stage):
         receives = make_steps(targets, action=RECEIVE, sender=index + index.size, **message)
         sends = make_steps(sources, action=SEND, after=last_receive[sources], **message)
         return np.concatenate([receives, sends])
+
+    def needs_at_most(self, static: bool) -> Usage | None:
+        return None if self.scatters else needs_of_tree(self.tree, static)
 
     def describe(self) -> str:
         return f"{'scatter' if self.scatters else 'gather'} along {describe_tree(self.tree)}"

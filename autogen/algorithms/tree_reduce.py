@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, make_steps
 from waferfold.autogen.trees.costs import reduce_terms, start_cycles
@@ -18,6 +19,7 @@ from waferfold.support.report import counted
 class TreeReduce(Stage):
     kind = "tree-reduce"
     meets_at_root = True
+    is_regular = True
 
     tree: Tree
 
@@ -45,8 +47,19 @@ class TreeReduce(Stage):
         sender = np.concatenate([np.full(leaves.size, -1), sends[children]])
         return make_steps(pe, action=action, words=words, sender=sender, channel=channels(tree)[pe])
 
+    def needs_at_most(self, static: bool) -> Usage:
+        return needs_of_tree(self.tree, static)
+
     def describe(self) -> str:
         return describe_tree(self.tree)
+
+
+def needs_of_tree(tree: Tree, static: bool) -> Usage:
+    """For streams towards the root of a built-in tree. With switches, each channel is a colour."""
+    if static:
+        return Usage(queues=max(tree.nested_fan_in, 2), colors=tree.nested_fan_in + 1)
+    channel_count = 2 if tree.grid.is_line else 4
+    return Usage(queues=channel_count, colors=channel_count)
 
 
 def channels(tree: Tree) -> Ints:

@@ -10,6 +10,7 @@ import numpy as np
 from waferfold.autogen.algorithms.entry import Build
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.builder import Builder, finish
 from waferfold.autogen.ir.schedule import Origins, Schedule
@@ -17,7 +18,6 @@ from waferfold.autogen.ir.source_lines import definition
 from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
-from waferfold.perfmodel.vector import DTYPE_BYTES
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.report import counted
 
@@ -50,11 +50,13 @@ class ListedSteps(Stage):
 
     def check(self, request: Request, costs: Costs) -> None:
         schedule, vector = Schedule(request.scope, request.words, self.columns), request.vector
-        word_bytes = DTYPE_BYTES[vector.dtype] * (1 + vector.packed)
-        needed = vector.bytes + word_bytes * (schedule.buffers.words - vector.words)
+        spare_words = (
+            schedule.buffers.words - vector.words + int(self.columns["fifo"].max(initial=0))
+        )
+        needed = vector.bytes + vector.word_bytes * spare_words
         if needed > costs.machine.memory_bytes:
             raise NotApplicableError(
-                f"its buffers take {needed:,} bytes with their scratch, and a PE of "
+                f"its buffers take {needed:,} bytes with their scratch and FIFO, and a PE of "
                 f"{costs.machine.name} has {costs.machine.memory_bytes:,} of memory"
             )
         if request.max_fan_in is not None and (most := _fan_in(schedule)) > request.max_fan_in:
@@ -79,7 +81,7 @@ def run_written(function: Written, request: Request) -> tuple[Schedule, Origins]
         raise InputError("it must take one argument, the builder, as in def chain(s).") from None
     if inspect.isgenerator(function(builder)):
         raise InputError("it yields, and so never runs. Call the builder, and yield nothing.")
-    schedule, lines = finish(builder)
+    schedule, lines = finish(builder, may_keep=request.routing == COUNTED)
     return schedule, lambda step: str(lines[step]) if step >= 0 else definition(function)
 
 

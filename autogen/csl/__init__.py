@@ -1,1 +1,1 @@
-"""A fabric program with static routes, written as CSL for Cerebras SDK 2.10."""
+"""A fabric program written as CSL for Cerebras SDK 2.10."""

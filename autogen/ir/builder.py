@@ -31,7 +31,7 @@ from waferfold.support.errors import CheckError, NotApplicableError, quoted
 MAX_WRITTEN_STEPS = 4_000_000
 
 PE = SupportsIndex | tuple[int, int]
-_COLUMNS = ("pe", "action", "buffer", "offset", "stride", "words", "sender", "column_first")
+_COLUMNS = ("pe", "action", "buffer", "offset", "stride", "words", "sender", "column_first", "fifo")
 
 
 def _refuse(problem: str) -> NoReturn:
@@ -141,6 +141,7 @@ class Builder:
         add: bool = False,
         *,
         column_first: bool = False,
+        fifo: int = 0,
     ) -> None:
         """Send words from one PE to another, or by multicast to several.
 
@@ -151,11 +152,12 @@ class Builder:
                  same place unless given. An offset keeps the stride of `words`
         add:     combine them with the words there, by the plan's op, and do not write over those
         column_first: travel along the column and then the row, and not the other way round
+        fifo:    if the source sends these words on as they arrive, how many it may hold meanwhile
         """
         if add not in (True, False):
             _refuse(f"add is True or False, not {quoted(add)}. The plan's op says how to combine")
         origin, ends = self._index(source), self._indices(targets)
-        sent = self._region(words)
+        sent, held = self._region(words), _count("a FIFO's words", fifo, least=0)
         lands = self._landing(origin, sent, to)
         if origin in ends and _overlap(sent, lands):
             if add or sent != lands:
@@ -169,8 +171,8 @@ class Builder:
                 f"an algorithm of your own may take up to {MAX_WRITTEN_STEPS:,} steps: one for "
                 "each send, and one for each of its targets. Try a smaller grid."
             )
-        self._steps.extend((origin, SEND, *_slice_columns(sent), -1, bool(column_first)))
-        rest = action, *_slice_columns(lands), sender, 0
+        self._steps.extend((origin, SEND, *_slice_columns(sent), -1, bool(column_first), held))
+        rest = action, *_slice_columns(lands), sender, 0, 0
         for target in ends:
             self._steps.extend((target, *rest))
         self._lines += [calling_line(__file__)] * (1 + len(ends))
@@ -182,10 +184,11 @@ class Builder:
         add: bool = False,
         *,
         column_first: bool = False,
+        fifo: int = 0,
     ) -> None:
         """Pass words from each of these PEs to the next, as one pipeline."""
         for source, target in pairwise(self._each(pes)):
-            self.send(source, target, words, add=add, column_first=column_first)
+            self.send(source, target, words, add=add, column_first=column_first, fifo=fifo)
 
     def send_each(
         self,
@@ -272,12 +275,13 @@ class Builder:
         return f"PE {self.grid.point(pe)}"
 
 
-def finish(builder: Builder) -> tuple[Schedule, list[SourceLine]]:
+def finish(builder: Builder, may_keep: bool = True) -> tuple[Schedule, list[SourceLine]]:
     """The schedule of all that was sent, and the line of code behind each of its steps."""
     columns = np.array(builder._steps).reshape(-1, len(_COLUMNS)).T
     steps, contract = make_steps(**dict(zip(_COLUMNS, columns, strict=True))), builder._contract
     listed = Schedule(builder.grid, builder.words, steps, contract.output_words)
-    schedule, indices = sequence(listed, contract.after + contract.result_address(builder.words))
+    results = contract.after + contract.result_address(builder.words)
+    schedule, indices = sequence(listed, results, may_keep)
     return schedule, [builder._lines[index] for index in indices.tolist()]
 
 

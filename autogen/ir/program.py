@@ -1,6 +1,11 @@
-"""A fabric program: what the hardware is told, with no trace of the algorithm."""
+"""A fabric program: what the hardware is told, with no trace of the algorithm.
 
-from dataclasses import dataclass
+A *switch* is one colour at one router. It has a few routes, its *positions*, and starts at the
+first. It moves only when a stream's *ending* tells it to. A *counted* program is for an idealised
+router, whose switches take any number of routes, and leave each after a count of words.
+"""
+
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,63 +14,85 @@ from numpy.typing import NDArray
 
 from waferfold.autogen.ir.steps import ADDS, SLICE_COLUMNS, Buffers
 from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Bools
 
 # A router's ports. The first four are its links, and port ^ 1 is the opposite one.
 EAST, WEST, SOUTH, NORTH, RAMP = range(5)
 PORT_NAMES = ("east", "west", "south", "north", "ramp")
 
-# For `words` words, the router passes `color` from the port `source` to each port in the bit set
-# `targets`. Then it switches to its next route for that colour.
+# The router passes `color` from the port `source` to each port in the bit set `targets`. With
+# `ring`, advancing from the last position leads to the first; without, it does nothing. `words` is
+# 0, except in a counted program.
 ROUTE = np.dtype(
-    [
-        ("pe", np.int32),
-        ("color", np.int32),
-        ("source", np.int32),
-        ("targets", np.int32),
-        ("words", np.int64),
-    ]
+    [*((name, np.int32) for name in ("pe", "color", "source", "targets", "ring")), ("words", "i8")]
 )
 
-# A schedule's step, with colours (-1 for none) in place of its sender. A stream of lower `rank` is
-# consumed earlier, which matters only to links that are set to favour it.
-SHARED_COLUMNS = ("pe", "action", *SLICE_COLUMNS, "after")
-PE_STEP = np.dtype(
-    [(name, np.int32) for name in (*SHARED_COLUMNS, "in_color", "out_color", "rank")]
-)
+# How a stream ends. ADVANCE_OWN is CSL's `advance_switch`, which moves the sender's switch alone.
+# The other two send a control wavelet after the data, which every switch on the way obeys.
+NO_ENDING, ADVANCE_OWN, ADVANCE_ALL, RESET_ALL = range(4)
+
+# A counter filter. It counts the data words of `color` at its router, from `start`, and wraps to 0
+# at `period`. A word goes down the ramp only while the count is below `kept`.
+FILTER = np.dtype([(name, np.int32) for name in ("pe", "color", "start", "period", "kept")])
+MAX_FILTER_PERIOD = 2**15
+
+# A schedule's step, with colours and queues (-1 for none) in place of its sender. A stream of lower
+# `rank` is consumed earlier.
+SHARED_COLUMNS = ("pe", "action", *SLICE_COLUMNS, "after", "fifo")
+_OWN_COLUMNS = ("in_color", "out_color", "in_queue", "out_queue", "ending", "rank")
+PE_STEP = np.dtype([(name, np.int32) for name in (*SHARED_COLUMNS, *_OWN_COLUMNS)])
 
 
 @dataclass(frozen=True, eq=False)
 class FabricProgram:
-    """`routes` are sorted by PE and colour, and in their order within each.
-    `steps` lists each PE's steps in their order, and matches its schedule's index for index.
+    """routes: sorted by PE and colour, and in their order within each switch
+    steps:  each PE's steps in their order. They match the schedule's index for index
+    link_hops: the words times the links that each crosses
     """
 
     grid: Grid
     buffers: Buffers
     routes: NDArray[Any]
     steps: NDArray[Any]
+    link_hops: int
+    filters: NDArray[Any] = field(default_factory=lambda: np.zeros(0, FILTER))
 
     @property
     def words(self) -> int:
         """The length of a PE's vector."""
         return self.buffers.input
 
+    @property
+    def is_counted(self) -> bool:
+        return bool(self.routes["words"].any())
+
     @cached_property
     def colors(self) -> list[int]:
         """Every colour that a route or a step names."""
-        named = (self.routes["color"], self.steps["in_color"], self.steps["out_color"])
-        return [
-            color for color, uses in enumerate(np.bincount(np.concatenate(named) + 1)[1:]) if uses
-        ]
+        return _ids_in(self.routes["color"], self.steps["in_color"], self.steps["out_color"])
+
+    @property
+    def input_queues(self) -> list[int]:
+        return _ids_in(self.steps["in_queue"])
+
+    @property
+    def output_queues(self) -> list[int]:
+        return _ids_in(self.steps["out_queue"])
+
+    @cached_property
+    def first_routes(self) -> Bools:
+        """For each route, whether it is the first of its switch."""
+        switches = self.routes["pe"].astype(np.int64) << 16 | self.routes["color"]
+        return np.asarray(np.diff(switches, prepend=-1) != 0)
 
     @property
     def route_positions(self) -> int:
-        """The most different routes that one colour has at one router. They come in any order."""
-        routes = self.routes
-        switches = routes["pe"].astype(np.int64) << 16 | routes["color"]
-        keys = np.sort(switches << 8 | routes["source"] << 5 | routes["targets"])
-        distinct = keys[np.diff(keys, prepend=-1) != 0] >> 8
-        return int(np.diff(np.flatnonzero(np.diff(distinct, prepend=-1, append=-1))).max(initial=0))
+        """The most positions of one switch. A counted switch may come back to one at any time."""
+        switches = np.cumsum(self.first_routes)
+        if self.is_counted:
+            routes = self.routes
+            switches = np.unique(switches << 8 | routes["source"] << 5 | routes["targets"]) >> 8
+        return int(np.bincount(switches).max(initial=0))
 
     @property
     def fan_in(self) -> int:
@@ -73,8 +100,6 @@ class FabricProgram:
         adding = self.steps["pe"][self.steps["action"] & ADDS > 0]
         return int(np.bincount(adding, minlength=1).max())
 
-    @property
-    def link_hops(self) -> int:
-        """Words times the links that each crosses, if every route is used up."""
-        links = np.bitwise_count(self.routes["targets"] & ~(1 << RAMP))
-        return int(np.sum(self.routes["words"] * links))
+
+def _ids_in(*columns: NDArray[Any]) -> list[int]:
+    return np.flatnonzero(np.bincount(np.concatenate(columns) + 1)[1:]).tolist()

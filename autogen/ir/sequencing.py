@@ -21,11 +21,12 @@ from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
 
 
-def sequence(listed: Schedule, results: Ints) -> tuple[Schedule, Ints]:
+def sequence(listed: Schedule, results: Ints, may_keep: bool) -> tuple[Schedule, Ints]:
     """The schedule that runs, and for each of its steps the index that it had in `listed`.
 
     In `listed` each plain send is followed by its receivers, and no step waits. `results` is
-    [PE, 2]: the addresses between which each PE holds a part of the result.
+    [PE, 2]: the addresses between which each PE holds a part of the result. Only if it `may_keep`
+    does a step pass on words that its PE still needs, which no real PE can do in one operation.
     """
     steps, cells = listed.steps.copy(), cells_of(listed, results.ravel())
     pe, action = steps["pe"].astype(np.int64), steps["action"].astype(np.int64)
@@ -37,10 +38,15 @@ def sequence(listed: Schedule, results: Ints) -> tuple[Schedule, Ints]:
         by_pe[fused_into[by_pe] < 0], pe, action, cells.spans, result_cells, cells.count
     )
 
+    if not may_keep:
+        fused_into[needed[fused_into]] = -1
+
     sends = np.flatnonzero(fused_into >= 0)
     hosts = fused_into[sends]
     steps["action"][hosts] |= SENDS | KEEPS * needed[hosts]
     steps["column_first"][hosts] = steps["column_first"][sends]
+    steps["fifo"] = 0
+    steps["fifo"][hosts] = listed.steps["fifo"][sends] * ~needed[hosts]
     stays = np.flatnonzero(fused_into < 0)
     new_index = np.full(pe.size + 1, -1)  # the spare entry answers for -1
     new_index[stays] = np.arange(stays.size)

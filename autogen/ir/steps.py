@@ -7,6 +7,8 @@ result on, and then leaves its slice as it was unless it *keeps* the result too.
 A step that sends is the source of a *stream*, which goes to each step that names it as its
 `sender`: along the row and then the column, unless it is `column_first`, and by multicast if there
 are several. The slices at the two ends have the same number of words, and may differ in all else.
+
+A step that passes words on may hold up to `fifo` of them in a FIFO, a queue in its PE's memory.
 """
 
 from collections.abc import Sequence
@@ -51,6 +53,7 @@ DEFAULTS = {
     "after": -1,
     "channel": ANY_CHANNEL,
     "column_first": 0,
+    "fifo": 0,
 }
 COLUMNS = ("pe", "action", "words", *DEFAULTS)
 SLICE_COLUMNS = ("buffer", "offset", "stride", "words")

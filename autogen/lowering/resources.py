@@ -1,29 +1,86 @@
-"""The colours and queues that a routed program takes."""
+"""What a recipe takes of the chip, and whether that is within its request's budget."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.budget import Budget
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.budget import COUNTED, STATIC, Budget
 from waferfold.autogen.ir.program import FabricProgram
-from waferfold.autogen.ir.steps import RECEIVE
+from waferfold.autogen.lowering.routing import route
+from waferfold.autogen.lowering.samples import sample_schedule
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.report import counted
 
 
 @dataclass(frozen=True)
-class Usage:
-    """How many colours and queue ids a program takes."""
+class Resources:
+    """colors, input_queues, output_queues: how many ids the plan uses, on any PE
+    switch_positions: the most routes that one colour has at one router; 1 if none switches
+    filters:          the most at one router
+    memory_bytes:     a PE's buffers and FIFO, without the code
+    """
 
     colors: int
-    queues: int
+    input_queues: int
+    output_queues: int
+    switch_positions: int
+    filters: int
+    memory_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.colors} colour{'s' * (self.colors != 1)} and {self.queues} queues"
+        parts = [
+            counted(self.colors, "colour"),
+            f"{self.input_queues} input and {counted(self.output_queues, 'output queue')}",
+            f"{self.switch_positions} switch positions" * (self.switch_positions > 1),
+            counted(self.filters, "filter") * (self.filters > 0),
+            counted(self.memory_bytes, "byte") + " a PE",
+        ]
+        return ", ".join(filter(None, parts))
 
-    def fits(self, budget: Budget) -> bool:
-        return self.colors <= len(budget.colors) and self.queues <= len(budget.queues)
+    @property
+    def scarcest_first(self) -> tuple[int, ...]:
+        """To compare two plans by: the lesser leaves a kernel more."""
+        queues = self.input_queues + self.output_queues
+        return queues, self.colors, self.filters, self.memory_bytes, self.switch_positions
 
 
-def usage(program: FabricProgram) -> Usage:
-    """Counted on a routed program. Two ids are the least: one to receive on and one to send on."""
-    queues = program.fan_in + int(np.any(program.steps["action"] == RECEIVE))
-    return Usage(len(program.colors), max(queues, 2) if program.steps.size else 0)
+def resources_of(program: FabricProgram, vector: Vector) -> Resources:
+    spare_words = program.buffers.words - vector.words + int(program.steps["fifo"].max(initial=0))
+    return Resources(
+        len(program.colors),
+        len(program.input_queues),
+        len(program.output_queues),
+        program.route_positions,
+        int(np.bincount(program.filters["pe"]).max(initial=0)),
+        vector.bytes + vector.word_bytes * spare_words,
+    )
+
+
+def sample_program(request: Request, recipe: Recipe, machine: Wafer, thin: bool) -> FabricProgram:
+    """Enough of one group's program to take all that the whole does. It raises UnroutableError."""
+    return route(sample_schedule(request, recipe, thin), machine, request.budget)
+
+
+def has_room_to_spare(request: Request, machine: Wafer) -> bool:
+    """Whether a thinned sample will do. Where colours are scarce, or each path takes its own,
+    how many a plan takes depends on how all its streams nest."""
+    return request.budget is None or request.budget == Budget.whole(machine)
+
+
+def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:
+    """Whether a built-in algorithm's recipe is known to fit, which spares routing it."""
+    if (budget := request.budget) is None:
+        return True
+    bounds = [stage.needs_at_most(budget.routing == STATIC) for stage in recipe.stages]
+    if None in bounds or budget.routing == COUNTED or machine.route_positions < 4:
+        return False
+    needs = np.sum([(0, 0, 0), *(each for each in bounds if each is not None)], axis=0)
+    colors = set(budget.colors)
+    if budget.routing != STATIC:
+        colors &= set(machine.switching_colors)
+    return bool(
+        np.all(needs <= [len(budget.queues), len(colors), len(budget.output_queues(machine))])
+    )

@@ -132,7 +132,7 @@ def test_a_sender_that_a_busy_receiver_holds_up_gets_a_caveat():
         spare = s.scratch()
         s.send_each([0, 2, 2], [1, 1, 3], to=spare)
 
-    plan = wf.plan("broadcast", 4, 500, algorithm=unused_work)
+    plan = wf.plan("broadcast", 4, 500, algorithm=unused_work, routing="counted")
     assert plan.busiest_link is None
     assert "busy receivers" in plan.timing_caveat
     assert wf.simulate(plan).cycles > plan.cycles
@@ -164,9 +164,12 @@ def test_its_file_simulates_where_the_function_is_unknown(tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("collective", "own"), [("allreduce", doubling), ("all-gather", in_turn)])
-def test_it_is_saved_drawn_traced_and_replayed(cli, collective, own):
-    plan = wf.plan(collective, "4x2", 20, algorithm=own)
+@pytest.mark.parametrize(
+    ("collective", "own", "routing"),
+    [("allreduce", doubling, "switched"), ("all-gather", in_turn, "counted")],
+)
+def test_it_is_saved_drawn_traced_and_replayed(cli, collective, own, routing):
+    plan = wf.plan(collective, "4x2", 20, algorithm=own, routing=routing)
     for name in ("p.json", "p.graphml", "p.dot", "p.svg"):
         plan.save(name)
     for copy in (wf.load_plan("p.json"), pickle.loads(pickle.dumps(plan))):
@@ -206,8 +209,10 @@ def test_what_it_cannot_have_is_refused():
         plan(7000)
     with pytest.raises(wf.NotApplicableError, match="above the cap of 1"):
         plan(8, max_fan_in=1)
-    with pytest.raises(wf.NotApplicableError, match="single trees only"):
-        wf.emit("allreduce", 4, 8, algorithm=doubling)
+    with pytest.raises(wf.NotApplicableError, match=r"needs \d+ colours .* the budget has 1 "):
+        plan(8, colors=[0])
+    with pytest.raises(wf.NotApplicableError, match="12 queues, which wse2 lacks"):
+        wf.emit("all-gather", 12, 24, algorithm=in_turn)
     with pytest.raises(wf.InputError, match="not both"):
         plan(8, tree=wf.Tree(4, [-1, 0, 1, 2]))
     with pytest.raises(wf.InputError, match="must take one argument"):

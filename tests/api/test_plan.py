@@ -79,7 +79,18 @@ def test_a_networkx_graph_is_costed():
 def test_packing_halves_the_words():
     packed = wf.plan("reduce", 20, 63, dtype="bf16", packed=True)
     assert packed.cycles == wf.plan("reduce", 20, 32).cycles
-    assert wf.plan("reduce", 20, 63, dtype="bf16").cycles == wf.plan("reduce", 20, 63).cycles
+    for options in ({"machine": "wse3"}, {"routing": "counted"}):
+        apart = wf.plan("reduce", 20, 63, dtype="bf16", **options)
+        assert apart.cycles == wf.plan("reduce", 20, 63, **options).cycles
+        assert apart.packed_cycles == wf.plan("reduce", 20, 32, **options).cycles
+        assert f"--packed would save {apart.cycles - apart.packed_cycles} cycles" in str(apart)
+
+
+def test_a_chip_with_no_unpacked_mode_is_planned_packed_and_says_so():
+    plan = wf.plan("reduce", 20, 63, dtype="f16")
+    assert (plan.request.vector.packed, plan.packed_cycles) == (True, None)
+    assert plan.cycles == wf.plan("reduce", 20, 32).cycles
+    assert "no unpacked mode" in " ".join(str(plan).split())
 
 
 def test_one_pe_costs_nothing(cli):

@@ -190,7 +190,7 @@ def test_outputs_overwrite_neither_the_plan_nor_each_other(cli):
         ("ring", {"stages": [{"kind": "tree-reduce"}]}, 2, "'tree' is missing"),
         ("ring", {"stages": []}, 1, "Nothing is ever sent"),
         ("ring", {"stages": "ring"}, 2, "must list the stages"),
-        ("ring", {"routing": "static"}, 2, "single trees only"),
+        ("ring", {"colors": [0]}, 2, "the budget has 1"),
         ("static", {"collective": "reduce", "stages": [{"kind": "flood"}]}, 1, "ends with"),
         ("one-spine", {"stages": [{"kind": "two-spines"}]}, 2, "two-spines"),
         (

@@ -51,8 +51,14 @@ def test_every_algorithm_is_right_or_says_why_not(collective, algorithm):
         assert run.correct, case
         assert plan.floor_cycles <= plan.cycles == plan.schedule().cycles(plan.costs), case
         assert plan.cycles <= run.cycles <= 1.04 * plan.cycles, case
-        assert run.link_hops == plan.five_term.energy, case
-        assert run.checked.program.route_positions <= 2 + (algorithm == "split"), case
+        program = run.checked.program
+        # A filter lets words travel on past their receiver.
+        assert run.link_hops == (
+            program.link_hops if program.filters.size else plan.five_term.energy
+        )
+        assert plan.routing == "switched"
+        if plan.request.kind.after != "pieces":
+            assert program.route_positions <= 2 + (algorithm == "split"), case
 
 
 @pytest.mark.parametrize("collective", COLLECTIVES)

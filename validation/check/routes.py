@@ -1,11 +1,21 @@
-"""The static check of a fabric program: follow each stream through the routes as written."""
+"""The static check of a fabric program: follow each stream through the routes as written.
+
+A router reads one input at a time for each colour, and moves only on what it reads. So delays
+cannot change what it does, and one replay, in any order that can run, stands for every run.
+"""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from waferfold.autogen.ir.program import (
+    ADVANCE_ALL,
+    ADVANCE_OWN,
     EAST,
     NORTH,
     RAMP,
+    RESET_ALL,
     SHARED_COLUMNS,
     SOUTH,
     WEST,
@@ -16,15 +26,20 @@ from waferfold.autogen.ir.steps import RECEIVES, SENDS
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
-from waferfold.support.jit import kernel
+from waferfold.support.jit import inline, kernel
+from waferfold.validation.check.limits import check_limits
 
-_NO_ROUTE, _CLASH, _MISDELIVERED, _UNDELIVERED = range(1, 5)
+_NO_ROUTE, _CLASH, _MISDELIVERED, _UNDELIVERED, _CUT = range(1, 6)
 _PROBLEMS = {
     _NO_ROUTE: "finds no route for it on colour {color} at PE {where}",
     _CLASH: "clashes on colour {color} at PE {where} with a stream that runs at the same time",
     _MISDELIVERED: "reaches PE {where} on colour {color}, which does not expect it there next",
     _UNDELIVERED: "never reaches PE {where} on colour {color}",
+    _CUT: "is cut in two by the filter on colour {color} at PE {where}",
 }
+# The columns of the replay's tables of routes and of filters.
+_SOURCE, _TARGETS, _RING, _WORDS_LEFT = range(4)
+_COUNT, _PERIOD, _KEPT = range(3)
 
 
 def check_on_grid(program: FabricProgram) -> None:
@@ -33,7 +48,7 @@ def check_on_grid(program: FabricProgram) -> None:
     y, x = np.divmod(routes["pe"], grid.width)
     edges = {EAST: x == grid.width - 1, WEST: x == 0, SOUTH: y == grid.height - 1, NORTH: y == 0}
     off = (y < 0) | (y >= grid.height) | (routes["source"] < 0) | (routes["source"] > RAMP)
-    off |= (routes["targets"] < 1) | (routes["targets"] >= 2 << RAMP) | (routes["words"] < 1)
+    off |= (routes["targets"] < 1) | (routes["targets"] >= 2 << RAMP) | (routes["words"] < 0)
     for port, at_edge in edges.items():
         off |= at_edge & ((routes["source"] == port) | (routes["targets"] >> port & 1 == 1))
     if off.any():
@@ -42,37 +57,58 @@ def check_on_grid(program: FabricProgram) -> None:
             f"a route of colour {stray['color']} at PE {grid.point(stray['pe'])} leaves the grid, "
             "or leads nowhere."
         )
+    filters = program.filters
+    switches = (table["pe"].astype(np.int64) << 16 | table["color"] for table in (filters, routes))
+    if filters.size and not np.all(np.isin(*switches) & (filters["period"] > 0)):
+        raise CheckError("a filter has no route, or no period.")
 
 
 def check_routes(program: FabricProgram, schedule: Schedule, machine: Wafer) -> None:
-    """Raise CheckError unless the routes bring each stream to its receivers, and to no others."""
+    """Raise CheckError unless the machine can run the routes, they bring each stream to its
+    receivers and to no others, and they end as they began."""
     check_on_grid(program)
-    routes, steps, colors = program.routes, program.steps, program.colors
-    if foreign := sorted(set(colors) - set(machine.colors)):
-        raise CheckError(f"colour {foreign[0]} is not free on {machine.name}.")
+    steps = program.steps
     if not all(np.array_equal(steps[name], schedule.steps[name]) for name in SHARED_COLUMNS):
         raise CheckError("the program's steps are not those of its schedule.")
     sends, receives = steps["action"] & SENDS > 0, steps["action"] & RECEIVES > 0
     if np.any(sends & (steps["out_color"] < 0) | receives & (steps["in_color"] < 0)):
         raise CheckError("a step that sends or receives has no colour.")
+    _check_delivery(program, schedule)
+    check_limits(program, machine)
+
+
+def _check_delivery(program: FabricProgram, schedule: Schedule) -> None:
+    routes, steps, filters, colors = program.routes, program.steps, program.filters, program.colors
 
     def switch(pe: Ints, color: Ints) -> Ints:
         return pe.astype(np.int64) * len(colors) + np.searchsorted(colors, color)
 
-    switches = np.arange(program.grid.size * len(colors) + 1)
-    takers = np.flatnonzero(receives)
+    def firsts(switches: Ints) -> Ints:
+        return np.append(0, np.cumsum(np.bincount(switches, minlength=count)))
+
+    def columns(table: NDArray[Any], *names: str) -> Ints:
+        return np.column_stack([table[name].astype(np.int64) for name in names])
+
+    count, takers = program.grid.size * len(colors), np.flatnonzero(steps["action"] & RECEIVES)
     taken_at = switch(steps["pe"], steps["in_color"])
     takers = takers[np.argsort(taken_at[takers], kind="stable")]
     order, transfer = schedule.transfers
-    left = routes["words"].copy()
-    problem, stream, at = _replay.sized(8 * (routes.size + steps.size))(
-        order[sends[order]],
-        np.column_stack([switch(steps["pe"], steps["out_color"]), steps["words"], transfer]),
+    first_route = firsts(switch(routes["pe"], routes["color"]))
+    route_at, table = first_route[:-1].copy(), columns(routes, "source", "targets", "ring", "words")
+    counters, filter_of = columns(filters, "start", "period", "kept"), np.full(count, -1)
+    filter_of[switch(filters["pe"], filters["color"])] = np.arange(filters.size)
+    sent = switch(steps["pe"], steps["out_color"]), steps["words"], transfer, steps["ending"]
+    hops = program.link_hops // int(steps["words"].mean()) if steps.size else 0
+    problem, stream, at = _replay.sized(8 * (hops + routes.size + steps.size))(
+        order[steps["action"][order] & SENDS > 0],
+        np.column_stack(sent),
         schedule.steps["sender"].astype(np.int64),
-        np.searchsorted(switch(routes["pe"], routes["color"]), switches),
-        np.column_stack([routes["source"], routes["targets"]]).astype(np.int64),
-        left,
-        np.searchsorted(taken_at[takers], switches),
+        first_route,
+        route_at,
+        table,
+        filter_of,
+        counters,
+        firsts(taken_at[takers]),
         takers,
         np.array([1, -1, program.grid.width, -program.grid.width]) * len(colors),
     )
@@ -80,12 +116,42 @@ def check_routes(program: FabricProgram, schedule: Schedule, machine: Wafer) -> 
         pe, color = divmod(at, len(colors))
         how = _PROBLEMS[problem].format(color=colors[color], where=program.grid.point(pe))
         raise CheckError(f"the stream from {schedule.name(stream)} {how}.")
-    if left.any():
-        unused = routes[np.argmax(left > 0)]
-        raise CheckError(
-            f"a route of colour {unused['color']} at PE {program.grid.point(unused['pe'])} "
-            "counts words that never come."
-        )
+    moved = first_route[:-1][route_at != first_route[:-1]]
+    again = "does not end as it began, so the program could not run again"
+    for left, thing, fault in (
+        (routes[table[:, _WORDS_LEFT] > 0], "a route", "counts words that never come"),
+        (routes[:0] if program.is_counted else routes[moved], "the switch", again),
+        (filters[counters[:, _COUNT] != filters["start"]], "the filter", again),
+    ):
+        if left.size:
+            where = program.grid.point(left[0]["pe"])
+            raise CheckError(f"{thing} of colour {left[0]['color']} at PE {where} {fault}.")
+
+
+@inline
+def _route_after(routes: Ints, route: int, first: int, end: int, words: int, command: int) -> int:
+    """A switch's route once a stream has passed. Its routes are those from `first` to `end`."""
+    if routes[route, _WORDS_LEFT]:
+        routes[route, _WORDS_LEFT] -= words
+        return route if routes[route, _WORDS_LEFT] else route + 1
+    if command == RESET_ALL:
+        return first
+    if command != ADVANCE_ALL:
+        return route
+    return route + 1 if route + 1 < end else first if routes[route, _RING] else route
+
+
+@inline
+def _words_kept(counter: Ints, words: int) -> int:
+    """Run a stream past a filter, and count the words that it lets down the ramp."""
+    start, end, period, kept = (
+        counter[_COUNT],
+        counter[_COUNT] + words,
+        counter[_PERIOD],
+        counter[_KEPT],
+    )
+    counter[_COUNT] = end % period
+    return int(end // period * min(kept, period) + min(end % period, kept) - min(start, kept))
 
 
 @kernel
@@ -94,33 +160,43 @@ def _replay(
     sent: Ints,
     senders: Ints,
     first_route: Ints,
+    route_at: Ints,
     routes: Ints,
-    left: Ints,
+    filter_of: Ints,
+    counters: Ints,
     first_taker: Ints,
     takers: Ints,
     strides: Ints,
 ) -> tuple[int, int, int]:
     """The problem, its stream and its switch (a colour at a router), or zeros."""
-    route_at, taker_at = first_route[:-1].copy(), first_taker[:-1].copy()
-    held_by = np.full(route_at.size, -1)
+    taker_at, held_by = first_taker[:-1].copy(), np.full(route_at.size, -1)
     for stream in streams:
-        words, transfer = sent[stream, 1], sent[stream, 2]
+        words, transfer, ending = sent[stream, 1], sent[stream, 2], sent[stream, 3]
         todo = [(sent[stream, 0], RAMP)]
         while todo:
             switch, port = todo.pop()
-            route = route_at[switch]
+            route, first, end = route_at[switch], first_route[switch], first_route[switch + 1]
             if held_by[switch] == transfer:
                 return _CLASH, stream, switch
-            if route == first_route[switch + 1] or routes[route, 0] != port or left[route] < words:
+            if (
+                route == end
+                or routes[route, _SOURCE] != port
+                or 0 < routes[route, _WORDS_LEFT] < words
+            ):
                 return _NO_ROUTE, stream, switch
             held_by[switch] = transfer
-            left[route] -= words
-            route_at[switch] += left[route] == 0
+            command = ADVANCE_ALL if ending == ADVANCE_OWN and port == RAMP else ending
+            route_at[switch] = _route_after(routes, route, first, end, words, command)
             for target in range(RAMP):
-                if routes[route, 1] >> target & 1:
+                if routes[route, _TARGETS] >> target & 1:
                     todo.append((switch + strides[target], target ^ 1))
-            if routes[route, 1] >> RAMP & 1:
+            kept = words
+            if filter_of[switch] >= 0:
+                kept = _words_kept(counters[filter_of[switch]], words)
+            if kept and routes[route, _TARGETS] >> RAMP & 1:
                 taker = taker_at[switch]
+                if kept < words:
+                    return _CUT, stream, switch
                 if taker == first_taker[switch + 1] or senders[takers[taker]] != stream:
                     return _MISDELIVERED, stream, switch
                 taker_at[switch] += 1

@@ -100,6 +100,11 @@ def check_steps(schedule: Schedule, contract: Contract) -> None:
     refuse(receives & ~sent, "receives a stream that no step sends")
     same = source["words"] == steps["words"]
     refuse(receives & ~same, "receives another number of words than was sent")
+    passes_on = receives & (action & (SENDS | KEEPS) == SENDS)
+    refuse(steps["fifo"] < 0, "has a FIFO of less than no words")
+    refuse(
+        (steps["fifo"] > 0) & ~passes_on, "has a FIFO, which is for words that it only passes on"
+    )
     taken = np.bincount(senders[receives], minlength=steps.size) > 0
     refuse(((action & SENDS) > 0) & ~taken, "sends a stream that no step receives")
 

@@ -7,7 +7,7 @@ import numpy as np
 from waferfold.autogen.ir.program import PORT_NAMES, RAMP, FabricProgram
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
 from waferfold.validation.simulator import engine as e
-from waferfold.validation.simulator.mesh import TO_PE, Mesh
+from waferfold.validation.simulator.mesh import IN_FIFO, TO_PE, Mesh
 
 _SHOWN = 6
 _Wait = tuple[str, int]  # what a step waits for, and the step that could end the wait, or 0
@@ -16,9 +16,12 @@ _Wait = tuple[str, int]  # what a step waits for, and the step that could end th
 def explain_deadlock(mesh: Mesh, program: FabricProgram) -> str:
     """Follow the waits from the first unfinished step, until they loop or end."""
     stuck, lines = _Stuck(mesh, program), dict[int, str]()
-    step = int(mesh.steps[np.argmin(mesh.state.cells[mesh.steps + e.ENDED])])
+    ended = mesh.state.cells[mesh.steps + e.ENDED]
+    if ended.all():
+        return "a control wavelet cannot leave its PE, since the words before it are stuck."
+    step = int(mesh.steps[np.argmin(ended)])
     while step and step not in lines and len(lines) < _SHOWN:
-        tile = int(program.steps["pe"][np.argmax(mesh.steps == step)])
+        tile = int(mesh.ops["pe"][np.argmax(mesh.steps == step)])
         what, blocker = stuck.wait_of(tile, step)
         lines[step], step = f"{stuck.name(tile)} waits {what}", blocker
     ending = "; that closes the loop." if step in lines else "; and so on." if step else "."
@@ -54,8 +57,10 @@ class _Stuck:
         for earlier in (*(other for other in ahead if other != step), self[step + e.AFTER]):
             if earlier and not self[earlier + e.ENDED]:
                 return "for a step of its own", earlier
-        starved = bool(self[step + e.IN]) and self.is_empty(self[step + e.IN])
+        starved = bool(self[step + e.ACTION] & e.TAKES) and self.is_empty(self[step + e.IN])
         lane = self[step + (e.IN if starved else e.OUT)]
+        if self.end(lane) == IN_FIFO:
+            return "for its FIFO", self.of_tile(tile, e.IN_STEP if starved else e.OUT_STEP)
         cause, blocker = self.cause(lane, starved)
         return (
             f"to {'receive' if starved else 'send'} on colour {self.color(lane)}, {cause}",
@@ -87,8 +92,8 @@ class _Stuck:
     def route(self, tile: int, color: int) -> tuple[int, list[int]]:
         """The lanes that a colour's current route joins; 0 and none if it has no route left."""
         first, end = self.of_tile(tile, e.FIRST_SWITCH), self.of_tile(tile, e.END_SWITCH)
-        for switch in range(first, end, e.ROUTE_SIZE):
+        for switch in range(first, end, e.SWITCH_SIZE):
             if (source := self[switch + e.FROM]) and self.color(source) == color:
-                outputs = [self[switch + to] for to in range(e.TO, e.ROUTE_SIZE)]
+                outputs = [self[switch + to] for to in range(e.TO, e.SWITCH_SIZE)]
                 return source, [lane for lane in outputs if lane]
         return 0, []

@@ -5,6 +5,9 @@ on the link or ramp too. A *switch* is one colour at one router, with its curren
 does in a cycle depends only on the state at the start of that cycle, so the order of tiles does not
 matter. A tile is visited only while it has work, so time follows the words moved.
 
+A slot may bear a *mark*, which is a stream's ending: on its last word, to advance the sender's
+switch, or as a control wavelet in a slot of its own.
+
 Nothing travels more than a tile a cycle. So the grid is cut in *bands* of at least a row, and one
 sweep runs several cycles, each a band behind the last, while those bands are still in the cache.
 
@@ -18,8 +21,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.ir.program import RAMP
+from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, RESET_ALL
 from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
+from waferfold.autogen.ir.threads import DRAINS, FILLS
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import bare_kernel, inline, lowest_bit, prefetch
 
@@ -31,13 +35,25 @@ NEEDED_BY, PRODUCER, CONSUMER, HEAD, TAIL, PUT, LATENCY, AWAITED, LANE_SIZE = ra
 # A slot. STAMP is when its word arrives or, with the bit EMPTY, when it may be filled again.
 WORD, STAMP, NEXT_SLOT, SLOT_SIZE = range(4)
 EMPTY = 2**31
-# A route, and a switch, which is a copy of its current route. TO lists lanes, and ends in a 0.
-# ALONE marks a route with one output, at a router whose colours never share a port.
-NEXT_ROUTE, PORTS, FROM, LEFT, SERVED_AT, ALONE, TO = range(7)
-ROUTE_SIZE = TO + 6
+# A marked slot's STAMP is this plus its mark, which is past any cycle. So it never takes the quick
+# way through a router, and an unmarked word pays for no test.
+MARKED = EMPTY - 8
+# A switch begins with a copy of its current route, whose ROUTE points to itself. LEFT is the words
+# until a counted route ends. TO lists lanes, and ends in a 0. A route that is ALONE has no filter,
+# and one output, which no other colour uses. WANTS is the ports that the word at hand needs.
+ROUTE, FILTER, PORTS, WANTS, SERVED_AT, FROM, LEFT, ALONE, TO = range(9)
+SWITCH_SIZE = TO + 6
+# The rest of a route is needed only when its switch moves.
+NEXT_ROUTE, FIRST_ROUTE, ROUTE_SIZE = range(SWITCH_SIZE, SWITCH_SIZE + 3)
+# A counter filter.
+COUNT, PERIOD, KEPT, FILTER_SIZE = range(4)
 # A step. BEGAN and ENDED are 0 until then. THROUGH counts its lane's words up to its own last.
 ACTION, IN, OUT, AT, STOP, BEGAN, ENDED, AFTER = range(8)
-NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STRIDE, STEP_SIZE = range(8, 15)
+NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STRIDE, ENDING, STEP_SIZE = range(8, 16)
+# The bits of an action that give it a lane IN, and a lane OUT. Either lane may be a FIFO.
+TAKES, GIVES = RECEIVES | DRAINS, SENDS | FILLS
+# The action of a step that has only its control wavelet left to send.
+COMMANDS = 64
 # A tile: its switches, the step at each port of its PE, and when the ports are free.
 FIRST_SWITCH, END_SWITCH, IN_STEP, OUT_STEP, IN_FREE, OUT_FREE, TILE_SIZE = range(7)
 # `cells` begins with a lane that never holds a word, for a finished switch, and then the tiles.
@@ -54,6 +70,7 @@ SUM, MAX, MIN = range(3)
 
 class State(NamedTuple):
     """ranks:  the rank of the word in each slot, if links favour the earlier stream; else empty
+    marked_at: for each marked slot, when it arrives
     timers: [n, 2], a cycle too far off for `awake`, and a tile to wake then
     awake:  [cycle % AHEAD, entry], a bit for each of an entry's 64 tiles
     bands:  the last cycle at which a band has a tile awake. An entry's band is entry >> band_shift
@@ -62,6 +79,7 @@ class State(NamedTuple):
 
     cells: Cells
     ranks: Cells
+    marked_at: Cells
     timers: Ints
     awake: Ints
     bands: Ints
@@ -156,7 +174,7 @@ def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
     on_ramp, soonest = 0, 2**62
     for at in range(count):
         switch = ready[at]
-        if cells[switch + PORTS] >> RAMP:
+        if cells[switch + WANTS] >> RAMP:
             lane = cells[switch + TO]
             step = cells[lane + NEEDED_BY]
             while step and cells[step + THROUGH] <= cells[lane + PUT]:
@@ -168,7 +186,7 @@ def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
     while True:
         winner, lowest = -1, 2**62
         for at in range(granted, count):
-            switch, ports = ready[at], cells[ready[at] + PORTS]
+            switch, ports = ready[at], cells[ready[at] + WANTS]
             if not ports & busy and (not ports >> RAMP or switch == on_ramp):
                 head = cells[cells[switch + FROM] + HEAD]
                 key = ranks[head] if ranks.size else cells[switch + SERVED_AT]
@@ -176,7 +194,7 @@ def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
                     winner, lowest = at, key
         if winner < 0:
             return granted
-        busy |= cells[ready[winner] + PORTS]
+        busy |= cells[ready[winner] + WANTS]
         ready[granted], ready[winner] = ready[winner], ready[granted]
         granted += 1
 
@@ -193,44 +211,118 @@ def _run_router(state: State, at: int, now: int) -> bool:
         arrives = cells[head + STAMP]
         if arrives >= EMPTY:
             cells[source + AWAITED] = 1
-        elif arrives > now:
+        elif arrives > now and (arrives < MARKED or state.marked_at[head] > now):
             busy = True
-        elif cells[switch + ALONE]:
+        elif arrives < MARKED and cells[switch + ALONE]:
             lane = cells[switch + TO]
             tail = cells[lane + TAIL]
             if _is_free(cells, tail, now):
                 _copy_word(state, head, lane, tail, now)
                 _release_word(state, switch, source, head, now)
                 busy = True
-        else:
-            to = switch + TO
-            while cells[to] and _is_free(cells, cells[cells[to] + TAIL], now):
-                to += 1
-            if not cells[to]:
-                state.ready[count] = switch
-                count += 1
-        switch += ROUTE_SIZE
+        elif _have_room(cells, _first_output(cells, switch, arrives), now):
+            state.ready[count] = switch
+            count += 1
+        switch += SWITCH_SIZE
     if count:
         _serve_ready(state, count, now)
     return busy or count > 0
 
 
 @inline
+def _have_room(cells: Cells, to: int, now: int) -> bool:
+    """Whether every lane that is listed from `to` on can take a word."""
+    to &= 0xFFFFFFFF
+    while cells[to] and _is_free(cells, cells[cells[to] + TAIL], now):
+        to = to + 1 & 0xFFFFFFFF
+    return not cells[to]
+
+
+@inline
+def _first_output(cells: Cells, switch: int, stamp: int) -> int:
+    """Where in TO the outputs for this word begin, and set WANTS. A ramp comes first in TO, and
+    takes no control wavelet, and no word that a filter rejects."""
+    counter = cells[switch + FILTER]
+    if not counter and stamp < MARKED:
+        return switch + TO
+    ports = cells[switch + WANTS] = cells[switch + PORTS]
+    rejects = counter and cells[counter + COUNT] >= cells[counter + KEPT]
+    if ports >> RAMP and (rejects or stamp > MARKED + ADVANCE_OWN):
+        cells[switch + WANTS] = ports & (1 << RAMP) - 1
+        return switch + TO + 1
+    return switch + TO
+
+
+@inline
 def _serve_ready(state: State, count: int, now: int) -> None:
     """Pass a word for each of the switches in `ready` that gets its ports."""
     cells, ready = state.cells, state.ready
-    wanted = contested = 0
+    if count > 1:
+        count = (
+            _arbitrate(cells, state.ranks, ready, count) if _contest(cells, ready, count) else count
+        )
     for at in range(count):
-        contested |= wanted & cells[ready[at] + PORTS]
-        wanted |= cells[ready[at] + PORTS]
-    for at in range(_arbitrate(cells, state.ranks, ready, count) if contested else count):
         switch = ready[at]
         source, to = cells[switch + FROM], switch + TO
         head = cells[source + HEAD]
+        if cells[switch + FILTER] or cells[head + STAMP] > MARKED:
+            _pass_with_care(state, switch, source, head, now)
+            continue
         while cells[to]:
             _copy_word(state, head, cells[to], cells[cells[to] + TAIL], now)
-            to += 1
+            to = to + 1 & 0xFFFFFFFF
         _release_word(state, switch, source, head, now)
+        cells[switch + SERVED_AT] = now
+
+
+@inline
+def _contest(cells: Cells, ready: Cells, count: int) -> bool:
+    """Whether two of the switches in `ready` want one port."""
+    wanted = contested = 0
+    for at in range(count):
+        contested |= wanted & cells[ready[at] + WANTS]
+        wanted |= cells[ready[at] + WANTS]
+    return contested != 0
+
+
+@inline
+def _pass_with_care(state: State, switch: int, source: int, head: int, now: int) -> None:
+    """Pass a word that meets a filter, or bears a mark."""
+    cells = state.cells
+    mark, counter = int(np.int64(cells[head + STAMP])) - MARKED, cells[switch + FILTER]
+    to = switch + TO + (cells[switch + WANTS] != cells[switch + PORTS])
+    while cells[to]:
+        tail = cells[cells[to] + TAIL]
+        _copy_word(state, head, cells[to], tail, now)
+        if mark > ADVANCE_OWN:
+            _mark(state, cells[to], tail, mark)
+        to += 1
+    if counter and mark <= ADVANCE_OWN:
+        cells[counter + COUNT] = (cells[counter + COUNT] + 1) % cells[counter + PERIOD]
+    _release_word(state, switch, source, head, now)
+    cells[switch + SERVED_AT], cells[switch + WANTS] = now, cells[switch + PORTS]
+    if mark > 0:
+        following = cells[
+            cells[switch + ROUTE] + (FIRST_ROUTE if mark == RESET_ALL else NEXT_ROUTE)
+        ]
+        if following:  # a switch with nowhere to go ignores its command
+            _move_switch(cells, switch, following, now)
+
+
+@inline
+def _mark(state: State, lane: int, slot: int, mark: int) -> None:
+    """Mark the slot that was just filled. A control wavelet is not counted among the words."""
+    state.marked_at[slot], state.cells[slot + STAMP] = state.cells[slot + STAMP], MARKED + mark
+    if mark > ADVANCE_OWN:
+        state.cells[lane + PUT] -= 1
+
+
+@inline
+def _move_switch(cells: Cells, switch: int, route: int, now: int) -> None:
+    """With no route, the switch is left with nothing to pass."""
+    for field in range(SWITCH_SIZE):
+        cells[switch + field] = cells[route + field] if route else 0
+    cells[switch + SERVED_AT] = now
 
 
 @inline
@@ -247,17 +339,15 @@ def _copy_word(state: State, head: int, lane: int, tail: int, now: int) -> None:
 
 @inline
 def _release_word(state: State, switch: int, source: int, head: int, now: int) -> None:
-    """Free the slot of a word that was passed on, and count it against the route."""
+    """Free the slot of a word that was passed on. A counted route counts it."""
     cells = state.cells
     if head == cells[source + TAIL]:  # it was full, so its producer may be asleep
         _wake_tile(state, now + 1, cells[source + PRODUCER])
     _take(cells, source, head, now)
-    cells[switch + LEFT] -= 1
-    if not cells[switch + LEFT]:
-        following = cells[switch + NEXT_ROUTE]
-        for field in range(ROUTE_SIZE):
-            cells[switch + field] = cells[following + field] if following else 0
-    cells[switch + SERVED_AT] = now
+    if cells[switch + LEFT]:
+        cells[switch + LEFT] -= 1
+        if not cells[switch + LEFT]:
+            _move_switch(cells, switch, cells[cells[switch + ROUTE] + NEXT_ROUTE], now)
 
 
 @inline
@@ -288,9 +378,9 @@ def _run_step(
     action, place = cells[step + ACTION], cells[step + AT]
     source, sink = cells[step + IN], cells[step + OUT]
     head, tail = cells[source + HEAD], cells[sink + TAIL]
-    if action & RECEIVES and cells[head + STAMP] > now:
+    if action & TAKES and cells[head + STAMP] > now:
         return bool(cells[head + STAMP] < EMPTY)
-    if action & SENDS and not _is_free(cells, tail, now):
+    if action & GIVES and not _is_free(cells, tail, now):
         return False
     if not cells[step + BEGAN]:
         if not _may_begin(cells, at, step, gap, now):
@@ -298,32 +388,67 @@ def _run_step(
         cells[step + BEGAN] = now
 
     word = int(np.int64(memory[tile, place]))
-    if action & RECEIVES:
+    if action & TAKES:
         arrived = _take(cells, source, head, now)
         word = (
             _combine(word, arrived, dtype, op, halves, rounded, place) if action & ADDS else arrived
         )
-    if action & SENDS:
+    if action & GIVES:
         if state.ranks.size:
             state.ranks[tail] = cells[step + RANK]
         _put(cells, sink, tail, now, word)
-    if action & (SENDS | KEEPS) != SENDS:
+    if action & KEEPS or not action & GIVES:
         memory[tile, place] = word
 
     cells[step + AT] = place + cells[step + STRIDE]  # it wraps around, so a stride may be negative
     if cells[step + AT] == cells[step + STOP]:
-        cells[step + ENDED], free = now + 1, now + 1 + gap
-        if action & RECEIVES:
-            cells[at + IN_STEP], cells[at + IN_FREE] = cells[step + NEXT_IN], free
+        _end_step(state, tile, step, tail, gap, now)
+    return True
+
+
+@inline
+def _end_step(state: State, tile: int, step: int, last_slot: int, gap: int, now: int) -> None:
+    """Free the step's ports once the gap is over. A control wavelet leaves in its last cycle."""
+    cells, at, free = state.cells, TILES + tile * TILE_SIZE, now + 1 + gap
+    action, ending = cells[step + ACTION], cells[step + ENDING]
+    cells[step + ENDED] = now + 1
+    if action & RECEIVES:
+        cells[at + IN_STEP], cells[at + IN_FREE] = cells[step + NEXT_IN], free
+    if ending == ADVANCE_OWN:
+        _mark(state, cells[step + OUT], last_slot, ending)
+    if ending > ADVANCE_OWN:
+        cells[step + ACTION], cells[at + OUT_FREE] = COMMANDS, max(free - 1, now + 1)
+        _set_timer(state, tile, max(free - 1, now + 1), gap)
+    else:
+        state.clock[STEPS_LEFT] -= 1
         if action & SENDS:
             cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], free
-        if gap < 2 * SWEEP_CYCLES:
-            _wake_tile(state, free, tile)
-        else:
-            timer = state.clock[TIMERS_SET]
-            state.timers[timer, 0], state.timers[timer, 1] = free, tile
-            state.clock[TIMERS_SET] += 1
-        state.clock[STEPS_LEFT] -= 1
+    _set_timer(state, tile, free, gap)
+
+
+@inline
+def _set_timer(state: State, tile: int, cycle: int, gap: int) -> None:
+    if gap < 2 * SWEEP_CYCLES:
+        _wake_tile(state, cycle, tile)
+    else:
+        timer = state.clock[TIMERS_SET]
+        state.timers[timer, 0], state.timers[timer, 1] = cycle, tile
+        state.clock[TIMERS_SET] += 1
+
+
+@inline
+def _send_command(state: State, at: int, step: int, now: int) -> bool:
+    """A step's control wavelet, if it can leave. True if it did."""
+    cells, sink = state.cells, state.cells[step + OUT]
+    tail = cells[sink + TAIL]
+    if now < cells[at + OUT_FREE] or not _is_free(cells, tail, now):
+        return False
+    if state.ranks.size:
+        state.ranks[tail] = cells[step + RANK]
+    _put(cells, sink, tail, now, 0)
+    _mark(state, sink, tail, cells[step + ENDING])
+    cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], now + 1
+    state.clock[STEPS_LEFT] -= 1
     return True
 
 
@@ -348,12 +473,14 @@ def _run_band(
             tile = entry << 6 | lowest_bit(tiles)
             at, how = TILES + tile * TILE_SIZE, (memory, dtype, op, halves, rounded, gap, tile)
             busy = _run_router(state, at, now)
-            # A plain send runs beside the step at the input.
+            # A plain send, or a control wavelet, runs beside the step at the input.
             receiving, sending = cells[at + IN_STEP], cells[at + OUT_STEP]
             if receiving:
                 busy |= _run_step(state, *how, receiving, now)
-            if sending and cells[sending + ACTION] == SEND:
+            if sending and cells[sending + ACTION] & (SENDS | RECEIVES) == SEND:
                 busy |= _run_step(state, *how, sending, now)
+            elif sending and cells[sending + ACTION] == COMMANDS:
+                busy |= _send_command(state, at, sending, now)
             if busy:
                 busy_tiles |= tiles & -tiles
             tiles &= tiles - 1
@@ -381,6 +508,18 @@ def _fetch_band(state: State, memory: Cells, band: int, now: int) -> None:
                     prefetch(memory, first)
                     prefetch(memory, first + SWEEP_CYCLES - 1)
             tiles &= tiles - 1
+
+
+@bare_kernel
+def write_rings(cells: Cells, lanes: Ints, slots: Ints) -> None:
+    """Give each lane its ring of empty slots."""
+    for index in range(lanes.size):
+        first = lanes[index] + LANE_SIZE
+        last = first + SLOT_SIZE * (slots[index] - 1)
+        cells[lanes[index] + HEAD] = cells[lanes[index] + TAIL] = first
+        for slot in range(first, last + 1, SLOT_SIZE):
+            cells[slot + STAMP], cells[slot + NEXT_SLOT] = EMPTY, slot + SLOT_SIZE
+        cells[last + NEXT_SLOT] = first
 
 
 @bare_kernel

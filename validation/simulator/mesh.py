@@ -1,149 +1,200 @@
 """Setting up the simulator's state from a fabric program and a machine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import RAMP, FabricProgram
-from waferfold.autogen.ir.steps import RECEIVES, SENDS, previous_on_port
+from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, FabricProgram
+from waferfold.autogen.ir.steps import RECEIVES, SENDS, Steps, previous_on_port
+from waferfold.autogen.ir.threads import DRAINS, FILLS, operations
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import InputError
 from waferfold.validation.simulator import engine as e
 from waferfold.validation.simulator.engine import Cells, State
 
-# A lane ends at a port of a router, or at the PE.
-TO_PE = RAMP + 1
-_ENDS = TO_PE + 1
+# A lane ends at a port of a router, or at the PE, or is a PE's FIFO.
+TO_PE, IN_FIFO = RAMP + 1, RAMP + 2
+_ENDS = IN_FIFO + 1
+
+# A lane's key, from its tile, colour and end.
+_Key = Callable[[Ints, Ints, Ints | int], Ints]
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
     """The engine's state, and where its records are in `state.cells`.
 
-    lanes: each lane's offset, rising; `lane_ends` and `lane_colors` go with it
-    steps: the offset of each step of the program
+    lanes:    each lane's offset, rising; `lane_ends` and `lane_colors` go with it
+    ops:      the program's operations, and `origin` the step that each is part of
+    steps:    the offset of each operation
+    switches, filters: the offset of each of the program's
     """
 
     state: State
     lanes: Ints
     lane_ends: Ints
     lane_colors: Ints
+    ops: Steps
+    origin: Ints
     steps: Ints
+    switches: Ints
+    filters: Ints
 
 
 def mesh_bytes(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> int:
     """About how much memory `build_mesh` takes at its peak."""
     receivers = np.count_nonzero(program.routes["targets"] >> RAMP)
     lanes = program.routes.size + int(receivers)
-    lane = 4 * (e.LANE_SIZE + e.SLOT_SIZE * int(_latencies(machine).max() + machine.buffer_words))
+    depth = max(machine.buffer_words, *machine.input_queue_words, *machine.output_queue_words, 1)
+    lane = 4 * (e.LANE_SIZE + e.SLOT_SIZE * int(_latencies(machine).max() + depth))
     records = (
         lanes * lane + 8 * e.ROUTE_SIZE * program.routes.size + 4 * e.STEP_SIZE * program.steps.size
     )
+    records += 4 * e.SLOT_SIZE * int(program.steps["fifo"].sum())
     scratch = 100 * (lanes + program.routes.size + program.steps.size)
     return (1 + favour_earlier) * records + scratch + 40 * len(program.colors) * program.grid.size
 
 
 def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> Mesh:
     """The state before the first cycle."""
-    grid, routes, steps, colors = program.grid, program.routes, program.steps, program.colors
-    strides = np.array([1, -1, grid.width, -grid.width, 0, 0])
+    grid, routes, colors = program.grid, program.routes, program.colors
+    (ops, origin), first_routes = operations(program.steps), program.first_routes
+    strides = np.array([1, -1, grid.width, -grid.width, 0, 0, 0])
 
     def key(tile: Ints, color: Ints, end: Ints | int) -> Ints:
         switch = tile.astype(np.int64) * len(colors) + np.searchsorted(colors, color)
         return np.asarray(switch * _ENDS + end, np.int64)
 
-    receiving, sending = (np.flatnonzero(steps["action"] & port) for port in (RECEIVES, SENDS))
-    in_keys = key(steps["pe"][receiving], steps["in_color"][receiving], TO_PE)
-    out_keys = key(steps["pe"][sending], steps["out_color"][sending], RAMP)
+    taking, giving = (np.flatnonzero(ops["action"] & bits) for bits in (e.TAKES, e.GIVES))
+    in_keys, in_depths = _lanes_of_ops(ops[taking], key, machine, output=False)
+    out_keys, out_depths = _lanes_of_ops(ops[giving], key, machine, output=True)
     from_keys = key(routes["pe"], routes["color"], routes["source"])
     leaving = []
     for port in (RAMP, *range(RAMP)):  # the engine looks for a route's ramp first
         which = np.flatnonzero(routes["targets"] >> port & 1)
         tile, end = routes["pe"][which] + strides[port], TO_PE if port == RAMP else port ^ 1
         leaving.append((which, key(tile, routes["color"][which], end)))
-    used = np.zeros(grid.size * len(colors) * _ENDS, bool)
-    for keys in (in_keys, out_keys, from_keys, *(keys for _, keys in leaving)):
-        used[keys] = True
-    lane_keys = np.flatnonzero(used)
+    depths = np.zeros(grid.size * len(colors) * _ENDS, np.int32)
+    for keys in (from_keys, *(keys for _, keys in leaving)):
+        depths[keys] = machine.buffer_words
+    depths[in_keys], depths[out_keys] = in_depths, out_depths
+    lane_keys = np.flatnonzero(depths)
     switch_keys, ends = np.divmod(lane_keys, _ENDS)
     lane_tiles, lane_colors = np.divmod(switch_keys, max(len(colors), 1))
     latencies = _latencies(machine)[ends]
+    slots = latencies + depths[lane_keys]
 
-    # Lay out the records. A colour's first route at a router is its switch, and those go together.
-    first_routes = np.diff(from_keys // _ENDS, prepend=-1) != 0
-    lane_sizes = e.LANE_SIZE + e.SLOT_SIZE * (latencies + machine.buffer_words)
-    route_base = e.TILES + e.TILE_SIZE * grid.size
-    route_at = route_base + e.ROUTE_SIZE * _places(~first_routes)
-    step_base = route_base + e.ROUTE_SIZE * routes.size
-    step_at = step_base + e.STEP_SIZE * _places(steps["pe"])
-    lane_base = step_base + e.STEP_SIZE * steps.size
+    # Lay out the records.
+    switch_base = e.TILES + e.TILE_SIZE * grid.size
+    switch_at = switch_base + e.SWITCH_SIZE * np.arange(np.count_nonzero(first_routes))
+    route_base = switch_base + e.SWITCH_SIZE * switch_at.size
+    route_at = route_base + e.ROUTE_SIZE * np.arange(routes.size)
+    filter_base = route_base + e.ROUTE_SIZE * routes.size
+    filter_at = filter_base + e.FILTER_SIZE * np.arange(program.filters.size)
+    step_base = filter_base + e.FILTER_SIZE * filter_at.size
+    step_at = step_base + e.STEP_SIZE * _places(ops["pe"])
+    lane_base, lane_sizes = step_base + e.STEP_SIZE * ops.size, e.LANE_SIZE + e.SLOT_SIZE * slots
     lane_at, size = lane_base + np.cumsum(lane_sizes) - lane_sizes, lane_base + lane_sizes.sum()
     if size >= 2**32:
         raise InputError("this mesh is past the simulator's limit of 16 GiB. Try a smaller grid.")
-    cells, lane_of = np.zeros(size, np.uint32), np.zeros(used.size, np.uint32)
+    cells, lane_of = np.zeros(size, np.uint32), np.zeros(depths.size, np.uint32)
     lane_of[lane_keys] = lane_at
 
-    _write_rings(cells, np.append(0, lane_at), np.append(1, latencies + machine.buffer_words))
-    cells[lane_at + e.LATENCY] = latencies
-    cells[lane_at + e.CONSUMER], cells[lane_at + e.PRODUCER] = (
-        lane_tiles,
-        lane_tiles + strides[ends],
-    )
+    e.write_rings.compiled(cells, np.append(0, lane_at), np.append(1, slots))
+    cells[lane_at + e.LATENCY], cells[lane_at + e.CONSUMER] = latencies, lane_tiles
+    cells[lane_at + e.PRODUCER] = lane_tiles + strides[ends]
 
-    cells[route_at + e.FROM] = lane_of[from_keys]
-    cells[route_at + e.LEFT], cells[route_at + e.PORTS] = routes["words"], routes["targets"]
-    cells[route_at + e.NEXT_ROUTE] = _successors(route_at, first_routes)
-    cells[route_at + e.ALONE] = _alone(program, first_routes)
-    to = route_at + e.TO
+    # Routes are filled in as a table, which is far quicker than by their offsets.
+    table = cells[route_base:filter_base].reshape(-1, e.ROUTE_SIZE)
+    table[:, e.FROM], to = lane_of[from_keys], np.full(routes.size, e.TO)
     for which, keys in leaving:
-        cells[to[which]] = lane_of[keys]
+        table[which, to[which]] = lane_of[keys]
         to[which] += 1
+    _write_routes(table, program, route_at)
+    _write_filters(cells, table, program, filter_at)
+    cells[switch_base:route_base] = table[first_routes, : e.SWITCH_SIZE].ravel()
     tile_at = e.TILES + e.TILE_SIZE * np.arange(grid.size)
-    bounds = route_base + e.ROUTE_SIZE * np.searchsorted(
+    bounds = switch_base + e.SWITCH_SIZE * np.searchsorted(
         routes["pe"][first_routes], np.arange(grid.size + 1)
     )
     cells[tile_at + e.FIRST_SWITCH], cells[tile_at + e.END_SWITCH] = bounds[:-1], bounds[1:]
 
-    cells[step_at[receiving] + e.IN], cells[step_at[sending] + e.OUT] = (
-        lane_of[in_keys],
-        lane_of[out_keys],
-    )
-    _write_steps(cells, program, step_at, tile_at)
-    _queue_on_lanes(cells, step_at[receiving], steps["words"][receiving])
+    cells[step_at[taking] + e.IN] = lane_of[in_keys]
+    cells[step_at[giving] + e.OUT] = lane_of[out_keys]
+    _write_steps(cells, program.buffers.addresses(ops), ops, step_at, tile_at)
+    _queue_on_lanes(cells, step_at[taking], ops["words"][taking])
 
-    ranks = np.zeros(size if favour_earlier else 0, np.uint32)
-    state = _first_state(program, cells, ranks, len(colors))
-    return Mesh(state, lane_at, ends, np.array(colors, np.int64)[lane_colors], step_at)
+    state = _first_state(program, ops, cells, favour_earlier)
+    lanes = lane_at, ends, np.array(colors, np.int64)[lane_colors]
+    return Mesh(state, *lanes, ops, origin, step_at, switch_at, filter_at)
 
 
-def _first_state(program: FabricProgram, cells: Cells, ranks: Cells, colors: int) -> State:
-    """Timers wake every tile at cycle 1, and there is room for one more at each step's end."""
-    grid, steps = program.grid, program.steps.size
-    timers = np.ones((grid.size + steps, 2), np.int64)
+def _lanes_of_ops(ops: Steps, key: _Key, machine: Wafer, output: bool) -> tuple[Ints, Ints]:
+    """The key and the depth of the lane that each operation takes from, or else gives to."""
+    side, fifo_bit, end = ("out", FILLS, RAMP) if output else ("in", DRAINS, TO_PE)
+    depths = np.array([machine.queue_words(queue, output=output) for queue in range(256)])
+    is_fifo = ops["action"] & fifo_bit > 0
+    keys = key(ops["pe"], ops[f"{side}_color"], np.where(is_fifo, IN_FIFO, end))
+    # Every PE has one FIFO, as deep as the deepest that is asked for.
+    return keys, np.where(is_fifo, ops["fifo"].max(initial=0), depths[ops[f"{side}_queue"]])
+
+
+def _write_routes(table: Cells, program: FabricProgram, route_at: Ints) -> None:
+    routes, first_routes = program.routes, program.first_routes
+    firsts = route_at[first_routes][np.cumsum(first_routes) - 1]
+    following = _successors(route_at, first_routes)
+    table[:, e.NEXT_ROUTE] = np.where(following, following, firsts * routes["ring"])
+    table[:, e.ROUTE], table[:, e.FIRST_ROUTE] = route_at, firsts
+    table[:, e.LEFT] = routes["words"]
+    table[:, e.PORTS] = table[:, e.WANTS] = routes["targets"]
+    table[:, e.ALONE] = _alone(program, first_routes)
+
+
+def _write_filters(cells: Cells, table: Cells, program: FabricProgram, filter_at: Ints) -> None:
+    if not (filters := program.filters).size:
+        return
+    for field, name in ((e.COUNT, "start"), (e.PERIOD, "period"), (e.KEPT, "kept")):
+        cells[filter_at + field] = filters[name]
+    keys, wanted = (t["pe"].astype(np.int64) << 16 | t["color"] for t in (filters, program.routes))
+    by_key = np.argsort(keys)
+    own = by_key[np.searchsorted(keys[by_key], wanted) % keys.size]
+    filtered = keys[own] == wanted
+    table[filtered, e.FILTER], table[filtered, e.ALONE] = filter_at[own[filtered]], 0
+
+
+def _first_state(program: FabricProgram, ops: Steps, cells: Cells, favour_earlier: bool) -> State:
+    """Timers wake every tile at cycle 1, with room for one at each step's end and each command."""
+    grid, commands = program.grid, np.count_nonzero(ops["ending"] > ADVANCE_OWN)
+    timers = np.ones((grid.size + ops.size + commands, 2), np.int64)
     timers[: grid.size, 1] = np.arange(grid.size)
     # A band holds a row, and little more, so that a sweep touches few pages of `memory` at once.
     shift = ((grid.width - 1) // 64).bit_length() if grid.height > 1 else 2
     bands = np.zeros((grid.size >> 6 + shift) + 1, np.int64)
     awake = np.zeros((e.AHEAD, bands.size << shift), np.int64)
-    clock, ready = np.array([1, 0, grid.size, steps]), np.zeros(colors, np.uint32)
-    return State(cells, ranks, timers, awake, bands, shift, clock, ready)
+    clock, ready = np.array([1, 0, grid.size, ops.size]), np.zeros(len(program.colors), np.uint32)
+    ranks, marked_at = (
+        np.zeros(cells.size * favour_earlier, np.uint32),
+        np.zeros(cells.size, np.uint32),
+    )
+    return State(cells, ranks, marked_at, timers, awake, bands, shift, clock, ready)
 
 
 def _alone(program: FabricProgram, first_routes: Bools) -> Bools:
-    """The routes that need no arbitration: one output, at a router where no port is shared."""
+    """The routes that need no arbitration: they have one output, which no other colour uses."""
     tiles, targets = program.routes["pe"], program.routes["targets"]
     ever = np.bitwise_or.reduceat(targets, np.flatnonzero(first_routes))
-    shared = np.zeros(program.grid.size, bool)
+    shared, switch_tiles = np.zeros(program.grid.size, np.int64), tiles[first_routes]
     for port in range(RAMP + 1):
-        users = tiles[first_routes][ever >> port & 1 > 0]
-        shared |= np.bincount(users, minlength=program.grid.size) > 1
-    return np.asarray(np.isin(targets, 1 << np.arange(RAMP + 1)) & ~shared[tiles])
+        users = np.bincount(switch_tiles[ever >> port & 1 > 0], minlength=program.grid.size)
+        shared |= (users > 1) << port
+    return np.asarray((targets & shared[tiles] == 0) & (np.bitwise_count(targets) == 1))
 
 
 def _latencies(machine: Wafer) -> Ints:
     """By a lane's end. The cycle that a PE spends on a word is counted on the way up."""
-    return np.array([machine.hop_cycles] * 4 + [machine.ramp_cycles + 1, machine.ramp_cycles])
+    return np.array([machine.hop_cycles] * 4 + [machine.ramp_cycles + 1, machine.ramp_cycles, 0])
 
 
 def _places(keys: Ints | Bools) -> Ints:
@@ -158,20 +209,10 @@ def _successors(offsets: Ints, opens: Bools) -> Ints:
     return np.where(np.roll(opens, -1), 0, np.roll(offsets, -1))
 
 
-def _write_rings(cells: Cells, lane_at: Ints, slots: Ints) -> None:
-    first = lane_at + e.LANE_SIZE
-    cells[lane_at + e.HEAD] = cells[lane_at + e.TAIL] = first
-    for index in range(slots.max()):
-        slot = first[slots > index] + e.SLOT_SIZE * index
-        cells[slot + e.STAMP], cells[slot + e.NEXT_SLOT] = e.EMPTY, slot + e.SLOT_SIZE
-    cells[first + e.SLOT_SIZE * (slots - 1) + e.NEXT_SLOT] = first
-
-
-def _write_steps(cells: Cells, program: FabricProgram, step_at: Ints, tile_at: Ints) -> None:
-    """The steps, chained by port, with each tile pointed at its first."""
-    steps = program.steps
+def _write_steps(cells: Cells, first: Ints, steps: Steps, step_at: Ints, tile_at: Ints) -> None:
+    """The steps, at the addresses `first`, chained by port from their tiles."""
     cells[step_at + e.ACTION], cells[step_at + e.RANK] = steps["action"], steps["rank"]
-    first = program.buffers.addresses(steps)
+    cells[step_at + e.ENDING] = steps["ending"]
     cells[step_at + e.AT], cells[step_at + e.STRIDE] = first, steps["stride"]
     cells[step_at + e.STOP] = first + steps["words"].astype(np.int64) * steps["stride"]
     cells[step_at + e.AFTER] = np.where(

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from waferfold.autogen.ir.program import RAMP, FabricProgram
+from waferfold.autogen.ir.steps import SENDS
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats, Ints
@@ -19,7 +20,7 @@ from waferfold.validation.check.routes import check_on_grid
 from waferfold.validation.simulator import engine as e
 from waferfold.validation.simulator.data import Words, half_values
 from waferfold.validation.simulator.deadlock import explain_deadlock
-from waferfold.validation.simulator.mesh import build_mesh, mesh_bytes
+from waferfold.validation.simulator.mesh import Mesh, build_mesh, mesh_bytes
 
 Progress = Callable[[int, int], None]  # link hops made, and to make
 
@@ -89,18 +90,55 @@ def run_program(
         if progress:
             progress(int(cells[links + e.PUT].sum()), total)
 
-    if state.clock[e.STEPS_LEFT]:
-        raise CheckError(f"deadlock: {explain_deadlock(mesh, program)}")
-    stranded = mesh.lanes[cells[cells[mesh.lanes + e.HEAD] + e.STAMP] < e.EMPTY]
-    if stranded.size:
-        where = program.grid.point(cells[stranded[0] + e.CONSUMER])
-        raise CheckError(f"every PE has finished, but words are left in the fabric at PE {where}.")
+    _check_finished(mesh, program)
     load = np.zeros((4, program.grid.height, program.grid.width), np.int64)
     y, x = np.divmod(cells[links + e.PRODUCER], program.grid.width)
     np.add.at(load, (mesh.lane_ends[mesh.lane_ends < RAMP] ^ 1, y, x), cells[links + e.PUT])
-    origin = machine.launch_cycles - 1  # the engine's clock starts at 1
-    began, ended = (cells[mesh.steps + at].astype(np.int64) + origin for at in (e.BEGAN, e.ENDED))
+    zero = machine.launch_cycles - 1  # the engine's clock starts at 1
+    began, ended = (cells[mesh.steps + at].astype(np.int64) + zero for at in (e.BEGAN, e.ENDED))
+    _check_microthreads(mesh, program, began, ended)
+    # A step through a FIFO lasts from the start of its first operation to the end of its second.
+    began, ended = (
+        began[np.diff(mesh.origin, prepend=-1) > 0],
+        ended[np.diff(mesh.origin, append=-1) != 0],
+    )
     return Run(int(ended.max(initial=0)), began, ended, load, rounded.reshape(-1, 2))
+
+
+def _check_finished(mesh: Mesh, program: FabricProgram) -> None:
+    """Every step must have run, and left the fabric as it found it."""
+    cells, switches, filters = mesh.state.cells, mesh.switches, program.filters
+    if mesh.state.clock[e.STEPS_LEFT]:
+        raise CheckError(f"deadlock: {explain_deadlock(mesh, program)}")
+    stranded = mesh.lanes[cells[cells[mesh.lanes + e.HEAD] + e.STAMP] < e.EMPTY]
+    routes = cells[switches + e.ROUTE]  # 0 once a counted switch has used them all
+    moved = (routes > 0) & (routes != cells[routes + e.FIRST_ROUTE * (routes > 0)])
+    for pes, problem in (
+        (cells[stranded + e.CONSUMER], "words are left in the fabric"),
+        (program.routes["pe"][program.first_routes][moved], "a switch is not back at its start"),
+        (
+            filters["pe"][cells[mesh.filters + e.COUNT] != filters["start"]],
+            "a filter is not back at its start",
+        ),
+    ):
+        if pes.size:
+            where = program.grid.point(pes[0])
+            raise CheckError(f"every PE has finished, but {problem} at PE {where}.")
+
+
+def _check_microthreads(mesh: Mesh, program: FabricProgram, began: Ints, ended: Ints) -> None:
+    """No two operations of a PE ran at once on one microthread."""
+    if not set(program.input_queues) & set(program.output_queues):
+        return
+    ops = mesh.ops
+    ids = np.where(ops["out_queue"] < 0, ops["in_queue"], ops["out_queue"])
+    threads = ops["pe"].astype(np.int64) << 8 | ids
+    order = np.lexsort((began, threads))
+    shares = (np.diff(threads[order]) == 0) & (began[order][1:] < ended[order][:-1])
+    if shares.any():
+        op = order[np.argmax(shares)]
+        where = program.grid.point(ops["pe"][op])
+        raise CheckError(f"PE {where} runs two operations at once on microthread {ids[op]}.")
 
 
 def _check_safe(program: FabricProgram, memory: Words) -> None:
@@ -110,7 +148,9 @@ def _check_safe(program: FabricProgram, memory: Words) -> None:
     if memory.shape != (program.grid.size, program.buffers.words) or memory.dtype != np.int32:
         raise InputError("memory must be an int32 array with a row of words for each PE.")
     stray = (steps["pe"] < 0) | (steps["pe"] >= program.grid.size) | (steps["after"] >= steps.size)
-    stray |= ~program.buffers.hold(steps)
+    stray |= ~program.buffers.hold(steps) | (
+        (steps["ending"] != 0) & (steps["action"] & SENDS == 0)
+    )
     if stray.any():
         raise CheckError(f"step {np.argmax(stray)} is off the grid, or outside the vector.")
     if program.routes["words"].max(initial=0) >= 2**31:

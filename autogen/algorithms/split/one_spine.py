@@ -25,6 +25,7 @@ from waferfold.autogen.algorithms.split.grouped_line import (
 from waferfold.autogen.algorithms.split.stage import SplitStage
 from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
+from waferfold.autogen.budget import Usage
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import Steps, check_size, shifted
@@ -94,6 +95,9 @@ class OneSpine(SplitStage):
         steps = shifted(np.tile(one, self.shape.pieces), piece * one.size)
         steps["offset"], steps["words"] = (np.cumsum(sizes) - sizes)[piece], sizes[piece]
         return steps
+
+    def needs_at_most(self, static: bool) -> Usage | None:
+        return None if static else Usage(queues=3, colors=self.shape.colors)
 
     def describe(self) -> str:
         lines, spine = ("rows", "column") if self.shape.turned else ("columns", "row")

@@ -1,11 +1,12 @@
 """What the splits with one spine and with two have in common."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid, Point
@@ -18,11 +19,17 @@ _FAN_IN, _ROUTE_POSITIONS = {1: 2, 2: 3}, {1: 1, 2: 3}
 @dataclass(frozen=True)
 class SplitStage(Stage):
     meets_at_root = True
+    is_regular = True
     spines: ClassVar[int]
 
     grid: Grid
     root: Point
     shape: SplitShape
+
+    def sample_steps(self, words: int) -> Steps:
+        """Later pieces take the routes of the first few."""
+        pieces = min(self.shape.pieces, 2 * self.spines)
+        return replace(self, shape=replace(self.shape, pieces=pieces)).steps(words)
 
     def check(self, request: Request, costs: Costs) -> None:
         check_splittable(request)
@@ -46,8 +53,6 @@ def lack_for(shape: SplitShape, request: Request, costs: Costs) -> str:
 
 
 def check_splittable(request: Request) -> None:
-    if request.budget is not None:
-        raise NotApplicableError("static routes are planned for single trees only")
     if request.scope.is_line:
         raise NotApplicableError("it needs a rectangle, and not one row or column")
     if request.words < 2:

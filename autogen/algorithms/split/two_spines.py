@@ -20,6 +20,7 @@ from functools import cached_property
 import numpy as np
 
 from waferfold.autogen.algorithms.split.stage import SplitStage
+from waferfold.autogen.budget import Usage
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, check_size, make_steps
@@ -126,6 +127,9 @@ class TwoSpines(SplitStage):
         steps = np.concatenate(parts)
         steps["column_first"] = self.shape.turned
         return steps
+
+    def needs_at_most(self, static: bool) -> Usage | None:
+        return None if static else Usage(queues=5, colors=9, output_queues=3)
 
     def describe(self) -> str:
         chains, spines = ("rows", "columns") if self.shape.turned else ("columns", "rows")

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from waferfold.api.plan.files import load_plan
+from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import replan
-from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.budget import COUNTED
+from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.lowering.routing import route
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
 from waferfold.support.errors import InputError
@@ -30,21 +35,23 @@ class Check(Reportable):
     program: FabricProgram
 
     def facts(self) -> list[tuple[str, str]]:
-        positions, has = self.program.route_positions, self.plan.machine.route_positions
-        excess = f", which is more than the machine's {has}" if positions > has else ""
+        plan, steps = self.plan, self.program.steps
+        proved = "routes stay on the grid and colours do not clash"
+        if plan.routing != COUNTED:
+            proved = f"the routers of {plan.machine.name} can run it, and they end as they began"
+        commands = int(np.count_nonzero(steps["ending"] > ADVANCE_OWN))
+        fabric = f"{counted(steps.size, 'step')}, {counted(commands, 'control wavelet')}"
+        if plan.routing == COUNTED:
+            fabric = f"{counted(steps.size, 'step')}, on counted routes, which no chip has"
         return [
-            (
-                "checker",
-                "passed: every contribution arrives once, no wait is cyclic, routes stay on the "
-                "grid and colours do not clash",
-            ),
-            (
-                "fabric",
-                f"{counted(self.program.steps.size, 'step')}, "
-                f"{counted(len(self.program.colors), 'colour')}, "
-                f"up to {counted(positions, 'route')} a colour at a router{excess}",
-            ),
+            ("checker", f"passed: every contribution arrives once, no wait is cyclic, {proved}"),
+            ("fabric", fabric),
+            ("takes", str(self._resources)),
         ]
+
+    @property
+    def _resources(self) -> Resources:
+        return resources_of(self.program, self.plan.request.vector)
 
     def report(self) -> Report:
         return Report(
@@ -57,6 +64,8 @@ class Check(Reportable):
             "steps": self.program.steps.size,
             "colors": self.program.colors,
             "route_positions": self.program.route_positions,
+            "routing": self.plan.routing,
+            "resources": asdict(self._resources),
         }
 
 
@@ -65,8 +74,8 @@ def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check
     plan = plan_on(plan, machine)
     schedule = plan.schedule()
     check_schedule(schedule, plan.contract())
-    budget = plan.request.budget
-    program = route(schedule, plan.machine, None if budget is None else budget.colors)
+    with declining(plan.algorithm):
+        program = route(schedule, plan.machine, plan.request.budget)
     check_routes(program, schedule, plan.machine)
     return Check(plan, schedule, program)
 

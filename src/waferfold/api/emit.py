@@ -1,29 +1,41 @@
 """`emit`: write a plan as CSL."""
 
 import json
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from waferfold.api.check import check, plan_on
-from waferfold.api.plan.budget import ROUTINGS
+from waferfold.api.plan.budget import IdsLike, listed_ids
 from waferfold.api.plan.options import PlanOptions
-from waferfold.api.plan.report import plan_title, with_caveat
+from waferfold.api.plan.report import chip_facts, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.autogen.csl import writer
-from waferfold.autogen.request import OPS, Request
-from waferfold.perfmodel.grid import GridLike, PointLike, as_grid, as_point
-from waferfold.perfmodel.machine_files import load_wafer
-from waferfold.support.errors import InputError, NotApplicableError, choose, whole_number
+from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.algorithms.tree_reduce import TreeReduce
+from waferfold.autogen.budget import COUNTED, listed
+from waferfold.autogen.choice import Choice
+from waferfold.autogen.csl import limits, placement, writer
+from waferfold.autogen.csl.tables import program_tables
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.grid import GridLike, PointLike, as_point
+from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder, write_folder
 from waferfold.support.report import Facts, Report, Reportable, counted
 
+_IDS = {
+    "colors": "colours",
+    "input_queues": "input queues",
+    "output_queues": "output queues",
+    "task_ids": "task ids",
+    "dsr_ids": "DSR ids",
+}
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Emission(Reportable):
-    """A plan as CSL. `files` holds each file's text by its name."""
+    """A plan as CSL. `files` holds each file's text by its name, and `resources` the ids."""
 
     plan: Plan
     files: dict[str, str]
@@ -38,12 +50,9 @@ class Emission(Reportable):
         facts = [
             ("files", ", ".join(self.files)),
             ("time", _predicted(plan)),
-            ("routing", plan.budget_cost.describe(plan.cycles) if plan.budget_cost else ""),
-            *(
-                (key.replace("_", " "), ", ".join(map(str, used[key])))
-                for key in ("colors", "input_queues", "output_queues", "task_ids")
-            ),
-            ("memory", f"your buffer of {used['buffer_bytes']:,} bytes, and no other"),
+            *chip_facts(plan),
+            *((label, listed(used[key])) for key, label in _IDS.items()),
+            ("PE programs", f"{used['pe_programs']:,} distinct"),
             ("next", "README.md there has the commands to build and run the example"),
         ]
         return Report(f"CSL for {plan_title(plan)}", [Facts(facts), writer.UNTESTED])
@@ -51,11 +60,9 @@ class Emission(Reportable):
     def to_dict(self) -> dict[str, Any]:
         plan = self.plan
         found = {"algorithm": plan.algorithm, "root": list(plan.root), "cycles": plan.cycles}
-        return (
-            found
-            | self.resources
-            | {"basis": "modelled", "files": list(self.files), "caveat": writer.UNTESTED}
-        )
+        counts = {"routing": plan.routing, "resources": plan.resources and asdict(plan.resources)}
+        about = {"basis": "modelled", "files": list(self.files), "caveat": writer.UNTESTED}
+        return found | self.resources | counts | about
 
 
 def emit(
@@ -66,85 +73,110 @@ def emit(
     plan: Plan | PathLike | None = None,
     out: PathLike | None = None,
     name: str | None = None,
-    task_id: int | str | None = None,
+    task_id: IdsLike | None = None,
+    dsr_id: IdsLike | None = None,
     origin: PointLike = (0, 0),
     force: bool = False,
     **options: Any,
 ) -> Emission:
-    """Write a reduce, broadcast or allreduce as a CSL module, with an example, to the folder `out`.
+    """Write a collective as a CSL module, with an example, to the folder `out`.
 
-    Give the arguments of `plan`, which then routes statically, or a `plan` to write exactly.
-    `name` starts the module's file names. `task_id` and `origin` are what the example passes it.
+    Give the arguments of `plan`, or a `plan`. Either way, that very plan is written.
+    `name` starts the module's file names. `task_id`, `dsr_id` and `origin` are what the example
+    passes it; a module that sends while it receives takes two of each id.
     A folder that holds other files is left alone unless `force`.
     """
     if out is not None:
         check_folder(out)
     corner = as_point("the origin", origin, None)
+    tasks = () if task_id is None else listed_ids("the task id", task_id)
+    dsrs = () if dsr_id is None else listed_ids("the DSR id", dsr_id)
     if plan is None:
         if collective is None or grid is None or length is None:
             raise InputError("emit needs a collective with its grid and length, or a saved plan.")
-        plan = warn_of_budget(
-            _static_plan(collective, grid, length, PlanOptions.of("emit", options))
-        )
+        plan = _new_plan(collective, grid, length, PlanOptions.of("emit", options))
     elif options or (collective, grid, length) != (None, None, None):
         raise InputError(
             "a saved plan is written as it is. Give it, or the options of plan, not both."
         )
-    plan = plan_on(plan, None)
-    request, machine = plan.request, plan.machine
-    if request.budget is None:
-        raise NotApplicableError(
-            "this plan has switched routes, and CSL is written with static ones only. Make it "
-            "again with --routing static."
-        )
-    if not plan.recipe.stages:
-        raise NotApplicableError(
-            "one PE by itself has nothing to send, so there is no code to write."
-        )
-    writer.check_emittable(request, machine)
-    program = check(plan).program
-    unused = (task for task in writer.TASK_IDS if task not in program.colors)
-    where = writer.Placement(
-        name or plan.collective,
-        next(unused, writer.TASK_IDS[0])
-        if task_id is None
-        else whole_number("the task id", task_id, 0),
-        corner,
-    )
-    writer.check_placement(where, request, machine, program.colors)
-    inputs = writer.inputs_used(program, request, machine)
-    resources = {
-        "colors": program.colors,
-        "input_queues": sorted(inputs),
-        "output_queues": [request.budget.output_queue(machine)],
-        "task_ids": [where.task_id],
-        "buffer_bytes": request.vector.bytes,
-    }
-    title = f"{plan_title(plan)}, by {plan.algorithm}. Written by waferfold."
-    facts = {
-        "title": title,
-        "cycles": plan.cycles,
-        "predicted": _predicted(plan),
-        "resources": resources,
-    }
-    files = writer.write_csl(request, machine, program, plan.root, where, facts)
-    files["plan.json"] = json.dumps(plan.to_dict(), separators=(",", ":")) + "\n"
-    emission = Emission(plan, files, resources)
+    plan = _as_the_chip_sends(plan_on(plan, None))
+    _refuse(plan.not_emitted)
+    name = name or plan.collective.replace("-", "_")
+    placement.check_place(name, corner, plan.grid, plan.machine)
+    emission = _emission(plan, name, corner, tasks, dsrs)
     if out is not None:
         emission.save(out, force=force)
     return emission
 
 
+def _emission(
+    plan: Plan, name: str, origin: tuple[int, int], tasks: tuple[int, ...], dsrs: tuple[int, ...]
+) -> Emission:
+    request, machine = plan.request, plan.machine
+    # With an axis, every line runs a copy of the first.
+    program = check(_for_request(plan, replace(request, grid=request.scope, axis="both"))).program
+    tables = program_tables(program, request.scope.index(plan.root))
+    threads = 2 if any(pe.first_send for pe in tables.programs) else 1
+    task_ids = placement.task_ids(tasks, threads, program, machine)
+    where = placement.Placement(name, origin, task_ids, placement.dsr_ids(dsrs, threads, program))
+    resources = {
+        "colors": program.colors,
+        "input_queues": program.input_queues,
+        "output_queues": program.output_queues,
+        "task_ids": list(where.task_ids),
+        "dsr_ids": list(where.dsr_ids),
+        "buffer_bytes": request.vector.bytes,
+        "pe_programs": len(tables.programs),
+    }
+    facts = {
+        "title": f"{plan_title(plan)}, by {plan.algorithm}. Written by waferfold.",
+        "cycles": plan.cycles,
+        "predicted": _predicted(plan),
+        "resources": resources,
+        "takes": plan.resources,
+    }
+    files = writer.write_csl(request, machine, program, tables, plan.root, where, facts)
+    files["plan.json"] = json.dumps(plan.to_dict(), separators=(",", ":")) + "\n"
+    return Emission(plan, files, resources)
+
+
+def _new_plan(collective: str, grid: GridLike, length: int | str, options: PlanOptions) -> Plan:
+    """What no plan could cure is refused ahead of the search, which can be long."""
+    request, costs = options.request(collective, grid, 1)
+    request = replace(request, vector=options.vector(length))
+    if request.routing == COUNTED:
+        _refuse("counted routes are for an idealised router. Choose switched or static")
+    _refuse(limits.why_no_operation(request) or limits.why_no_room(request, costs.machine))
+    plan = find_plan(collective, grid, length, options)
+    return plan if plan.not_emitted else warn_of_budget(plan)
+
+
+def _as_the_chip_sends(plan: Plan) -> Plan:
+    """A stored plan may count one 16-bit element to a word, where the chip always sends two.
+
+    A plan that moves only whole vectors runs just as well on half the words.
+    """
+    request = plan.request
+    is_whole = all(isinstance(stage, TreeReduce | Flood) for stage in plan.recipe.stages)
+    if not (limits.must_pack(request, plan.machine) and is_whole):
+        return plan
+    warnings.warn(
+        f"{plan.machine.name} packs 16-bit elements, so this plan is written and timed packed. "
+        "Planning it again may find a faster one.",
+        stacklevel=3,
+    )
+    return _for_request(plan, replace(request, vector=replace(request.vector, packed=True)))
+
+
+def _for_request(plan: Plan, request: Request) -> Plan:
+    recipe = replace(plan.recipe, optimality="")
+    return Plan.of(request, plan.costs, Choice(plan.algorithm, plan.traits, recipe))
+
+
+def _refuse(reason: str) -> None:
+    if reason:
+        raise NotApplicableError(f"this plan cannot be emitted: {reason}.")
+
+
 def _predicted(plan: Plan) -> str:
     return with_caveat(f"{counted(plan.cycles, 'cycle')} (modelled), by {plan.algorithm}", plan)
-
-
-def _static_plan(collective: str, grid: GridLike, length: int | str, options: PlanOptions) -> Plan:
-    if choose("routing", options.routing or "static", ROUTINGS) != "static":
-        raise NotApplicableError("CSL is written with static routes only. Drop the routing.")
-    # Ahead of the search, which can be long, and whose own limit leaves no room for a kernel.
-    vector, op = options.vector(length), choose("op", options.op, OPS)
-    machine = load_wafer(options.machine)
-    request = Request(choose("collective", collective, COLLECTIVES), as_grid(grid), vector, op=op)
-    writer.check_emittable(request, machine)
-    return find_plan(collective, grid, length, replace(options, machine=machine, routing="static"))

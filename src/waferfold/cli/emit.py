@@ -12,7 +12,7 @@ from waferfold.cli import plan_options as shared
 def emit(
     out: Annotated[str, Option("--out", metavar="FOLDER", help="Where to write.")],
     collective: Annotated[
-        str | None, Argument(metavar="COLLECTIVE", help="reduce, broadcast or allreduce.")
+        str | None, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)
     ] = None,
     grid: Annotated[str | None, shared.GRID] = None,
     length: Annotated[str | None, shared.LENGTH] = None,
@@ -36,7 +36,10 @@ def emit(
         Option("--name", metavar="NAME", help="Start the module's file names with this."),
     ] = None,
     task_id: Annotated[
-        str | None, Option("--task-id", metavar="N", help="The module's local task id, 8 to 20.")
+        str | None, Option("--task-id", metavar="N[,M]", help="The module's local task ids.")
+    ] = None,
+    dsr_id: Annotated[
+        str | None, Option("--dsr-id", metavar="N[,M]", help="The module's DSR ids, 1 to 7.")
     ] = None,
     origin: Annotated[
         str, Option("--origin", metavar="X,Y", help="Where the rectangle sits in the example.")
@@ -55,6 +58,7 @@ def emit(
         out=out,
         name=name,
         task_id=task_id,
+        dsr_id=dsr_id,
         origin=origin,
         force=force,
         **shared.given(locals()),

@@ -49,17 +49,17 @@ Routing = Annotated[
     str | None,
     Option(
         "--routing",
-        metavar="switched|static",
-        help="Static routes never switch, and can be emitted.",
+        metavar="KIND",
+        help="switched (the default), static, or counted: an idealised router, never emitted.",
     ),
 ]
 Colors = Annotated[
     str | None,
-    Option("--colors", metavar="LIST", help="Colours that static routes may use, such as 0-6."),
+    Option("--colors", metavar="LIST", help="Colours that the plan may use, such as 0-6."),
 ]
 Queues = Annotated[
     str | None,
-    Option("--queues", metavar="LIST", help="Queues that static routes may use, such as 2-5,7."),
+    Option("--queues", metavar="LIST", help="Queues that the plan may use, such as 2-5,7."),
 ]
 Packed = Annotated[bool, Option("--packed", help="Two 16-bit elements a word.")]
 Simulate = Annotated[

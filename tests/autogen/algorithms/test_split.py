@@ -22,33 +22,41 @@ def test_the_aims(side, length, one_tree, aim):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_any_shape_corner_length_and_machine(seed):
+@pytest.mark.parametrize("routing", ["switched", "counted"])
+def test_any_shape_corner_length_and_machine(seed, routing):
     rng = random.Random(seed)
+    machines = ["wse2", "wse3"] + ["wse2-ideal"] * (routing == "counted")
     width, height = rng.sample([rng.randint(2, 16), rng.randint(3, 16)], 2)
     plan = wf.plan(
         rng.choice(["reduce", "allreduce"]),
         (width, height),
         rng.choice([151, 333, 700, 1501]),
-        machine=rng.choice(["wse2", "wse3", "wse2-ideal"]),
+        machine=rng.choice(machines),
         root=(rng.choice([0, width - 1]), rng.choice([0, height - 1])),
         algorithm="split",
         dtype="i32",
+        routing=routing,
     )
     run = wf.simulate(plan)
-    assert run.correct
+    assert (run.correct, plan.routing) == (True, routing)
     assert plan.cycles == plan.schedule().cycles(plan.costs)
     assert plan.cycles <= run.cycles <= 1.04 * plan.cycles
     assert wf.simulate(plan, links="earliest").cycles == plan.cycles
     assert run.checked.program.route_positions <= plan.machine.route_positions
-    assert len(run.checked.program.colors) <= 6 + (plan.collective == "allreduce")
+    colors = (6 if routing == "counted" else 7) + (plan.collective == "allreduce")
+    assert len(run.checked.program.colors) <= colors
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_a_short_run_is_at_most_ten_cycles_late(seed):
     rng = random.Random(seed)
     grid, length = (rng.randint(2, 9), rng.randint(3, 9)), rng.randint(2, 150)
-    plan = wf.plan("reduce", grid, length, machine="wse2-ideal", algorithm="split")
+    options = {"machine": "wse2-ideal", "algorithm": "split"}
+    plan = wf.plan("reduce", grid, length, routing="counted", **options)
     assert plan.cycles <= wf.simulate(plan).cycles <= plan.cycles + 10
+    # With no gap, real routers lose more, and the plan says so.
+    real = wf.plan("reduce", grid, length, **options)
+    assert "simulate it" in real.timing_caveat or wf.simulate(real).cycles == real.cycles
 
 
 @pytest.mark.parametrize("grid", [(64, 8), (100, 2), (9, 7)])
@@ -159,7 +167,7 @@ def test_an_edited_split_is_checked(tmp_path, edit, words):
         ("--grid 16 --length 99", "rectangle"),
         ("--grid 4x4 --length 1", "two words"),
         ("--grid 4x4 --length 99 --max-fan-in 1", "fan-in"),
-        ("--grid 4x4 --length 99 --routing static", "single trees"),
+        ("--grid 4x4 --length 99 --colors 0,1", "colours"),
     ],
 )
 def test_where_it_does_not_apply(cli, options, why):

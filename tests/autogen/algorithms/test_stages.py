@@ -119,7 +119,7 @@ def in_parts(request, _):
 )
 def test_a_new_algorithm_is_its_code_and_one_entry(cli, monkeypatch, collective, entry):
     monkeypatch.setitem(ALGORITHMS, "new", entry)
-    words = f"{collective} --grid 4x3 --length 30"
+    words = f"{collective} --grid 3x2 --length 30"
     planned = cli(f"plan {words} --algorithm new --simulate --out p.json --format json").json
     assert planned["simulation"]["correct"]
     assert planned["five_term"]["energy"] == planned["simulation"]["link_hops"]

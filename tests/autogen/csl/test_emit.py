@@ -1,6 +1,7 @@
+"""`emit` as a command: its files, its example, and what it refuses."""
+
 import json
 import os
-import random
 import re
 import runpy
 import shlex
@@ -11,188 +12,39 @@ from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import FIXTURES, ROOT
+from csl_cases import COLLECTIVES, MACHINES, emitted_case, is_right, read
 from csl_host import Runtime
-from csl_reader import run_modules
 from csl_syntax import CslError, builtins_in, parse
+from own_algorithms import through_scratch_and_fifo
 
 import waferfold as wf
-from waferfold.perfmodel.vector import Vector
-from waferfold.support.errors import CheckError, InputError
-from waferfold.validation.simulator.run import run_program
+from waferfold.support.errors import InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:this budget caps")
+pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 
-COLLECTIVES = ("reduce", "broadcast", "allreduce")
-MACHINES = ("wse2", "wse3")
 SMALL = "emit allreduce --grid 6x4 --length 4"
-
-
-def simulate(kernel, machine, dtype="f32"):
-    """The cycles, and the memory before and after as [y, x, element]. The sums are exact."""
-    program = kernel.program()
-    shape = kernel.height, kernel.width, program.words
-    before = np.random.default_rng(0).integers(1, 9, shape)
-    real, bits = (np.float32, np.int32) if dtype == "f32" else (np.float16, np.uint16)
-    memory = before.astype(real).view(bits).astype(np.int32).reshape(-1, program.words)
-    run = run_program(program, machine, memory, Vector(program.words, dtype), kernel.op)
-    return run.cycles, before, memory.astype(bits).view(real).reshape(shape)
-
-
-def is_right(before, after, collective, root, axis="both", op="sum"):
-    across = {"x": (1,), "y": (0,), "both": (0, 1)}[axis]
-    roots = tuple(
-        slice(at, at + 1) if i in across else slice(None) for i, at in enumerate(root[::-1])
-    )
-    if collective == "broadcast":
-        return np.all(after == before[roots])
-    result = getattr(before, op)(axis=across, keepdims=True)
-    return np.all((after[roots] if collective == "reduce" else after) == result)
-
-
-def read(emitted, origin=(0, 0), runs=1, files=None):
-    """The module in a kernel that has a spare column and row beyond it."""
-    plan, name = emitted.plan, emitted.plan.collective
-    size = origin[0] + plan.grid.width + 1, origin[1] + plan.grid.height + 1
-    vector, modules = plan.request.vector, {name: (origin, *emitted.resources["task_ids"])}
-    arch, files = plan.machine.architecture, files or emitted.files
-    return run_modules(files, arch, size, modules, vector.length, vector.dtype, [name] * runs)
-
-
-def ids_in(kernel):
-    return {
-        "colors": sorted({color for _, _, color in kernel.routes}),
-        "input_queues": sorted({queue for pe in kernel.pes for queue in pe.queues["input"]}),
-        "output_queues": sorted({queue for pe in kernel.pes for queue in pe.queues["output"]}),
-        "task_ids": sorted({task for pe in kernel.pes for task in pe.tasks}),
-    }
 
 
 def contents(folder):
     return {path.name: path.read_text() for path in Path(folder).iterdir()}
 
 
-def random_case(seed):
-    rng = random.Random(seed)
-    collective, machine = COLLECTIVES[seed % 3], MACHINES[seed % 2]
-    grid = rng.choice(
-        [(rng.randint(2, 50), rng.randint(2, 4)), (rng.randint(2, 9), rng.randint(2, 20))]
-    )
-    dtype, op = rng.choice([("f32", "sum"), ("f32", "max"), ("f16", "sum")])
-    axis = rng.choice(["both", "both", "x", "y"])
-    root = rng.randrange(grid[0]) * (axis != "y"), rng.randrange(grid[1]) * (axis != "x")
-    options = {
-        "machine": machine,
-        "dtype": dtype,
-        "op": "sum" if collective == "broadcast" else op,
-        "axis": axis,
-        "root": root,
-        "colors": rng.sample(range(21), rng.randint(4, 9)),
-        "queues": rng.sample(range(2, 8), rng.randint(3, 6)),
-    }
-    origin = rng.randrange(4), rng.randrange(4)
-    return (collective, grid, rng.choice([1, 4, 30, 120])), options, origin
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_the_text_runs_to_the_right_result_in_time_and_within_its_budget(seed):
-    (collective, (width, height), length), options, (x0, y0) = random_case(seed)
-    emitted = wf.emit(collective, (width, height), length, origin=(x0, y0), **options)
-    plan, inside = emitted.plan, np.s_[y0 : y0 + height, x0 : x0 + width]
-    task = collective, options["root"], options["axis"], options["op"]
-
-    kernel = read(emitted, (x0, y0))
-    cycles, before, after = simulate(kernel, plan.machine, options["dtype"])
-    assert is_right(before[inside], after[inside], *task)
-    assert cycles == pytest.approx(plan.cycles, rel=0.04)
-    assert all(x0 <= x < x0 + width and y0 <= y < y0 + height for x, y, _ in kernel.routes)
-
-    used = ids_in(kernel)
-    assert used == {key: emitted.resources[key] for key in used}
-    assert set(used["colors"]) <= set(options["colors"])
-    assert {*used["input_queues"], *used["output_queues"]} <= set(options["queues"])
-    if options["machine"] == "wse2":
-        assert set(used["output_queues"]) <= {2, 3, 4, 5}
-        assert not set(used["task_ids"]) & set(used["colors"])
-
-    _, before, after = simulate(read(emitted, (x0, y0), runs=2), plan.machine, options["dtype"])
-    for run in (np.s_[..., :length], np.s_[..., length:]):
-        assert is_right(before[inside][run], after[inside][run], *task)
-
-
-def changes(text):
-    """The text with one number changed: each colour and count of each role, and the length."""
-    table = re.search(r"const ROLES = .*?\{(.*?)\};", text, re.S)
-    roles = [
-        m for m in re.finditer(r"\d+(?=,)", text) if table.start(1) <= m.start() < table.end(1)
-    ]
-    colors = re.search(r"const COLORS = .*?\{ (\d+)", text)
-    length = re.search(r"const LENGTH: i16 = (\d+)", text)
-    size, routes = (
-        int(re.search(rf"{n}: u32 = (\d+)", text)[1]) for n in ("ROLE_SIZE", "FIRST_ROUTE")
-    )
-    spans = [m.span() for i, m in enumerate(roles) if 0 < i % size < routes and m[0] != "255"]
-    for start, end in (*spans, colors.span(1), length.span(1)):
-        for step in (-1, 1):
-            yield f"{text[:start]}{int(text[start:end]) + step}{text[end:]}"
-
-
-@pytest.mark.parametrize("machine", MACHINES)
-def test_changing_one_colour_or_one_count_fails(machine):
-    emitted = wf.emit("allreduce", (4, 3), 4, machine=machine, algorithm="tree")
-
-    def works(files):
-        try:
-            _, before, after = simulate(
-                read(emitted, files=emitted.files | files), emitted.plan.machine
-            )
-        except (CslError, CheckError):
-            return False
-        return is_right(before[:3, :4], after[:3, :4], "allreduce", (0, 0))
-
-    layout, pe = emitted.files["allreduce_layout.csl"], emitted.files["allreduce_pe.csl"]
-    changed = [{"allreduce_layout.csl": text} for text in changes(layout)]
-    for old, new in ((".extent = LENGTH", ".extent = LENGTH - 1"), ("@fadds", "@fmaxs")):
-        changed += [
-            {"allreduce_pe.csl": pe[: found.start()] + new + pe[found.end() :]}
-            for found in re.finditer(re.escape(old) + r"(?!, \.output_queue)", pe)
-        ]
-    assert works({})
-    assert len(changed) > 50
-    assert not [files for files in changed if works(files)]
-
-
-@pytest.mark.parametrize("machine", MACHINES)
-def test_two_modules_with_their_own_budgets_live_in_one_kernel(machine):
-    rows = wf.emit(
-        "allreduce", (7, 5), 6, machine=machine, axis="x", name="rows", colors="0-3", queues="2,3,6"
-    )
-    block = wf.emit(
-        "reduce", (4, 4), 6, machine=machine, name="block", colors="4-7", queues="4,5,7", task_id=9
-    )
-    modules = {"rows": ((0, 0), 8), "block": ((2, 1), 9)}
-    files = rows.files | block.files
-    first, second = (
-        ids_in(run_modules(files, machine, (7, 5), {n: at}, 6)) for n, at in modules.items()
-    )
-    assert not any(set(first[key]) & set(second[key]) for key in first)
-
-    kernel = run_modules(files, machine, (7, 5), modules, 6)
-    _, before, after = simulate(kernel, rows.plan.machine)
-    assert is_right(before[..., :6], after[..., :6], "allreduce", (0, 0), "x")
-    assert is_right(before[1:, 2:6, 6:], after[1:, 2:6, 6:], "reduce", (0, 0))
-
-
 @pytest.fixture(scope="module")
 def every_kind():
+    variants = (
+        {"dtype": "f16", "origin": (2, 1), "op": "min"},
+        {"dtype": "bf16", "op": "max", "axis": "y", "packed": True},
+        {"dtype": "i16"},
+        {"op": "min"},
+    )
     return [
-        wf.emit(collective, (12, 6), 4, machine=machine, **options)
-        for collective in COLLECTIVES
-        for machine in MACHINES
-        for options in ({}, {"dtype": "f16", "origin": (2, 1)}, {"op": "max", "axis": "y"})
-        if (collective, options.get("op")) != ("broadcast", "max")
+        *(wf.emit(c, (7, 3), 24, machine=machine) for c in COLLECTIVES for machine in MACHINES),
+        *(wf.emit("allreduce", (12, 6), 4, machine="wse3", **options) for options in variants),
+        wf.emit("scatter", 9, 20, algorithm="star"),
+        wf.emit("allreduce", 5, 9, algorithm="ring", dtype="f16", machine="wse1"),
+        wf.emit("reduce", 5, 8, algorithm=through_scratch_and_fifo),
     ]
 
 
@@ -209,16 +61,11 @@ def test_every_file_parses(every_kind):
 def run_example(tmp_path, monkeypatch):
     """Run the host script on the example's text. `spoil` may change memory after each launch."""
 
-    def run(*arguments, spoil=lambda memory: None, **options):
-        emitted = wf.emit(*arguments, out=tmp_path, **options)
-        machine, vector = emitted.plan.machine, emitted.plan.request.vector
-
-        def execute(kernel, memory):
-            run_program(kernel.program(), machine, memory, vector, kernel.op)
-            spoil(memory)
-
+    def run(emitted, spoil=lambda buffers: None):
+        emitted.save(tmp_path)
+        arch = emitted.plan.machine.architecture
         sdk = SimpleNamespace(
-            SdkRuntime=lambda *_, **__: Runtime(emitted.files, machine.architecture, execute),
+            SdkRuntime=lambda *_, **__: Runtime(emitted.files, arch, spoil),
             MemcpyDataType=SimpleNamespace(MEMCPY_16BIT=16, MEMCPY_32BIT=32),
             MemcpyOrder=SimpleNamespace(ROW_MAJOR=0),
         )
@@ -229,21 +76,27 @@ def run_example(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(21))
 def test_the_host_script_passes_on_the_example(run_example, seed, tmp_path):
-    (collective, grid, _), options, origin = random_case(seed)
-    run_example(collective, grid, 3, origin=origin, **options)
+    run_example(emitted_case(seed)[0])
     assert re.fullmatch(r"plan,cycles\nplan.json,\d+\n", (tmp_path / "timings.csv").read_text())
 
 
-@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_an_example_with_nothing_to_spare_is_checked_but_not_timed(run_example, tmp_path):
+    machine = wf.load_machine("wse2", colors=[0, 1])
+    run_example(emitted := wf.emit("reduce", 5, 3, machine=machine))
+    assert "does not time it" in emitted.files["README.md"]
+    assert not (tmp_path / "timings.csv").exists()
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
 @pytest.mark.parametrize("collective", COLLECTIVES)
 def test_the_host_script_notices_one_wrong_element(run_example, collective, dtype):
-    def spoil(memory):
-        memory[0 if collective == "reduce" else -1, -1] ^= 1 << (22 if dtype == "f32" else 9)
+    def spoil(buffers):
+        buffers[0 if collective in ("reduce", "gather") else -1][23] ^= 1 << 6
 
     with pytest.raises(AssertionError, match="Mismatched elements: 1 "):
-        run_example(collective, (4, 3), 3, dtype=dtype, spoil=spoil)
+        run_example(wf.emit(collective, (3, 2), 24, dtype=dtype), spoil)
 
 
 def test_the_docs_name_an_official_example_for_each_builtin(every_kind):
@@ -267,43 +120,95 @@ def test_the_output_is_the_same_on_every_run(cli):
     assert contents("here") == contents("there")
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(14))
 def test_the_plan_that_is_inspected_is_the_one_emitted(seed, tmp_path):
-    arguments, options, _ = random_case(seed)
-    plan = wf.plan(*arguments, routing="static", **options)
-    emitted = wf.emit(*arguments, **options)
+    emitted, plan = emitted_case(seed, origin=(0, 0))
     assert json.loads(emitted.files["plan.json"]) == json.loads(json.dumps(plan.to_dict()))
     plan.save(tmp_path / "plan.json")
     assert wf.emit(plan=tmp_path / "plan.json").files == emitted.files
 
 
 def test_a_saved_plan_is_written_even_if_it_is_not_the_best(tmp_path):
-    plan = wf.plan("reduce", 20, 1, algorithm="chain", routing="static")
-    plan.save(tmp_path / "chain.json")
-    cycles, _, _ = simulate(read(wf.emit(plan=tmp_path / "chain.json")), plan.machine)
-    assert cycles == pytest.approx(plan.cycles, rel=0.04)
-    assert cycles > 1.04 * wf.emit("reduce", 20, 1).plan.cycles
+    wf.plan("reduce", 20, 1, algorithm="chain").save(tmp_path / "chain.json")
+    pes = read(wf.emit(plan=tmp_path / "chain.json")).pes
+    assert [len(pe.operations) for pe in pes[:20]] == [1] * 20
+    assert len(read(wf.emit("reduce", 20, 1)).pes[0].operations) > 1
+
+
+def test_a_stored_plan_of_unpacked_halves_is_written_as_its_chip_sends_them():
+    with pytest.warns(UserWarning, match="packs 16-bit elements"):
+        emitted = wf.emit(plan=FIXTURES / "plan-format-1-static.json")
+    assert emitted.plan.request.vector.packed
+    assert is_right(read(emitted), emitted.plan)
 
 
 def test_a_saved_plan_that_cannot_be_written_says_why(cli):
-    wf.plan("reduce", 8, 4).save("switched.json")
-    wf.plan("reduce", 8, 4, routing="static").save("static.json")
-    wf.plan("reduce", 8, 4, routing="static", dtype="i32").save("whole.json")
-    cli("emit --out k --plan switched.json").refused("--routing static")
-    cli("emit --out k --plan static.json --colors 0-3").refused("not both")
+    wf.plan("reduce", 8, 4, routing="counted").save("counted.json")
+    wf.plan("reduce", 8, 4).save("plain.json")
+    wf.plan("reduce", 8, 4, dtype="i32").save("whole.json")
+    cli("emit --out k --plan counted.json").refused("counted")
+    cli("emit --out k --plan plain.json --colors 0-3").refused("not both")
     cli("emit --out k --plan whole.json").refused("i32")
     assert not Path("k").exists()
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        ("reduce --grid 8 --length 4 --dtype i32", "no vector operation for the sum of i32"),
+        ("reduce --grid 8 --length 4 --dtype i16 --op max", "the max of i16"),
+        ("allreduce --grid 8x8 --length 11244 --machine wse3", "at most 10,240"),
+        ("allreduce --grid 300 --length 300 --algorithm ring", "a ring lists every round"),
+        ("scatter --grid 3000 --length 3000 --algorithm star --machine wse2-ideal", "table of"),
+        ("reduce --grid 8 --length 4 --routing counted", "counted"),
+        ("reduce --grid 1 --length 4", "nothing to send"),
+    ],
+)
+def test_plan_says_whatever_emit_would_refuse(cli, job, words):
+    assert words in json.loads(cli(f"plan {job} --format json").out)["not_emitted"]
+    assert "cannot be emitted" in cli(f"plan {job}").out
+    cli(f"emit {job} --out k").refused(words)
+
+
+def test_the_ids_are_the_users_to_choose(cli):
+    job = "emit allreduce --grid 4 --length 8 --algorithm ring --out k --format json"
+    found = json.loads(cli(job, "--task-id", "12,13", "--dsr-id", "6,7").out)
+    assert (found["task_ids"], found["dsr_ids"]) == ([12, 13], [6, 7])
+    assert found["resources"]["colors"] == len(found["colors"])
+    assert ".send_dsr_id = 7," in Path("k/layout.csl").read_text()
+
+
+def test_a_long_column_takes_two_queues_and_little_time():
+    options = {"axis": "y", "dtype": "f16", "machine": "wse3", "queues": "2,3"}
+    for more in ({}, {"op": "max", "packed": True}):
+        emitted = wf.emit("allreduce", "420x420", 32, **options, **more)
+        assert emitted.plan.cycles <= 1300
+        assert {*emitted.resources["input_queues"], *emitted.resources["output_queues"]} == {2, 3}
+
+
+@pytest.mark.parametrize(("collective", "grid"), [("gather", 300), ("scatter", "30x20")])
+def test_pes_that_differ_only_in_their_pieces_share_a_program(collective, grid):
+    for length in (1200, 1357):
+        assert wf.emit(collective, grid, length, algorithm="chain").resources["pe_programs"] <= 12
+
+
+@pytest.mark.slow
+def test_a_whole_wafers_allreduce_is_small():
+    emitted = wf.emit("allreduce", "750x994", 1024)
+    assert emitted.plan.cycles <= 6450
+    assert emitted.resources["pe_programs"] <= 200
+    assert sum(len(text) for name, text in emitted.files.items() if name.endswith(".csl")) <= 2**20
 
 
 @pytest.mark.parametrize(
     ("job", "colors", "queues"),
     [
         ("allreduce --grid 8x8", 2, 6),
+        ("all-gather --grid 4x4 --algorithm ring", 2, 1),
         ("allreduce --grid 8x8", 9, 1),
-        ("reduce --grid 9x9 --root 4,4", 2, 2),
-        ("reduce --grid 6 --algorithm star", 3, 3),
-        ("allreduce --grid 16 --algorithm tree", 3, 3),
-        ("broadcast --grid 8x8", 1, 1),
+        ("reduce --grid 9x9 --root 4,4 --routing static", 2, 2),
+        ("reduce --grid 6 --algorithm star --routing static", 3, 3),
+        ("allreduce --grid 16 --algorithm tree --routing static", 3, 3),
     ],
 )
 def test_a_refusal_names_a_budget_that_would_do(cli, job, colors, queues):
@@ -313,7 +218,7 @@ def test_a_refusal_names_a_budget_that_would_do(cli, job, colors, queues):
     refusal = emit(colors, queues)
     refusal.refused("--colors", "--queues")
     assert not Path("k").exists()
-    needed = re.search(r"needs (\d+) colours? and (\d+) queues", refusal.err)
+    needed = re.search(r"needs (\d+) colours? and (\d+) queue", refusal.err)
     assert emit(int(needed[1]), int(needed[2])).status == 0
 
 
@@ -330,9 +235,8 @@ def test_a_vector_too_long_is_refused_with_the_longest_that_fits(cli, dtype):
 @pytest.mark.parametrize(
     ("more", "word"),
     [
-        ("--dtype f16 --packed", "unpacked"),
-        ("--op min", "min"),
-        ("--routing switched", "static"),
+        ("--dsr-id 0", "DSR id 0"),
+        ("--dsr-id 1-3", "at most two"),
         ("--queues 6,7", "output queue"),
         ("--task-id 21", "task id"),
         ("--colors 8-14 --task-id 8", "task id"),

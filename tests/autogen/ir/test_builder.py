@@ -126,8 +126,9 @@ def test_a_plan_is_refused_just_when_counting_by_hand_finds_it_wrong(seed):
     assert min(verdicts[True], verdicts[False]) > 5
 
 
-def actions(collective, algorithm):
-    return wf.plan(collective, 3, 8, algorithm=algorithm).schedule().steps["action"].tolist()
+def actions(collective, algorithm, routing="counted"):
+    plan = wf.plan(collective, 3, 8, algorithm=algorithm, routing=routing)
+    return plan.schedule().steps["action"].tolist()
 
 
 def test_a_fused_step_keeps_its_words_only_if_they_are_needed():
@@ -137,6 +138,7 @@ def test_a_fused_step_keeps_its_words_only_if_they_are_needed():
 
     assert actions("allreduce", there_and_back).count(FORWARD) == 1
     assert actions("allreduce", there_and_back).count(RELAY | KEEPS) == 1
+    assert not any(action & KEEPS for action in actions("allreduce", there_and_back, "switched"))
 
     def through_the_middle(s):
         s.send(0, 1, s.piece(1))
@@ -220,7 +222,7 @@ def all_to_all(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"axis": "y"}, {"dtype": "f16", "packed": True}])
 def test_words_can_move_to_an_output(all_to_all, options, tmp_path):
-    plan = wf.plan("all-to-all", "2x3", 24, algorithm=all_to_all, **options)
+    plan = wf.plan("all-to-all", "2x3", 24, algorithm=all_to_all, routing="counted", **options)
     plan.save(tmp_path / "plan.json")
     run = wf.simulate(tmp_path / "plan.json")
     assert run.correct

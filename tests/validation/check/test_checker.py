@@ -165,7 +165,7 @@ def test_a_route_off_the_grid(pe, port):
 
 @pytest.mark.parametrize(("change", "problem"), [(-1, "finds no route"), (1, "never come")])
 def test_a_miscounted_route(change, problem):
-    checked = waferfold.check(CHAIN)
+    checked = waferfold.check(waferfold.plan("reduce", 4, 8, algorithm="chain", routing="counted"))
     checked.program.routes["words"][0] += change
     with pytest.raises(CheckError, match=problem):
         check_routes(checked.program, checked.schedule, CHAIN.machine)
@@ -202,6 +202,7 @@ def test_a_stars_routes_are_merged(pes):
     assert program.link_hops == 4 * pes * (pes - 1) // 2
 
 
+@pytest.mark.filterwarnings("ignore:real routers cannot")
 def test_trees_that_cross_themselves_route_and_give_the_right_sum():
     rng, most_colors = np.random.default_rng(2), 0
     for case in range(40):

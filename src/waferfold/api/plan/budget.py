@@ -1,74 +1,20 @@
-"""Planning within a budget of colours and queues, and saying what the budget cost."""
+"""Planning within a budget of colours and queues."""
 
 import re
-import warnings
+from bisect import bisect_left
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
 
-from waferfold.autogen.algorithms.exact_search import optimal_recipe
-from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
-from waferfold.autogen.budget import STATIC_COLLECTIVES, Budget
-from waferfold.autogen.choice import Choice, choose_algorithm
-from waferfold.autogen.lowering import replicate
-from waferfold.autogen.lowering.resources import Usage, usage
-from waferfold.autogen.lowering.routing import route
+from waferfold.autogen.algorithms.table import BEST, applying
+from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage
+from waferfold.autogen.choice import Choice, DeclinedError, choose_algorithm
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, NotApplicableError, choose, quoted
-from waferfold.support.report import plain
 
 IdsLike = str | int | Iterable[int]
-
-ROUTINGS = ("switched", "static")
-
-# A budget that costs more than this share of the time gets a warning.
-CLIFF = 0.10
-
-_MOST_CAP = 6  # of a chip's six free queues
-_ANY_COLORS = tuple(range(256))
-
-
-@dataclass(frozen=True)
-class BudgetCost:
-    """`used` is counted on the routed plan. The cycles are modelled.
-
-    free_cycles:    the exact search with no budget, or this plan if it is a fixed pattern
-    tighter_cycles: the exact search with a cap of one less, if it has an answer
-    """
-
-    used: Usage
-    cap: int | None
-    free_cycles: float
-    tighter_cycles: float | None
-
-    def describe(self, cycles: float) -> str:
-        text = f"static, on {self.used}"
-        if self.cap is None or not self.free_cycles:
-            return text
-        text += f"; the cap of {self.cap} costs {cycles / self.free_cycles - 1:.1%} more time"
-        if self.tighter_cycles is not None:
-            tighter = self.tighter_cycles / self.free_cycles - 1
-            text += f", and a cap of {self.cap - 1} would cost {tighter:.1%}"
-        return text
-
-    def warn_of_cliff(self, cycles: float) -> None:
-        if cycles > (1 + CLIFF) * self.free_cycles:
-            warnings.warn(
-                f"this budget caps the fan-in at {self.cap}, which takes "
-                f"{cycles / self.free_cycles:.2f} times as long. "
-                "Each further colour and queue raises the cap by one.",
-                stacklevel=4,
-            )
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "colors_used": self.used.colors,
-            "queues_used": self.used.queues,
-            "cap": self.cap,
-            "free_cycles": self.free_cycles,
-            "tighter_cycles": self.tighter_cycles,
-        }
 
 
 def with_budget(
@@ -78,97 +24,104 @@ def with_budget(
     colors: IdsLike | None,
     queues: IdsLike | None,
 ) -> Request:
-    """The request with its budget. Colours or queues imply static routes."""
-    listed, machine = colors is not None or queues is not None, costs.machine
-    default = "static" if listed else "switched"
-    if choose("routing", routing or default, ROUTINGS) == "switched":
-        if listed:
-            raise InputError("colours and queues are a budget for static routing. Choose that.")
+    """The request with its budget. What is not listed is all that the machine leaves free."""
+    whole = Budget.whole(costs.machine, choose("routing", routing or SWITCHED, ROUTINGS))
+    if whole.routing == COUNTED and colors is None and queues is None:
         return request
-    if request.collective not in STATIC_COLLECTIVES:
-        raise NotApplicableError(
-            f"static routes are planned for {', '.join(STATIC_COLLECTIVES)}, not "
-            f"{request.collective}."
-        )
-    budget = Budget(
-        machine.colors if colors is None else _ids("colours", colors),
-        machine.input_queues if queues is None else _ids("queues", queues),
+    budget = replace(
+        whole,
+        colors=whole.colors if colors is None else listed_ids("colours", colors),
+        queues=whole.queues if queues is None else listed_ids("queues", queues),
     )
-    budget.check_free(machine)
-    return replace(request, budget=budget)
+    request = replace(request, budget=budget)
+    if narrowed_budget(request, costs.machine):
+        budget.check_free(costs.machine)
+    return request
 
 
-def choose_within_budget(request: Request, costs: Costs, algorithm: str) -> Choice:
-    """As `choose_algorithm`, but a refusal names the nearest budget that would do."""
+def narrowed_budget(request: Request, machine: Wafer) -> Budget | None:
+    """The request's budget, unless that is the default: switches, and all that is free."""
+    return None if request.budget == Budget.whole(machine) else request.budget
+
+
+def moved_to(request: Request, old: Wafer, new: Wafer) -> Request:
+    """The request on another machine. If it had all that was free, it still does."""
+    if (budget := request.budget) is None:
+        return request
+    if budget == Budget.whole(old, budget.routing):
+        return replace(request, budget=Budget.whole(new, budget.routing))
+    budget.check_free(new)
+    return request
+
+
+def choose_within_budget(
+    request: Request, costs: Costs, algorithm: str
+) -> tuple[Request, Costs, Choice, str]:
+    """The arguments of `Plan.of`. A refusal names the nearest budget that would do.
+
+    With the default budget, an algorithm that no real router can run gets counted routes.
+    """
     try:
-        return choose_algorithm(request, costs, algorithm)
-    except NotApplicableError:
-        never_static = algorithm in ALGORITHMS and not ALGORITHMS[algorithm].traits.static
-        if request.budget is None or request.cap == request.max_fan_in or never_static:
+        return request, costs, choose_algorithm(request, costs, algorithm), ""
+    except NotApplicableError as refusal:
+        if request.budget is None:
             raise
-    # The search goes by the cap, so find the least cap that has an answer.
-    for cap in range((request.cap or 0) + 1, _MOST_CAP + 1):
-        try:
-            choose_algorithm(_with_cap(request, cap), costs, algorithm)
-        except NotApplicableError:
-            continue
-        break
-    else:
-        tree = choose_algorithm(replace(request, budget=None), costs, algorithm).recipe.tree
-        cap = 0 if tree is None else tree.router_fan_in
-    fan_in = cap + (request.kind.after == "all")
-    raise _over_budget(request, algorithm, Usage(fan_in + 1, max(2, fan_in)))
-
-
-def _with_cap(request: Request, cap: int) -> Request:
-    """The request with the least budget that gives this cap."""
-    queues = cap + (request.kind.after == "all")
-    return replace(request, budget=Budget(_ANY_COLORS[: queues + 1], _ANY_COLORS[:queues]))
-
-
-def used_within_budget(request: Request, costs: Costs, choice: Choice) -> Usage:
-    """Count what a recipe uses, and refuse it if that is over its budget."""
-    assert request.budget is not None
-    one_line = replace(request, grid=request.scope, axis="both")  # the others are its copies
-    used = usage(route(replicate.schedule(one_line, choice.recipe), costs.machine, _ANY_COLORS))
-    if not used.fits(request.budget):
-        raise _over_budget(request, choice.algorithm, used)
-    return used
-
-
-def budget_cost(request: Request, costs: Costs, choice: Choice, used: Usage) -> BudgetCost:
-    """Run the exact search with other budgets, to say what this one cost."""
-    cycles, cap = choice.recipe.cycles(costs, request.words), request.cap
-    if not (choice.traits.exact or choice.traits.last_resort):
-        return BudgetCost(used, None, plain(cycles), None)
-
-    def searched(other: Request) -> float | None:
-        try:
-            found = optimal_recipe(other, costs)
-        except NotApplicableError:
-            return None
-        return plain(found.cycles(costs, request.words))
-
-    free = min(searched(replace(request, budget=None)) or cycles, cycles)
-    tighter = None
-    if cap and cap > 1 and choice.traits.exact:
-        tighter = searched(_with_cap(request, cap - 1))
-    return BudgetCost(used, cap, plain(free), tighter)
-
-
-def _over_budget(request: Request, algorithm: str, needed: Usage) -> NotApplicableError:
-    assert request.budget is not None
-    has = f"{len(request.budget.colors)} and {len(request.budget.queues)}"
+        reason = refusal.reason if isinstance(refusal, DeclinedError) else ""
+    # If it fails on idealised routers too, then the budget is not the cause.
+    counted = replace(request, budget=None)
+    choice = choose_algorithm(counted, costs, algorithm)
+    if not narrowed_budget(request, costs.machine):
+        return (
+            counted,
+            costs,
+            choice,
+            reason or f"{costs.machine.name} has too few colours or queues",
+        )
+    if (needed := _least_budget(request, costs, algorithm)) is None:
+        raise NotApplicableError(
+            f"{algorithm} does not fit {costs.machine.name} with {request.routing} routes, in any "
+            f"budget{f': {reason}' * bool(reason)}. Choose another algorithm or routing."
+        )
     subject = "no plan fits: the leanest" if algorithm == BEST else algorithm
-    cure = "Spare that many with --colors and --queues, which list ids: 2-5 is four."
-    if needed.queues > _MOST_CAP:
-        cure = f"A PE has only {_MOST_CAP} queues to spare, so choose another algorithm."
+    raise over_budget(request, subject, f"it needs {needed}")
+
+
+def over_budget(request: Request, subject: str, reason: object) -> NotApplicableError:
+    assert request.budget is not None
+    if not str(reason).startswith("it needs"):
+        return NotApplicableError(f"{subject} does not apply: {reason}.")
     return NotApplicableError(
-        f"{subject} needs {needed} with static routes, and the budget has {has}. {cure}"
+        f"{subject}{str(reason).removeprefix('it')} with {request.routing} routes, and the budget "
+        f"has {len(request.budget.colors)} and {len(request.budget.queues)}. --colors and --queues "
+        "list the ids that can be spared: 2-5 is four."
     )
 
 
-def _ids(what: str, value: IdsLike) -> tuple[int, ...]:
+def _least_budget(request: Request, costs: Costs, algorithm: str) -> Usage | None:
+    """The fewest queues that would do, and the fewest colours with those."""
+    whole = Budget.whole(costs.machine, request.routing)
+    queues = sorted(whole.queues, key=lambda queue: queue not in costs.machine.output_queues)
+    names = applying(request.collective, request.scope) if algorithm == BEST else [algorithm]
+
+    def fits(color_count: int, queue_count: int) -> bool:
+        budget = replace(
+            whole, colors=whole.colors[:color_count], queues=tuple(queues[:queue_count])
+        )
+        for name in names:
+            with suppress(NotApplicableError):
+                return bool(choose_algorithm(replace(request, budget=budget), costs, name))
+        return False
+
+    most = len(whole.colors)
+    queue_count = bisect_left(range(len(queues) + 1), True, lo=1, key=lambda n: fits(most, n))
+    if queue_count > len(queues):
+        return None
+    return Usage(
+        queue_count, bisect_left(range(most), True, lo=1, key=lambda n: fits(n, queue_count))
+    )
+
+
+def listed_ids(what: str, value: IdsLike) -> tuple[int, ...]:
     """From `0,2,4-7`, or from numbers."""
     if not isinstance(value, str):
         items = value if isinstance(value, Iterable) else [value]

@@ -1,19 +1,29 @@
 """What is known of a plan, apart from how it is shown and saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from waferfold.api.plan.budget import BudgetCost, budget_cost, used_within_budget
+from waferfold.api.plan.budget import narrowed_budget
+from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
+from waferfold.autogen.budget import COUNTED, UnroutableError
 from waferfold.autogen.choice import Alternative, Choice, cost_rivals
 from waferfold.autogen.collectives import Contract
+from waferfold.autogen.csl.limits import why_not_written
 from waferfold.autogen.floors import floor_cycles
 from waferfold.autogen.ir import views
+from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
-from waferfold.autogen.lowering.resources import Usage
+from waferfold.autogen.lowering.resources import (
+    Resources,
+    has_room_to_spare,
+    resources_of,
+    sample_program,
+)
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
@@ -30,13 +40,12 @@ class PlanFacts:
     machine: Wafer
     cost_model: CostModel
     _choice: Choice
-    _used: Usage | None = None  # by static routes
+    why_counted: str = ""  # if real routers were asked for, and cannot run it
 
     @classmethod
-    def of(cls, request: Request, costs: Costs, choice: Choice) -> Self:
-        """A recipe that is over its budget is refused."""
-        used = used_within_budget(request, costs, choice) if request.budget else None
-        return cls(request, costs.machine, costs.model, choice, used)
+    def of(cls, request: Request, costs: Costs, choice: Choice, why_counted: str = "") -> Self:
+        """For a recipe that is known to fit the request's budget."""
+        return cls(request, costs.machine, costs.model, choice, why_counted)
 
     @property
     def algorithm(self) -> str:
@@ -111,12 +120,42 @@ class PlanFacts:
         """Why each of the other algorithms does not apply."""
         return self._rivals[1]
 
+    @property
+    def routing(self) -> str:
+        """Switched, static, or counted, which is for the idealised router that no chip has."""
+        return self.request.routing
+
+    @cached_property
+    def resources(self) -> Resources | None:
+        """What it takes of the chip. None for a counted plan that cannot be routed at all."""
+        try:
+            return resources_of(self._sample, self.request.vector)
+        except UnroutableError:
+            return None
+
+    @cached_property
+    def not_emitted(self) -> str:
+        """Why `emit` cannot write this plan; empty if it can."""
+        if self.routing == COUNTED:
+            because = f", since {self.why_counted}" if self.why_counted else ""
+            return f"its routes are counted, which no chip can do{because}"
+        return why_not_written(self.request, self.machine, self.recipe, self._sample)
+
     @cached_property
     def budget_cost(self) -> BudgetCost | None:
-        """With static routes, what they use and what their budget cost."""
-        if self._used is None:
+        """With static routes, or fewer colours or queues than are free, what that cost."""
+        if not narrowed_budget(self.request, self.machine):
             return None
-        return budget_cost(self.request, self.costs, self._choice, self._used)
+        return budget_cost(self.request, self.costs, self._choice, self._sample, self._asked_for)
+
+    @cached_property
+    def packed_cycles(self) -> float | None:
+        """For 16-bit elements that travel one to a word, the cycles if they were packed."""
+        vector = self.request.vector
+        if vector.word_bytes > 2:
+            return None
+        packed = replace(self.request, vector=replace(vector, packed=True))
+        return cycles_of(packed, self.costs, self._asked_for or BEST)
 
     @cached_property
     def busiest_link(self) -> views.SharedLink | None:
@@ -136,6 +175,9 @@ class PlanFacts:
             )
         if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
             return "a lower bound, since busy receivers hold senders up, so simulate it"
+        takes_turns = self.recipe.split is not None and self.recipe.split.spines > 1
+        if takes_turns and self.machine.gap_cycles < 2 and self.routing != COUNTED:
+            return "a lower bound, since with no gap its streams contend for links, so simulate it"
         return self._tree_caveat()
 
     def schedule(self) -> Schedule:
@@ -145,6 +187,18 @@ class PlanFacts:
     def contract(self) -> Contract:
         """What each PE holds before and after."""
         return replicate.contract(self.request, self.root)
+
+    @cached_property
+    def _sample(self) -> FabricProgram:
+        thin = has_room_to_spare(self.request, self.machine) and not self.traits.may_cross
+        return sample_program(self.request, self.recipe, self.machine, thin)
+
+    @property
+    def _asked_for(self) -> str | None:
+        """What to plan again for a comparison: `best`, unless this plan is not the best."""
+        if self.algorithm not in ALGORITHMS:
+            return None
+        return BEST if self.cycles <= self.alternatives[0].cycles else self.algorithm
 
     @cached_property
     def _rivals(self) -> tuple[tuple[Alternative, ...], dict[str, str]]:
@@ -162,13 +216,13 @@ class PlanFacts:
     def _tree_caveat(self) -> str:
         """Exact timing gives each stream its links to itself.
 
-        Built-in trees take turns on a link, and a user's own may not. Static routes hold no stream
-        back, so an early one takes slots from the one that is needed. The optimal tree's streams
-        come just in time, and a gap of a few cycles absorbs what they lose.
+        Built-in trees take turns on a link, and a user's own may not. Under a narrow budget no
+        switch may hold a stream back, so an early one takes slots from the one that is needed. The
+        optimal tree's streams come just in time, and a gap of a few cycles absorbs what they lose.
         """
-        machine, static = self.machine, self.request.budget is not None
+        machine, narrow = self.machine, narrowed_budget(self.request, self.machine) is not None
         absorbed = machine.gap_cycles >= 2 * (machine.ramp_cycles + machine.buffer_words)
-        early = static and not (self.traits.exact and absorbed)
+        early = narrow and not (self.traits.exact and absorbed)
         if self.tree is None or not (early or self.traits.may_cross):
             return ""
         if (shared := int(self.tree.link_streams().max())) < 2:
@@ -179,5 +233,5 @@ class PlanFacts:
 
 
 def is_lower_bound(plan: PlanFacts) -> bool:
-    """Whether a run is expected to take longer than `cycles`. A tree's caveat is only a risk."""
-    return plan.tree is None and bool(plan.timing_caveat)
+    """Whether a run is expected to take longer than `cycles`. Other caveats are only risks."""
+    return plan.tree is None and plan.recipe.split is None and bool(plan.timing_caveat)

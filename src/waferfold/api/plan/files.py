@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from waferfold.api.plan import own
+from waferfold.api.plan.budget import choose_within_budget
 from waferfold.api.plan.format_1 import format_1_recipe
 from waferfold.api.plan.options import PlanOptions
-from waferfold.api.plan.result import FORMAT, Plan
+from waferfold.api.plan.result import FORMAT, Plan, routed_plan
 from waferfold.autogen.algorithms.on_a_tree import check_caps
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.split_shape import SplitShape
@@ -42,6 +43,7 @@ _OPTIONS = (
 _READ_APART = (
     *("format", "parents", "order", "stages", "basis", "seconds", "floor_cycles", "five_term"),
     *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
+    *("resources", "not_emitted", "packed_cycles"),
 )
 
 
@@ -109,7 +111,7 @@ def _rebuild(saved: _Saved, document: Document) -> Plan:
         machine=machine if isinstance(machine, str) else machine_from_dict(machine, "machine"),
         cost_model=CostModel(**vars(saved.cost_model)) if saved.cost_model else None,
         **{key: getattr(saved, key) for key in _OPTIONS},
-    ).request(saved.collective, saved.grid, saved.length)
+    ).request_as_given(saved.collective, saved.grid, saved.length)
     outline = _outline(saved, document, request)
     if saved.root_is_free and not request.kind.rooted:
         if saved.split and (top := saved.split.free_root) != request.root:
@@ -127,12 +129,12 @@ def _rebuild(saved: _Saved, document: Document) -> Plan:
     if recipe is None:
         if name not in ALGORITHMS:
             raise InputError(f"format 1 cannot hold the steps of {name}. Save the plan again.")
-        return Plan.of(request, costs, choose_algorithm(request, costs, name))
+        return Plan.of(*choose_within_budget(request, costs, name))
 
     traits = own.OWN_STEPS if recipe.tree is None else own.OWN_TREE
     traits = ALGORITHMS[name].traits if name in ALGORITHMS else traits
     recipe = replace(recipe, optimality=printable(saved.optimality or "") if traits.exact else "")
-    plan = Plan.of(request, costs, Choice(name, traits, recipe))
+    plan = routed_plan(request, costs, Choice(name, traits, recipe))
     return plan if _is_as_saved(plan, document) else _edited(plan)
 
 
@@ -175,8 +177,6 @@ def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> N
         stage.check(request, costs)
     if recipe.tree is not None:
         check_caps(request, recipe.tree)
-    elif request.budget is not None and not all(stage.meets_at_root for stage in recipe.stages):
-        raise NotApplicableError("static routes are planned for single trees only")
     if listed:
         _prove(request, recipe)
     elif not _is_usual(name, request, recipe):
@@ -220,7 +220,7 @@ def _edited(plan: Plan) -> Plan:
         choice = replace(choice, algorithm=own.CUSTOM, traits=own.OWN_TREE)
     elif plan.tree is None and name in ALGORITHMS and not _is_usual(name, request, plan.recipe):
         choice = replace(choice, algorithm=own.CUSTOM, traits=own.OWN_STEPS)
-    return Plan.of(request, costs, choice)
+    return routed_plan(request, costs, choice)
 
 
 def _gives_tree(name: str, plan: Plan) -> bool:
@@ -228,7 +228,7 @@ def _gives_tree(name: str, plan: Plan) -> bool:
     if name not in ALGORITHMS or plan.traits.searched:
         return False
     try:
-        rooted = replace(plan.request, root=plan.root)
+        rooted = replace(plan.request, root=plan.root, budget=None)
         return choose_algorithm(rooted, plan.costs, name).recipe.tree == plan.tree
     except NotApplicableError:
         return False

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from waferfold.api.plan.budget import IdsLike, with_budget
 from waferfold.autogen.algorithms.table import BEST
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.csl.limits import must_pack
 from waferfold.autogen.request import AXES, OPS, Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, as_cost_model
@@ -53,6 +54,15 @@ class PlanOptions:
         return Vector(whole_number("the length", length), self.dtype, self.packed)
 
     def request(self, collective: str, grid: GridLike, length: int | str) -> tuple[Request, Costs]:
+        """What to plan. A chip that always packs 16-bit elements is planned for as it is."""
+        request, costs = self.request_as_given(collective, grid, length)
+        if must_pack(request, costs.machine):
+            request = replace(request, vector=replace(request.vector, packed=True))
+        return request, costs
+
+    def request_as_given(
+        self, collective: str, grid: GridLike, length: int | str
+    ) -> tuple[Request, Costs]:
         """Read the options, and refuse what does not fit the machine."""
         vector, grid, axis = self.vector(length), as_grid(grid), choose("axis", self.axis, AXES)
         root = None

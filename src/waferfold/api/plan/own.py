@@ -14,7 +14,7 @@ from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.errors import InputError, NotApplicableError, located
 
 CUSTOM = "custom"
-OWN_TREE = Traits(static=True, may_cross=True)
+OWN_TREE = Traits(may_cross=True)
 OWN_STEPS = Traits(has_root=False)
 
 _MARK = f" ({CUSTOM})"
@@ -34,9 +34,6 @@ def own_algorithm(request: Request, costs: Costs, function: Written) -> Choice:
     from waferfold.validation.check.schedule import check_schedule
 
     name = function_name(function)
-    with declining(name):
-        if request.budget is not None:
-            raise NotApplicableError("static routes are planned for single trees only")
     with located(name):
         schedule, origins = run_written(function, request)
     with declining(name):

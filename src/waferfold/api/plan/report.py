@@ -4,10 +4,16 @@ from collections import defaultdict
 
 from waferfold.api.plan.facts import PlanFacts, is_lower_bound
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL
 from waferfold.support.report import Facts, Report, Table, Verbatim, counted, number
 
+_ROUTINGS = {
+    SWITCHED: "switched, as real routers can be",
+    STATIC: "static: no route changes",
+    COUNTED: "counted: an idealised router that switches after a count of words",
+}
 _CONSTANTS = {
     "hop": "hop_cycles",
     "ramp": "ramp_cycles",
@@ -41,12 +47,45 @@ def plan_report(plan: PlanFacts) -> Report:
             f"contention {terms.contention:,}, links {terms.links:,}",
         ),
         ("", f"{counted(round(terms.cycles), 'cycle')} (modelled: {whose} five-term estimate)"),
-        *([("routing", plan.budget_cost.describe(plan.cycles))] if plan.budget_cost else []),
+        *chip_facts(plan),
         ("constants", _constants(plan)),
     ]
     drawn = sketch(plan.tree) if plan.tree is not None and plan.recipe.stages else ""
     blocks = [Facts(facts), Verbatim(drawn) if drawn else "", _alternatives(plan), *_left_out(plan)]
     return Report(plan_title(plan), blocks)
+
+
+def chip_facts(plan: PlanFacts) -> list[tuple[str, str]]:
+    """How the plan is routed, what it takes of the chip, and what its code would be."""
+    routing = _ROUTINGS[plan.routing]
+    if plan.budget_cost and (cost := plan.budget_cost.describe(plan.cycles)):
+        routing += f"; {cost}"
+    facts = {
+        "routing": routing,
+        "takes": str(plan.resources or ""),
+        "16-bit": _packing(plan),
+        "code": f"cannot be emitted: {plan.not_emitted}" if plan.not_emitted else _negation(plan),
+    }
+    return [(name, text) for name, text in facts.items() if text]
+
+
+def _packing(plan: PlanFacts) -> str:
+    if plan.request.vector.packed and plan.machine.always_packs:
+        return "packed two to a word, since the SDK documents no unpacked mode for WSE-2"
+    if (packed := plan.packed_cycles) is None or not plan.cycles:
+        return ""
+    if packed >= plan.cycles:
+        return "one to a word; --packed would save nothing"
+    saved = plan.cycles - packed
+    return (
+        f"one to a word; --packed would save {counted(saved, 'cycle')} ({saved / plan.cycles:.0%})"
+    )
+
+
+def _negation(plan: PlanFacts) -> str:
+    if not (plan.request.kind.reduces and plan.request.op == "min"):
+        return ""
+    return "the SDK has no min, so each PE negates its vector before and after; that is not timed"
 
 
 def _model(plan: PlanFacts) -> str:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.plan.budget import narrowed_budget, over_budget
 from waferfold.api.plan.facts import PlanFacts
 from waferfold.api.plan.report import plan_report, plan_title
 from waferfold.autogen.algorithms.stored import stages_to_list
+from waferfold.autogen.budget import COUNTED, UnroutableError
+from waferfold.autogen.choice import Choice
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
 from waferfold.autogen.lowering import replicate
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Report, Reportable, number, plain
@@ -32,6 +36,7 @@ class Plan(PlanFacts, Reportable):
 
     def to_dict(self) -> dict[str, Any]:
         request, link = self.request, self.busiest_link
+        budget = narrowed_budget(request, self.machine)
         document: dict[str, Any] = {
             "format": FORMAT,
             "collective": self.collective,
@@ -46,14 +51,17 @@ class Plan(PlanFacts, Reportable):
             "group_size": request.group_size,
             "split": self.recipe.split and self.recipe.split.to_dict(),
             "stages": stages_to_list(self.recipe),
-            "routing": "switched" if request.budget is None else "static",
-            "colors": request.budget and list(request.budget.colors),
-            "queues": request.budget and list(request.budget.queues),
+            "routing": self.routing,
+            "colors": budget and list(budget.colors),
+            "queues": budget and list(budget.queues),
             "budget": self.budget_cost and self.budget_cost.to_dict(),
+            "resources": self.resources and asdict(self.resources),
+            "not_emitted": self.not_emitted or None,
             "machine": self.machine.to_dict(),
             "cost_model": None if self.cost_model == DEFAULT_MODEL else self.cost_model.to_dict(),
             "basis": "modelled",
             "cycles": self.cycles,
+            "packed_cycles": self.packed_cycles,
             "timing_caveat": self.timing_caveat or None,
             "busiest_link": link
             and {
@@ -95,8 +103,24 @@ class Plan(PlanFacts, Reportable):
     def drawing(self) -> Drawing:
         """The streams, as the pictures and graphs are made from them."""
         subtitle = f"{self.algorithm}: {number(self.cycles)} cycles (modelled)"
+        if self.routing == COUNTED:
+            subtitle += "; on idealised routers"
         if self.busiest_link:
             subtitle += "; a lower bound, since streams share links"
         layers = replicate.layers(self.request, self.recipe, self.costs)
         roots = replicate.groups(self.request)[:, self.request.scope.index(self.root)].tolist()
         return Drawing(plan_title(self), subtitle, self.grid, tuple(roots * self.has_root), layers)
+
+
+def routed_plan(request: Request, costs: Costs, choice: Choice) -> Plan:
+    """The plan of a recipe that may not fit. One that is over a budget of the user's is refused,
+    and one that is past the machine itself is kept, on counted routes."""
+    plan = Plan.of(request, costs, choice)
+    try:
+        if request.budget is not None:
+            _ = plan._sample
+    except UnroutableError as reason:
+        if narrowed_budget(request, costs.machine):
+            raise over_budget(request, choice.algorithm, reason) from None
+        return Plan.of(replace(request, budget=None), costs, choice, str(reason))
+    return plan

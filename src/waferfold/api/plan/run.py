@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.plan.budget import IdsLike, choose_within_budget
+from waferfold.api.plan.budget import IdsLike, choose_within_budget, moved_to
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.own import declining, own_algorithm, own_tree
-from waferfold.api.plan.result import Plan
+from waferfold.api.plan.result import Plan, routed_plan
 from waferfold.autogen.algorithms.table import BEST, choices
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.choice import Choice
@@ -48,7 +49,8 @@ def plan(
     `algorithm` is a name, or a function of a `Builder`: a wrong one raises CheckError.
     `root` is (0, 0) unless told, but a collective that has none lets the search choose one.
     `axis` "x" or "y" runs the collective on every row or column by itself.
-    `routing` is "switched", or "static" within the `colors` and `queues` that can be spared.
+    `routing` is "switched", "static" for routes that never change, or "counted" for an idealised
+    router that no chip has. `colors` and `queues` are the ids that can be spared.
     `cost_model` replaces the expressions that the searches minimise. `tree` costs a tree of your
     own, a `Tree` or a networkx graph, in place of a named algorithm.
 
@@ -82,8 +84,8 @@ def find_plan(collective: str, grid: GridLike, length: int | str, options: PlanO
     request, costs = options.request(collective, grid, length)
     if tree is None:
         if callable(algorithm):
-            return Plan.of(request, costs, own_algorithm(request, costs, algorithm))
-        return Plan.of(request, costs, choose_within_budget(request, costs, algorithm))
+            return routed_plan(request, costs, own_algorithm(request, costs, algorithm))
+        return Plan.of(*choose_within_budget(request, costs, algorithm))
     if algorithm != BEST:
         raise InputError("give a tree or an algorithm, not both.")
     told_root = None if options.root is None else request.root
@@ -91,11 +93,17 @@ def find_plan(collective: str, grid: GridLike, length: int | str, options: PlanO
         tree = Tree.from_networkx(tree, request.scope, told_root)
     if told_root is None and request.kind.rooted:
         request = replace(request, root=tree.grid.point(tree.root))
-    return Plan.of(request, costs, own_tree(request, tree))
+    return routed_plan(request, costs, own_tree(request, tree))
 
 
 def warn_of_budget(plan: Plan) -> Plan:
-    """Warn if the plan's budget costs it much time."""
+    """Warn if real routers cannot run the plan, or if its budget costs it much time."""
+    if plan.why_counted:
+        warnings.warn(
+            f"real routers cannot run {plan.algorithm} here: {plan.why_counted}. It is planned "
+            "with counted routes, and cannot be emitted.",
+            stacklevel=3,
+        )
     if plan.budget_cost is not None:
         plan.budget_cost.warn_of_cliff(plan.cycles)
     return plan
@@ -106,11 +114,10 @@ def replan(plan: Plan, machine: Wafer) -> Plan:
     if machine == plan.machine:
         return plan
     machine.check_fits(plan.grid, plan.request.vector)
-    if plan.request.budget is not None:
-        plan.request.budget.check_free(machine)
+    request = moved_to(plan.request, plan.machine, machine)
     costs, recipe = Costs(machine, plan.cost_model), replace(plan.recipe, optimality="")
     if recipe.tree is None and recipe.split is None:
         with declining(plan.algorithm):
             for stage in recipe.stages:
-                stage.check(plan.request, costs)
-    return Plan.of(plan.request, costs, Choice(plan.algorithm, plan.traits, recipe))
+                stage.check(request, costs)
+    return routed_plan(request, costs, Choice(plan.algorithm, plan.traits, recipe))

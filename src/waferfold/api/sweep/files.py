@@ -33,11 +33,16 @@ def load_sweep(path: PathLike) -> Sweep:
 
 
 class Checkpoint:
-    """The rows of a sweep so far, which are kept in a file if one is named."""
+    """The rows of a sweep so far, which are kept in a file if one is named.
 
-    def __init__(self, path: PathLike | None, settings: Settings) -> None:
+    `earlier` are the ways in which an earlier version wrote the same settings.
+    """
+
+    def __init__(
+        self, path: PathLike | None, settings: Settings, earlier: Sequence[Settings] = ()
+    ) -> None:
         self.rows: dict[SweepPoint, SweepRow] = {}
-        self._path, self._settings = path, settings
+        self._path, self._settings, self._earlier = path, settings, earlier
         self._seen: tuple[int, int] | None = None
         self._due, self._unsaved = 0.0, False
         if path is not None:
@@ -61,7 +66,8 @@ class Checkpoint:
     def _take_in(self, path: PathLike) -> None:
         """What the file held at first, or what another sweep has added since."""
         if (stamp := _stamp(path)) and stamp != self._seen:
-            self.rows, self._seen = _rows_to_resume(path, self._settings) | self.rows, stamp
+            held = _rows_to_resume(path, self._settings, self._earlier)
+            self.rows, self._seen = held | self.rows, stamp
 
 
 def _stamp(path: PathLike) -> tuple[int, int] | None:
@@ -70,7 +76,9 @@ def _stamp(path: PathLike) -> tuple[int, int] | None:
     return (found.st_mtime_ns, found.st_size) if found and found.st_size else None
 
 
-def _rows_to_resume(path: PathLike, settings: Settings) -> dict[SweepPoint, SweepRow]:
+def _rows_to_resume(
+    path: PathLike, settings: Settings, earlier: Sequence[Settings]
+) -> dict[SweepPoint, SweepRow]:
     """What a file already holds. One that holds anything else is refused, and so left alone."""
     try:
         found = _read(path, to_rewrite=True)
@@ -78,7 +86,7 @@ def _rows_to_resume(path: PathLike, settings: Settings) -> dict[SweepPoint, Swee
         raise InputError(f"{path} exists, and is not a sweep. Choose another file.") from None
     if found is None:
         return {}
-    if found.settings != settings:
+    if found.settings not in (settings, *earlier):
         wanted = Sweep(settings, ()).title
         held = f"a sweep of {found.title}, not of {wanted}"
         if found.title == wanted:

@@ -1,7 +1,5 @@
 """`sweep`: plan a collective at many points, in parallel, and keep each row as it finishes."""
 
-import hashlib
-import json
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
@@ -18,11 +16,11 @@ from waferfold.api.plan.run import find_plan
 from waferfold.api.simulate import simulate as simulate_plan
 from waferfold.api.sweep.files import Checkpoint
 from waferfold.api.sweep.result import Sweep
-from waferfold.api.sweep.rows import Settings, SweepPoint, SweepRow
+from waferfold.api.sweep.rows import SweepPoint, SweepRow
+from waferfold.api.sweep.settings import sweep_settings
 from waferfold.autogen.algorithms.table import BEST, choices, serving
 from waferfold.autogen.algorithms.written import Written
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
+from waferfold.autogen.budget import COUNTED
 from waferfold.perfmodel.grid import Grid, GridLike, PointLike, as_grid, as_point
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
 from waferfold.support import parallel, ranges
@@ -76,15 +74,15 @@ def sweep(
         raise InputError("give jobs, an executor or a scheduler, but only one of them.")
     if not isinstance(executor, Executor | None):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {quoted(executor)}.")
-    settings = _settings(template, costs, _root_text(root, grids), simulate)
-    kept = Checkpoint(out, settings)
+    settings, earlier = sweep_settings(template, costs, _root_text(root, grids), simulate)
+    kept = Checkpoint(out, settings, earlier)
     points = list(product(grids, lengths, algorithms))
     # A function may have changed since the file was saved, and may not travel to a worker.
     own = [point for point in points if callable(algorithms[point[2]])]
     left = [
         point for point in points if point not in kept.rows and not callable(algorithms[point[2]])
     ]
-    shared = replace(shared, machine=costs.machine, root=root)
+    shared = replace(shared, machine=costs.machine, root=root, routing=template.routing)
     cost = partial(_row, collective, shared, simulate)
     own_rows = (
         [_row(collective, replace(shared, algorithm=algorithms[point[2]]), simulate, point)]
@@ -134,6 +132,8 @@ def _row(collective: str, options: PlanOptions, simulate: bool, point: SweepPoin
         row = SweepRow(*point, plan.algorithm, x, y, *times)
         if is_lower_bound(plan):
             row = replace(row, reason=f"its cycles are {plan.timing_caveat}.")
+        if plan.routing == COUNTED and options.routing != COUNTED:
+            row = replace(row, reason=f"{plan.not_emitted}.")
         if simulate:
             run = simulate_plan(plan)
             reason = row.reason if run.correct else "the simulated result differs from NumPy's."
@@ -178,30 +178,3 @@ def _root_text(root: PointLike | None, grids: list[Grid]) -> str | None:
     if not any(grid.holds((x, y)) or (not is_pair and x < grid.height) for grid in grids):
         raise InputError(f"the root must be X or X,Y within one of the grids, not {quoted(root)}.")
     return f"{x},{y}" if is_pair else str(x)
-
-
-def _settings(request: Request, costs: Costs, root: str | None, simulate: bool) -> Settings:
-    budget, vector = request.budget, request.vector
-    options = {
-        "root": root,
-        "axis": request.axis != "both" and request.axis,
-        "op": request.op != "sum" and request.op,
-        "dtype": vector.dtype != "f32" and vector.dtype,
-        "packed": vector.packed,
-        "max_fan_in": request.max_fan_in,
-        "group_size": request.group_size,
-        "colors": budget and ",".join(map(str, budget.colors)),
-        "queues": budget and ",".join(map(str, budget.queues)),
-        "cost_model": costs.model != DEFAULT_MODEL and _hash(costs.model.to_dict()),
-        "simulate": bool(simulate),
-    }
-    changed = (
-        key if value is True else f"{key}={value}" for key, value in options.items() if value
-    )
-    name = printable(costs.machine.name).strip()
-    return Settings(request.collective, name, " ".join(changed), _hash(costs.machine.figures()))
-
-
-def _hash(document: dict[str, Any]) -> str:
-    """It starts with a letter, or a spreadsheet might take it for a number."""
-    return "h" + hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:8]

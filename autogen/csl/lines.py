@@ -1,0 +1,99 @@
+"""A program's operations as the lines of a table, which the emitted module runs one by one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.collectives import holdings
+from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
+from waferfold.autogen.ir.steps import SCRATCH, Steps
+from waferfold.autogen.ir.threads import Threads, operations
+from waferfold.support.arrays import Ints
+
+# Two more actions: the end of a thread, and sending a control wavelet.
+DONE, COMMAND = 0, 8
+# What a slice's first word, or its end, counts from: the start of the buffer, or the start of the
+# piece of a PE that lies so many places on from this PE, or from the first PE of its row.
+FROM_ZERO, FROM_OWN_PIECE, FROM_ROW = range(3)
+
+COLUMNS = (
+    *("action", "input", "output", "ending", "after"),
+    *("in_scratch", "first", "first_from", "stop", "stop_from", "stride"),
+)
+LINE = np.dtype([(name, np.int16) for name in COLUMNS])
+_FURTHEST = 2**15 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Every PE's lines, PE after PE: its main thread, then its thread of sends if it has one.
+
+    Each thread ends in a line that is DONE. A line starts only once the other thread has reached
+    the line that is its `after`. Where no PE ever runs two operations at once, there is one thread.
+
+    bounds:      where each PE's lines begin, and last their count
+    first_sends: for each PE, which of its lines begins its thread of sends; None with one thread
+    """
+
+    table: Steps
+    bounds: Ints
+    first_sends: Ints | None
+
+
+def program_lines(program: FabricProgram) -> Lines:
+    ops, size = operations(program.steps)[0], program.grid.size
+    threads, thread_of = Threads.of(ops), np.zeros(ops.size, np.int64)
+    if threads.overlap:
+        thread_of[threads.sending] = 1
+        order = np.argsort(2 * ops["pe"].astype(np.int64) + thread_of, kind="stable")
+    else:
+        order = np.lexsort((ops["rank"], ops["pe"]))
+    count = 2 if threads.overlap else 1
+    thread = count * ops["pe"].astype(np.int64) + thread_of
+    commands = ops["ending"] > ADVANCE_OWN
+    sizes = np.bincount(thread, 1 + commands, count * size).astype(np.int64) + 1
+    starts = np.append(0, np.cumsum(sizes))
+    end = np.empty(ops.size, np.int64)
+    end[order] = np.cumsum(1 + commands[order]) + thread[order]
+    line, bounds = end - 1 - commands, starts[::count]
+
+    table = np.zeros(starts[-1], LINE)
+    table["action"][line], table["ending"][line] = ops["action"], ops["ending"] * ~commands
+    table["input"][line], table["output"][line] = ops["in_queue"].clip(0), ops["out_queue"].clip(0)
+    table["in_scratch"][line], table["stride"][line] = ops["buffer"] == SCRATCH, ops["stride"]
+    table["first"][line], table["stop"][line] = ops["offset"], ops["offset"] + ops["words"]
+    after_data = line[commands] + 1
+    table["action"][after_data], table["ending"][after_data] = COMMAND, ops["ending"][commands]
+    table["output"][after_data] = ops["out_queue"][commands]
+    if not threads.overlap:
+        return Lines(table, bounds, None)
+    for own, other, before in (
+        (threads.receiving, threads.sending, threads.sends_before),
+        (threads.sending, threads.receiving, threads.receives_before),
+    ):
+        # If what it waits for belongs to an earlier PE, it waits for nothing.
+        reached = np.append(0, end[other])[before] - bounds[ops["pe"][own]]
+        table["after"][line[own]] = reached.clip(0)
+    return Lines(table, bounds, starts[1::2] - bounds[:-1])
+
+
+def by_coordinates(lines: Lines, program: FabricProgram) -> Lines:
+    """The same, with slices told by their pieces wherever that lets more PEs share their lines."""
+    grid, table = program.grid, lines.table.copy()
+    edges = np.append(0, holdings("pieces", grid, (0, 0), program.words)[:, 1])
+    pe = np.arange(grid.size).repeat(np.diff(lines.bounds))
+    has_slice = np.flatnonzero((table["stop"] > table["first"]) & (table["in_scratch"] == 0))
+    pe, place = pe[has_slice], has_slice - lines.bounds[pe[has_slice]]
+    for name in ("first", "stop"):
+        word = table[name][has_slice].astype(np.int64)
+        # Pieces may be empty, and then several begin at one word.
+        low, high = np.searchsorted(edges, word), np.searchsorted(edges, word, "right") - 1
+        ways = [word, *(np.clip(at, low, high) - at for at in (pe, pe - pe % grid.width))]
+        popularity = []
+        for way, value in enumerate(ways):
+            _, kind, counts = np.unique(place << 32 | value + 2**31, False, True, True)
+            works = (way == FROM_ZERO) | ((low <= high) & (np.abs(value) <= _FURTHEST))
+            popularity.append(counts[kind] * works)
+        best = np.argmax(popularity, axis=0)
+        table[name][has_slice], table[f"{name}_from"][has_slice] = np.choose(best, ways), best
+    return Lines(table, lines.bounds, lines.first_sends)

@@ -1,0 +1,103 @@
+"""The ids and the place that a module gets in its example, and what the example takes beside it."""
+
+import re
+from dataclasses import dataclass
+
+from waferfold.autogen.budget import Budget, listed
+from waferfold.autogen.csl.tables import NO_COLOR, Tables
+from waferfold.autogen.ir.program import FabricProgram
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.errors import InputError, quoted
+
+TASK_IDS = range(8, 21)
+# For a thread of sends. A kernel that gives only `task_id` cannot clash with these.
+SEND_TASK_IDS = (25, 26)
+DSR_IDS = range(1, 8)
+
+_MOST_PLACES = 2**15  # a side, on a machine with no limit: coordinates are 16-bit
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The module's name, its north-west corner, and a task id and a DSR id for each thread."""
+
+    name: str
+    origin: Point
+    task_ids: tuple[int, ...]
+    dsr_ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ClockSignal:
+    """The word from the root to all, by which the example aligns the PEs' clocks."""
+
+    color: int
+    input_queue: int
+    output_queue: int
+    task_id: int
+
+
+def check_place(name: str, origin: Point, grid: Grid, machine: Wafer) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
+        raise InputError(f"the name must be up to 40 letters, digits and _, not {quoted(name)}.")
+    width, height = machine.width or _MOST_PLACES, machine.height or _MOST_PLACES
+    if any(origin) and (origin[0] + grid.width > width or origin[1] + grid.height > height):
+        raise InputError(
+            f"at {origin} a {grid} grid runs off {machine.name}, which has room for "
+            f"{width}x{height} PEs. Move the origin."
+        )
+
+
+def task_ids(
+    given: tuple[int, ...], threads: int, program: FabricProgram, machine: Wafer
+) -> tuple[int, ...]:
+    free = _free_tasks(program.colors, machine)
+    defaults = [*[task for task in free if task in TASK_IDS][:1], *SEND_TASK_IDS]
+    return _ids("task id", given, threads, free, defaults)
+
+
+def dsr_ids(given: tuple[int, ...], threads: int, program: FabricProgram) -> tuple[int, ...]:
+    """By default its queues' ids, so that modules with their own queues have their own DSRs."""
+    queues = (
+        queue for queue in (*program.output_queues, *program.input_queues) if queue in DSR_IDS
+    )
+    return _ids("DSR id", given, threads, list(DSR_IDS), [*queues, *DSR_IDS])
+
+
+def clock_signal(
+    program: FabricProgram, tables: Tables, where: Placement, machine: Wafer
+) -> ClockSignal | None:
+    """On what the module leaves free, or None. A root sends it, and every other PE receives it."""
+    whole, colors = Budget.whole(machine), program.colors
+    inputs, outputs = list(whole.queues), list(whole.output_queues(machine))
+    for pe in tables.programs:
+        free, queues, bound = inputs, program.input_queues, pe.inputs
+        if pe.is_root:
+            free, queues, bound = outputs, program.output_queues, pe.outputs
+        taken = [queue for queue, color in zip(queues, bound, strict=True) if color != NO_COLOR]
+        free[:] = [queue for queue in free if queue not in taken]
+    for color in whole.colors if inputs and outputs else ():
+        tasks = _free_tasks([*colors, color], machine)
+        spare = [task for task in tasks if task not in where.task_ids]
+        if color not in colors and spare and set(where.task_ids) <= set(tasks):
+            return ClockSignal(color, inputs[0], outputs[0], spare[0])
+    return None
+
+
+def _free_tasks(colors: list[int], machine: Wafer) -> list[int]:
+    """On WSE-2 a colour's data task has the colour's id, which no other task may then take."""
+    taken = [] if machine.architecture == "wse3" else colors
+    return [task for task in (*TASK_IDS, *SEND_TASK_IDS) if task not in taken]
+
+
+def _ids(
+    noun: str, given: tuple[int, ...], threads: int, free: list[int], defaults: list[int]
+) -> tuple[int, ...]:
+    if len(given) > 2:
+        raise InputError(f"a module takes at most two {noun}s, not {len(given)}.")
+    if taken := [each for each in given if each not in free]:
+        raise InputError(
+            f"{noun} {taken[0]} is not free for this plan. Choose from: {listed(free)}."
+        )
+    return tuple(dict.fromkeys([*given, *defaults]))[:threads]

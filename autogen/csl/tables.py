@@ -1,0 +1,150 @@
+"""A fabric program as small tables, in which whatever is alike is listed once."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from waferfold.autogen.csl.limits import MOST_POSITIONS
+from waferfold.autogen.csl.lines import COLUMNS, Lines, by_coordinates, program_lines
+from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram
+from waferfold.autogen.ir.steps import Steps
+from waferfold.support.arrays import Ints
+
+RUN = 16  # PEs of a row that are looked up together
+NO_COLOR = 255
+
+# The SDK's bit for receiving from each port. That for sending to it is five places higher.
+_RX_BITS = {WEST: 0x1, EAST: 0x2, SOUTH: 0x4, NORTH: 0x8, RAMP: 0x10}
+_TX_SHIFT = 5
+
+
+@dataclass(frozen=True)
+class PeProgram:
+    """All that a PE's code depends on. Each distinct one is compiled by itself.
+
+    script: which of the scripts it runs
+    first_send: the line at which its thread of sends begins, or 0
+    inputs, outputs: the colour on each of the module's queues, or NO_COLOR
+    """
+
+    script: int
+    first_send: int
+    is_root: bool
+    inputs: list[int]
+    outputs: list[int]
+
+
+@dataclass(frozen=True)
+class Tables:
+    """PE (x, y) has the role `roles[runs[rows[row_of[y]][x // RUN]][x % RUN]]`.
+
+    scripts:  lists of lines. `columns` are those that any line needs
+    switches: a colour; its first route and three positions, as the SDK's bits; its ring mode; and
+              its filter's start, period and words kept, or zeros
+    roles:    a program, and then 1 + the index of each of its switches, and then zeros
+    """
+
+    columns: list[str]
+    scripts: list[Steps]
+    programs: list[PeProgram]
+    switches: list[list[int]]
+    roles: list[list[int]]
+    runs: list[list[int]]
+    rows: list[list[int]]
+    row_of: list[int]
+
+
+def program_tables(program: FabricProgram, root: int) -> Tables:
+    grid, lines = program.grid, program_lines(program)
+    scripts, script_of = _scripts(lines)
+    if _differ_only_in_slices(scripts):
+        scripts, script_of = min(
+            (scripts, script_of), _scripts(by_coordinates(lines, program)), key=lambda s: len(s[0])
+        )
+    first_sends = np.zeros(grid.size, int) if lines.first_sends is None else lines.first_sends
+    bound = _queue_colors(program, "in", program.input_queues)
+    outputs = _queue_colors(program, "out", program.output_queues)
+    is_root, inputs = np.arange(grid.size) == root, bound.shape[1]
+    distinct, program_of = _shared(
+        np.column_stack([script_of, first_sends, is_root, bound, outputs])
+    )
+    programs = [
+        PeProgram(script, first_send, bool(at_root), colors[:inputs], colors[inputs:])
+        for script, first_send, at_root, *colors in distinct
+    ]
+
+    switches, switch_of = _shared(_switches(program))
+    pes = program.routes["pe"][program.first_routes]
+    place = np.arange(pes.size) - np.searchsorted(pes, pes)
+    duties = np.zeros((grid.size, 2 + place.max()), np.int32)
+    duties[:, 0], duties[pes, 1 + place] = program_of, 1 + switch_of
+    roles, role_of = _shared(duties)
+    padded = np.pad(role_of.reshape(grid.height, grid.width), ((0, 0), (0, -grid.width % RUN)))
+    runs, run_of = _shared(padded.reshape(-1, RUN))
+    rows, row_of = _shared(run_of.reshape(grid.height, -1))
+    return Tables(
+        _columns(scripts), scripts, programs, switches, roles, runs, rows, row_of.tolist()
+    )
+
+
+def _scripts(lines: Lines) -> tuple[list[Steps], Ints]:
+    """The distinct lists of lines, and which of them each PE has."""
+    data, ends = lines.table.tobytes(), (lines.bounds * lines.table.itemsize).tolist()
+    known: dict[bytes, int] = {}
+    which = [known.setdefault(data[a:b], len(known)) for a, b in pairwise(ends)]
+    return [np.frombuffer(script, lines.table.dtype) for script in known], np.array(which)
+
+
+def _differ_only_in_slices(scripts: list[Steps]) -> bool:
+    others = [name for name in COLUMNS if name not in ("first", "stop")]
+    shapes = {np.stack([script[name] for name in others]).tobytes() for script in scripts}
+    return len(shapes) < len(scripts)
+
+
+def _columns(scripts: list[Steps]) -> list[str]:
+    lines = np.concatenate(scripts)
+    needed = {name: bool(lines[name].any()) for name in ("ending", "after", "in_scratch")}
+    needed["first_from"] = needed["stop_from"] = bool(
+        np.any(lines["first_from"] | lines["stop_from"])
+    )
+    needed["stride"] = not np.isin(lines["stride"], (0, 1)).all()
+    return [name for name in COLUMNS if needed.get(name, True)]
+
+
+def _queue_colors(program: FabricProgram, side: str, queues: list[int]) -> Ints:
+    """[PE, queue]."""
+    steps, colors = program.steps, np.full((program.grid.size, len(queues)), NO_COLOR)
+    using = steps[f"{side}_queue"] >= 0
+    place = np.searchsorted(queues, steps[f"{side}_queue"][using])
+    colors[steps["pe"][using], place] = steps[f"{side}_color"][using]
+    return colors
+
+
+def _switches(program: FabricProgram) -> Ints:
+    """A row for each, as in `Tables`."""
+    routes, first = program.routes, program.first_routes
+    rx = np.array([_RX_BITS[port] for port in range(RAMP + 1)])[routes["source"]]
+    tx = sum((routes["targets"] >> port & 1) * bit for port, bit in _RX_BITS.items()) << _TX_SHIFT
+    # A later position names only the side that changes. If neither does, it repeats the input.
+    new_tx = first | (tx != np.roll(tx, 1))
+    new_rx = first | (rx != np.roll(rx, 1)) | ~new_tx
+    switch = np.cumsum(first) - 1
+    position = np.arange(routes.size) - np.flatnonzero(first)[switch]
+    table = np.zeros((switch[-1] + 1, MOST_POSITIONS + 5), np.int32)
+    table[switch, 1 + position] = rx * new_rx | tx * new_tx
+    table[:, 0], table[:, 1 + MOST_POSITIONS] = routes["color"][first], routes["ring"][first]
+    keys, wanted = (
+        t["pe"].astype(np.int64) << 16 | t["color"] for t in (routes[first], program.filters)
+    )
+    for column, name in enumerate(("start", "period", "kept"), 2 + MOST_POSITIONS):
+        table[np.searchsorted(keys, wanted), column] = program.filters[name]
+    return table
+
+
+def _shared(rows: Ints) -> tuple[list[list[int]], Ints]:
+    """The distinct rows in order of first use, and which of them each row is."""
+    rows = np.ascontiguousarray(rows)
+    whole = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
+    _, first, which = np.unique(whole, return_index=True, return_inverse=True)
+    return rows[np.sort(first)].tolist(), np.argsort(np.argsort(first))[which]

@@ -1,0 +1,84 @@
+"""How a PE runs a program's steps: as operations on two *threads*.
+
+One thread has every operation that receives, and the other has the plain sends. Each runs its own
+in order, and an operation may first wait for some of the other thread's to end.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from waferfold.autogen.ir.program import NO_ENDING
+from waferfold.autogen.ir.steps import RECEIVES, SEND, SENDS, Steps, previous_on_port
+from waferfold.support.arrays import Bools, Ints
+
+# More bits of an action. A receive that FILLS leaves its result in the PE's FIFO, and a send that
+# DRAINS takes its words from there.
+FILLS, DRAINS = 16, 32
+
+
+def operations(steps: Steps) -> tuple[Steps, Ints]:
+    """A program's steps as the chip runs them, and the step that each operation came from.
+
+    A step through a FIFO is two operations that run side by side: one fills it, and one drains it.
+    """
+    has_fifo = steps["fifo"] > 0
+    if not has_fifo.any():
+        return steps, np.arange(steps.size)
+    origin = np.arange(steps.size).repeat(1 + has_fifo)
+    last = np.append(np.cumsum(1 + has_fifo) - 1, -1)  # the spare entry answers for -1
+    # The step holds both ports, so it waits for both, and the next receive waits for its drain.
+    earlier_in, earlier_out = (previous_on_port(steps, port) for port in (RECEIVES, SENDS))
+    after = np.maximum(steps["after"], np.where(has_fifo[earlier_in], earlier_in, -1))
+    ops, drains = steps[origin], last[:-1][has_fifo]
+    ops["after"] = last[np.where(has_fifo, np.maximum(after, earlier_out), after)][origin]
+    ops["after"][drains] = last[earlier_in[has_fifo]]
+    fills = drains - 1
+    ops["action"][fills] ^= SENDS | FILLS
+    ops["action"][drains], ops["ending"][fills] = SEND | DRAINS, NO_ENDING
+    for side, half in (("out", fills), ("in", drains)):
+        ops[f"{side}_color"][half] = ops[f"{side}_queue"][half] = -1
+    return ops, origin
+
+
+@dataclass(frozen=True, eq=False)
+class Threads:
+    """receiving, sending: the operations of each thread, PE after PE
+    sends_before:    for each of `receiving`, how many of `sending` are sure to have ended first
+    receives_before: the same the other way round. Both count all those of earlier PEs too
+    """
+
+    receiving: Ints
+    sending: Ints
+    sends_before: Ints
+    receives_before: Ints
+
+    @classmethod
+    def of(cls, ops: Steps) -> Self:
+        by_pe = np.argsort(ops["pe"], kind="stable")
+        receives = ops["action"][by_pe] & RECEIVES > 0
+        receiving, sending = by_pe[receives], by_pe[~receives]
+        waits = previous_on_port(ops, SENDS), ops["after"]
+
+        def ended_before(own: Ints, other: Ints) -> Ints:
+            count = np.zeros(ops.size + 1, np.int64)  # the spare entry answers for -1
+            count[other] = np.arange(1, other.size + 1)
+            of_earlier_pes = np.searchsorted(ops["pe"][other], ops["pe"][own])
+            awaited = np.maximum(count[waits[0][own]], count[waits[1][own]])
+            return np.asarray(np.maximum.accumulate(np.maximum(awaited, of_earlier_pes)))
+
+        return cls(
+            receiving, sending, ended_before(receiving, sending), ended_before(sending, receiving)
+        )
+
+    def run_beside(self, chosen: Bools) -> Bools:
+        """For each of `sending`, whether it may run at the same time as a chosen receive."""
+        so_far = np.append(0, np.cumsum(chosen[self.receiving]))
+        first_later = np.searchsorted(self.sends_before, np.arange(self.sending.size), "right")
+        return np.asarray(so_far[first_later] > so_far[self.receives_before])
+
+    @property
+    def overlap(self) -> bool:
+        """Whether any PE ever has two operations in flight."""
+        return bool(self.run_beside(np.ones(self.receiving.size + self.sending.size, bool)).any())

@@ -1,0 +1,87 @@
+"""Which streams share a colour on real routers.
+
+A *grouping* proposes bundles. Those that real switches can serve are kept, and the other streams go
+on to the next grouping. The last gives each path a bundle of its own, which needs no switch.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ANY_CHANNEL
+from waferfold.autogen.lowering.filters import wire_filters
+from waferfold.autogen.lowering.laying import Streams
+from waferfold.autogen.lowering.switches import wire_bundles
+from waferfold.autogen.lowering.wiring import Wiring, no_wiring
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Ints
+
+# For some streams, the key of each one's bundle, or -1 to pass it on.
+Grouping = Callable[[Ints], Ints]
+
+
+def wirings(
+    schedule: Schedule, streams: Streams, machine: Wafer, switched: bool
+) -> Iterator[Wiring]:
+    """Ways to wire a schedule: with few colours, with few input queues, or with no switch."""
+
+    def by_channel(which: Ints) -> Ints:
+        channels = schedule.steps["channel"][streams.step[which]].astype(np.int64)
+        return np.where(channels == ANY_CHANNEL, -1, channels)
+
+    def by_receiver(which: Ints) -> Ints:
+        unicast = np.diff(streams.first)[which] == 1
+        keys = np.where(unicast, streams.targets[streams.first[which]], -1)
+        return _merging(keys, by_path(which))
+
+    def by_sender(which: Ints) -> Ints:
+        return _merging(streams.origin[which], by_path(which))
+
+    def by_sender_in_turns(which: Ints) -> Ints:
+        return _merging(_turns(streams, which, machine.route_positions), by_path(which))
+
+    def by_path(which: Ints) -> Ints:
+        return _paths(streams, which)
+
+    def climbed(wiring: Wiring, *groupings: Grouping, may_circle: bool) -> Wiring:
+        for grouping in groupings:
+            if (left := np.flatnonzero(wiring.bundles < 0)).size:
+                keys = grouping(left)
+                left, keys = left[keys >= 0], keys[keys >= 0]
+                wiring = wiring.joined(wire_bundles(streams, left, keys, machine, may_circle))
+        return wiring
+
+    if switched:
+        filtered = wire_filters(schedule, streams, machine)
+        later = by_sender, by_sender_in_turns, by_path
+        # A control wavelet costs nothing if it can leave during a gap.
+        yield climbed(filtered, by_channel, by_receiver, *later, may_circle=machine.gap_cycles > 1)
+        yield climbed(filtered, by_receiver, *later, may_circle=True)
+    yield climbed(no_wiring(streams.count), by_path, may_circle=False)
+
+
+def _paths(streams: Streams, which: Ints) -> Ints:
+    """A key that is the same for streams with the same origin, receivers and way between them."""
+    size, counts = streams.grid.size, np.diff(streams.first)[which]
+    ends, known = streams.targets[streams.first[which]], dict[bytes, int]()
+    for at in np.flatnonzero(counts > 1):
+        receivers = np.sort(streams.targets[streams.first[which[at]] :][: counts[at]])
+        ends[at] = size + known.setdefault(receivers.tobytes(), len(known))
+    return np.asarray((ends * size + streams.origin[which]) * 2 + streams.column_first[which])
+
+
+def _merging(keys: Ints, paths: Ints) -> Ints:
+    """The keys, with -1 for each bundle that has one path only, and so would save nothing."""
+    _, first, bundle = np.unique(keys, return_index=True, return_inverse=True)
+    merges = np.bincount(bundle, paths != paths[first][bundle]) > 0
+    return np.where(merges[bundle], keys, -1)
+
+
+def _turns(streams: Streams, which: Ints, positions: int) -> Ints:
+    """A key for each sender's first few streams, another for its next few, and so on."""
+    by_sender = np.argsort(streams.origin[which], kind="stable")
+    origins, keys = streams.origin[which][by_sender], np.empty(which.size, np.int64)
+    turn = np.arange(which.size) - np.searchsorted(origins, origins)
+    keys[by_sender] = np.cumsum(turn % positions == 0)
+    return keys

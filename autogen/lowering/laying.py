@@ -1,0 +1,238 @@
+"""Laying streams over the routers, one after another. O(hops of all streams).
+
+The result is a table of *runs*. A run is the streams that take one route through one switch, with
+no other route between them.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from waferfold.autogen.budget import UnroutableError
+from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ANY_CHANNEL, SENDS
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Bools, Ints
+from waferfold.support.jit import inline, kernel
+
+MAX_STREAM_HOPS = 2_000_000_000
+
+# The columns of a run. GROUP is a bundle or a colour, and ROUTE is source << 5 | targets. LAST is
+# its last stream. FIRST and NEXT are runs of the same switch, and the last run's NEXT is the first.
+ROUTER, GROUP, ROUTE, WORDS, LAST, FIRST, NEXT, RUN_SIZE = range(8)
+
+
+@dataclass(frozen=True, eq=False)
+class Streams:
+    """A schedule's streams, in an order in which their transfers can run.
+
+    step:    the step that sends each
+    targets: the PEs that receive them. Those of stream i run from `first[i]` to `first[i + 1]`
+    hops:    about how many routers each passes
+    """
+
+    grid: Grid
+    step: Ints
+    origin: Ints
+    words: Ints
+    column_first: Ints
+    transfer: Ints
+    first: Ints
+    targets: Ints
+    hops: Ints
+
+    @classmethod
+    def of(cls, schedule: Schedule) -> Self:
+        steps, (order, transfer) = schedule.steps, schedule.transfers
+        step = order[steps["action"][order] & SENDS > 0]
+        number = np.zeros(steps.size, np.int64)
+        number[step] = np.arange(step.size)
+        taken = number[steps["sender"][schedule.receivers]]
+        receivers = schedule.receivers[np.argsort(taken, kind="stable")]
+        first = np.append(0, np.cumsum(np.bincount(taken, minlength=step.size)))
+        # A multicast passes each router at most once.
+        hops = np.diff(np.append(0, np.cumsum(schedule.hops[receivers]))[first])
+        hops = 1 + np.minimum(hops, schedule.grid.size)
+        if hops.sum() > MAX_STREAM_HOPS:
+            raise UnroutableError(
+                f"its streams make {hops.sum():,} hops, past the limit of "
+                f"{MAX_STREAM_HOPS:,} for routing"
+            )
+        pe, words, turns = (steps[n].astype(np.int64) for n in ("pe", "words", "column_first"))
+        own = pe[step], words[step], turns[step], transfer[step]
+        return cls(schedule.grid, step, *own, first, pe[receivers], hops)
+
+    @property
+    def count(self) -> int:
+        return self.step.size
+
+    def lay(self, which: Ints, bundles: Ints) -> tuple[Ints, Bools]:
+        """The runs of some streams, each on the switches of its bundle. Both are sorted by bundle.
+
+        Also returns, by bundle, whether two streams that must run at once meet at a router.
+        """
+        lay = _lay_bundles.sized(4 * int(self.hops[which].sum()))
+        return lay(which, bundles, self.transfer, self.words, *self._paths)
+
+    def lay_on_colors(
+        self, wishes: Ints, due: Ints, hop_cycles: int, colors: int
+    ) -> tuple[Ints, Ints, bool]:
+        """The runs of all streams, the colour that each took, and whether the colours sufficed.
+
+        A stream takes the colour that it `wishes`, or else one that is idle when it is `due`.
+        """
+        lay = _lay_on_colors.sized(4 * int(self.hops.sum()))
+        return lay(wishes, due, hop_cycles, colors, self.transfer, self.words, *self._paths)
+
+    @property
+    def _paths(self) -> tuple[Ints, Ints, Ints, Ints, int, int]:
+        grid = self.grid
+        return self.origin, self.column_first, self.first, self.targets, grid.width, grid.size
+
+
+def link_hops(runs: Ints) -> int:
+    return int(runs[:, WORDS] @ np.bitwise_count(runs[:, ROUTE] & (1 << RAMP) - 1))
+
+
+@inline
+def _walk(origin: int, column_first: int, ends: Ints, width: int, path: Ints, routes: Ints) -> int:
+    """List a stream's routers in `path`, mark their `routes`, and return how many there are.
+
+    It walks back from each receiver until it meets the part already marked.
+    """
+    row_start = origin - origin % width
+    path[0], routes[origin], length = origin, RAMP << 5, 1
+    for router in ends:
+        port = RAMP
+        while routes[router] == 0:
+            if column_first and router % width != origin % width:
+                back, stride = (WEST, -1) if router % width > origin % width else (EAST, 1)
+            elif router < row_start or router >= row_start + width:
+                back, stride = (NORTH, -width) if router > origin else (SOUTH, width)
+            else:
+                back, stride = (WEST, -1) if router > origin else (EAST, 1)
+            path[length], routes[router] = router, back << 5 | 1 << port
+            router, port, length = router + stride, back ^ 1, length + 1
+        routes[router] |= 1 << port
+    return length
+
+
+@inline
+def _join(runs: Ints, count: int, latest: int, router: int, group: int, route: int) -> int:
+    """The run that a stream joins at a switch: its `latest`, or a new one at `count`."""
+    if latest >= 0 and runs[latest, ROUTE] == route:
+        return latest
+    runs[count, ROUTER], runs[count, GROUP], runs[count, ROUTE] = router, group, route
+    runs[count, WORDS] = 0
+    runs[count, FIRST] = runs[count, NEXT] = count if latest < 0 else runs[latest, FIRST]
+    if latest >= 0:
+        runs[latest, NEXT] = count
+    return count
+
+
+@kernel
+def _lay_bundles(
+    streams: Ints,
+    bundles: Ints,
+    transfer: Ints,
+    words: Ints,
+    origin: Ints,
+    column_first: Ints,
+    first: Ints,
+    targets: Ints,
+    width: int,
+    size: int,
+) -> tuple[Ints, Bools]:
+    runs, count = np.empty((2 * streams.size + size, RUN_SIZE), np.int64), 0
+    latest, clashes = np.full(size, -1), np.zeros(bundles[-1] + 1 if bundles.size else 0, np.bool_)
+    path, routes = np.empty(size, np.int64), np.zeros(size, np.int64)
+    for index in range(streams.size):
+        stream, bundle = streams[index], bundles[index]
+        ends = targets[first[stream] : first[stream + 1]]
+        length = _walk(origin[stream], column_first[stream], ends, width, path, routes)
+        if count + length > len(runs):
+            runs = np.concatenate((runs, np.empty_like(runs)))
+        for router in path[:length]:
+            run = latest[router]
+            if run >= 0 and runs[run, GROUP] != bundle:
+                run = -1
+            if run >= 0 and transfer[runs[run, LAST]] == transfer[stream]:
+                clashes[bundle] = True
+            run = latest[router] = _join(runs, count, run, router, bundle, routes[router])
+            count = max(count, run + 1)
+            runs[run, WORDS] += words[stream]
+            runs[run, LAST], routes[router] = stream, 0
+    return runs[:count], clashes
+
+
+@inline
+def _idlest(busy_until: Ints, latest: NDArray[np.int32], path: Ints, reached: Ints) -> int:
+    """The first colour that would not hold a stream up, or else the one that would do so least."""
+    best, least = latest.shape[1], 2**61
+    for color in range(latest.shape[1]):
+        wait = 0
+        for router in path:
+            if latest[router, color] >= 0:
+                wait = max(wait, busy_until[latest[router, color]] - reached[router])
+                if wait >= least:
+                    break
+        if wait < least:
+            best, least = color, wait
+        if not least:
+            break
+    return int(best)
+
+
+@kernel
+def _lay_on_colors(
+    wishes: Ints,
+    due: Ints,
+    hop_cycles: int,
+    colors: int,
+    transfer: Ints,
+    words: Ints,
+    origin: Ints,
+    column_first: Ints,
+    first: Ints,
+    targets: Ints,
+    width: int,
+    size: int,
+) -> tuple[Ints, Ints, bool]:
+    runs, count = np.empty((2 * size + 16, RUN_SIZE), np.int64), 0
+    latest: NDArray[np.int32] = np.full((size, colors), -1, np.int32)
+    color, busy_until = np.full(origin.size, -1), np.empty(len(runs), np.int64)
+    path, routes, reached = np.empty(size, np.int64), np.zeros(size, np.int64), np.full(size, 0)
+    for stream in range(origin.size):
+        start, ends = origin[stream], targets[first[stream] : first[stream + 1]]
+        length = _walk(start, column_first[stream], ends, width, path, routes)
+        choice, at = wishes[stream], 0
+        if choice == ANY_CHANNEL:
+            for router in path[:length]:
+                hops = abs(router % width - start % width) + abs(router // width - start // width)
+                reached[router] = due[stream, 0] + hop_cycles * hops
+            choice = _idlest(busy_until, latest, path[:length], reached)
+        # Streams of one transfer run at once, so two of them cannot share a colour at a router.
+        first_choice = choice
+        while at < length and choice < first_choice + colors:
+            run = latest[path[at], choice % colors]
+            if run >= 0 and transfer[runs[run, LAST]] == transfer[stream]:
+                choice, at = choice + 1, 0
+            else:
+                at += 1
+        if at < length or wishes[stream] >= colors:
+            return runs[:0], color, False
+        choice = color[stream] = choice % colors
+
+        if count + length > len(runs):
+            runs = np.concatenate((runs, np.empty_like(runs)))
+            busy_until = np.concatenate((busy_until, np.empty_like(busy_until)))
+        for router in path[:length]:
+            run = _join(runs, count, latest[router, choice], router, choice, routes[router])
+            count, latest[router, choice] = max(count, run + 1), run
+            runs[run, WORDS] += words[stream]
+            runs[run, LAST], routes[router] = stream, 0
+            busy_until[run] = reached[router] + due[stream, 1] - due[stream, 0]
+    return runs[:count], color, True

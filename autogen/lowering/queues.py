@@ -1,0 +1,106 @@
+"""A queue for each colour that a PE sends or receives.
+
+The deepest queues go to the colours that carry the most words. An operation runs on the microthread
+with its queue's id, so an input and an output queue that are in use at once have different ids.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from waferfold.autogen.ir.steps import Steps
+from waferfold.autogen.ir.threads import Threads, operations
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Ints
+from waferfold.support.jit import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Ends:
+    """The colours that PEs use on one side, PE after PE, and within a PE from the busiest.
+
+    of_step: for each step, which of these it uses, or -1
+    place:   how many of its PE's come before each
+    """
+
+    pe: Ints
+    place: Ints
+    of_step: Ints
+
+    @classmethod
+    def of(cls, steps: Steps, colors: Ints) -> Self:
+        using = np.flatnonzero(colors >= 0)
+        keys = steps["pe"][using].astype(np.int64) << 8 | colors[using]
+        keys, end = np.unique(keys, return_inverse=True)
+        words = np.bincount(end, steps["words"][using]).astype(np.int64)
+        order = np.argsort((keys >> 8 << 36) - words, kind="stable")
+        of_step, pe = np.full(steps.size, -1), keys >> 8
+        of_step[using] = np.argsort(order, kind="stable")[end]
+        return cls(pe, np.arange(pe.size) - np.searchsorted(pe, pe), of_step)
+
+    @property
+    def most(self) -> int:
+        return int(self.place.max(initial=-1)) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class QueueDemand:
+    """`beside` has, for each input, a bit for each place of an output that is in use with it."""
+
+    inputs: Ends
+    outputs: Ends
+    beside: Ints
+
+    @classmethod
+    def of(cls, steps: Steps) -> Self:
+        """From a program's steps, once they have their colours."""
+        inputs, outputs = (Ends.of(steps, steps[name]) for name in ("in_color", "out_color"))
+        ops, origin = operations(steps)
+        threads, beside = Threads.of(ops), np.zeros(inputs.pe.size, np.int64)
+        taken, given = inputs.of_step[origin], np.append(outputs.place, -1)[outputs.of_step[origin]]
+        both = (taken >= 0) & (given >= 0)
+        np.bitwise_or.at(beside, taken[both], 1 << given[both])
+        if threads.overlap:
+            first_input = np.searchsorted(inputs.pe, ops["pe"][threads.sending])
+            for place in range(inputs.most):
+                meets = threads.run_beside(inputs.place[taken] == place)
+                bits = 1 << given[threads.sending[meets]]
+                np.bitwise_or.at(beside, first_input[meets] + place, bits)
+        return cls(inputs, outputs, beside)
+
+    def met_by(
+        self, input_ids: Sequence[int], output_ids: Sequence[int], machine: Wafer
+    ) -> tuple[Ints, Ints] | None:
+        """Each step's input and output queue, or -1; None if these ids do not suffice."""
+        if self.outputs.most > len(output_ids) or self.inputs.most > len(input_ids):
+            return None
+        outs = sorted(output_ids, key=lambda queue: -machine.queue_words(queue, output=True))
+        outs = outs[: self.outputs.most]
+        # Ids that no output has come first, since they suit any input.
+        ins = sorted(input_ids, key=lambda q: (q in outs, -machine.queue_words(q, output=False)))
+        bits = np.array([1 << outs.index(queue) if queue in outs else 0 for queue in ins])
+        bounds = np.append(np.flatnonzero(self.inputs.place == 0), self.beside.size)
+        chosen = _choose_inputs.sized(4 * self.beside.size)(bounds, self.beside, bits)
+        if np.any(chosen < 0):
+            return None
+        in_queues, out_queues = np.array(ins)[chosen], np.array(outs, int)[self.outputs.place]
+        return (
+            np.append(in_queues, -1)[self.inputs.of_step],
+            np.append(out_queues, -1)[self.outputs.of_step],
+        )
+
+
+@kernel
+def _choose_inputs(bounds: Ints, beside: Ints, output_bits: Ints) -> Ints:
+    """For each input, the first id that suits it, or -1. Inputs that any id suits choose last."""
+    chosen, holder = np.full(beside.size, -1), np.full(output_bits.size, -1)
+    for pe in range(bounds.size - 1):
+        for fussy in (True, False):
+            for end in range(bounds[pe], bounds[pe + 1]):
+                for queue in range(output_bits.size if (beside[end] != 0) == fussy else 0):
+                    if holder[queue] != pe and not beside[end] & output_bits[queue]:
+                        chosen[end], holder[queue] = queue, pe
+                        break
+    return chosen

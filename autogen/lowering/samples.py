@@ -1,0 +1,87 @@
+"""A sample of a recipe's schedule: far fewer steps, which take the same of the chip.
+
+Routing a whole wafer takes seconds, yet most of its PEs do just what thousands of others do. So a
+sample has the streams of only a few PEs of each kind.
+"""
+
+import numpy as np
+
+from waferfold.autogen.algorithms.recipe import Recipe, joined
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps
+from waferfold.autogen.request import Request
+from waferfold.support.arrays import Bools, Ints
+from waferfold.support.jit import kernel
+
+# On a grid of up to this many PEs, a sample has them all.
+MOST_PES_UNTHINNED = 4096
+_PES_OF_A_KIND = 4  # from each end of the grid
+
+
+def is_thinned(recipe: Recipe) -> bool:
+    return recipe.grid.size > MOST_PES_UNTHINNED and any(s.is_regular for s in recipe.stages)
+
+
+def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Schedule:
+    """For one group of PEs. With `thin` False, it leaves out repeated rounds but no PE."""
+    parts = [stage.sample_steps(request.words) for stage in recipe.stages]
+    if thin and is_thinned(recipe):
+        kinds = [_kinds(recipe, part, stage) for stage, part in enumerate(parts)]
+        chosen = _few_of_each_kind(np.sum(kinds, axis=0))
+        parts = [
+            _streams_of(chosen, part) if stage.is_regular else part
+            for stage, part in zip(recipe.stages, parts, strict=True)
+        ]
+    output_words = request.scope_contract(recipe.root).output_words if request.kind.moves else 0
+    return Schedule(recipe.grid, request.words, joined(recipe.grid, parts), output_words)
+
+
+def _kinds(recipe: Recipe, steps: Steps, stage: int) -> Ints:
+    """For each PE, a number that is the same where steps do the same on the same channels."""
+    senders, channels = steps["sender"], steps["channel"] + 1
+    action = steps["action"]
+    taken, given = channels[senders] * (senders >= 0), channels * (action & SENDS)
+    kinds = (taken * 32 + given) % 1024 * 16 + action
+    numbers = np.random.default_rng(stage).integers(2**30, size=1024 * 16)
+    return np.bincount(steps["pe"], numbers[kinds], recipe.grid.size).astype(np.int64)
+
+
+def _few_of_each_kind(kinds: Ints) -> Bools:
+    order = np.argsort(kinds, kind="stable")
+    edges = np.flatnonzero(np.diff(kinds[order], prepend=-1, append=-1))
+    near = edges[:, None] + np.arange(-_PES_OF_A_KIND, _PES_OF_A_KIND)
+    chosen = np.zeros(kinds.size, bool)
+    chosen[order[near.clip(0, kinds.size - 1)]] = True
+    return chosen
+
+
+def _streams_of(chosen: Bools, steps: Steps) -> Steps:
+    """The streams to the chosen PEs, and those that lead on from them and so keep them in order.
+
+    A step loses a side whose stream is dropped.
+    """
+    senders, pe = steps["sender"], steps["pe"]
+    unicast = (senders >= 0) & (np.bincount(senders + 1)[senders + 1] == 1)
+    onward = np.full(chosen.size, -1)
+    onward[pe[senders[unicast]]] = pe[unicast]
+    downstream = _reached.sized(chosen.size // 64)(np.flatnonzero(chosen), onward)
+    receives = (senders >= 0) & (chosen[pe] | (unicast & downstream[pe[senders]]))
+    sends = np.zeros(steps.size, bool)
+    sends[senders[receives]] = True
+    stays = np.flatnonzero(sends | receives)
+    new_index = np.full(steps.size + 1, -1)  # the spare entry answers for -1
+    new_index[stays] = np.arange(stays.size)
+    kept = steps[stays]
+    kept["action"] &= SENDS * sends[stays] | (RECEIVES | ADDS) * receives[stays]
+    kept["sender"] = np.where(receives[stays], new_index[kept["sender"]], -1)
+    kept["after"] = new_index[kept["after"]]
+    return kept
+
+
+@kernel
+def _reached(starts: Ints, onward: Ints) -> Bools:
+    reached = np.zeros(onward.size, np.bool_)
+    for pe in starts:
+        while pe >= 0 and not reached[pe]:
+            reached[pe], pe = True, onward[pe]
+    return reached

@@ -1,0 +1,154 @@
+"""Whether streams can share a colour on real switches, and with which positions and endings.
+
+First each stream gets the mildest ending that moves the switches which must move after it. Other
+switches on its path obey that ending too. Then each switch is solved by itself, by trying every
+number of positions, with and without ring mode. It must be back at its first position at the end,
+so that the program can run again.
+"""
+
+import numpy as np
+
+from waferfold.autogen.ir.program import ADVANCE_ALL, ADVANCE_OWN, NO_ENDING, RESET_ALL
+from waferfold.autogen.lowering.laying import (
+    FIRST,
+    GROUP,
+    LAST,
+    NEXT,
+    ROUTE,
+    ROUTER,
+    Streams,
+    link_hops,
+)
+from waferfold.autogen.lowering.wiring import Wiring, route_table
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Bools, Ints
+from waferfold.support.jit import inline, kernel
+
+# No machine file makes the search for positions longer than this.
+_MOST_POSITIONS = 16
+
+
+def wire_bundles(
+    streams: Streams, which: Ints, keys: Ints, machine: Wafer, may_circle: bool
+) -> Wiring:
+    """Bundle the streams `which` by their `keys`. A bundle that no router can run is left out.
+
+    So is one whose switches go round more than once, unless they `may_circle`: that saves a colour,
+    and costs a control wavelet for each stream.
+    """
+    by_key = np.argsort(keys, kind="stable")
+    which, bundles = which[by_key], np.cumsum(np.diff(keys[by_key], prepend=-1) != 0) - 1
+    runs, failed = streams.lay(which, bundles)
+    bundle_of = np.full(streams.count, -1)
+    bundle_of[which] = bundles
+    # The runs of the switches that have several, switch after switch.
+    moving = np.flatnonzero(runs[:, NEXT] != np.arange(len(runs)))
+    moving = moving[np.argsort(_switch_keys(streams, runs[moving]), kind="stable")]
+    endings, events = _endings(streams, runs, moving, bundle_of)
+
+    switches, first_events = np.unique(events[:, 0], return_index=True)
+    most = min(machine.route_positions, _MOST_POSITIONS)
+    positions, rings = _solve.sized(8 * len(events))(
+        runs[switches, ROUTE],
+        np.append(first_events, len(events)),
+        events,
+        most,
+        machine.switches_both_sides,
+    )
+    failed[runs[switches[positions[:, 0] == 0], GROUP]] = True
+    if not may_circle:
+        circles = (
+            np.bincount(runs[moving, FIRST])[switches] > np.count_nonzero(positions, axis=1) + 1
+        )
+        failed[runs[switches[circles], GROUP]] = True
+
+    works = ~failed[runs[:, GROUP]]
+    still = runs[works & (runs[:, NEXT] == np.arange(len(runs)))]
+    switch, position = np.nonzero(positions * works[switches, None])
+    tables = (
+        route_table(still, still[:, ROUTE]),
+        route_table(runs[switches[switch]], positions[switch, position], rings[switch]),
+    )
+    bundle_of[which[failed[bundles]]] = -1
+    return Wiring(bundle_of, endings, np.concatenate(tables), link_hops(runs[works]))
+
+
+def _switch_keys(streams: Streams, runs: Ints) -> Ints:
+    return np.asarray(runs[:, GROUP] * streams.grid.size + runs[:, ROUTER])
+
+
+def _endings(streams: Streams, runs: Ints, moving: Ints, bundle_of: Ints) -> tuple[Ints, Ints]:
+    """Each stream's ending, and the *events*: where an ending reaches a switch that can move.
+
+    An event is a row of the switch's first run, the ending, and the route that it needs next.
+    """
+    endings, next_routes = np.full(streams.count, NO_ENDING), runs[runs[:, NEXT], ROUTE]
+    changes = moving[next_routes[moving] != runs[moving, ROUTE]]
+    is_own = runs[changes, ROUTER] == streams.origin[runs[changes, LAST]]
+    endings[runs[changes[is_own], LAST]] = ADVANCE_OWN
+    endings[runs[changes[~is_own], LAST]] = ADVANCE_ALL
+    own = changes[endings[runs[changes, LAST]] == ADVANCE_OWN]
+
+    commanding = np.flatnonzero(endings == ADVANCE_ALL)
+    stream, run = _runs_passed(streams, runs, moving, commanding, bundle_of)
+    needed = np.where(runs[run, LAST] == stream, next_routes[run], runs[run, ROUTE])
+    endings[commanding] = RESET_ALL
+    endings[stream[needed != runs[runs[run, FIRST], ROUTE]]] = ADVANCE_ALL
+
+    stream, switch = np.append(stream, runs[own, LAST]), runs[np.append(run, own), FIRST]
+    events = np.column_stack([switch, endings[stream], np.append(needed, next_routes[own])])
+    return endings, events[np.argsort(switch * streams.count + stream)]
+
+
+def _runs_passed(
+    streams: Streams, runs: Ints, moving: Ints, which: Ints, bundle_of: Ints
+) -> tuple[Ints, Ints]:
+    """Each of the `moving` runs that one of the streams `which` is part of, with that stream."""
+    visits, _ = streams.lay(which, np.arange(which.size))
+    stream = visits[:, LAST]
+    visits[:, GROUP] = bundle_of[stream]
+    keys, wanted = _switch_keys(streams, runs[moving]), _switch_keys(streams, visits)
+    switch = np.searchsorted(keys, wanted)
+    found = np.append(keys, -1)[switch] == wanted
+    stream, switch = stream[found], switch[found]
+    # At its switch, a stream is in the first run that does not end before it.
+    ends = np.searchsorted(keys, keys) * streams.count + runs[moving, LAST]
+    return stream, moving[np.searchsorted(ends, switch * streams.count + stream)]
+
+
+@inline
+def _serves(events: Ints, routes: Ints, ring: bool, both_sides: bool) -> bool:
+    """Whether a switch of this many positions can follow its events. It fills in `routes`."""
+    position, last = 0, routes.size - 1
+    for event in range(len(events)):
+        if events[event, 1] == RESET_ALL or (ring and position == last):
+            position = 0
+        else:
+            position = min(position + 1, last)
+        if routes[position] == 0:
+            routes[position] = events[event, 2]
+        if routes[position] != events[event, 2]:
+            return False
+    for later in range(1, routes.size):
+        changed = routes[later] ^ routes[later - 1]
+        if routes[later] == 0 or (changed >> 5 and changed & 31 and not both_sides):
+            return False
+    return position == 0
+
+
+@kernel
+def _solve(
+    first_routes: Ints, bounds: Ints, events: Ints, most: int, both_sides: bool
+) -> tuple[Ints, Bools]:
+    """[switch, position]: its routes, then zeros, or only zeros if it fails; and its ring mode."""
+    positions = np.zeros((first_routes.size, most), np.int64)
+    rings = np.zeros(first_routes.size, np.bool_)
+    for switch in range(first_routes.size):
+        own = events[bounds[switch] : bounds[switch + 1]]
+        for attempt in range(2 * (most - 1)):
+            count, rings[switch] = 2 + attempt // 2, attempt % 2 == 1
+            positions[switch, 0] = first_routes[switch]
+            if _serves(own, positions[switch, :count], rings[switch], both_sides):
+                break
+            positions[switch] = 0
+    return positions, rings

@@ -1,0 +1,55 @@
+"""What the routers do for a schedule, before it is known which colours they do it on."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from waferfold.autogen.ir.program import FILTER, ROUTE
+from waferfold.autogen.lowering.laying import GROUP, ROUTER
+from waferfold.support.arrays import Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    """A *bundle* is some streams that share a colour, and take turns on its switches.
+
+    bundles, endings: for each stream. Its bundle is -1 if it has none yet
+    routes, filters:  as in a program, with a bundle in place of each colour
+    """
+
+    bundles: Ints
+    endings: Ints
+    routes: NDArray[Any]
+    link_hops: int
+    filters: NDArray[Any] = field(default_factory=lambda: np.zeros(0, FILTER))
+
+    def joined(self, other: "Wiring") -> "Wiring":
+        """With the wiring of some other streams, whose bundles are numbered on from these."""
+        taken = self.bundles.max(initial=-1) + 1
+        routes, filters = other.routes.copy(), other.filters.copy()
+        routes["color"] += taken
+        filters["color"] += taken
+        return Wiring(
+            np.where(other.bundles < 0, self.bundles, other.bundles + taken),
+            np.where(other.bundles < 0, self.endings, other.endings),
+            np.concatenate([self.routes, routes]),
+            self.link_hops + other.link_hops,
+            np.concatenate([self.filters, filters]),
+        )
+
+
+def no_wiring(streams: int) -> Wiring:
+    return Wiring(np.full(streams, -1), np.zeros(streams, np.int64), np.zeros(0, ROUTE), 0)
+
+
+def route_table(
+    runs: Ints, routes: Ints, ring: ArrayLike = 0, words: ArrayLike = 0
+) -> NDArray[Any]:
+    """A row for each of `routes`, at the switch of the run beside it."""
+    table = np.empty(len(runs), ROUTE)
+    table["pe"], table["color"] = runs[:, ROUTER], runs[:, GROUP]
+    table["source"], table["targets"] = routes >> 5, routes & 31
+    table["ring"], table["words"] = ring, words
+    return table

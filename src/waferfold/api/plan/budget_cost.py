@@ -1,0 +1,89 @@
+"""What static routes, or a narrow budget of colours and queues, cost a plan."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+from waferfold.autogen.budget import COUNTED, STATIC, Budget, Usage
+from waferfold.autogen.choice import Choice, choose_algorithm
+from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.support.errors import NotApplicableError
+from waferfold.support.report import number, plain
+
+# A budget that costs more than this share of the time gets a warning.
+CLIFF = 0.10
+
+
+@dataclass(frozen=True)
+class BudgetCost:
+    """`used` is counted on the routed plan. The cycles are modelled.
+
+    cap:            with static routes, the nested fan-in that the exact search had
+    free_cycles:    the same request with switches, and all the colours and queues that are free
+    tighter_cycles: the exact search with a cap of one less, if it has an answer
+    """
+
+    used: Usage
+    cap: int | None
+    free_cycles: float
+    tighter_cycles: float | None
+
+    def describe(self, cycles: float) -> str:
+        subject = "the budget" if self.cap is None else f"the cap of {self.cap}"
+        text = f"{subject} costs no time"
+        if cycles > self.free_cycles:
+            text = (
+                f"{subject} costs {cycles / self.free_cycles - 1:.1%} more time than the "
+                f"{number(self.free_cycles)} cycles of the default"
+            )
+        if self.cap and self.tighter_cycles and self.free_cycles:
+            tighter = self.tighter_cycles / self.free_cycles - 1
+            text += f", and a cap of {self.cap - 1} would cost {tighter:.1%}"
+        return text
+
+    def warn_of_cliff(self, cycles: float) -> None:
+        if cycles > (1 + CLIFF) * self.free_cycles:
+            capping = f" caps the fan-in at {self.cap}, which" if self.cap else ""
+            warnings.warn(
+                f"this budget{capping} takes {cycles / self.free_cycles:.2f} times as long as "
+                "switched routes on all the free colours and queues.",
+                stacklevel=4,
+            )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "colors_used": self.used.colors,
+            "queues_used": self.used.queues,
+            "cap": self.cap,
+            "free_cycles": self.free_cycles,
+            "tighter_cycles": self.tighter_cycles,
+        }
+
+
+def budget_cost(
+    request: Request, costs: Costs, choice: Choice, program: FabricProgram, algorithm: str | None
+) -> BudgetCost:
+    """Plan `algorithm` again with other budgets. A user's own has None, and stays as it is."""
+    assert request.budget is not None
+    queues = {*program.input_queues, *program.output_queues}
+    used = Usage(len(queues), len(program.colors), len(program.output_queues))
+    cycles = choice.recipe.cycles(costs, request.words)
+    whole = None if request.routing == COUNTED else Budget.whole(costs.machine)
+    free = cycles_of(replace(request, budget=whole), costs, algorithm) if algorithm else None
+    is_capped = request.routing == STATIC and (choice.traits.exact or choice.traits.last_resort)
+    cap, tighter = request.cap if is_capped else None, None
+    if cap and cap > 1 and choice.traits.exact:
+        narrower = request.budget.capped(request.kind, cap - 1)
+        tighter = cycles_of(replace(request, budget=narrower), costs, choice.algorithm)
+    return BudgetCost(used, cap, plain(min(free or cycles, cycles)), tighter)
+
+
+def cycles_of(request: Request, costs: Costs, algorithm: str) -> float | None:
+    """None if the algorithm does not apply."""
+    try:
+        choice = choose_algorithm(request, costs, algorithm)
+    except NotApplicableError:
+        return None
+    return plain(float(choice.tried[choice.algorithm]))
