@@ -11,6 +11,7 @@ from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
 from waferfold.autogen.budget import STATIC, UnroutableError
+from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.lowering.resources import (
     has_room_to_spare,
     resources_of,
@@ -46,12 +47,14 @@ class Alternative:
 
 @dataclass(frozen=True)
 class Choice:
-    """An algorithm's recipe. `tried` has the outcomes that were found on the way to it."""
+    """An algorithm's recipe. `tried` has the outcomes that were found on the way to it, and
+    `sample` its program, if that had to be routed."""
 
     algorithm: str
     traits: Traits
     recipe: Recipe
     tried: Mapping[str, Outcome] = field(default_factory=dict)
+    sample: FabricProgram | None = None
 
 
 def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:
@@ -64,36 +67,19 @@ def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> C
             f"{name} does not apply to {request.collective}: {ALGORITHMS[name].why_not}. "
             f"Choose from: {', '.join([BEST, *serve])}."
         )
-    recipe, outcome = _try(name, request, costs)
-    if recipe is None:
-        raise DeclinedError(name, str(outcome))
-    return Choice(name, ALGORITHMS[name].traits, recipe, {name: outcome})
+    tried: dict[str, Outcome] = {}
+    if (choice := _fastest(request, costs, [name], tried)) is None:
+        raise DeclinedError(name, str(tried[name]))
+    return choice
 
 
 def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choice:
     """Of two that tie, the leaner, and then the earlier. One that is sure to lose is not built."""
-    tried: dict[str, Outcome] = {}
-    fastest, least = list[Choice](), float("inf")
-    for name in names:
-        entry = ALGORITHMS[name]
-        if entry.at_least is not None and entry.at_least(request, costs) > least:
-            continue
-        recipe, tried[name] = _try(name, request, costs)
-        if recipe is None or float(tried[name]) > least:
-            continue
-        if float(tried[name]) < least:
-            fastest, least = [], float(tried[name])
-        if all(recipe.stages != other.recipe.stages for other in fastest):
-            fastest.append(Choice(name, entry.traits, recipe, tried))
-    if not fastest:
+    if (choice := _fastest(request, costs, list(names), {})) is None:
         raise NotApplicableError(
             f"no algorithm has a nested fan-in of {request.cap} here. Raise the cap."
         )
-    if len(fastest) == 1 or request.budget is None:
-        return fastest[0]
-    programs = [sample_program(request, each.recipe, costs.machine, thin=True) for each in fastest]
-    takes = [resources_of(program, request.vector).scarcest_first for program in programs]
-    return fastest[takes.index(min(takes))]
+    return choice
 
 
 def cost_rivals(
@@ -111,19 +97,54 @@ def cost_rivals(
     return tuple(sorted(alternatives, key=lambda alternative: alternative.cycles)), left_out
 
 
-def _try(name: str, request: Request, costs: Costs) -> tuple[Recipe | None, Outcome]:
+def _fastest(
+    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome]
+) -> Choice | None:
+    """Where a thinned sample may mislead, the winner is routed whole. If that fails, so are all."""
+    choice = _race(request, costs, names, tried, thin=True)
+    if choice is None or has_room_to_spare(request, costs.machine) or not is_thinned(choice.recipe):
+        return choice
     try:
-        recipe = _routable_recipe(name, request, costs)
+        return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))
+    except UnroutableError:
+        return _race(request, costs, names, tried, thin=False)
+
+
+def _race(
+    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome], thin: bool
+) -> Choice | None:
+    fastest, least = list[Choice](), float("inf")
+    for name in names:
+        entry = ALGORITHMS[name]
+        if entry.at_least is not None and entry.at_least(request, costs) > least:
+            continue
+        recipe, tried[name] = _try(name, request, costs, thin)
+        if recipe is None or float(tried[name]) > least:
+            continue
+        if float(tried[name]) < least:
+            fastest, least = [], float(tried[name])
+        if all(recipe.stages != other.recipe.stages for other in fastest):
+            fastest.append(Choice(name, entry.traits, recipe, tried))
+    if len(fastest) < 2 or request.budget is None:
+        return next(iter(fastest), None)
+    programs = [sample_program(request, each.recipe, costs.machine, thin) for each in fastest]
+    takes = [resources_of(program, request.vector).scarcest_first for program in programs]
+    return fastest[takes.index(min(takes))]
+
+
+def _try(
+    name: str, request: Request, costs: Costs, thin: bool = True
+) -> tuple[Recipe | None, Outcome]:
+    try:
+        recipe = _routable_recipe(name, request, costs, thin)
         return recipe, float(recipe.cycles(costs, request.words))
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")
 
 
-def _routable_recipe(name: str, request: Request, costs: Costs) -> Recipe:
+def _routable_recipe(name: str, request: Request, costs: Costs, thin: bool) -> Recipe:
     """The algorithm's own recipe if it fits the budget, and else the fastest plainer one."""
     refused: dict[object, str] = {}
-
-    needs_proof = not has_room_to_spare(request, costs.machine)
 
     def built(asked: Request) -> Recipe:
         recipe = ALGORITHMS[name].recipe(asked, costs)
@@ -131,10 +152,7 @@ def _routable_recipe(name: str, request: Request, costs: Costs) -> Recipe:
             return recipe
         if recipe.stages not in refused:
             try:
-                # Most that fail do so on a thinned sample, which is quick.
-                sample_program(request, recipe, costs.machine, thin=True)
-                if needs_proof and is_thinned(recipe):
-                    sample_program(request, recipe, costs.machine, thin=False)
+                sample_program(request, recipe, costs.machine, thin)
                 return recipe
             except UnroutableError as reason:
                 refused[recipe.stages] = str(reason)

@@ -71,11 +71,11 @@ class FabricProgram:
         """Every colour that a route or a step names."""
         return _ids_in(self.routes["color"], self.steps["in_color"], self.steps["out_color"])
 
-    @property
+    @cached_property
     def input_queues(self) -> list[int]:
         return _ids_in(self.steps["in_queue"])
 
-    @property
+    @cached_property
     def output_queues(self) -> list[int]:
         return _ids_in(self.steps["out_queue"])
 

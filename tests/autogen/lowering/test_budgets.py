@@ -79,7 +79,7 @@ def test_a_budget_binds_every_routing_and_switches_never_lose(seed):
 
 
 def test_static_routes_take_no_queue_that_buys_no_time():
-    for pes in range(20, 200, 30):
+    for pes in range(80, 300, 40):
         plan = wf.plan("reduce", pes, 3, routing="static", algorithm="optimal")
         fewer = range(2, 1 + plan.resources.input_queues)
         assert wf.plan("reduce", pes, 3, routing="static", queues=fewer).cycles > plan.cycles

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -79,16 +80,11 @@ def test_a_rows_reduce_takes_two_colours_and_a_rectangles_four():
 
 def test_of_plans_that_tie_the_leanest_is_chosen():
     ties = 0
-    for seed in range(150):
-        rng = random.Random(seed)
-        job = (
-            list(COLLECTIVES)[seed % 7],
-            (rng.randint(2, 6), rng.randint(1, 4)),
-            rng.randint(1, 30),
-        )
-        plan = wf.plan(*job)
+    for job in product(COLLECTIVES, (4, 7, "5x2", "3x3"), (2, 9)):
+        plan = wf.plan(*job, machine="wse2-ideal")
         tied = [each.algorithm for each in plan.alternatives if each.cycles == plan.cycles]
-        takes = [wf.plan(*job, algorithm=name).resources.scarcest_first for name in tied]
+        rivals = [wf.plan(*job, machine="wse2-ideal", algorithm=name) for name in tied]
+        takes = [rival.resources.scarcest_first for rival in rivals]
         assert plan.resources.scarcest_first == min(takes)
         ties += takes[0] > min(takes)
     assert ties

@@ -191,7 +191,7 @@ class PlanFacts:
     @cached_property
     def _sample(self) -> FabricProgram:
         thin = has_room_to_spare(self.request, self.machine) and not self.traits.may_cross
-        return sample_program(self.request, self.recipe, self.machine, thin)
+        return self._choice.sample or sample_program(self.request, self.recipe, self.machine, thin)
 
     @property
     def _asked_for(self) -> str | None:
