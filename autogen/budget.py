@@ -17,7 +17,12 @@ SWITCHED, STATIC, COUNTED = ROUTINGS = ("switched", "static", "counted")
 
 
 class UnroutableError(NotApplicableError):
-    """The routers cannot run a schedule within its budget."""
+    """The routers cannot run a schedule within its budget. `needs` is a budget that would do,
+    if the machine has one."""
+
+    def __init__(self, reason: str, needs: "Usage | None" = None) -> None:
+        super().__init__(reason)
+        self.needs = needs
 
 
 class Usage(NamedTuple):

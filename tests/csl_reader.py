@@ -195,8 +195,12 @@ class Pe:
         require(dtype == dsd.v_base_address.dtype, "an offset counts elements of another type")
         return changed(dsd, offset=dsd.offset + offset)
 
-    def at_allocate_fifo(self, buffer):
+    def at_allocate_fifo(self, buffer, registers):
+        self.dsrs |= dict.fromkeys([registers.v_dest, registers.v_src])
         return Fifo(buffer)
+
+    def at_get_xdsr(self, number):
+        return number
 
     def at_get_dsr(self, file, number):
         require(number > 0, "DSR 0 is memcpy's")

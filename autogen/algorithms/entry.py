@@ -75,6 +75,4 @@ def _roots(request: Request) -> list[Point | None]:
     middle_of_owners = int(x.max()) // 2, int(y.max()) // 2
     if middle_of_owners != grid.centre:  # a short vector's pieces lie to one side
         roots.append(middle_of_owners)
-    if request.cap:  # only a corner may fit a low cap
-        roots.append((0, 0))
-    return roots
+    return [*roots, (0, 0)]  # a corner has the fewest sides to serve

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
@@ -23,11 +25,27 @@ _LINE_BYTES = 24  # a line of a PE's table of operations, at its widest
 _TABLE_BYTES_IN_RESERVE = 2560  # enough for any built-in tree or split
 _MOST_ELEMENTS = 2**15 - 2  # one more means an endless stream
 _MOST_STRIDE = 127
+_COLORS, _QUEUES = 24, 8
 
 
 def must_pack(request: Request, machine: Wafer) -> bool:
     """Whether the request has 16-bit elements one to a word, and the chip cannot send them so."""
     return machine.always_packs and request.vector.word_bytes == 2 and request.routing != COUNTED
+
+
+def is_packed_when_written(request: Request, machine: Wafer, recipe: Recipe) -> bool:
+    """A stored plan may count one 16-bit element to a word, where its chip always sends two.
+
+    If it moves only whole vectors, it runs just as well on half the words.
+    """
+    is_whole = all(isinstance(stage, TreeReduce | Flood) for stage in recipe.stages)
+    return must_pack(request, machine) and is_whole
+
+
+def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
+    """WSE-2's @fmaxh takes one element a cycle, where a packed word brings two."""
+    is_max = request.kind.reduces and COMBINE[request.op].get(request.vector.dtype) == "@fmaxh"
+    return is_max and request.vector.packed and machine.architecture == "wse2"
 
 
 def why_no_operation(request: Request) -> str:
@@ -50,33 +68,57 @@ def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
     return (
         f"the vector takes {vector.bytes:,} bytes{more}, and a PE has {max(room + beside, 0):,} of "
         "memory beside what is reserved for code"
-    ) + f". Use a length of at most {longest:,}" * (not beside)
+    ) + f". Use a length of at most {longest:,}" * (longest > 0 and not beside)
 
 
 def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: FabricProgram) -> str:
     """For a plan on real routers, from a sample of its program. Empty if it can be written."""
-    steps, vector = sample.steps, request.vector
-    lines = 1 + (steps["ending"] > ADVANCE_OWN) + (steps["fifo"] > 0)
-    table = _LINE_BYTES * int(np.bincount(steps["pe"], lines).max(initial=0))
-    beside = resources_of(sample, vector).memory_bytes - vector.bytes
-    moves_half_a_word = vector.packed and vector.length % 2 and _moves_words(recipe, request)
+    if not recipe.stages:
+        return "every word is already where it belongs, so there is nothing to send"
+    if must_pack(request, machine) and not is_packed_when_written(request, machine, recipe):
+        return (
+            f"it counts one 16-bit element to a word, and {machine.name} sends two. Plan it again"
+        )
     reasons = (
-        "one PE by itself has nothing to send" * (not recipe.stages),
         why_no_operation(request),
         *(stage.why_not_written(request.words) for stage in recipe.stages),
-        why_no_room(request, machine, beside + max(0, table - _TABLE_BYTES_IN_RESERVE)),
-        f"it counts one 16-bit element to a word, and {machine.name} sends two. Plan it again"
-        * must_pack(request, machine),
-        f"a switch has {sample.route_positions} positions, and CSL can name {MOST_POSITIONS}"
-        * (sample.route_positions > MOST_POSITIONS),
-        f"a slice's stride is past the {_MOST_STRIDE} that a descriptor holds"
-        * bool(np.any(np.abs(steps["stride"]) > _MOST_STRIDE)),
-        "a packed slice cannot have a stride"
-        * (vector.packed and bool(np.any(steps["stride"] != 1))),
-        "packed words can change places only if the length is even" * bool(moves_half_a_word),
-        "a module has no second buffer for a result" * bool(request.kind.moves),
+        why_no_room(request, machine, _bytes_beside_vector(request, sample)),
+        _why_no_ids(sample),
+        _why_no_slices(request, recipe, sample),
     )
     return next(filter(None, reasons), "")
+
+
+def _bytes_beside_vector(request: Request, sample: FabricProgram) -> int:
+    steps, vector = sample.steps, request.vector
+    lines = 1 + (steps["ending"] > ADVANCE_OWN) + (steps["fifo"] > 0)
+    table = _LINE_BYTES * int(np.bincount(steps["pe"], lines).max())
+    buffers = resources_of(sample, vector).memory_bytes - vector.bytes
+    return buffers + max(0, table - _TABLE_BYTES_IN_RESERVE)
+
+
+def _why_no_ids(sample: FabricProgram) -> str:
+    """A machine of the user's may have more than any chip."""
+    if sample.route_positions > MOST_POSITIONS:
+        return f"a switch has {sample.route_positions} positions, and CSL can name {MOST_POSITIONS}"
+    if max(sample.colors) >= _COLORS or max(*sample.input_queues, *sample.output_queues) >= _QUEUES:
+        return f"CSL can name only colours below {_COLORS}, and queues below {_QUEUES}"
+    return ""
+
+
+def _why_no_slices(request: Request, recipe: Recipe, sample: FabricProgram) -> str:
+    strides, vector = sample.steps["stride"], request.vector
+    if request.kind.moves:
+        return "a module has no second buffer for a result"
+    if np.any(np.abs(strides) > _MOST_STRIDE):
+        return f"a slice's stride is past the {_MOST_STRIDE} that a descriptor holds"
+    if vector.packed and np.any(strides != 1):
+        return "a slice of packed 16-bit elements cannot have a stride"
+    if vector.packed and vector.length % 2 and _moves_words(recipe, request):
+        return (
+            "it moves packed words to other places, and the last is half empty. Use an even length"
+        )
+    return ""
 
 
 def _moves_words(recipe: Recipe, request: Request) -> bool:

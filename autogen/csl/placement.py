@@ -20,7 +20,10 @@ _MOST_PLACES = 2**15  # a side, on a machine with no limit: coordinates are 16-b
 
 @dataclass(frozen=True)
 class Placement:
-    """The module's name, its north-west corner, and a task id and a DSR id for each thread."""
+    """The module's name, its north-west corner, and a task id and a DSR id for each thread.
+
+    A FIFO has a DSR id too.
+    """
 
     name: str
     origin: Point
@@ -57,12 +60,12 @@ def task_ids(
     return _ids("task id", given, threads, free, defaults)
 
 
-def dsr_ids(given: tuple[int, ...], threads: int, program: FabricProgram) -> tuple[int, ...]:
+def dsr_ids(given: tuple[int, ...], count: int, program: FabricProgram) -> tuple[int, ...]:
     """By default its queues' ids, so that modules with their own queues have their own DSRs."""
     queues = (
         queue for queue in (*program.output_queues, *program.input_queues) if queue in DSR_IDS
     )
-    return _ids("DSR id", given, threads, list(DSR_IDS), [*queues, *DSR_IDS])
+    return _ids("DSR id", given, count, list(DSR_IDS), [*queues, *DSR_IDS])
 
 
 def clock_signal(
@@ -92,12 +95,12 @@ def _free_tasks(colors: list[int], machine: Wafer) -> list[int]:
 
 
 def _ids(
-    noun: str, given: tuple[int, ...], threads: int, free: list[int], defaults: list[int]
+    noun: str, given: tuple[int, ...], count: int, free: list[int], defaults: list[int]
 ) -> tuple[int, ...]:
-    if len(given) > 2:
-        raise InputError(f"a module takes at most two {noun}s, not {len(given)}.")
+    if len(given) > 3:
+        raise InputError(f"no module takes {len(given)} {noun}s. Give only as many as it lists.")
     if taken := [each for each in given if each not in free]:
         raise InputError(
             f"{noun} {taken[0]} is not free for this plan. Choose from: {listed(free)}."
         )
-    return tuple(dict.fromkeys([*given, *defaults]))[:threads]
+    return tuple(dict.fromkeys([*given, *defaults]))[:count]

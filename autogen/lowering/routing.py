@@ -115,4 +115,6 @@ def _over_budget(needs: list[Usage | None], machine: Wafer) -> UnroutableError:
     if not found:
         return UnroutableError(f"it needs more than {MAX_COLORS} colours")
     is_past, least = min(found)
-    return UnroutableError(f"it needs {least}" + f", which {machine.name} lacks" * is_past)
+    if is_past:
+        return UnroutableError(f"it needs {least}, which {machine.name} lacks")
+    return UnroutableError(f"it needs {least}", least)

@@ -11,8 +11,6 @@ from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.report import chip_facts, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
-from waferfold.autogen.algorithms.flood import Flood
-from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.budget import COUNTED, listed
 from waferfold.autogen.choice import Choice
 from waferfold.autogen.csl import limits, placement, writer
@@ -83,7 +81,8 @@ def emit(
 
     Give the arguments of `plan`, or a `plan`. Either way, that very plan is written.
     `name` starts the module's file names. `task_id`, `dsr_id` and `origin` are what the example
-    passes it; a module that sends while it receives takes two of each id.
+    passes it; a module that sends while it receives takes two of each id, and a FIFO takes a
+    third DSR id.
     A folder that holds other files is left alone unless `force`.
     """
     if out is not None:
@@ -118,7 +117,8 @@ def _emission(
     tables = program_tables(program, request.scope.index(plan.root))
     threads = 2 if any(pe.first_send for pe in tables.programs) else 1
     task_ids = placement.task_ids(tasks, threads, program, machine)
-    where = placement.Placement(name, origin, task_ids, placement.dsr_ids(dsrs, threads, program))
+    dsr_ids = placement.dsr_ids(dsrs, threads + bool(program.steps["fifo"].any()), program)
+    where = placement.Placement(name, origin, task_ids, dsr_ids)
     resources = {
         "colors": program.colors,
         "input_queues": program.input_queues,
@@ -152,13 +152,8 @@ def _new_plan(collective: str, grid: GridLike, length: int | str, options: PlanO
 
 
 def _as_the_chip_sends(plan: Plan) -> Plan:
-    """A stored plan may count one 16-bit element to a word, where the chip always sends two.
-
-    A plan that moves only whole vectors runs just as well on half the words.
-    """
     request = plan.request
-    is_whole = all(isinstance(stage, TreeReduce | Flood) for stage in plan.recipe.stages)
-    if not (limits.must_pack(request, plan.machine) and is_whole):
+    if not limits.is_packed_when_written(request, plan.machine, plan.recipe):
         return plan
     warnings.warn(
         f"{plan.machine.name} packs 16-bit elements, so this plan is written and timed packed. "

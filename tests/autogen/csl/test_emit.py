@@ -139,6 +139,7 @@ def test_a_stored_plan_of_unpacked_halves_is_written_as_its_chip_sends_them():
     with pytest.warns(UserWarning, match="packs 16-bit elements"):
         emitted = wf.emit(plan=FIXTURES / "plan-format-1-static.json")
     assert emitted.plan.request.vector.packed
+    assert not wf.load_plan(FIXTURES / "plan-format-1-static.json").not_emitted
     assert is_right(read(emitted), emitted.plan)
 
 
@@ -162,12 +163,24 @@ def test_a_saved_plan_that_cannot_be_written_says_why(cli):
         ("scatter --grid 3000 --length 3000 --algorithm star --machine wse2-ideal", "table of"),
         ("reduce --grid 8 --length 4 --routing counted", "counted"),
         ("reduce --grid 1 --length 4", "nothing to send"),
+        ("scatter --grid 64 --length 1", "nothing to send"),
     ],
 )
 def test_plan_says_whatever_emit_would_refuse(cli, job, words):
     assert words in json.loads(cli(f"plan {job} --format json").out)["not_emitted"]
     assert "cannot be emitted" in cli(f"plan {job}").out
     cli(f"emit {job} --out k").refused(words)
+
+
+def test_a_ring_that_is_too_long_to_write_names_the_next_best():
+    plan = wf.plan("reduce-scatter", "64x64", 4096)
+    assert plan.algorithm == "ring"
+    assert f"--algorithm {plan.alternatives[1].algorithm}" in plan.not_emitted
+
+
+def test_a_max_that_the_chip_takes_at_half_rate_is_not_promised_at_full():
+    slow, fast = (wf.plan("reduce", 8, 64, dtype="f16", op=op) for op in ("max", "sum"))
+    assert ("one element a cycle" in slow.timing_caveat, fast.timing_caveat) == (True, "")
 
 
 def test_the_ids_are_the_users_to_choose(cli):
@@ -236,7 +249,7 @@ def test_a_vector_too_long_is_refused_with_the_longest_that_fits(cli, dtype):
     ("more", "word"),
     [
         ("--dsr-id 0", "DSR id 0"),
-        ("--dsr-id 1-3", "at most two"),
+        ("--dsr-id 1-4", "no module takes 4"),
         ("--queues 6,7", "output queue"),
         ("--task-id 21", "task id"),
         ("--colors 8-14 --task-id 8", "task id"),

@@ -145,7 +145,9 @@ class TestPlantedFaults:
 
     def test_a_shared_dsr(self, machine):
         emitted = wf.emit("allreduce", 4, 8, machine=machine, algorithm="ring")
-        assert "is in use" in faulty(emitted, "pe", "params.send_dsr_id", "params.dsr_id")
+        assert "is in use" in faulty(emitted, "pe", r"params.send_dsr_id\)", "params.dsr_id)")
+        taken = f"param dsr_id: u16 = {emitted.resources['dsr_ids'][1]}"
+        assert "assertion" in faulty(emitted, "layout", r"param dsr_id: u16 = \d", taken)
 
     def test_any_one_number_of_the_routes(self, machine):
         emitted = wf.emit("allreduce", 6, 3, machine=machine, algorithm="tree")

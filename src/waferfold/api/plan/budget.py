@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from waferfold.autogen.algorithms.table import BEST, applying
-from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage
+from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage, listed
 from waferfold.autogen.choice import Choice, DeclinedError, choose_algorithm
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
@@ -83,17 +83,18 @@ def choose_within_budget(
             f"budget{f': {reason}' * bool(reason)}. Choose another algorithm or routing."
         )
     subject = "no plan fits: the leanest" if algorithm == BEST else algorithm
-    raise over_budget(request, subject, f"it needs {needed}")
+    raise over_budget(request, costs.machine, subject, needed)
 
 
-def over_budget(request: Request, subject: str, reason: object) -> NotApplicableError:
+def over_budget(request: Request, machine: Wafer, subject: str, needs: Usage) -> NotApplicableError:
     assert request.budget is not None
-    if not str(reason).startswith("it needs"):
-        return NotApplicableError(f"{subject} does not apply: {reason}.")
+    budget, outputs = request.budget, len(request.budget.output_queues(machine))
+    has = f"{len(budget.colors)} and {len(budget.queues)}"
+    if outputs < len(budget.queues):
+        has += f", {outputs} of them for output (only {listed(machine.output_queues)} can be)"
     return NotApplicableError(
-        f"{subject}{str(reason).removeprefix('it')} with {request.routing} routes, and the budget "
-        f"has {len(request.budget.colors)} and {len(request.budget.queues)}. --colors and --queues "
-        "list the ids that can be spared: 2-5 is four."
+        f"{subject} needs {needs} with {request.routing} routes, and the budget has {has}. "
+        "--colors and --queues list the ids that can be spared: 2-5 is four."
     )
 
 

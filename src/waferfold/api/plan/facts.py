@@ -12,7 +12,7 @@ from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.autogen.budget import COUNTED, UnroutableError
 from waferfold.autogen.choice import Alternative, Choice, cost_rivals
 from waferfold.autogen.collectives import Contract
-from waferfold.autogen.csl.limits import why_not_written
+from waferfold.autogen.csl.limits import combines_at_half_rate, why_not_written
 from waferfold.autogen.floors import floor_cycles
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.program import FabricProgram
@@ -29,7 +29,7 @@ from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.report import plain
+from waferfold.support.report import number, plain
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -139,7 +139,13 @@ class PlanFacts:
         if self.routing == COUNTED:
             because = f", since {self.why_counted}" if self.why_counted else ""
             return f"its routes are counted, which no chip can do{because}"
-        return why_not_written(self.request, self.machine, self.recipe, self._sample)
+        reason = why_not_written(self.request, self.machine, self.recipe, self._sample)
+        if any(stage.why_not_written(self.request.words) for stage in self.recipe.stages):
+            for other in (each for each in self.alternatives if each.algorithm != self.algorithm):
+                return (
+                    f"{reason}. Try --algorithm {other.algorithm}, at {number(other.cycles)} cycles"
+                )
+        return reason
 
     @cached_property
     def budget_cost(self) -> BudgetCost | None:
@@ -167,6 +173,11 @@ class PlanFacts:
     @cached_property
     def timing_caveat(self) -> str:
         """Why a run may take longer than `cycles`; empty if no reason is known."""
+        if combines_at_half_rate(self.request, self.machine):
+            return (
+                "a lower bound, since WSE-2 takes the max of only one element a cycle: combining "
+                "can take twice as long as modelled or simulated"
+            )
         if link := self.busiest_link:
             return (
                 f"a lower bound, since streams share links: the busiest, from PE {link.source} to "

@@ -5,6 +5,7 @@ from collections import defaultdict
 from waferfold.api.plan.facts import PlanFacts, is_lower_bound
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED
+from waferfold.autogen.csl.limits import is_packed_when_written
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL
 from waferfold.support.report import Facts, Report, Table, Verbatim, counted, number
@@ -72,6 +73,8 @@ def chip_facts(plan: PlanFacts) -> list[tuple[str, str]]:
 def _packing(plan: PlanFacts) -> str:
     if plan.request.vector.packed and plan.machine.always_packs:
         return "packed two to a word, since the SDK documents no unpacked mode for WSE-2"
+    if is_packed_when_written(plan.request, plan.machine, plan.recipe):
+        return "timed one to a word; WSE-2 sends two, so emit writes it packed"
     if (packed := plan.packed_cycles) is None or not plan.cycles:
         return ""
     if packed >= plan.cycles:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import narrowed_budget, over_budget
 from waferfold.api.plan.facts import PlanFacts
+from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_report, plan_title
 from waferfold.autogen.algorithms.stored import stages_to_list
 from waferfold.autogen.budget import COUNTED, UnroutableError
@@ -121,6 +122,9 @@ def routed_plan(request: Request, costs: Costs, choice: Choice) -> Plan:
             _ = plan._sample
     except UnroutableError as reason:
         if narrowed_budget(request, costs.machine):
-            raise over_budget(request, choice.algorithm, reason) from None
+            if reason.needs is not None:
+                raise over_budget(request, costs.machine, choice.algorithm, reason.needs) from None
+            with declining(choice.algorithm):
+                raise
         return Plan.of(replace(request, budget=None), costs, choice, str(reason))
     return plan

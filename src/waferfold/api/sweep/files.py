@@ -91,6 +91,8 @@ def _rows_to_resume(
         held = f"a sweep of {found.title}, not of {wanted}"
         if found.title == wanted:
             held = f"a sweep on {settings.machine} from when it had other figures"
+        elif found.title == wanted.replace(" packed", ""):
+            held += ". On WSE-2, 16-bit elements are always packed"
         raise InputError(f"{path} holds {held}. Choose another file, or delete it.")
     return {row.point: row for row in found.rows}
 
