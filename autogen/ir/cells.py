@@ -43,7 +43,7 @@ def cells_of(schedule: Schedule, cuts: Ints | None = None, *, alike: bool = Fals
         unit = int(np.gcd.reduce(wanted)) if np.all(stride == 1) else 1
         edges, first, stop = np.arange(0, size + 1, unit), first // unit, stop // unit
     else:
-        edges = np.unique(wanted)
+        edges = np.unique(wanted[np.diff(wanted, prepend=-1) != 0])  # most repeat their neighbour
         first, stop = np.searchsorted(edges, first), np.searchsorted(edges, stop)
     total = int(np.sum((stop - first) // stride))
     if (most := max(schedule.grid.size * edges.size, total)) > MAX_CELLS:

@@ -160,7 +160,7 @@ def previous_on_port(steps: Steps, port: int) -> Ints:
     """For each step that uses the port, the step of its PE that used it last; else -1."""
     using = np.flatnonzero(steps["action"] & port)
     using = using[np.argsort(steps["pe"][using], kind="stable")]
-    follows = steps["pe"][using[1:]] == steps["pe"][using[:-1]]
+    follows = np.diff(steps["pe"][using]) == 0
     previous = np.full(steps.size, -1)
     previous[using[1:][follows]] = using[:-1][follows]
     return previous

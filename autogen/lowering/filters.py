@@ -62,6 +62,8 @@ def _candidates(streams: Streams, positions: int) -> Ints:
     size, unicast = streams.grid.size, np.diff(streams.first) == 1
     sent = np.bincount(streams.origin[unicast], minlength=size)
     which = np.flatnonzero(unicast & (sent[streams.origin] > positions))
+    if not which.size:
+        return which
     which = which[np.argsort(streams.origin[which], kind="stable")]
     origin = streams.origin[which]
     pairs = np.unique(origin * size + streams.targets[streams.first[which]])

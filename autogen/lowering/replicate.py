@@ -30,11 +30,12 @@ def contract(request: Request, root: Point) -> Contract:
 def schedule(request: Request, recipe: Recipe) -> Schedule:
     steps, pes = recipe.steps(request.words), groups(request)
     check_size(steps.size * len(pes))
-    group = np.arange(len(pes)).repeat(steps.size)
-    everywhere = shifted(np.tile(steps, len(pes)), group * steps.size)
-    everywhere["pe"] = pes[group, everywhere["pe"]]
+    if request.axis != "both":
+        group = np.arange(len(pes)).repeat(steps.size)
+        steps = shifted(np.tile(steps, len(pes)), group * steps.size)
+        steps["pe"] = pes[group, steps["pe"]]
     output_words = contract(request, recipe.root).output_words if request.kind.moves else 0
-    return Schedule(request.grid, request.words, everywhere, output_words)
+    return Schedule(request.grid, request.words, steps, output_words)
 
 
 def terms(request: Request, recipe: Recipe, costs: Costs) -> FiveTerms:

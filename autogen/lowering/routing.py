@@ -75,9 +75,9 @@ def _program(schedule: Schedule, streams: Streams, wiring: Wiring, colors: Ints)
     steps["in_color"] = np.where(senders < 0, -1, steps["out_color"][senders])
     steps["ending"][streams.step] = wiring.endings
     steps["rank"][schedule.transfers[0]] = np.arange(steps.size)
-    routes, filters = wiring.routes.copy(), wiring.filters.copy()
+    switches = wiring.routes["pe"].astype(np.int64) << 8 | colors[wiring.routes["color"]]
+    routes, filters = wiring.routes.take(np.argsort(switches, kind="stable")), wiring.filters.copy()
     routes["color"], filters["color"] = colors[routes["color"]], colors[filters["color"]]
-    routes = routes[np.argsort(routes["pe"].astype(np.int64) << 8 | routes["color"], kind="stable")]
     return FabricProgram(schedule.grid, schedule.buffers, routes, steps, wiring.link_hops, filters)
 
 

@@ -42,8 +42,9 @@ def wire_bundles(
     bundle_of = np.full(streams.count, -1)
     bundle_of[which] = bundles
     # The runs of the switches that have several, switch after switch.
-    moving = np.flatnonzero(runs[:, NEXT] != np.arange(len(runs)))
-    moving = moving[np.argsort(_switch_keys(streams, runs[moving]), kind="stable")]
+    is_still = runs[:, NEXT] == np.arange(len(runs))
+    moving = np.flatnonzero(~is_still)
+    moving = moving[np.argsort(_switch_keys(streams, runs)[moving], kind="stable")]
     endings, events = _endings(streams, runs, moving, bundle_of)
 
     switches, first_events = np.unique(events[:, 0], return_index=True)
@@ -63,14 +64,16 @@ def wire_bundles(
         failed[runs[switches[circles], GROUP]] = True
 
     works = ~failed[runs[:, GROUP]]
-    still = runs[works & (runs[:, NEXT] == np.arange(len(runs)))]
+    still = runs.compress(works & is_still, axis=0)
     switch, position = np.nonzero(positions * works[switches, None])
     tables = (
         route_table(still, still[:, ROUTE]),
         route_table(runs[switches[switch]], positions[switch, position], rings[switch]),
     )
     bundle_of[which[failed[bundles]]] = -1
-    return Wiring(bundle_of, endings, np.concatenate(tables), link_hops(runs[works]))
+    return Wiring(
+        bundle_of, endings, np.concatenate(tables), link_hops(runs if works.all() else runs[works])
+    )
 
 
 def _switch_keys(streams: Streams, runs: Ints) -> Ints:
@@ -107,7 +110,7 @@ def _runs_passed(
     visits, _ = streams.lay(which, np.arange(which.size))
     stream = visits[:, LAST]
     visits[:, GROUP] = bundle_of[stream]
-    keys, wanted = _switch_keys(streams, runs[moving]), _switch_keys(streams, visits)
+    keys, wanted = _switch_keys(streams, runs)[moving], _switch_keys(streams, visits)
     switch = np.searchsorted(keys, wanted)
     found = np.append(keys, -1)[switch] == wanted
     stream, switch = stream[found], switch[found]

@@ -1,6 +1,6 @@
 """What the routers do for a schedule, before it is known which colours they do it on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,8 @@ class Wiring:
 
     def joined(self, other: "Wiring") -> "Wiring":
         """With the wiring of some other streams, whose bundles are numbered on from these."""
-        taken = self.bundles.max(initial=-1) + 1
+        if not (taken := self.bundles.max(initial=-1) + 1):
+            return replace(other, endings=other.endings * (other.bundles >= 0))
         routes, filters = other.routes.copy(), other.filters.copy()
         routes["color"] += taken
         filters["color"] += taken

@@ -20,7 +20,8 @@ def check_limits(program: FabricProgram, machine: Wafer) -> None:
         keeps = steps["action"] & KEEPS > 0
         _refuse(program, steps["pe"], keeps, "cannot both keep and send on a word in one operation")
         _check_switches(program, machine)
-        _check_filters(program, machine)
+        if program.filters.size:
+            _check_filters(program, machine)
         _check_queues(program, machine)
         _check_microthreads(program)
 

@@ -94,7 +94,7 @@ def check_steps(schedule: Schedule, contract: Contract) -> None:
     refuse(~buffers.hold(steps), "names a slice that is empty or outside the vector")
     refuse((senders >= steps.size) | (after >= steps.size), "names a step that does not exist")
     refuse((after >= 0) & (pe[np.maximum(after, 0)] != pe), "waits for a step of another PE")
-    receives, source = (action & RECEIVES) > 0, steps[np.maximum(senders, 0)]
+    receives, source = (action & RECEIVES) > 0, steps.take(np.maximum(senders, 0))
     refuse(~receives & (senders >= 0), "names a sender, but does not receive")
     sent = (senders >= 0) & ((source["action"] & SENDS) > 0)
     refuse(receives & ~sent, "receives a stream that no step sends")

@@ -30,8 +30,10 @@ from waferfold.support.jit import bare_kernel, inline, lowest_bit, prefetch
 Cells = NDArray[np.uint32]
 
 # A lane: the next slots to take and to fill, the words put so far, and the step they are for.
-# AWAITED is set once its router has found it empty, and so may have gone to sleep.
-NEEDED_BY, PRODUCER, CONSUMER, HEAD, TAIL, PUT, LATENCY, AWAITED, LANE_SIZE = range(9)
+# AWAITED is set once its router has found it empty, and so may have gone to sleep. Its ring starts
+# with just the slots that full speed needs, which keeps it in the cache, and takes in the rest from
+# the list SPARE when it backs up.
+NEEDED_BY, PRODUCER, CONSUMER, SPARE, HEAD, TAIL, PUT, LATENCY, AWAITED, LANE_SIZE = range(10)
 # A slot. STAMP is when its word arrives or, with the bit EMPTY, when it may be filled again.
 WORD, STAMP, NEXT_SLOT, SLOT_SIZE = range(4)
 EMPTY = 2**31
@@ -147,8 +149,25 @@ def _wake_tile(state: State, cycle: int, tile: int) -> None:
 
 
 @inline
-def _is_free(cells: Cells, slot: int, now: int) -> bool:
-    return bool(cells[slot + STAMP] ^ EMPTY <= now)
+def _has_room(state: State, lane: int, tail: int, now: int) -> bool:
+    """Whether a word can go in the lane's `tail`. If need be, what is there moves to a spare."""
+    cells = state.cells
+    if cells[tail + STAMP] ^ EMPTY <= now:
+        return True
+    spare = cells[lane + SPARE]
+    if not spare:
+        return False
+    cells[lane + SPARE] = cells[spare + NEXT_SLOT]
+    for field in range(SLOT_SIZE):
+        cells[spare + field] = cells[tail + field]
+    if MARKED < cells[tail + STAMP] < EMPTY:
+        state.marked_at[spare] = state.marked_at[tail]
+    if state.ranks.size:
+        state.ranks[spare] = state.ranks[tail]
+    if cells[tail + STAMP] < EMPTY:
+        cells[lane + HEAD] = spare
+    cells[tail + STAMP], cells[tail + NEXT_SLOT] = EMPTY, spare
+    return True
 
 
 @inline
@@ -216,11 +235,11 @@ def _run_router(state: State, at: int, now: int) -> bool:
         elif arrives < MARKED and cells[switch + ALONE]:
             lane = cells[switch + TO]
             tail = cells[lane + TAIL]
-            if _is_free(cells, tail, now):
+            if _has_room(state, lane, tail, now):
                 _copy_word(state, head, lane, tail, now)
                 _release_word(state, switch, source, head, now)
                 busy = True
-        elif _have_room(cells, _first_output(cells, switch, arrives), now):
+        elif _have_room(state, _first_output(cells, switch, arrives), now):
             state.ready[count] = switch
             count += 1
         switch += SWITCH_SIZE
@@ -230,10 +249,10 @@ def _run_router(state: State, at: int, now: int) -> bool:
 
 
 @inline
-def _have_room(cells: Cells, to: int, now: int) -> bool:
+def _have_room(state: State, to: int, now: int) -> bool:
     """Whether every lane that is listed from `to` on can take a word."""
-    to &= 0xFFFFFFFF
-    while cells[to] and _is_free(cells, cells[cells[to] + TAIL], now):
+    cells, to = state.cells, to & 0xFFFFFFFF
+    while cells[to] and _has_room(state, cells[to], cells[cells[to] + TAIL], now):
         to = to + 1 & 0xFFFFFFFF
     return not cells[to]
 
@@ -380,7 +399,7 @@ def _run_step(
     head, tail = cells[source + HEAD], cells[sink + TAIL]
     if action & TAKES and cells[head + STAMP] > now:
         return bool(cells[head + STAMP] < EMPTY)
-    if action & GIVES and not _is_free(cells, tail, now):
+    if action & GIVES and not _has_room(state, sink, tail, now):
         return False
     if not cells[step + BEGAN]:
         if not _may_begin(cells, at, step, gap, now):
@@ -441,7 +460,7 @@ def _send_command(state: State, at: int, step: int, now: int) -> bool:
     """A step's control wavelet, if it can leave. True if it did."""
     cells, sink = state.cells, state.cells[step + OUT]
     tail = cells[sink + TAIL]
-    if now < cells[at + OUT_FREE] or not _is_free(cells, tail, now):
+    if now < cells[at + OUT_FREE] or not _has_room(state, sink, tail, now):
         return False
     if state.ranks.size:
         state.ranks[tail] = cells[step + RANK]
@@ -511,8 +530,8 @@ def _fetch_band(state: State, memory: Cells, band: int, now: int) -> None:
 
 
 @bare_kernel
-def write_rings(cells: Cells, lanes: Ints, slots: Ints) -> None:
-    """Give each lane its ring of empty slots."""
+def write_rings(cells: Cells, lanes: Ints, slots: Ints, spares: Ints, spare: int) -> None:
+    """Give each lane its ring of empty slots, and its spare ones, which lie from `spare` on."""
     for index in range(lanes.size):
         first = lanes[index] + LANE_SIZE
         last = first + SLOT_SIZE * (slots[index] - 1)
@@ -520,6 +539,12 @@ def write_rings(cells: Cells, lanes: Ints, slots: Ints) -> None:
         for slot in range(first, last + 1, SLOT_SIZE):
             cells[slot + STAMP], cells[slot + NEXT_SLOT] = EMPTY, slot + SLOT_SIZE
         cells[last + NEXT_SLOT] = first
+        for _ in range(spares[index]):
+            cells[spare + NEXT_SLOT], cells[lanes[index] + SPARE] = (
+                cells[lanes[index] + SPARE],
+                spare,
+            )
+            spare += SLOT_SIZE
 
 
 @bare_kernel

@@ -68,8 +68,8 @@ def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
         return np.asarray(switch * _ENDS + end, np.int64)
 
     taking, giving = (np.flatnonzero(ops["action"] & bits) for bits in (e.TAKES, e.GIVES))
-    in_keys, in_depths = _lanes_of_ops(ops[taking], key, machine, output=False)
-    out_keys, out_depths = _lanes_of_ops(ops[giving], key, machine, output=True)
+    in_keys, in_depths = _lanes_of_ops(ops.take(taking), key, machine, output=False)
+    out_keys, out_depths = _lanes_of_ops(ops.take(giving), key, machine, output=True)
     from_keys = key(routes["pe"], routes["color"], routes["source"])
     leaving = []
     for port in (RAMP, *range(RAMP)):  # the engine looks for a route's ramp first
@@ -84,7 +84,7 @@ def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
     switch_keys, ends = np.divmod(lane_keys, _ENDS)
     lane_tiles, lane_colors = np.divmod(switch_keys, max(len(colors), 1))
     latencies = _latencies(machine)[ends]
-    slots = latencies + depths[lane_keys]
+    slots, spares = latencies + 1, depths[lane_keys].astype(np.int64) - 1
 
     # Lay out the records.
     switch_base = e.TILES + e.TILE_SIZE * grid.size
@@ -96,13 +96,19 @@ def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
     step_base = filter_base + e.FILTER_SIZE * filter_at.size
     step_at = step_base + e.STEP_SIZE * _places(ops["pe"])
     lane_base, lane_sizes = step_base + e.STEP_SIZE * ops.size, e.LANE_SIZE + e.SLOT_SIZE * slots
-    lane_at, size = lane_base + np.cumsum(lane_sizes) - lane_sizes, lane_base + lane_sizes.sum()
+    lane_at, spare_base = (
+        lane_base + np.cumsum(lane_sizes) - lane_sizes,
+        lane_base + lane_sizes.sum(),
+    )
+    size = spare_base + e.SLOT_SIZE * spares.sum()
     if size >= 2**32:
         raise InputError("this mesh is past the simulator's limit of 16 GiB. Try a smaller grid.")
     cells, lane_of = np.zeros(size, np.uint32), np.zeros(depths.size, np.uint32)
     lane_of[lane_keys] = lane_at
 
-    e.write_rings.compiled(cells, np.append(0, lane_at), np.append(1, slots))
+    e.write_rings.compiled(
+        cells, np.append(0, lane_at), np.append(1, slots), np.append(0, spares), int(spare_base)
+    )
     cells[lane_at + e.LATENCY], cells[lane_at + e.CONSUMER] = latencies, lane_tiles
     cells[lane_at + e.PRODUCER] = lane_tiles + strides[ends]
 
@@ -134,7 +140,8 @@ def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
 def _lanes_of_ops(ops: Steps, key: _Key, machine: Wafer, output: bool) -> tuple[Ints, Ints]:
     """The key and the depth of the lane that each operation takes from, or else gives to."""
     side, fifo_bit, end = ("out", FILLS, RAMP) if output else ("in", DRAINS, TO_PE)
-    depths = np.array([machine.queue_words(queue, output=output) for queue in range(256)])
+    queues = [*range(ops[f"{side}_queue"].max(initial=0) + 1), -1]
+    depths = np.array([machine.queue_words(queue, output=output) for queue in queues])
     is_fifo = ops["action"] & fifo_bit > 0
     keys = key(ops["pe"], ops[f"{side}_color"], np.where(is_fifo, IN_FIFO, end))
     # Every PE has one FIFO, as deep as the deepest that is asked for.

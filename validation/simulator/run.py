@@ -91,9 +91,10 @@ def run_program(
             progress(int(cells[links + e.PUT].sum()), total)
 
     _check_finished(mesh, program)
-    load = np.zeros((4, program.grid.height, program.grid.width), np.int64)
-    y, x = np.divmod(cells[links + e.PRODUCER], program.grid.width)
-    np.add.at(load, (mesh.lane_ends[mesh.lane_ends < RAMP] ^ 1, y, x), cells[links + e.PUT])
+    grid, directions = program.grid, mesh.lane_ends[mesh.lane_ends < RAMP] ^ 1
+    leaves = directions * grid.size + cells[links + e.PRODUCER]
+    load = np.bincount(leaves, cells[links + e.PUT], 4 * grid.size).astype(np.int64)
+    load = load.reshape(4, grid.height, grid.width)
     zero = machine.launch_cycles - 1  # the engine's clock starts at 1
     began, ended = (cells[mesh.steps + at].astype(np.int64) + zero for at in (e.BEGAN, e.ENDED))
     _check_microthreads(mesh, program, began, ended)
