@@ -13,10 +13,10 @@ from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant
 from waferfold.autogen.budget import STATIC, UnroutableError
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.lowering.resources import (
-    has_room_to_spare,
     resources_of,
     sample_program,
     surely_fits,
+    thinning_is_exact,
 )
 from waferfold.autogen.lowering.samples import is_thinned
 from waferfold.autogen.request import Request
@@ -102,7 +102,11 @@ def _fastest(
 ) -> Choice | None:
     """Where a thinned sample may mislead, the winner is routed whole. If that fails, so are all."""
     choice = _race(request, costs, names, tried, thin=True)
-    if choice is None or has_room_to_spare(request, costs.machine) or not is_thinned(choice.recipe):
+    if (
+        choice is None
+        or thinning_is_exact(request, choice.recipe, costs.machine)
+        or not is_thinned(choice.recipe)
+    ):
         return choice
     try:
         return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))

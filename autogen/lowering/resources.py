@@ -64,10 +64,11 @@ def sample_program(request: Request, recipe: Recipe, machine: Wafer, thin: bool)
     return route(sample_schedule(request, recipe, thin), machine, request.budget)
 
 
-def has_room_to_spare(request: Request, machine: Wafer) -> bool:
-    """Whether a thinned sample will do. Where colours are scarce, or each path takes its own,
-    how many a plan takes depends on how all its streams nest."""
-    return request.budget is None or request.budget == Budget.whole(machine)
+def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
+    """Whether a thinned sample takes just what the whole does. Where colours are scarce, or paths
+    take their own, how many a plan takes depends on how all its streams nest."""
+    by_channels = all(stage.needs_at_most(static=False) for stage in recipe.stages)
+    return by_channels and request.budget in (None, Budget.whole(machine))
 
 
 def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:

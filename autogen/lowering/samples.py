@@ -8,8 +8,9 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe, joined
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps
+from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps, previous_on_port
 from waferfold.autogen.request import Request
+from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import kernel
 
@@ -24,7 +25,7 @@ def is_thinned(recipe: Recipe) -> bool:
 
 def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Schedule:
     """For one group of PEs. With `thin` False, it leaves out repeated rounds but no PE."""
-    parts = [stage.sample_steps(request.words) for stage in recipe.stages]
+    grid, parts = recipe.grid, [stage.sample_steps(request.words) for stage in recipe.stages]
     if thin and is_thinned(recipe):
         kinds = [_kinds(recipe, part, stage) for stage, part in enumerate(parts)]
         chosen = _few_of_each_kind(np.sum(kinds, axis=0))
@@ -32,8 +33,19 @@ def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Sche
             _streams_of(chosen, part) if stage.is_regular else part
             for stage, part in zip(recipe.stages, parts, strict=True)
         ]
+        grid, parts = _closed_up(grid, parts)
     output_words = request.scope_contract(recipe.root).output_words if request.kind.moves else 0
-    return Schedule(recipe.grid, request.words, joined(recipe.grid, parts), output_words)
+    return Schedule(grid, request.words, joined(grid, parts), output_words)
+
+
+def _closed_up(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
+    """Without the rows and columns that have no step, whose routers only pass words straight on."""
+    y, x = np.divmod(np.concatenate([part["pe"] for part in parts]), grid.width)
+    rows, columns, moved = np.unique(y), np.unique(x), [part.copy() for part in parts]
+    for part in moved:
+        y, x = np.divmod(part["pe"], grid.width)
+        part["pe"] = np.searchsorted(rows, y) * columns.size + np.searchsorted(columns, x)
+    return Grid(columns.size, rows.size), moved
 
 
 def _kinds(recipe: Recipe, steps: Steps, stage: int) -> Ints:
@@ -72,9 +84,10 @@ def _streams_of(chosen: Bools, steps: Steps) -> Steps:
     new_index = np.full(steps.size + 1, -1)  # the spare entry answers for -1
     new_index[stays] = np.arange(stays.size)
     kept = steps[stays]
+    # A step that no longer receives must still wait for its PE's earlier receives.
+    kept["after"] = np.maximum(new_index[kept["after"]], previous_on_port(kept, RECEIVES))
     kept["action"] &= SENDS * sends[stays] | (RECEIVES | ADDS) * receives[stays]
     kept["sender"] = np.where(receives[stays], new_index[kept["sender"]], -1)
-    kept["after"] = new_index[kept["after"]]
     return kept
 
 

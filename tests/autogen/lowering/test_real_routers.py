@@ -72,6 +72,13 @@ def test_a_thinned_sample_takes_what_the_whole_program_does(seed, monkeypatch):
     assert resources_of(sample, plan.request.vector) == resources_of(whole, plan.request.vector)
 
 
+@pytest.mark.parametrize("machine", ["wse2", "wse2-ideal"])
+@pytest.mark.parametrize(("grid", "length"), [("70x64", 1), ("5x900", 16), ("90x50", 700)])
+def test_a_large_plan_takes_what_it_says(grid, length, machine):
+    plan = wf.plan("allreduce", grid, length, machine=machine)
+    assert wf.check(plan).to_dict()["resources"] == plan.to_dict()["resources"]
+
+
 def test_a_rows_reduce_takes_two_colours_and_a_rectangles_four():
     row, rectangle = (wf.plan("reduce", grid, 8).resources for grid in (200, "30x30"))
     assert (row.colors, row.input_queues, row.output_queues, row.switch_positions) == (2, 1, 1, 2)

@@ -20,9 +20,9 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.resources import (
     Resources,
-    has_room_to_spare,
     resources_of,
     sample_program,
+    thinning_is_exact,
 )
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
@@ -201,7 +201,9 @@ class PlanFacts:
 
     @cached_property
     def _sample(self) -> FabricProgram:
-        thin = has_room_to_spare(self.request, self.machine) and not self.traits.may_cross
+        thin = (
+            thinning_is_exact(self.request, self.recipe, self.machine) and not self.traits.may_cross
+        )
         return self._choice.sample or sample_program(self.request, self.recipe, self.machine, thin)
 
     @property
