@@ -39,7 +39,8 @@ def wirings(
         return _merging(streams.origin[which], by_path(which))
 
     def by_sender_in_turns(which: Ints) -> Ints:
-        return _merging(_turns(streams, which, machine.route_positions), by_path(which))
+        paths = by_path(which)
+        return _merging(_turns(streams.origin[which], paths, machine.route_positions), paths)
 
     def by_path(which: Ints) -> Ints:
         return _paths(streams, which)
@@ -78,10 +79,11 @@ def _merging(keys: Ints, paths: Ints) -> Ints:
     return np.where(merges[bundle], keys, -1)
 
 
-def _turns(streams: Streams, which: Ints, positions: int) -> Ints:
-    """A key for each sender's first few streams, another for its next few, and so on."""
-    by_sender = np.argsort(streams.origin[which], kind="stable")
-    origins, keys = streams.origin[which][by_sender], np.empty(which.size, np.int64)
-    turn = np.arange(which.size) - np.searchsorted(origins, origins)
-    keys[by_sender] = np.cumsum(turn % positions == 0)
-    return keys
+def _turns(origins: Ints, paths: Ints, positions: int) -> Ints:
+    """A key for each sender's first few paths, another for its next few, and so on."""
+    _, first, path = np.unique(paths, return_index=True, return_inverse=True)
+    order = np.lexsort((first, origins[first]))
+    senders, keys = origins[first][order], np.empty(first.size, np.int64)
+    turn = np.arange(first.size) - np.searchsorted(senders, senders)
+    keys[order] = np.cumsum(turn % positions == 0)
+    return keys[path]

@@ -79,6 +79,18 @@ def test_a_large_plan_takes_what_it_says(grid, length, machine):
     assert wf.check(plan).to_dict()["resources"] == plan.to_dict()["resources"]
 
 
+@pytest.mark.parametrize("machine", ["wse2", "wse3", "wse2-ideal"])
+def test_a_splits_first_pieces_stand_for_any_number(machine):
+    plan = wf.plan("reduce", "6x5", 600, machine=machine, algorithm="split")
+    (stage,), vector = plan.recipe.stages, plan.request.vector
+    for pieces in range(2, 20, 2):
+        cut = replace(stage, shape=replace(stage.shape, pieces=pieces))
+        recipe = replace(plan.recipe, stages=(cut,))
+        whole = route(recipe.schedule(600), plan.machine, plan.request.budget)
+        sample = sample_program(plan.request, recipe, plan.machine, thin=False)
+        assert resources_of(sample, vector) == resources_of(whole, vector), pieces
+
+
 def test_a_rows_reduce_takes_two_colours_and_a_rectangles_four():
     row, rectangle = (wf.plan("reduce", grid, 8).resources for grid in (200, "30x30"))
     assert (row.colors, row.input_queues, row.output_queues, row.switch_positions) == (2, 1, 1, 2)
