@@ -100,7 +100,8 @@ def cost_rivals(
 def _fastest(
     request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome]
 ) -> Choice | None:
-    """Where a thinned sample may mislead, the winner is routed whole. If that fails, so are all."""
+    """The race is judged on samples of the PEs. Where those may mislead, the winner is then routed
+    on every PE, and if it does not fit after all, the race is run again on every PE."""
     choice = _race(request, costs, names, tried, thin=True)
     if (
         choice is None

@@ -8,6 +8,7 @@ from waferfold.autogen.budget import COUNTED, STATIC, Budget
 from waferfold.autogen.collectives import COLLECTIVES, Collective, Contract
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.wafer import Wafer
 
 OPS = ("sum", "max", "min")
 AXES = ("both", "x", "y")
@@ -67,3 +68,8 @@ class Request:
     def scope_contract(self, root: Point) -> Contract:
         """What each PE of the scope holds before and after. Any other line is a copy of it."""
         return self.kind.contract(np.arange(self.scope.size)[None], self.scope, root, self.words)
+
+
+def narrowed_budget(request: Request, machine: Wafer) -> Budget | None:
+    """The request's budget, unless that is the default: switches, and all that is free."""
+    return None if request.budget == Budget.whole(machine) else request.budget

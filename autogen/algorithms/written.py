@@ -15,7 +15,7 @@ from waferfold.autogen.ir import views
 from waferfold.autogen.ir.builder import Builder, finish
 from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.source_lines import definition
-from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps
+from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps, memory_bytes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.errors import InputError, NotApplicableError
@@ -49,11 +49,8 @@ class ListedSteps(Stage):
         return f"{streams} in {counted(actions.size, 'step')}{passing}"
 
     def check(self, request: Request, costs: Costs) -> None:
-        schedule, vector = Schedule(request.scope, request.words, self.columns), request.vector
-        spare_words = (
-            schedule.buffers.words - vector.words + int(self.columns["fifo"].max(initial=0))
-        )
-        needed = vector.bytes + vector.word_bytes * spare_words
+        schedule = Schedule(request.scope, request.words, self.columns)
+        needed = memory_bytes(request.vector, schedule.buffers, self.columns)
         if needed > costs.machine.memory_bytes:
             raise NotApplicableError(
                 f"its buffers take {needed:,} bytes with their scratch and FIFO, and a PE of "

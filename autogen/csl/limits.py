@@ -8,7 +8,7 @@ from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
-from waferfold.autogen.lowering.resources import resources_of
+from waferfold.autogen.ir.steps import memory_bytes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.vector import DTYPE_BYTES
 from waferfold.perfmodel.wafer import Wafer
@@ -93,7 +93,7 @@ def _bytes_beside_vector(request: Request, sample: FabricProgram) -> int:
     steps, vector = sample.steps, request.vector
     lines = 1 + (steps["ending"] > ADVANCE_OWN) + (steps["fifo"] > 0)
     table = _LINE_BYTES * int(np.bincount(steps["pe"], lines).max())
-    buffers = resources_of(sample, vector).memory_bytes - vector.bytes
+    buffers = memory_bytes(vector, sample.buffers, steps) - vector.bytes
     return buffers + max(0, table - _TABLE_BYTES_IN_RESERVE)
 
 

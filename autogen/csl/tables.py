@@ -7,9 +7,9 @@ import numpy as np
 
 from waferfold.autogen.csl.limits import MOST_POSITIONS
 from waferfold.autogen.csl.lines import COLUMNS, Lines, by_coordinates, program_lines
-from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram
+from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram, switch_keys
 from waferfold.autogen.ir.steps import Steps
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, places_among_equals
 
 RUN = 16  # PEs of a row that are looked up together
 NO_COLOR = 255
@@ -76,7 +76,7 @@ def program_tables(program: FabricProgram, root: int) -> Tables:
 
     switches, switch_of = _shared(_switches(program))
     pes = program.routes["pe"][program.first_routes]
-    place = np.arange(pes.size) - np.searchsorted(pes, pes)
+    place = places_among_equals(pes)
     duties = np.zeros((grid.size, 2 + place.max()), np.int32)
     duties[:, 0], duties[pes, 1 + place] = program_of, 1 + switch_of
     roles, role_of = _shared(duties)
@@ -130,13 +130,11 @@ def _switches(program: FabricProgram) -> Ints:
     new_tx = first | (tx != np.roll(tx, 1))
     new_rx = first | (rx != np.roll(rx, 1)) | ~new_tx
     switch = np.cumsum(first) - 1
-    position = np.arange(routes.size) - np.flatnonzero(first)[switch]
+    position = places_among_equals(switch)
     table = np.zeros((switch[-1] + 1, MOST_POSITIONS + 5), np.int32)
     table[switch, 1 + position] = rx * new_rx | tx * new_tx
     table[:, 0], table[:, 1 + MOST_POSITIONS] = routes["color"][first], routes["ring"][first]
-    keys, wanted = (
-        t["pe"].astype(np.int64) << 16 | t["color"] for t in (routes[first], program.filters)
-    )
+    keys, wanted = switch_keys(routes[first]), switch_keys(program.filters)
     for column, name in enumerate(("start", "period", "kept"), 2 + MOST_POSITIONS):
         table[np.searchsorted(keys, wanted), column] = program.filters[name]
     return table

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.ir.steps import ADDS, SLICE_COLUMNS, Buffers
+from waferfold.autogen.ir.steps import SLICE_COLUMNS, Buffers
 from waferfold.perfmodel.grid import Grid
-from waferfold.support.arrays import Bools
+from waferfold.support.arrays import Bools, Ints
 
 # A router's ports. The first four are its links, and port ^ 1 is the opposite one.
 EAST, WEST, SOUTH, NORTH, RAMP = range(5)
@@ -82,8 +82,7 @@ class FabricProgram:
     @cached_property
     def first_routes(self) -> Bools:
         """For each route, whether it is the first of its switch."""
-        switches = self.routes["pe"].astype(np.int64) << 16 | self.routes["color"]
-        return np.asarray(np.diff(switches, prepend=-1) != 0)
+        return np.asarray(np.diff(switch_keys(self.routes), prepend=-1) != 0)
 
     @property
     def route_positions(self) -> int:
@@ -94,11 +93,10 @@ class FabricProgram:
             switches = np.unique(switches << 8 | routes["source"] << 5 | routes["targets"]) >> 8
         return int(np.bincount(switches).max(initial=0))
 
-    @property
-    def fan_in(self) -> int:
-        """The most streams that one PE adds."""
-        adding = self.steps["pe"][self.steps["action"] & ADDS > 0]
-        return int(np.bincount(adding, minlength=1).max())
+
+def switch_keys(table: NDArray[Any]) -> Ints:
+    """For each of some routes or filters, a number for its switch, in order of PE and colour."""
+    return np.asarray(table["pe"].astype(np.int64) << 16 | table["color"])
 
 
 def _ids_in(*columns: NDArray[Any]) -> list[int]:

@@ -18,6 +18,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from waferfold.perfmodel.vector import Vector
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
 
@@ -104,6 +105,12 @@ class Buffers:
         low, high = slice_ends(steps)
         inside = (low >= 0) & (high <= self.sizes[steps["buffer"] * known])
         return np.asarray(known & inside & (steps["words"] > 0) & (steps["stride"] != 0))
+
+
+def memory_bytes(vector: Vector, buffers: Buffers, steps: Steps) -> int:
+    """What a PE's buffers and FIFO take."""
+    other_words = buffers.words - vector.words + int(steps["fifo"].max(initial=0))
+    return vector.bytes + vector.word_bytes * other_words
 
 
 def slice_ends(steps: Steps) -> tuple[Ints, Ints]:

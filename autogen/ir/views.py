@@ -12,7 +12,7 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Point
-from waferfold.support.arrays import Floats, Ints
+from waferfold.support.arrays import Floats, Ints, places_among_equals
 from waferfold.support.jit import kernel
 
 _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1))  # as in the axis of `streams_on_links`
@@ -100,7 +100,7 @@ def schedule_layers(schedule: Schedule, costs: Costs) -> list[Layer]:
         sources, targets = (steps["pe"][end[own]].astype(np.int64) for end in (senders, receivers))
         first = np.unique(targets * schedule.grid.size + sources, return_index=True)[1]
         first = first[np.lexsort((first, targets[first]))]
-        order = np.arange(first.size) - np.searchsorted(targets[first], targets[first])
+        order = places_among_equals(targets[first])
         cycles = starts[senders[own][first]]
         layers.append(Layer(label, sources[first], targets[first], order, cycles, column_first))
     layers.append(_multicast_layer(schedule, senders[multicast]))

@@ -15,10 +15,15 @@ from waferfold.autogen.lowering.laying import Streams
 from waferfold.autogen.lowering.switches import wire_bundles
 from waferfold.autogen.lowering.wiring import Wiring, no_wiring
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, places_among_equals
 
 # For some streams, the key of each one's bundle, or -1 to pass it on.
 Grouping = Callable[[Ints], Ints]
+
+
+def hides_commands(machine: Wafer) -> bool:
+    """Whether a control wavelet costs no time, since it can leave during the gap between steps."""
+    return machine.gap_cycles > 1
 
 
 def wirings(
@@ -56,8 +61,7 @@ def wirings(
     if switched:
         filtered = wire_filters(schedule, streams, machine)
         later = by_sender, by_sender_in_turns, by_path
-        # A control wavelet costs nothing if it can leave during a gap.
-        yield climbed(filtered, by_channel, by_receiver, *later, may_circle=machine.gap_cycles > 1)
+        yield climbed(filtered, by_channel, by_receiver, *later, may_circle=hides_commands(machine))
         yield climbed(filtered, by_receiver, *later, may_circle=True)
     yield climbed(no_wiring(streams.count), by_path, may_circle=False)
 
@@ -84,6 +88,6 @@ def _turns(origins: Ints, paths: Ints, positions: int) -> Ints:
     _, first, path = np.unique(paths, return_index=True, return_inverse=True)
     order = np.lexsort((first, origins[first]))
     senders, keys = origins[first][order], np.empty(first.size, np.int64)
-    turn = np.arange(first.size) - np.searchsorted(senders, senders)
+    turn = places_among_equals(senders)
     keys[order] = np.cumsum(turn % positions == 0)
     return keys[path]

@@ -13,7 +13,7 @@ import numpy as np
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, places_among_equals
 from waferfold.support.jit import kernel
 
 
@@ -38,7 +38,7 @@ class Ends:
         order = np.argsort((keys >> 8 << 36) - words, kind="stable")
         of_step, pe = np.full(steps.size, -1), keys >> 8
         of_step[using] = np.argsort(order, kind="stable")[end]
-        return cls(pe, np.arange(pe.size) - np.searchsorted(pe, pe), of_step)
+        return cls(pe, places_among_equals(pe), of_step)
 
     @property
     def most(self) -> int:

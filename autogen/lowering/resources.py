@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.budget import COUNTED, STATIC, Budget
+from waferfold.autogen.budget import COUNTED, STATIC
 from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.ir.steps import memory_bytes
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.lowering.samples import sample_schedule
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import counted
@@ -48,14 +49,13 @@ class Resources:
 
 
 def resources_of(program: FabricProgram, vector: Vector) -> Resources:
-    spare_words = program.buffers.words - vector.words + int(program.steps["fifo"].max(initial=0))
     return Resources(
         len(program.colors),
         len(program.input_queues),
         len(program.output_queues),
         program.route_positions,
         int(np.bincount(program.filters["pe"]).max(initial=0)),
-        vector.bytes + vector.word_bytes * spare_words,
+        memory_bytes(vector, program.buffers, program.steps),
     )
 
 
@@ -68,7 +68,7 @@ def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
     """Whether a thinned sample takes just what the whole does. Where colours are scarce, or paths
     take their own, how many a plan takes depends on how all its streams nest."""
     by_channels = all(stage.needs_at_most(static=False) for stage in recipe.stages)
-    return by_channels and request.budget in (None, Budget.whole(machine))
+    return by_channels and not narrowed_budget(request, machine)
 
 
 def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:

@@ -49,7 +49,10 @@ def _closed_up(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
 
 
 def _kinds(recipe: Recipe, steps: Steps, stage: int) -> Ints:
-    """For each PE, a number that is the same where steps do the same on the same channels."""
+    """For each PE, a number that is the same where steps do the same on the same channels.
+
+    Each kind of step has a random number, and a PE's is the sum of its steps'.
+    """
     senders, channels = steps["sender"], steps["channel"] + 1
     action = steps["action"]
     taken, given = channels[senders] * (senders >= 0), channels * (action & SENDS)

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from waferfold.autogen.ir.links import streams_on_links
 from waferfold.perfmodel.grid import Grid, GridLike, as_grid
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, places_among_equals
 from waferfold.support.errors import CheckError, InputError, quoted
 from waferfold.support.jit import kernel
 
@@ -190,7 +190,7 @@ def ranks(parents: Ints, keys: ArrayLike) -> Ints:
     by_family = np.lexsort((np.asarray(keys), parents))
     families = parents[by_family]
     order = np.empty_like(parents)
-    order[by_family] = np.arange(parents.size) - np.searchsorted(families, families)
+    order[by_family] = places_among_equals(families)
     return order
 
 

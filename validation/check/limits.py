@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from waferfold.autogen.ir.program import MAX_FILTER_PERIOD, FabricProgram
+from waferfold.autogen.ir.program import MAX_FILTER_PERIOD, FabricProgram, switch_keys
 from waferfold.autogen.ir.steps import KEEPS, RECEIVES, SENDS
 from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.arrays import Bools, Ints
+from waferfold.support.arrays import Bools, Ints, places_among_equals
 from waferfold.support.errors import CheckError
 
 
@@ -33,8 +33,7 @@ def _refuse(program: FabricProgram, pes: Ints, broken: Bools, problem: str) -> N
 
 def _check_switches(program: FabricProgram, machine: Wafer) -> None:
     routes, later = program.routes, ~program.first_routes
-    index = np.arange(routes.size)
-    position = index - np.maximum.accumulate(np.where(later, 0, index))
+    position = places_among_equals(np.cumsum(program.first_routes))
     both = later & (routes["source"] != np.roll(routes["source"], 1))
     both &= routes["targets"] != np.roll(routes["targets"], 1)
     for broken, problem in (
@@ -49,9 +48,7 @@ def _check_switches(program: FabricProgram, machine: Wafer) -> None:
 def _check_filters(program: FabricProgram, machine: Wafer) -> None:
     filters = program.filters
     pes, period = filters["pe"], filters["period"]
-    _, switch, repeats = np.unique(
-        filters[["pe", "color"]], return_inverse=True, return_counts=True
-    )
+    _, switch, repeats = np.unique(switch_keys(filters), return_inverse=True, return_counts=True)
     counts = (filters["start"] >= 0) & (filters["start"] < period) & (period <= MAX_FILTER_PERIOD)
     for broken, problem in (
         (np.bincount(pes)[pes] > machine.filters, f"has only {machine.filters} filters to spare"),

@@ -20,6 +20,7 @@ from waferfold.autogen.ir.program import (
     SOUTH,
     WEST,
     FabricProgram,
+    switch_keys,
 )
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
@@ -58,9 +59,10 @@ def check_on_grid(program: FabricProgram) -> None:
             "or leads nowhere."
         )
     filters = program.filters
-    switches = (table["pe"].astype(np.int64) << 16 | table["color"] for table in (filters, routes))
-    if filters.size and not np.all(np.isin(*switches) & (filters["period"] > 0)):
-        raise CheckError("a filter has no route, or no period.")
+    if filters.size:
+        has_route = np.isin(switch_keys(filters), switch_keys(routes))
+        if not np.all(has_route & (filters["period"] > 0)):
+            raise CheckError("a filter has no route, or no period.")
 
 
 def check_routes(program: FabricProgram, schedule: Schedule, machine: Wafer) -> None:

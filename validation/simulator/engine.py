@@ -14,6 +14,8 @@ sweep runs several cycles, each a band behind the last, while those bands are st
 All records lie in one unsigned array, `cells`, and point to each other by offset, with 0 for none.
 The constants below name their fields. Against a 2D array for each kind, this spares the compiled
 loop its strides and its checks for negative indices, which were most of its time.
+
+The whole loop is in this one file, because numba notices a change only in a kernel's own file.
 """
 
 from typing import Any, NamedTuple
@@ -239,7 +241,7 @@ def _run_router(state: State, at: int, now: int) -> bool:
                 _copy_word(state, head, lane, tail, now)
                 _release_word(state, switch, source, head, now)
                 busy = True
-        elif _have_room(state, _first_output(cells, switch, arrives), now):
+        elif _all_have_room(state, _first_output(cells, switch, arrives), now):
             state.ready[count] = switch
             count += 1
         switch += SWITCH_SIZE
@@ -249,7 +251,7 @@ def _run_router(state: State, at: int, now: int) -> bool:
 
 
 @inline
-def _have_room(state: State, to: int, now: int) -> bool:
+def _all_have_room(state: State, to: int, now: int) -> bool:
     """Whether every lane that is listed from `to` on can take a word."""
     cells, to = state.cells, to & 0xFFFFFFFF
     while cells[to] and _has_room(state, cells[to], cells[cells[to] + TAIL], now):
@@ -276,10 +278,8 @@ def _first_output(cells: Cells, switch: int, stamp: int) -> int:
 def _serve_ready(state: State, count: int, now: int) -> None:
     """Pass a word for each of the switches in `ready` that gets its ports."""
     cells, ready = state.cells, state.ready
-    if count > 1:
-        count = (
-            _arbitrate(cells, state.ranks, ready, count) if _contest(cells, ready, count) else count
-        )
+    if count > 1 and _contest(cells, ready, count):
+        count = _arbitrate(cells, state.ranks, ready, count)
     for at in range(count):
         switch = ready[at]
         source, to = cells[switch + FROM], switch + TO

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, FabricProgram
+from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, FabricProgram, switch_keys
 from waferfold.autogen.ir.steps import RECEIVES, SENDS, Steps, previous_on_port
 from waferfold.autogen.ir.threads import DRAINS, FILLS, operations
 from waferfold.perfmodel.wafer import Wafer
@@ -81,8 +81,8 @@ def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
         depths[keys] = machine.buffer_words
     depths[in_keys], depths[out_keys] = in_depths, out_depths
     lane_keys = np.flatnonzero(depths)
-    switch_keys, ends = np.divmod(lane_keys, _ENDS)
-    lane_tiles, lane_colors = np.divmod(switch_keys, max(len(colors), 1))
+    lane_switches, ends = np.divmod(lane_keys, _ENDS)
+    lane_tiles, lane_colors = np.divmod(lane_switches, max(len(colors), 1))
     latencies = _latencies(machine)[ends]
     slots, spares = latencies + 1, depths[lane_keys].astype(np.int64) - 1
 
@@ -164,7 +164,7 @@ def _write_filters(cells: Cells, table: Cells, program: FabricProgram, filter_at
         return
     for field, name in ((e.COUNT, "start"), (e.PERIOD, "period"), (e.KEPT, "kept")):
         cells[filter_at + field] = filters[name]
-    keys, wanted = (t["pe"].astype(np.int64) << 16 | t["color"] for t in (filters, program.routes))
+    keys, wanted = switch_keys(filters), switch_keys(program.routes)
     by_key = np.argsort(keys)
     own = by_key[np.searchsorted(keys[by_key], wanted) % keys.size]
     filtered = keys[own] == wanted

@@ -36,16 +36,17 @@ class Check(Reportable):
 
     def facts(self) -> list[tuple[str, str]]:
         plan, steps = self.plan, self.program.steps
-        proved = "routes stay on the grid and colours do not clash"
-        if plan.routing != COUNTED:
-            proved = f"the routers of {plan.machine.name} can run it, and they end as they began"
-        commands = int(np.count_nonzero(steps["ending"] > ADVANCE_OWN))
-        fabric = f"{counted(steps.size, 'step')}, {counted(commands, 'control wavelet')}"
         if plan.routing == COUNTED:
-            fabric = f"{counted(steps.size, 'step')}, on counted routes, which no chip has"
+            proved = "routes stay on the grid and colours do not clash"
+            routes = "on counted routes, which no chip has"
+        else:
+            proved = f"the routers of {plan.machine.name} can run it, and they end as they began"
+            routes = counted(
+                int(np.count_nonzero(steps["ending"] > ADVANCE_OWN)), "control wavelet"
+            )
         return [
             ("checker", f"passed: every contribution arrives once, no wait is cyclic, {proved}"),
-            ("fabric", fabric),
+            ("fabric", f"{counted(steps.size, 'step')}, {routes}"),
             ("takes", str(self._resources)),
         ]
 

@@ -15,5 +15,14 @@ def pooled(values: Ints, axis: int, cells: int) -> Ints:
     return np.maximum.reduceat(values, np.arange(cells) * size // cells, axis=axis)
 
 
+def places_among_equals(ordered: Ints) -> Ints:
+    """For each of some sorted values, how many equal ones come before it.
+
+    >>> places_among_equals(np.array([3, 3, 3, 7, 9, 9])).tolist()
+    [0, 1, 2, 0, 0, 1]
+    """
+    return np.arange(ordered.size) - np.searchsorted(ordered, ordered)
+
+
 def rms(errors: Floats) -> float:
     return float(np.sqrt(np.mean(errors**2)))

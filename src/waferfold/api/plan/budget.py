@@ -9,7 +9,7 @@ from dataclasses import replace
 from waferfold.autogen.algorithms.table import BEST, applying
 from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage, listed
 from waferfold.autogen.choice import Choice, DeclinedError, choose_algorithm
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, NotApplicableError, choose, quoted
@@ -37,11 +37,6 @@ def with_budget(
     if narrowed_budget(request, costs.machine):
         budget.check_free(costs.machine)
     return request
-
-
-def narrowed_budget(request: Request, machine: Wafer) -> Budget | None:
-    """The request's budget, unless that is the default: switches, and all that is free."""
-    return None if request.budget == Budget.whole(machine) else request.budget
 
 
 def moved_to(request: Request, old: Wafer, new: Wafer) -> Request:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from waferfold.api.plan.budget import narrowed_budget
 from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
@@ -18,13 +17,14 @@ from waferfold.autogen.ir import views
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
+from waferfold.autogen.lowering.bundles import hides_commands
 from waferfold.autogen.lowering.resources import (
     Resources,
     resources_of,
     sample_program,
     thinning_is_exact,
 )
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
@@ -187,7 +187,7 @@ class PlanFacts:
         if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
             return "a lower bound, since busy receivers hold senders up, so simulate it"
         takes_turns = self.recipe.split is not None and self.recipe.split.spines > 1
-        if takes_turns and self.machine.gap_cycles < 2 and self.routing != COUNTED:
+        if takes_turns and not hides_commands(self.machine) and self.routing != COUNTED:
             return "a lower bound, since with no gap its streams contend for links, so simulate it"
         return self._tree_caveat()
 

@@ -59,8 +59,8 @@ def plan_report(plan: PlanFacts) -> Report:
 def chip_facts(plan: PlanFacts) -> list[tuple[str, str]]:
     """How the plan is routed, what it takes of the chip, and what its code would be."""
     routing = _ROUTINGS[plan.routing]
-    if plan.budget_cost and (cost := plan.budget_cost.describe(plan.cycles)):
-        routing += f"; {cost}"
+    if plan.budget_cost:
+        routing += f"; {plan.budget_cost.describe(plan.cycles)}"
     facts = {
         "routing": routing,
         "takes": str(plan.resources or ""),

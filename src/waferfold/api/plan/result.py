@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.plan.budget import narrowed_budget, over_budget
+from waferfold.api.plan.budget import over_budget
 from waferfold.api.plan.facts import PlanFacts
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_report, plan_title
@@ -16,7 +16,7 @@ from waferfold.autogen.choice import Choice
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
 from waferfold.autogen.lowering import replicate
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
