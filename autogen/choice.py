@@ -3,11 +3,11 @@
 An algorithm counts only with a recipe that the routers can run within the request's budget.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from waferfold.autogen.algorithms.entry import Traits
+from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
 from waferfold.autogen.budget import STATIC, UnroutableError
@@ -106,7 +106,7 @@ def _fastest(
     if (
         choice is None
         or thinning_is_exact(request, choice.recipe, costs.machine)
-        or not is_thinned(choice.recipe)
+        or not is_thinned(choice.recipe, request.words)
     ):
         return choice
     try:
@@ -149,10 +149,10 @@ def _try(
 
 def _routable_recipe(name: str, request: Request, costs: Costs, thin: bool) -> Recipe:
     """The algorithm's own recipe if it fits the budget, and else the fastest plainer one."""
-    refused: dict[object, str] = {}
+    entry, refused = ALGORITHMS[name], dict[object, str]()
 
-    def built(asked: Request) -> Recipe:
-        recipe = ALGORITHMS[name].recipe(asked, costs)
+    def built(build: Callable[[], Recipe]) -> Recipe:
+        recipe = build()
         if surely_fits(request, recipe, costs.machine):
             return recipe
         if recipe.stages not in refused:
@@ -164,17 +164,20 @@ def _routable_recipe(name: str, request: Request, costs: Costs, thin: bool) -> R
         raise UnroutableError(refused[recipe.stages])
 
     try:
-        return built(request)
+        return built(partial(entry.recipe, request, costs))
     except UnroutableError as reason:
-        tries = [partial(built, plainer) for plainer in _plainer_requests(request)]
         try:
+            tries = [partial(built, build) for build in _plainer_builds(entry, request, costs)]
             return fastest_recipe(tries, costs, request.words)
         except NotApplicableError:
             raise reason from None
 
 
-def _plainer_requests(request: Request) -> list[Request]:
+def _plainer_builds(entry: Algorithm, request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
     """A root in a corner has fewer sides, and a tree for static routes fits any routing."""
-    assert request.budget is not None
-    static = replace(request, budget=replace(request.budget, routing=STATIC))
-    return [static, *([replace(request, root=(0, 0))] if request.root is None else [])]
+    plainer = [replace(request, root=(0, 0))] if request.root is None else []
+    if request.budget is not None:
+        plainer.insert(0, replace(request, budget=replace(request.budget, routing=STATIC)))
+    if entry.variants is None:
+        return [partial(entry.recipe, asked, costs) for asked in plainer]
+    return [build for asked in (request, *plainer) for build in entry.variants(asked, costs)]

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from waferfold.perfmodel.grid import Grid, Point
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, spread
 
 Holders = Literal["all", "root", "pieces"]
 
@@ -34,9 +34,7 @@ class Moves:
 
     def each(self, unit: int = 1) -> tuple[Ints, Ints, Ints, Ints]:
         """The first four arrays, with an entry for each `unit` of words, and offsets in units."""
-        counts = self.words // unit
-        move = np.arange(counts.size).repeat(counts)
-        within = np.arange(move.size) - (np.cumsum(counts) - counts)[move]
+        move, within = spread(self.words // unit)
         to, start = self.offsets[move] // unit, self.source_offsets[move] // unit
         return self.members[move], to + within, self.sources[move], start + within
 

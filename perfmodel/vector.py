@@ -50,6 +50,10 @@ class Vector:
         return (self.length + 1) // 2 if self.packed else self.length
 
     @property
+    def ends_in_half_word(self) -> bool:
+        return self.packed and self.length % 2 == 1
+
+    @property
     def word_bytes(self) -> int:
         """The memory that the elements of one word take."""
         return DTYPE_BYTES[self.dtype] * (1 + self.packed)

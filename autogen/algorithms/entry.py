@@ -48,6 +48,7 @@ class Algorithm:
     answers_to: other algorithms' names, for the collectives in which it stands in for them
     notes:   by collective, what a report says beside its time
     at_least: a quick lower bound on its cycles, if its recipe is slow to build
+    variants: builds of its other recipes, for a budget that the fastest does not fit
     """
 
     build: Build
@@ -59,6 +60,7 @@ class Algorithm:
     answers_to: tuple[str, ...] = ()
     notes: Mapping[str, str] = field(default_factory=dict)
     at_least: Callable[[Request, Costs], float] | None = None
+    variants: Callable[[Request, Costs], list[Callable[[], Recipe]]] | None = None
 
     def recipe(self, request: Request, costs: Costs) -> Recipe:
         """Where pieces meet at a free root, it tries a few roots."""

@@ -11,6 +11,7 @@ from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.layers import Layer, links_used
+from waferfold.autogen.ir.phases import Phase
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL, Steps, check_size, in_sequence
 from waferfold.autogen.trees.tree import Tree
@@ -64,14 +65,11 @@ class Recipe:
         ]
         if len(parts) < 2:
             return parts[0] if parts else FiveTerms()
-        return FiveTerms(
-            depth=sum(part.depth for part in parts),
-            distance=sum(part.distance for part in parts),
-            energy=sum(part.energy for part in parts),
-            contention=sum(part.contention for part in parts),
-            links=links_used(self.grid, self.layers(costs, words)),
-            cycles=sum(part.cycles for part in parts),
-        )
+        return summed_terms(self.grid, parts, self.layers(costs, words))
+
+    def phases(self, words: int) -> list[Phase]:
+        """Empty unless the recipe is one stage in phases."""
+        return self.stages[0].phases(words) if len(self.stages) == 1 else []
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
         layers = [stage.layers(costs, words) for stage in self.stages]
@@ -92,6 +90,17 @@ class Recipe:
         if len(self.stages) == 1:
             return self.schedule(words)
         return Schedule(self.grid, words, stage.steps(words))
+
+
+def summed_terms(grid: Grid, parts: list[FiveTerms], layers: list[Layer]) -> FiveTerms:
+    return FiveTerms(
+        depth=sum(part.depth for part in parts),
+        distance=sum(part.distance for part in parts),
+        energy=sum(part.energy for part in parts),
+        contention=sum(part.contention for part in parts),
+        links=links_used(grid, layers),
+        cycles=sum(part.cycles for part in parts),
+    )
 
 
 def joined(grid: Grid, stages: list[Steps]) -> Steps:

@@ -143,7 +143,7 @@ class Ring(Stage):
             (self._pes.T, big_slices, _rounds(outer, False, self.gathers)[kept], 0),
         ]
         check_size(sum(2 * int(np.count_nonzero(p[1][1])) * len(p[2]) for p in phases))
-        return in_sequence(self.grid.size, [_phase_steps(*phase) for phase in phases])
+        return in_sequence(self.grid.size, [round_steps(*phase) for phase in phases])
 
     def describe(self) -> str:
         lines = "" if self.grid.is_line else " on the rows and the columns"
@@ -218,7 +218,7 @@ def _time_rounds(
     return ready, end
 
 
-def _phase_steps(lines: Ints, slices: Ints, rounds: range, channel: int) -> Steps:
+def round_steps(lines: Ints, slices: Ints, rounds: range, channel: int) -> Steps:
     """All sends, then all receives, each by round. `slices` is [offset or size, line, position]."""
     pes, owned = lines.shape[1], np.nonzero(slices[1])
     line, chunk = (np.tile(axis, len(rounds)) for axis in owned)

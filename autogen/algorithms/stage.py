@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.phases import Phase
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
@@ -46,6 +47,10 @@ class Stage(ABC):
     def layers(self, costs: Costs, words: int) -> list[Layer] | None:
         """Who sends to whom."""
         return None
+
+    def phases(self, words: int) -> list[Phase]:
+        """Its phases, if it is a whole collective in phases. It is then proved a line at a time."""
+        return []
 
     def needs_at_most(self, static: bool) -> Usage | None:
         """A budget that is sure to do on real routers, which spares routing a rival to find out."""

@@ -5,6 +5,7 @@ from functools import partial
 
 from waferfold.autogen.algorithms import exact_search, flood, on_a_tree, ring
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
+from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.split.search import split_recipe
 from waferfold.autogen.trees import patterns
 from waferfold.perfmodel.grid import Grid
@@ -78,6 +79,19 @@ ALGORITHMS = {
         ("broadcast",),
         "it only copies one vector to every PE",
         answers_to=("optimal",),  # it meets the floor
+    ),
+    "streaming": Algorithm(
+        search.streaming_recipe,
+        ("gather", "scatter", "all-gather", "reduce-scatter"),
+        "it moves pieces, and phases puts it together for whole vectors",
+        Traits(has_root=False, searched=True),
+    ),
+    "phases": Algorithm(
+        search.phases_recipe,
+        (*_SUMS, "all-gather"),
+        "with one phase for each axis there is nothing to search, so use streaming or flood",
+        Traits(has_root=False, searched=True),
+        variants=search.phases_variants,
     ),
 }
 

@@ -14,8 +14,7 @@ from waferfold.autogen.csl.lines import COMMAND, DONE
 from waferfold.autogen.csl.placement import Placement, clock_signal
 from waferfold.autogen.csl.tables import NO_COLOR, RUN, Tables
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
-from waferfold.autogen.ir.steps import ADD, FORWARD, RECEIVE, RELAY, SEND
-from waferfold.autogen.ir.threads import DRAINS, FILLS
+from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, FILLS, FORWARD, RECEIVE, RELAY, SEND
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.grid import Point
 from waferfold.perfmodel.machine_files import built_in_names
@@ -37,8 +36,8 @@ _ACTIONS = {
     FORWARD: "COMBINE_AND_SEND_ON",
     COMMAND: "COMMAND",
     RECEIVE | FILLS: "FILL_FIFO",
-    ADD | FILLS: "COMBINE_INTO_FIFO",
-    SEND | DRAINS: "DRAIN_FIFO",
+    ADD_TO_FIFO: "COMBINE_INTO_FIFO",
+    DRAIN: "DRAIN_FIFO",
 }
 _RESULT_PLACES = {
     "all": "every PE's buffer",

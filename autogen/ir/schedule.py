@@ -13,12 +13,16 @@ import numpy as np
 
 from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
+    DRAINS,
     RECEIVES,
     SENDS,
     Buffers,
     Steps,
+    has_windows,
     previous_on_port,
 )
+from waferfold.autogen.ir.transfers import order_matched, order_windowed
+from waferfold.autogen.ir.windows import Cut, cut_to_match, overlaps
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
@@ -31,12 +35,16 @@ Origins = Callable[[int], str]
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """`steps` lists each PE's steps in their order. `words` is the length of a PE's vector."""
+    """`steps` lists each PE's steps in their order. `words` is the length of a PE's vector.
+
+    `cut` is set if these are the `parts` of another schedule.
+    """
 
     grid: Grid
     words: int
     steps: Steps
     output_words: int = 0
+    cut: Cut | None = None
 
     @cached_property
     def buffers(self) -> Buffers:
@@ -47,13 +55,34 @@ class Schedule:
         return self.buffers.addresses(self.steps)
 
     @cached_property
+    def has_windows(self) -> bool:
+        return self.cut is None and has_windows(self.steps)
+
+    @cached_property
+    def parts(self) -> "Schedule":
+        """The same work, in steps that match their senders. Timing and proofs follow these."""
+        if not self.has_windows:
+            return self
+        steps, cut = cut_to_match(self.steps, self.addresses, self.transfers[1])
+        return Schedule(self.grid, self.words, steps, self.output_words, cut)
+
+    @cached_property
     def receivers(self) -> Ints:
         """The steps that take a stream."""
-        return np.flatnonzero(self.steps["sender"] >= 0)
+        return np.flatnonzero((self.steps["sender"] >= 0) & (self.steps["action"] & RECEIVES > 0))
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """Each send with each receive that takes any of its words, in the receives' order."""
+        if self.has_windows:
+            return overlaps(self.steps, self.receivers)
+        return self.steps["sender"][self.receivers].astype(np.int64), self.receivers
 
     @cached_property
     def moves_words(self) -> bool:
         """Whether any slice is strided, or any stream lands at another address than it left."""
+        if self.has_windows:
+            return False  # `parts` refuses such a schedule
         left = self.addresses[self.steps["sender"][self.receivers]]
         return bool(
             np.any(left != self.addresses[self.receivers]) or np.any(self.steps["stride"] != 1)
@@ -76,9 +105,17 @@ class Schedule:
         """The steps in an order that can run, a transfer at a time; and each step's transfer.
 
         If there is such an order, the schedule cannot deadlock however small the buffers are.
+        With windows, a transfer's steps may wait for each other, and only its `parts` prove that.
         """
-        senders = self.steps["sender"].astype(np.int64)
-        order, transfer, stuck = _order_transfers.sized(4 * senders.size)(senders, self.waits)
+        senders, waits = self.steps["sender"].astype(np.int64), self.waits
+        if self.cut is not None:
+            # A FIFO parts two transfers, and one waits for the other.
+            senders = np.where(self.steps["action"] & DRAINS, -1, senders)
+            waits = np.column_stack([waits, self.cut.fifo_waits])
+        if self.has_windows:
+            order, transfer, stuck = order_windowed(senders, self.steps["joins"], waits)
+        else:
+            order, transfer, stuck = order_matched(senders, waits)
         if stuck.size:
             waiting = ", which waits for ".join(map(self.name, stuck[:4]))
             more = ", and so on" if stuck.size > 4 else ""
@@ -88,7 +125,11 @@ class Schedule:
     def name(self, step: int) -> str:
         """A step, for a message."""
         action, pe = ACTION_NAMES[self.steps["action"][step]], self.steps["pe"][step]
-        return f"step {step} ({action}) of PE {self.grid.point(pe)}"
+        return f"step {self.whole_step(step)} ({action}) of PE {self.grid.point(pe)}"
+
+    def whole_step(self, step: int) -> int:
+        """The step that a part was cut from."""
+        return step if self.cut is None else int(self.cut.origin[step])
 
     def latencies(self, costs: Costs) -> Floats:
         """For each step, the cycles from the start of its sender to its own earliest start."""
@@ -97,85 +138,52 @@ class Schedule:
         latency[receivers] = costs.latency(words, self.hops[receivers])
         return latency
 
+    def step_cycles(self, costs: Costs) -> Floats:
+        """For each step, the cycles from its start to that of the next. Only a step's last part
+        is followed by a gap."""
+        words = self.steps["words"].astype(np.int64)
+        if self.cut is None:
+            return costs.step(words)
+        gaps = costs.step(self.cut.whole_words) - self.cut.whole_words
+        return words + gaps[self.cut.origin] * (np.diff(self.cut.origin, append=-1) != 0)
+
+    def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+        """Exact timing of several runs, with each PE `ready` at its own cycle: [run, PE].
+
+        Returns when each PE is ready for more, and when each run ends.
+        """
+        parts = self.parts
+        pe, words, senders = (parts.steps[n].astype(np.int64) for n in ("pe", "words", "sender"))
+        graph = parts.transfers[0], senders, parts.waits, parts.latencies(costs)
+        step, free, ends = parts.step_cycles(costs), ready.copy(), np.zeros(len(ready))
+        for run in range(len(ready)):
+            start = _longest_paths.sized(pe.size)(*graph, step, ready[run, pe])
+            np.maximum.at(free[run], pe, start + step)
+            ends[run] = np.max(start + words, initial=0)
+        return free, ends
+
     def start_cycles(self, costs: Costs) -> Floats:
         """When each step starts under exact timing: the longest path to it, with the launch."""
-        words, senders = (self.steps[name].astype(np.int64) for name in ("words", "sender"))
-        timed = _longest_paths.sized(words.size)
-        return costs.launch + timed(
-            self.transfers[0], senders, self.waits, self.latencies(costs), costs.step(words)
-        )
+        if (parts := self.parts).cut is not None and self.has_windows:
+            return parts.start_cycles(costs)[np.diff(parts.cut.origin, prepend=-1) != 0]
+        senders, start = self.steps["sender"].astype(np.int64), np.zeros(self.steps.size)
+        graph = self.transfers[0], senders, self.waits, self.latencies(costs)
+        timed = _longest_paths.sized(start.size)
+        return costs.launch + timed(*graph, self.step_cycles(costs), start)
 
     def cycles(self, costs: Costs) -> float:
         """Exact timing."""
-        return float(np.max(self.start_cycles(costs) + self.steps["words"], initial=0))
-
-
-@kernel
-def _order_transfers(senders: Ints, waits: Ints) -> tuple[Ints, Ints, Ints]:
-    """The order, each step's transfer, and steps that wait for each other if there is no order."""
-    count = senders.size
-    first_receiver, next_receiver = np.full(count, -1), np.full(count, -1)
-    for step in range(count - 1, -1, -1):
-        if senders[step] >= 0:
-            next_receiver[step] = first_receiver[senders[step]]
-            first_receiver[senders[step]] = step
-
-    # Each transfer's steps, from its source outwards.
-    members, transfer, begins = np.empty(count, np.int64), np.full(count, -1), [0]
-    found = 0
-    for source in np.flatnonzero(senders < 0):
-        members[found], at = source, found
-        found += 1
-        while at < found:
-            transfer[members[at]] = len(begins) - 1
-            receiver = first_receiver[members[at]]
-            while receiver >= 0:
-                members[found] = receiver
-                found, receiver = found + 1, next_receiver[receiver]
-            at += 1
-        begins.append(found)
-    if found < count:
-        return members, transfer, np.flatnonzero(transfer < 0)
-
-    # Depth first: a transfer is placed once all that it waits for are.
-    order, placed = np.empty(count, np.int64), 0
-    state = np.zeros(len(begins), np.int8)  # 0 unseen, 1 open, 2 placed
-    path = np.empty(len(begins), np.int64)  # for each open transfer, 3 * member + wait
-    for top in range(len(begins) - 1):
-        depth = 0
-        if state[top] == 0:
-            state[top], path[0], depth = 1, 3 * begins[top], 1
-        while depth:
-            cursor = path[depth - 1]
-            current, awaited = (
-                transfer[members[cursor // 3]],
-                waits[members[cursor // 3], cursor % 3],
-            )
-            if awaited >= 0 and state[transfer[awaited]] == 1:
-                waiting = members[path[:depth] // 3]
-                closes = np.flatnonzero(transfer[waiting] == transfer[awaited])[0]
-                return order, transfer, waiting[closes:]
-            if awaited >= 0 and state[transfer[awaited]] == 0:
-                state[transfer[awaited]], path[depth] = 1, 3 * begins[transfer[awaited]]
-                depth += 1
-            elif cursor + 1 < 3 * begins[current + 1]:
-                path[depth - 1] += 1
-            else:
-                for at in range(begins[current], begins[current + 1]):
-                    order[placed] = members[at]
-                    placed += 1
-                state[current], depth = 2, depth - 1
-    return order, transfer, order[:0]
+        return float(np.max(self.parts.start_cycles(costs) + self.parts.steps["words"], initial=0))
 
 
 @kernel
 def _longest_paths(
-    order: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats
+    order: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats, start: Floats
 ) -> Floats:
-    start = np.zeros(order.size)
+    """`start` comes with the earliest start of each step."""
     for at in order:
         if senders[at] >= 0:
-            start[at] = start[senders[at]] + latency[at]
+            start[at] = max(start[at], start[senders[at]] + latency[at])
         for awaited in waits[at]:
             if awaited >= 0:
                 start[at] = max(start[at], start[awaited] + step[awaited])

@@ -9,6 +9,12 @@ A step that sends is the source of a *stream*, which goes to each step that name
 are several. The slices at the two ends have the same number of words, and may differ in all else.
 
 A step that passes words on may hold up to `fifo` of them in a FIFO, a queue in its PE's memory.
+
+Each step costs a gap, so streaming algorithms take few and long ones, whose ends do not match:
+- a send that `joins` an earlier one adds its words to the end of that one's stream;
+- a receive takes a *window* of its stream: `words` words, once `skip` have gone by;
+- a receive that FILLS leaves its result in the FIFO, and a send that DRAINS names it as its
+  `sender`. They hold one port each, so the PE can take words in while it still sends others.
 """
 
 from collections.abc import Sequence
@@ -25,9 +31,12 @@ from waferfold.support.errors import NotApplicableError
 MAX_STEPS = 20_000_000
 
 # An action is a set of these bits.
-SENDS, RECEIVES, ADDS, KEEPS = 1, 2, 4, 8
+SENDS, RECEIVES, ADDS, KEEPS, FILLS, DRAINS = 1, 2, 4, 8, 16, 32
 SEND, RECEIVE, ADD = SENDS, RECEIVES, RECEIVES | ADDS
 RELAY, FORWARD = RECEIVE | SENDS, ADD | SENDS
+ADD_TO_FIFO, DRAIN = ADD | FILLS, SEND | DRAINS
+# The bits by which a step takes words from a stream or the FIFO, and gives words to one.
+TAKES, GIVES = RECEIVES | DRAINS, SENDS | FILLS
 ACTION_NAMES = {
     SEND: "send",
     RECEIVE: "receive",
@@ -36,6 +45,8 @@ ACTION_NAMES = {
     FORWARD: "add and send on",
     RELAY | KEEPS: "keep and send on",
     FORWARD | KEEPS: "add, keep and send on",
+    ADD_TO_FIFO: "add into the FIFO",
+    DRAIN: "send from the FIFO",
 }
 
 # A PE's vector is its input. Most collectives leave their result there too, and have no output.
@@ -45,7 +56,7 @@ BUFFER_NAMES = ("input", "output", "scratch")
 # Streams of one `channel` may share a colour. For a stream on this one, routing finds a colour.
 ANY_CHANNEL = -1
 
-# The columns that a step need not give. `sender` and `after` are indices of steps, or -1.
+# The columns that a step need not give. Those in REFERENCES are indices of steps, or -1.
 DEFAULTS = {
     "buffer": INPUT,
     "offset": 0,
@@ -55,7 +66,10 @@ DEFAULTS = {
     "channel": ANY_CHANNEL,
     "column_first": 0,
     "fifo": 0,
+    "joins": -1,
+    "skip": 0,
 }
+REFERENCES = ("sender", "after", "joins")
 COLUMNS = ("pe", "action", "words", *DEFAULTS)
 SLICE_COLUMNS = ("buffer", "offset", "stride", "words")
 STEP = np.dtype([(name, np.int32) for name in COLUMNS])
@@ -113,6 +127,17 @@ def memory_bytes(vector: Vector, buffers: Buffers, steps: Steps) -> int:
     return vector.bytes + vector.word_bytes * other_words
 
 
+def has_windows(steps: Steps) -> bool:
+    """Whether the ends of any stream do not match, step for step."""
+    joins, fills = steps["joins"] >= 0, steps["action"] & FILLS
+    return bool(steps["skip"].any() or joins.any() or fills.any())
+
+
+def writes(action: int) -> bool:
+    """Whether a step changes its slice."""
+    return bool(action & KEEPS or not action & GIVES)
+
+
 def slice_ends(steps: Steps) -> tuple[Ints, Ints]:
     """The lowest offset in each step's slice, and one past the highest."""
     first = steps["offset"].astype(np.int64)
@@ -155,10 +180,16 @@ def in_sequence(pes: int, parts: Sequence[Steps]) -> Steps:
     return np.concatenate(joined)
 
 
+def one_after_another(parts: Sequence[Steps]) -> Steps:
+    """Join lists of steps, and add no waits."""
+    before = np.cumsum([0, *map(len, parts)])
+    return np.concatenate([make_steps([]), *map(shifted, parts, before)])
+
+
 def shifted(steps: Steps, by: ArrayLike) -> Steps:
     """A copy whose references to steps are moved."""
     moved = steps.copy()
-    for name in ("sender", "after"):
+    for name in REFERENCES:
         moved[name] = np.where(steps[name] < 0, -1, steps[name] + by)
     return moved
 

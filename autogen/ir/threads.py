@@ -10,20 +10,17 @@ from typing import Self
 import numpy as np
 
 from waferfold.autogen.ir.program import NO_ENDING
-from waferfold.autogen.ir.steps import RECEIVES, SEND, SENDS, Steps, previous_on_port
+from waferfold.autogen.ir.steps import DRAIN, FILLS, RECEIVES, RELAY, SENDS, Steps, previous_on_port
 from waferfold.support.arrays import Bools, Ints
-
-# More bits of an action. A receive that FILLS leaves its result in the PE's FIFO, and a send that
-# DRAINS takes its words from there.
-FILLS, DRAINS = 16, 32
 
 
 def operations(steps: Steps) -> tuple[Steps, Ints]:
     """A program's steps as the chip runs them, and the step that each operation came from.
 
-    A step through a FIFO is two operations that run side by side: one fills it, and one drains it.
+    A step that both receives and sends through a FIFO is two operations, which run side by side:
+    one fills it, and one drains it.
     """
-    has_fifo = steps["fifo"] > 0
+    has_fifo = (steps["fifo"] > 0) & (steps["action"] & RELAY == RELAY)
     if not has_fifo.any():
         return steps, np.arange(steps.size)
     origin = np.arange(steps.size).repeat(1 + has_fifo)
@@ -36,7 +33,7 @@ def operations(steps: Steps) -> tuple[Steps, Ints]:
     ops["after"][drains] = last[earlier_in[has_fifo]]
     fills = drains - 1
     ops["action"][fills] ^= SENDS | FILLS
-    ops["action"][drains], ops["ending"][fills] = SEND | DRAINS, NO_ENDING
+    ops["action"][drains], ops["ending"][fills] = DRAIN, NO_ENDING
     for side, half in (("out", fills), ("in", drains)):
         ops[f"{side}_color"][half] = ops[f"{side}_queue"][half] = -1
     return ops, origin

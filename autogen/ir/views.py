@@ -9,12 +9,13 @@ from waferfold.autogen.ir.cells import cells_of
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.links import legs, streams_on_links
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
+from waferfold.autogen.ir.steps import ADDS, GIVES, KEEPS, RECEIVES, SEND, SENDS, TAKES
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints, places_among_equals
 from waferfold.support.jit import kernel
 
+MULTICASTS = "the links of multicasts"
 _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1))  # as in the axis of `streams_on_links`
 
 
@@ -31,13 +32,13 @@ class SharedLink:
 
 def words_on_links(schedule: Schedule) -> Ints:
     """[direction, y, x]. The words of a multicast cross each link once."""
-    stream, starts, ends = _legs(schedule, schedule.steps["sender"])
+    stream, starts, ends = _legs(schedule, schedule.pairs[0])
     return streams_on_links(schedule.grid, starts, ends, weights=schedule.steps["words"][stream])
 
 
 def senders_on_links(schedule: Schedule) -> Ints:
     """[direction, y, x]: how many PEs send over each link."""
-    _, starts, ends = _legs(schedule, schedule.steps["pe"][schedule.steps["sender"]])
+    _, starts, ends = _legs(schedule, schedule.steps["pe"][schedule.pairs[0]])
     return streams_on_links(schedule.grid, starts, ends)
 
 
@@ -75,34 +76,48 @@ def holds_up_senders(schedule: Schedule, costs: Costs) -> bool:
 
 
 def schedule_terms(schedule: Schedule, costs: Costs) -> FiveTerms:
-    """The five terms. A send depends on the steps that wrote the words that it sends."""
-    steps, cells, load = schedule.steps, cells_of(schedule), words_on_links(schedule)
+    """The five terms."""
+    return terms_with_chain(schedule, costs, longest_chain(schedule))
+
+
+def terms_with_chain(schedule: Schedule, costs: Costs, chain: tuple[int, int]) -> FiveTerms:
+    """The five terms, given the depth and the distance."""
+    steps, load = schedule.steps, words_on_links(schedule)
+    at_ports = (steps["words"] * (steps["action"] & port > 0) for port in (RECEIVES, SENDS))
+    contention = max(int(np.bincount(steps["pe"], words).max()) for words in at_ports)
+    links = int(np.count_nonzero(load))
+    return costs.terms(schedule.words, *chain, int(load.sum()), contention, links)
+
+
+def longest_chain(schedule: Schedule) -> tuple[int, int]:
+    """The depth and the distance. A send depends on the steps that wrote the words it sends."""
+    parts = schedule.parts
+    steps, cells = parts.steps, cells_of(parts)
     pe, action, senders = (steps[name].astype(np.int64) for name in ("pe", "action", "sender"))
-    writers = np.full((schedule.grid.size, cells.count), -1, np.int32)
-    depth, distance = _longest_chains.sized(3 * cells.total)(
-        schedule.transfers[0], pe, action, senders, schedule.hops, cells.spans, writers
-    )
-    at_ports = (np.bincount(pe, steps["words"] * (action & port > 0)) for port in (RECEIVES, SENDS))
-    contention = max(int(words.max()) for words in at_ports)
-    return costs.terms(
-        schedule.words, depth, distance, int(load.sum()), contention, int(np.count_nonzero(load))
+    writers = np.full((parts.grid.size, cells.count), -1, np.int32)
+    return _longest_chains.sized(3 * cells.total)(
+        parts.transfers[0], pe, action, senders, parts.hops, cells.spans, writers
     )
 
 
-def schedule_layers(schedule: Schedule, costs: Costs) -> list[Layer]:
-    """Each pair of PEs once, with the start of its first stream; and the links of multicasts."""
-    steps, starts = schedule.steps, schedule.start_cycles(costs)
-    receivers = np.flatnonzero(schedule.hops)
-    senders, layers = steps["sender"][receivers], []
-    multicast = np.bincount(senders, minlength=1)[senders] > 1
+def schedule_layers(schedule: Schedule, costs: Costs | None) -> list[Layer]:
+    """Each pair of PEs once, and the links of multicasts. With `costs`, each pair has the start of
+    its first stream."""
+    steps, (senders, receivers), layers = schedule.steps, schedule.pairs, []
+    pe, size = steps["pe"].astype(np.int64), schedule.grid.size
+    starts = None if costs is None else schedule.start_cycles(costs)
+    away = pe[senders] != pe[receivers]
+    senders, targets = senders[away], pe[receivers[away]]
+    any_target = np.zeros(steps.size, np.int64)
+    any_target[senders] = targets
+    multicast = np.isin(senders, senders[targets != any_target[senders]])
     for column_first, label in ((False, "streams"), (True, "streams that go column first")):
-        own = ~multicast & (steps["column_first"][senders] == column_first)
-        sources, targets = (steps["pe"][end[own]].astype(np.int64) for end in (senders, receivers))
-        first = np.unique(targets * schedule.grid.size + sources, return_index=True)[1]
+        own = np.flatnonzero(~multicast & (steps["column_first"][senders] == column_first))
+        first = own[np.unique(targets[own] * size + pe[senders[own]], return_index=True)[1]]
         first = first[np.lexsort((first, targets[first]))]
-        order = places_among_equals(targets[first])
-        cycles = starts[senders[own][first]]
-        layers.append(Layer(label, sources[first], targets[first], order, cycles, column_first))
+        ends = pe[senders[first]], targets[first], places_among_equals(targets[first])
+        cycles = None if starts is None else starts[senders[first]]
+        layers.append(Layer(label, *ends, cycles, column_first))
     layers.append(_multicast_layer(schedule, senders[multicast]))
     return [layer for layer in layers if layer.sources.size]
 
@@ -110,19 +125,18 @@ def schedule_layers(schedule: Schedule, costs: Costs) -> list[Layer]:
 def _multicast_layer(schedule: Schedule, senders: Ints) -> Layer:
     """Each link as if it were a stream, since an arrow to every receiver would hide the rest."""
     grid = schedule.grid
-    stream, starts, ends = _legs(schedule, schedule.steps["sender"])
+    stream, starts, ends = _legs(schedule, schedule.pairs[0])
     own = np.isin(stream, senders)
     direction, sources = np.nonzero(streams_on_links(grid, starts[own], ends[own]).reshape(4, -1))
     targets = sources + np.array([1, -1, grid.width, -grid.width])[direction]
-    return Layer("the links of multicasts", sources, targets, np.zeros_like(sources))
+    return Layer(MULTICASTS, sources, targets, np.zeros_like(sources))
 
 
 def _legs(schedule: Schedule, owners: Ints) -> tuple[Ints, Ints, Ints]:
-    """The straight stretches of the streams. `owners` has an entry for each step that receives."""
-    steps, receivers = schedule.steps, schedule.receivers
-    senders, pe = steps["sender"][receivers], steps["pe"].astype(np.int64)
-    turns = steps["column_first"][senders] > 0
-    return legs(schedule.grid, owners[receivers], pe[senders], pe[receivers], turns)
+    """The straight stretches of the streams. `owners` has an entry for each of the `pairs`."""
+    steps, (senders, receivers) = schedule.steps, schedule.pairs
+    pe, turns = steps["pe"].astype(np.int64), steps["column_first"][senders] > 0
+    return legs(schedule.grid, owners, pe[senders], pe[receivers], turns)
 
 
 @kernel
@@ -139,15 +153,15 @@ def _longest_chains(
     depth, distance = np.zeros(pe.size, np.int64), np.zeros(pe.size, np.int64)
     for step in order:
         does = action[step]
-        if does & RECEIVES:
-            depth[step] = depth[senders[step]] + 1
+        if does & TAKES:
+            depth[step] = depth[senders[step]] + (does & RECEIVES > 0)
             distance[step] = distance[senders[step]] + hops[step]
         for cell in range(spans[step, 0], spans[step, 1], spans[step, 2]):
             writer = writers[pe[step], cell]
             if writer >= 0 and (does == SEND or does & ADDS):
                 depth[step] = max(depth[step], depth[writer])
                 distance[step] = max(distance[step], distance[writer])
-            if does & KEEPS or not does & SENDS:
+            if does & KEEPS or not does & GIVES:
                 writers[pe[step], cell] = step
     return int(depth.max()), int(distance.max())
 

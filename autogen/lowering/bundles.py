@@ -10,10 +10,10 @@ import numpy as np
 
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL
-from waferfold.autogen.lowering.filters import wire_filters
+from waferfold.autogen.lowering.filters import wire_filters, wire_windows
 from waferfold.autogen.lowering.laying import Streams
 from waferfold.autogen.lowering.switches import wire_bundles
-from waferfold.autogen.lowering.wiring import Wiring, no_wiring
+from waferfold.autogen.lowering.wiring import Wiring
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints, places_among_equals
 
@@ -58,12 +58,13 @@ def wirings(
                 wiring = wiring.joined(wire_bundles(streams, left, keys, machine, may_circle))
         return wiring
 
+    windowed = wire_windows(schedule, streams, machine)
     if switched:
-        filtered = wire_filters(schedule, streams, machine)
+        filtered = windowed if schedule.has_windows else wire_filters(schedule, streams, machine)
         later = by_sender, by_sender_in_turns, by_path
         yield climbed(filtered, by_channel, by_receiver, *later, may_circle=hides_commands(machine))
         yield climbed(filtered, by_receiver, *later, may_circle=True)
-    yield climbed(no_wiring(streams.count), by_path, may_circle=False)
+    yield climbed(windowed, by_path, may_circle=False)
 
 
 def _paths(streams: Streams, which: Ints) -> Ints:

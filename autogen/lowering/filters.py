@@ -1,23 +1,53 @@
-"""One colour for all of a sender's streams: every receiver sees them all, and filters its own.
-
-Words then travel past their receiver. So this serves only a sender whose links nobody else uses.
-"""
+"""Counter filters: every receiver sees a whole stream, and keeps only its own words."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from waferfold.autogen.budget import UnroutableError
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.program import FILTER, MAX_FILTER_PERIOD, RAMP
 from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.windows import stream_words
 from waferfold.autogen.lowering.laying import GROUP, ROUTE, ROUTER, Streams, link_hops
 from waferfold.autogen.lowering.wiring import Wiring, no_wiring, route_table
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
 
 
+def wire_windows(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring:
+    """A colour of its own for each stream of which some receiver takes only a window."""
+    steps, wiring = schedule.steps, no_wiring(streams.count)
+    if not schedule.has_windows:
+        return wiring
+    takers = steps[schedule.receivers]
+    # A PE may take its window in several steps.
+    keys = takers["sender"].astype(np.int64) * schedule.grid.size + takers["pe"]
+    _, first, window = np.unique(keys, return_index=True, return_inverse=True)
+    takers, kept = takers[first], np.bincount(window, takers["words"])
+    period = stream_words(steps)[takers["sender"]]
+    takers, kept, period = (column[kept < period] for column in (takers, kept, period))
+    if not takers.size:
+        return wiring
+    if np.bincount(takers["pe"]).max() > machine.filters:
+        raise UnroutableError(f"it needs more filters than {machine.name} has")
+    if period.max() > MAX_FILTER_PERIOD:
+        raise UnroutableError(f"a filter counts at most {MAX_FILTER_PERIOD:,} words")
+    sends, bundle = np.unique(takers["sender"], return_inverse=True)
+    bundle_of = np.full(steps.size, -1)
+    bundle_of[sends] = np.arange(sends.size)
+    wiring.bundles[:] = bundle_of[streams.step[streams.head]]
+    which = np.flatnonzero(wiring.bundles >= 0)
+    which = which[np.argsort(wiring.bundles[which], kind="stable")]
+    runs, _ = streams.lay(which, wiring.bundles[which])
+    return _with_filters(wiring, runs, _filters(takers["pe"], bundle, takers["skip"], kept, period))
+
+
 def wire_filters(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring:
-    """For each sender that has more receivers than a switch has positions, and can do this."""
+    """One colour for all the streams of a sender that has more receivers than a switch has
+    positions. Words then travel past their receiver, so nobody else may use the sender's links."""
     which = _candidates(streams, machine.route_positions)
     if not which.size or not machine.filters:
         return no_wiring(streams.count)
@@ -44,17 +74,24 @@ def wire_filters(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring
         failed[runs[shared[port, runs[:, ROUTER]] & (runs[:, ROUTE] >> port & 1 > 0), GROUP]] = True
     failed[bundle[np.bincount(receivers)[receivers] > machine.filters]] = True
 
-    filters, before = np.empty(which.size, FILTER), np.cumsum(words) - words
-    filters["pe"], filters["color"], filters["kept"] = receivers, bundle, words
-    # The count comes round to 0 just as the receiver's own words begin.
-    filters["period"] = period[bundle]
-    filters["start"] = (before[firsts][bundle] - before) % period[bundle]
-    wiring, runs = no_wiring(streams.count), runs[~failed[runs[:, GROUP]]]
+    before = np.cumsum(words) - words
+    filters = _filters(receivers, bundle, before - before[firsts][bundle], words, period[bundle])
+    wiring = no_wiring(streams.count)
     wiring.bundles[which] = np.where(failed[bundle], -1, bundle)
+    return _with_filters(wiring, runs[~failed[runs[:, GROUP]]], filters[~failed[bundle]])
+
+
+def _filters(pes: Ints, bundles: Ints, skip: Ints, kept: Ints, period: Ints) -> NDArray[Any]:
+    filters = np.empty(pes.size, FILTER)
+    filters["pe"], filters["color"], filters["kept"] = pes, bundles, kept
+    # The count comes round to 0 just as the receiver's own words begin.
+    filters["period"], filters["start"] = period, -skip % period
+    return filters
+
+
+def _with_filters(wiring: Wiring, runs: Ints, filters: NDArray[Any]) -> Wiring:
     routes = route_table(runs, runs[:, ROUTE])
-    return replace(
-        wiring, routes=routes, link_hops=link_hops(runs), filters=filters[~failed[bundle]]
-    )
+    return replace(wiring, routes=routes, link_hops=link_hops(runs), filters=filters)
 
 
 def _candidates(streams: Streams, positions: int) -> Ints:

@@ -14,6 +14,7 @@ from waferfold.autogen.budget import UnroutableError
 from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL, SENDS
+from waferfold.autogen.ir.windows import heads
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
@@ -29,13 +30,15 @@ ROUTER, GROUP, ROUTE, WORDS, LAST, FIRST, NEXT, RUN_SIZE = range(8)
 class Streams:
     """A schedule's streams, in an order in which their transfers can run.
 
-    step:    the step that sends each
+    step:    the step that sends each. A send that joins a stream counts as one by itself here
+    head:    the first of those that it is joined to
     targets: the PEs that receive them. Those of stream i run from `first[i]` to `first[i + 1]`
     hops:    about how many routers each passes
     """
 
     grid: Grid
     step: Ints
+    head: Ints
     origin: Ints
     words: Ints
     column_first: Ints
@@ -50,20 +53,23 @@ class Streams:
         step = order[steps["action"][order] & SENDS > 0]
         number = np.zeros(steps.size, np.int64)
         number[step] = np.arange(step.size)
-        taken = number[steps["sender"][schedule.receivers]]
-        receivers = schedule.receivers[np.argsort(taken, kind="stable")]
+        pe, words, turns = (steps[n].astype(np.int64) for n in ("pe", "words", "column_first"))
+        (senders, receivers), size = schedule.pairs, schedule.grid.size
+        keys = np.sort(number[senders] * size + pe[receivers])
+        taken, targets = np.divmod(keys[np.diff(keys, prepend=-1) != 0], size)
         first = np.append(0, np.cumsum(np.bincount(taken, minlength=step.size)))
         # A multicast passes each router at most once.
-        hops = np.diff(np.append(0, np.cumsum(schedule.hops[receivers]))[first])
-        hops = 1 + np.minimum(hops, schedule.grid.size)
+        hops = np.append(0, np.cumsum(schedule.grid.hops(pe[step][taken], targets)))
+        hops = 1 + np.minimum(
+            np.diff(hops[first]), _most_links(schedule.grid, pe[step], first, targets)
+        )
         if hops.sum() > MAX_STREAM_HOPS:
             raise UnroutableError(
                 f"its streams make {hops.sum():,} hops, past the limit of "
                 f"{MAX_STREAM_HOPS:,} for routing"
             )
-        pe, words, turns = (steps[n].astype(np.int64) for n in ("pe", "words", "column_first"))
         own = pe[step], words[step], turns[step], transfer[step]
-        return cls(schedule.grid, step, *own, first, pe[receivers], hops)
+        return cls(schedule.grid, step, number[heads(steps)[step]], *own, first, targets, hops)
 
     @property
     def count(self) -> int:
@@ -75,7 +81,7 @@ class Streams:
         Also returns, by bundle, whether two streams that must run at once meet at a router.
         """
         lay = _lay_bundles.sized(4 * int(self.hops[which].sum()))
-        return lay(which, bundles, self.transfer, self.words, *self._paths)
+        return lay(which, bundles, self.head, self.transfer, self.words, *self._paths)
 
     def lay_on_colors(
         self, wishes: Ints, due: Ints, hop_cycles: int, colors: int
@@ -91,6 +97,17 @@ class Streams:
     def _paths(self) -> tuple[Ints, Ints, Ints, Ints, int, int]:
         grid = self.grid
         return self.origin, self.column_first, self.first, self.targets, grid.width, grid.size
+
+
+def _most_links(grid: Grid, origin: Ints, first: Ints, targets: Ints) -> Ints:
+    """For each stream, the PEs of the least rectangle that holds it."""
+    area = np.ones(origin.size, np.int64)
+    for own, theirs in zip(
+        np.divmod(origin, grid.width), np.divmod(targets, grid.width), strict=True
+    ):
+        low, high = (end.reduceat(theirs, first[:-1]) for end in (np.minimum, np.maximum))
+        area *= 1 + np.maximum(high, own) - np.minimum(low, own)
+    return area
 
 
 def link_hops(runs: Ints) -> int:
@@ -137,6 +154,7 @@ def _join(runs: Ints, count: int, latest: int, router: int, group: int, route: i
 def _lay_bundles(
     streams: Ints,
     bundles: Ints,
+    head: Ints,
     transfer: Ints,
     words: Ints,
     origin: Ints,
@@ -160,7 +178,7 @@ def _lay_bundles(
             if run >= 0 and runs[run, GROUP] != bundle:
                 run = -1
             if run >= 0 and transfer[runs[run, LAST]] == transfer[stream]:
-                clashes[bundle] = True
+                clashes[bundle] |= head[runs[run, LAST]] != head[stream]
             run = latest[router] = _join(runs, count, run, router, bundle, routes[router])
             count = max(count, run + 1)
             runs[run, WORDS] += words[stream]

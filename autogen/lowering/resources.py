@@ -68,13 +68,14 @@ def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
     """Whether a thinned sample takes just what the whole does. Where colours are scarce, or paths
     take their own, how many a plan takes depends on how all its streams nest."""
     by_channels = all(stage.needs_at_most(static=False) for stage in recipe.stages)
+    by_channels |= bool(recipe.phases(request.words))
     return by_channels and not narrowed_budget(request, machine)
 
 
 def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:
     """Whether a built-in algorithm's recipe is known to fit, which spares routing it."""
     if (budget := request.budget) is None:
-        return True
+        return not recipe.phases(request.words)  # those are always routed on real routers
     bounds = [stage.needs_at_most(budget.routing == STATIC) for stage in recipe.stages]
     if None in bounds or budget.routing == COUNTED or machine.route_positions < 4:
         return False

@@ -21,14 +21,16 @@ from waferfold.support.arrays import Ints
 def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> FabricProgram:
     """Give each stream a colour and queues, and each router its routes.
 
-    With no budget, the routers are the idealised ones, and there are queues for all.
+    With no budget, the routers are the idealised ones, and there are queues for all. Windows
+    are made for real routers, and are always routed on those.
     """
     streams = Streams.of(schedule)
     if schedule.steps["fifo"].any() and not machine.fifos:
         raise UnroutableError(f"it needs a FIFO, and {machine.name} has none")
-    if budget is None:
+    if budget is None and not schedule.has_windows:
         return _route_counted(schedule, streams, machine, budget)
-    if budget.routing == COUNTED:
+    budget = budget or Budget.whole(machine)
+    if budget.routing == COUNTED and not schedule.has_windows:
         # It takes a colour for each channel. If that is too many, it can do as a real router does.
         with suppress(UnroutableError):
             return _route_counted(schedule, streams, machine, budget)
@@ -37,6 +39,10 @@ def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> F
     palette, outputs = np.array(budget.palette(machine), np.int64), budget.output_queues(machine)
     can_switch, tried = np.isin(palette, machine.switching_colors), []
     for wiring in wirings(schedule, streams, machine, budget.routing != STATIC):
+        if np.any(wiring.bundles != wiring.bundles[streams.head]):
+            if not tried:
+                raise UnroutableError("it merges streams, which takes routes that switch")
+            break
         if (colors := color_bundles(wiring, schedule.grid.size, can_switch)) is not None:
             program = _program(schedule, streams, wiring, palette[colors])
             if _fit_queues(program, budget.queues, outputs, machine):
@@ -72,7 +78,7 @@ def _program(schedule: Schedule, streams: Streams, wiring: Wiring, colors: Ints)
         steps[name] = schedule.steps[name]
     steps["out_color"] = -1
     steps["out_color"][streams.step] = colors[wiring.bundles]
-    steps["in_color"] = np.where(senders < 0, -1, steps["out_color"][senders])
+    steps["in_color"] = np.where(senders < 0, -1, steps["out_color"][senders])  # a FIFO has none
     steps["ending"][streams.step] = wiring.endings
     steps["rank"][schedule.transfers[0]] = np.arange(steps.size)
     switches = wiring.routes["pe"].astype(np.int64) << 8 | colors[wiring.routes["color"]]

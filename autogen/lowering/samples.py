@@ -7,6 +7,7 @@ sample has the streams of only a few PEs of each kind.
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe, joined
+from waferfold.autogen.ir.phases import Phase
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps, previous_on_port
 from waferfold.autogen.request import Request
@@ -19,15 +20,21 @@ MOST_PES_UNTHINNED = 4096
 _PES_OF_A_KIND = 4  # from each end of the grid
 
 
-def is_thinned(recipe: Recipe) -> bool:
-    return recipe.grid.size > MOST_PES_UNTHINNED and any(s.is_regular for s in recipe.stages)
+def is_thinned(recipe: Recipe, words: int) -> bool:
+    has_kinds = any(stage.is_regular for stage in recipe.stages) or bool(recipe.phases(words))
+    return recipe.grid.size > MOST_PES_UNTHINNED and has_kinds
 
 
 def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Schedule:
     """For one group of PEs. With `thin` False, it leaves out repeated rounds but no PE."""
-    grid, parts = recipe.grid, [stage.sample_steps(request.words) for stage in recipe.stages]
-    if thin and is_thinned(recipe):
-        kinds = [_kinds(recipe, part, stage) for stage, part in enumerate(parts)]
+    grid, thin = recipe.grid, thin and is_thinned(recipe, request.words)
+    if thin and (phases := recipe.phases(request.words)):
+        kept = _few_lines(grid, phases)
+        steps = joined(grid, [phase.within(kept).steps() for phase in phases])
+        return Schedule(grid, request.words, steps)
+    parts = [stage.sample_steps(request.words) for stage in recipe.stages]
+    if thin:
+        kinds = [_kinds(grid, part, stage) for stage, part in enumerate(parts)]
         chosen = _few_of_each_kind(np.sum(kinds, axis=0))
         parts = [
             _streams_of(chosen, part) if stage.is_regular else part
@@ -36,6 +43,21 @@ def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Sche
         grid, parts = _closed_up(grid, parts)
     output_words = request.scope_contract(recipe.root).output_words if request.kind.moves else 0
     return Schedule(grid, request.words, joined(grid, parts), output_words)
+
+
+def _few_lines(grid: Grid, phases: list[Phase]) -> Bools:
+    """The PEs of some rows and columns, where those cross at a PE of every kind."""
+    kinds = np.zeros(grid.size, np.int64)
+    for number, phase in enumerate(phases):
+        for lines in phase.lines:
+            task = lines.task.schedule
+            kinds[lines.pes] += _kinds(task.grid, task.steps, number)
+    kinds = kinds.reshape(grid.height, grid.width)
+    rows, columns = np.zeros(grid.height, bool), np.zeros(grid.width, bool)
+    for kind, pe in zip(*np.unique(kinds, return_index=True), strict=True):
+        if kind not in kinds[np.ix_(rows, columns)]:
+            rows[pe // grid.width] = columns[pe % grid.width] = True
+    return np.logical_or.outer(rows, columns).ravel()
 
 
 def _closed_up(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
@@ -48,7 +70,7 @@ def _closed_up(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
     return Grid(columns.size, rows.size), moved
 
 
-def _kinds(recipe: Recipe, steps: Steps, stage: int) -> Ints:
+def _kinds(grid: Grid, steps: Steps, stage: int) -> Ints:
     """For each PE, a number that is the same where steps do the same on the same channels.
 
     Each kind of step has a random number, and a PE's is the sum of its steps'.
@@ -56,9 +78,9 @@ def _kinds(recipe: Recipe, steps: Steps, stage: int) -> Ints:
     senders, channels = steps["sender"], steps["channel"] + 1
     action = steps["action"]
     taken, given = channels[senders] * (senders >= 0), channels * (action & SENDS)
-    kinds = (taken * 32 + given) % 1024 * 16 + action
-    numbers = np.random.default_rng(stage).integers(2**30, size=1024 * 16)
-    return np.bincount(steps["pe"], numbers[kinds], recipe.grid.size).astype(np.int64)
+    kinds = (taken * 32 + given) % 1024 * 64 + action
+    numbers = np.random.default_rng(stage).integers(2**30, size=1024 * 64)
+    return np.bincount(steps["pe"], numbers[kinds], grid.size).astype(np.int64)
 
 
 def _few_of_each_kind(kinds: Ints) -> Bools:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.schedule import Origins, Schedule
-from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
+from waferfold.autogen.ir.steps import ADDS, GIVES, SEND, TAKES, writes
 
 _Word = tuple[int, int]  # a PE, and an address in its memory
 _Step = tuple[int, int, int, int, range]  # its index, PE, action, sender and addresses
@@ -58,7 +58,7 @@ def explain(
     cited: list[str] = []
 
     def by(step: int) -> str:
-        cited.append(origins(step) if origins else f"step {step}")
+        cited.append(origins(step) if origins else f"step {schedule.whole_step(step)}")
         return "the same line" if origins and cited[-2:-1] == cited[-1:] else cited[-1]
 
     def at(step: int) -> str:
@@ -106,10 +106,6 @@ def _in_order(schedule: Schedule, backwards: bool = False) -> Iterator[_Step]:
         yield step, pe, action, sender, range(first, first + words * stride, stride)
 
 
-def _writes(action: int) -> bool:
-    return bool(action & KEEPS or not action & SENDS)
-
-
 def _made_of(schedule: Schedule, word: _Word) -> tuple[Counter[_Word], int]:
     """How often each word of the start is in a word of the end, and the last step to write it."""
     wanted, writer = defaultdict[int, Counter[int]](Counter), -1
@@ -119,11 +115,11 @@ def _made_of(schedule: Schedule, word: _Word) -> tuple[Counter[_Word], int]:
         if not wanted.get(pe) and step not in in_stream:
             continue
         places = in_stream.pop(step, Counter())
-        if _writes(action):
+        if writes(action):
             for address in [address for address in wanted[pe] if address in addresses]:
                 places[addresses.index(address)] += wanted[pe].pop(address)
                 writer = step if writer < 0 else writer
-        if action & RECEIVES and places:
+        if action & TAKES and places:
             in_stream[sender].update(places)
         if action == SEND or action & ADDS:
             wanted[pe].update({addresses[place]: count for place, count in places.items()})
@@ -146,9 +142,9 @@ def _journey(schedule: Schedule, word: _Word) -> _Journey:
                 first = replace(arrived, doubled=step, before=there.brought)
                 arrived = there if there.doubled >= 0 else first
             result[place] = arrived
-        if action & SENDS and result:
+        if action & GIVES and result:
             streams[step] = {place: (addresses[place], copy) for place, copy in result.items()}
-        if _writes(action):
+        if writes(action):
             for place in own.keys() - result.keys():
                 del copies[pe][addresses[place]]
                 overwritten = step

@@ -24,6 +24,7 @@ from waferfold.autogen.ir.program import (
 )
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
+from waferfold.autogen.ir.windows import heads, places
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
@@ -41,6 +42,8 @@ _PROBLEMS = {
 # The columns of the replay's tables of routes and of filters.
 _SOURCE, _TARGETS, _RING, _WORDS_LEFT = range(4)
 _COUNT, _PERIOD, _KEPT = range(3)
+# And of its table of receives: the place of the next word that each wants, and of its end.
+_NEXT, _END, _SENDER = range(3)
 
 
 def check_on_grid(program: FabricProgram) -> None:
@@ -100,11 +103,13 @@ def _check_delivery(program: FabricProgram, schedule: Schedule) -> None:
     counters, filter_of = columns(filters, "start", "period", "kept"), np.full(count, -1)
     filter_of[switch(filters["pe"], filters["color"])] = np.arange(filters.size)
     sent = switch(steps["pe"], steps["out_color"]), steps["words"], transfer, steps["ending"]
+    place = places(schedule.steps)
+    wanted = place[schedule.steps["sender"]] + schedule.steps["skip"]
     hops = program.link_hops // int(steps["words"].mean()) if steps.size else 0
     problem, stream, at = _replay.sized(8 * (hops + routes.size + steps.size))(
         order[steps["action"][order] & SENDS > 0],
-        np.column_stack(sent),
-        schedule.steps["sender"].astype(np.int64),
+        np.column_stack([*sent, heads(schedule.steps), place]),
+        np.column_stack([wanted, wanted + steps["words"], schedule.steps["sender"]]),
         first_route,
         route_at,
         table,
@@ -144,6 +149,14 @@ def _route_after(routes: Ints, route: int, first: int, end: int, words: int, com
 
 
 @inline
+def _is_cut_twice(counter: Ints, words: int) -> bool:
+    """Whether the words that a filter is about to keep of a stream have a hole among them."""
+    wraps = 1 if counter[_COUNT] < counter[_KEPT] else 2
+    has_holes = counter[_KEPT] < counter[_PERIOD]
+    return bool(has_holes and counter[_COUNT] + words > wraps * counter[_PERIOD])
+
+
+@inline
 def _words_kept(counter: Ints, words: int) -> int:
     """Run a stream past a filter, and count the words that it lets down the ramp."""
     start, end, period, kept = (
@@ -160,7 +173,7 @@ def _words_kept(counter: Ints, words: int) -> int:
 def _replay(
     streams: Ints,
     sent: Ints,
-    senders: Ints,
+    wants: Ints,
     first_route: Ints,
     route_at: Ints,
     routes: Ints,
@@ -171,38 +184,49 @@ def _replay(
     strides: Ints,
 ) -> tuple[int, int, int]:
     """The problem, its stream and its switch (a colour at a router), or zeros."""
-    taker_at, held_by = first_taker[:-1].copy(), np.full(route_at.size, -1)
+    taker_at, last_sent = first_taker[:-1].copy(), np.full(route_at.size, -1)
     for stream in streams:
         words, transfer, ending = sent[stream, 1], sent[stream, 2], sent[stream, 3]
         todo = [(sent[stream, 0], RAMP)]
         while todo:
             switch, port = todo.pop()
             route, first, end = route_at[switch], first_route[switch], first_route[switch + 1]
-            if held_by[switch] == transfer:
-                return _CLASH, stream, switch
+            last = last_sent[switch]
+            if last >= 0 and sent[last, 2] == transfer:
+                # Only a later send of the same stream is sure to come after it.
+                if last == stream or sent[last, 4] != sent[stream, 4]:
+                    return _CLASH, stream, switch
             if (
                 route == end
                 or routes[route, _SOURCE] != port
                 or 0 < routes[route, _WORDS_LEFT] < words
             ):
                 return _NO_ROUTE, stream, switch
-            held_by[switch] = transfer
+            last_sent[switch] = stream
             command = ADVANCE_ALL if ending == ADVANCE_OWN and port == RAMP else ending
             route_at[switch] = _route_after(routes, route, first, end, words, command)
             for target in range(RAMP):
                 if routes[route, _TARGETS] >> target & 1:
                     todo.append((switch + strides[target], target ^ 1))
-            kept = words
+            at, kept = sent[stream, 5], words
             if filter_of[switch] >= 0:
-                kept = _words_kept(counters[filter_of[switch]], words)
-            if kept and routes[route, _TARGETS] >> RAMP & 1:
-                taker = taker_at[switch]
-                if kept < words:
+                counter = counters[filter_of[switch]]
+                if counter[_COUNT] >= counter[_KEPT]:
+                    at += counter[_PERIOD] - counter[_COUNT]
+                if _is_cut_twice(counter, words):
                     return _CUT, stream, switch
-                if taker == first_taker[switch + 1] or senders[takers[taker]] != stream:
-                    return _MISDELIVERED, stream, switch
-                taker_at[switch] += 1
+                kept = _words_kept(counter, words)
+            is_cut = 0 < kept < words
+            while kept and routes[route, _TARGETS] >> RAMP & 1:
+                if taker_at[switch] == first_taker[switch + 1]:
+                    return _CUT if is_cut else _MISDELIVERED, stream, switch
+                want = wants[takers[taker_at[switch]]]
+                if want[_NEXT] != at or (is_cut and at + kept < want[_END]):
+                    return _CUT if is_cut else _MISDELIVERED, stream, switch
+                taken = min(kept, want[_END] - at)
+                at, kept, want[_NEXT] = at + taken, kept - taken, at + taken
+                taker_at[switch] += at == want[_END]
     for switch in range(taker_at.size):
         if taker_at[switch] < first_taker[switch + 1]:
-            return _UNDELIVERED, senders[takers[taker_at[switch]]], switch
+            return _UNDELIVERED, wants[takers[taker_at[switch]], _SENDER], switch
     return 0, 0, 0

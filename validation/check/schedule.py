@@ -5,13 +5,30 @@ one, and adding them adds both. So a wrong count is always caught, and a wrong s
 count escapes with a chance of 2^-40.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.cells import cells_of
 from waferfold.autogen.ir.schedule import Origins, Schedule
-from waferfold.autogen.ir.steps import ACTION_NAMES, ADDS, KEEPS, RECEIVES, SEND, SENDS, Buffers
+from waferfold.autogen.ir.steps import (
+    ACTION_NAMES,
+    ADDS,
+    DRAINS,
+    FILLS,
+    GIVES,
+    KEEPS,
+    RECEIVES,
+    REFERENCES,
+    SEND,
+    SENDS,
+    TAKES,
+    Buffers,
+    Steps,
+)
+from waferfold.autogen.ir.windows import stream_words
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import CheckError
 from waferfold.support.jit import kernel
@@ -29,6 +46,7 @@ def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | No
     With `origins`, the message names the lines of code that made the steps at fault.
     """
     check_steps(schedule, contract)
+    schedule = schedule.parts
     order, _ = schedule.transfers
     steps, moves = schedule.steps, contract.moves
     after = contract.after + contract.result_address(schedule.words)
@@ -42,8 +60,7 @@ def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | No
         return (slices[:, :1] <= edges[:-1]) & (edges[:-1] < slices[:, 1:])
 
     shape = schedule.grid.size, cells.count
-    state = np.random.default_rng(0).integers(2**64, size=shape, dtype=np.uint64)
-    state <<= np.uint64(_COUNT_BITS)
+    state = fingerprints(shape)
     state[contract.groups] += held(contract.before)
     start, is_result = state[contract.groups], held(after)
     if moves is None:
@@ -79,6 +96,13 @@ def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | No
         )
 
 
+def fingerprints(shape: int | tuple[int, int]) -> Prints:
+    """Random ones, each with a count of 0."""
+    prints = np.random.default_rng(0).integers(2**64, size=shape, dtype=np.uint64)
+    prints <<= np.uint64(_COUNT_BITS)
+    return prints
+
+
 def check_steps(schedule: Schedule, contract: Contract) -> None:
     """Raise CheckError unless each step makes sense by itself. Timing a schedule needs as much."""
     steps = schedule.steps
@@ -92,21 +116,44 @@ def check_steps(schedule: Schedule, contract: Contract) -> None:
     refuse(~np.isin(action, list(ACTION_NAMES)), "has no known action")
     buffers = Buffers(schedule.words, contract.output_words, schedule.buffers.scratch)
     refuse(~buffers.hold(steps), "names a slice that is empty or outside the vector")
-    refuse((senders >= steps.size) | (after >= steps.size), "names a step that does not exist")
+    for name in REFERENCES:
+        refuse(steps[name] >= steps.size, "names a step that does not exist")
     refuse((after >= 0) & (pe[np.maximum(after, 0)] != pe), "waits for a step of another PE")
     receives, source = (action & RECEIVES) > 0, steps.take(np.maximum(senders, 0))
-    refuse(~receives & (senders >= 0), "names a sender, but does not receive")
+    refuse((action & TAKES == 0) & (senders >= 0), "names a sender, but does not receive")
     sent = (senders >= 0) & ((source["action"] & SENDS) > 0)
     refuse(receives & ~sent, "receives a stream that no step sends")
-    same = source["words"] == steps["words"]
-    refuse(receives & ~same, "receives another number of words than was sent")
-    passes_on = receives & (action & (SENDS | KEEPS) == SENDS)
+    if schedule.has_windows:
+        for broken, problem in _faults_of_windows(steps, source):
+            refuse(broken, problem)
+    else:
+        same = source["words"] == steps["words"]
+        refuse(receives & ~same, "receives another number of words than was sent")
+    passes_on = (action & TAKES > 0) & (action & GIVES > 0) & (action & KEEPS == 0)
+    refuse((action & DRAINS > 0) & (source["action"] & FILLS == 0), "drains a FIFO that none fills")
     refuse(steps["fifo"] < 0, "has a FIFO of less than no words")
     refuse(
         (steps["fifo"] > 0) & ~passes_on, "has a FIFO, which is for words that it only passes on"
     )
-    taken = np.bincount(senders[receives], minlength=steps.size) > 0
+    taken = np.bincount(schedule.pairs[0], minlength=steps.size) > 0
     refuse(((action & SENDS) > 0) & ~taken, "sends a stream that no step receives")
+
+
+def _faults_of_windows(steps: Steps, source: Steps) -> Iterator[tuple[Bools, str]]:
+    """`source` is each step's sender."""
+    action, joins, index = steps["action"], steps["joins"], np.arange(steps.size)
+    opens = (action & SENDS > 0) & (joins < 0)
+    may_join = (action & SENDS > 0) & (joins < index) & opens[joins]
+    yield (joins >= 0) & ~may_join, "joins no earlier stream"
+    receives, length = action & RECEIVES > 0, stream_words(steps)[steps["sender"]]
+    inside = (steps["skip"] >= 0) & (steps["skip"] + steps["words"] <= length)
+    yield receives & ~inside, "receives words that its stream does not have"
+    fills, drains = (np.flatnonzero(action & bit) for bit in (FILLS, DRAINS))
+    fills, drains = (own[np.argsort(steps["pe"][own], kind="stable")] for own in (fills, drains))
+    in_turn = np.array_equal(steps["sender"][drains], fills)
+    alike = (source["pe"] == steps["pe"]) & (source["words"] == steps["words"])
+    yield (action & FILLS > 0) & (not in_turn), "fills a FIFO that is not drained in the same order"
+    yield (action & DRAINS > 0) & ~alike, "drains other words than its PE's FIFO was filled with"
 
 
 def _count_text(got: int, due: int) -> str:
@@ -120,7 +167,7 @@ def _follow(
     order: Ints, pe: Ints, action: Ints, senders: Ints, waits: Ints, spans: Ints, state: Prints
 ) -> int:
     """Run the steps on fingerprints. Returns a step that races with one before it, or -1."""
-    sent = (spans[:, 1] - spans[:, 0]) // spans[:, 2] * (action & SENDS)
+    sent = (spans[:, 1] - spans[:, 0]) // spans[:, 2] * (action & GIVES > 0)
     stream_at, streams = np.cumsum(sent) - sent, np.empty(np.sum(sent), np.uint64)
     # The last step that wrote each cell, and the last plain send that read it.
     written, read = np.full(state.shape, -1, np.int32), np.full(state.shape, -1, np.int32)
@@ -143,13 +190,15 @@ def _follow(
             else:
                 arrived = streams[stream_at[sender] + at]
                 value = value + arrived if does & ADDS else arrived
-            if does & SENDS:
+            if does & GIVES:
                 streams[stream_at[step] + at] = value
-            if does & KEEPS or not does & SENDS:
-                # A word that comes back to its own place has surely left it by then.
+            if does & KEEPS or not does & GIVES:
+                # A word that comes back to its own place has surely left it by then, and
+                # a write that changes nothing cannot spoil a send.
                 comes_back = read[own, cell] == sender and spans[sender, 0] == spans[step, 0]
                 comes_back = comes_back and spans[sender, 2] == spans[step, 2]
-                if read[own, cell] > has_sent[step] and not comes_back:
+                changes = value != state[own, cell]
+                if read[own, cell] > has_sent[step] and changes and not comes_back:
                     return int(step)
                 state[own, cell], written[own, cell] = value, step
     return -1

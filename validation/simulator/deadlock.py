@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.program import PORT_NAMES, RAMP, FabricProgram
-from waferfold.autogen.ir.steps import RECEIVES, SENDS
+from waferfold.autogen.ir.steps import RECEIVES, SENDS, TAKES
 from waferfold.validation.simulator import engine as e
 from waferfold.validation.simulator.mesh import IN_FIFO, TO_PE, Mesh
 
@@ -57,7 +57,7 @@ class _Stuck:
         for earlier in (*(other for other in ahead if other != step), self[step + e.AFTER]):
             if earlier and not self[earlier + e.ENDED]:
                 return "for a step of its own", earlier
-        starved = bool(self[step + e.ACTION] & e.TAKES) and self.is_empty(self[step + e.IN])
+        starved = bool(self[step + e.ACTION] & TAKES) and self.is_empty(self[step + e.IN])
         lane = self[step + (e.IN if starved else e.OUT)]
         if self.end(lane) == IN_FIFO:
             return "for its FIFO", self.of_tile(tile, e.IN_STEP if starved else e.OUT_STEP)

@@ -24,8 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, RESET_ALL
-from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
-from waferfold.autogen.ir.threads import DRAINS, FILLS
+from waferfold.autogen.ir.steps import ADDS, GIVES, KEEPS, RECEIVES, SEND, SENDS, TAKES
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import bare_kernel, inline, lowest_bit, prefetch
 
@@ -54,8 +53,6 @@ COUNT, PERIOD, KEPT, FILTER_SIZE = range(4)
 # A step. BEGAN and ENDED are 0 until then. THROUGH counts its lane's words up to its own last.
 ACTION, IN, OUT, AT, STOP, BEGAN, ENDED, AFTER = range(8)
 NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STRIDE, ENDING, STEP_SIZE = range(8, 16)
-# The bits of an action that give it a lane IN, and a lane OUT. Either lane may be a FIFO.
-TAKES, GIVES = RECEIVES | DRAINS, SENDS | FILLS
 # The action of a step that has only its control wavelet left to send.
 COMMANDS = 64
 # A tile: its switches, the step at each port of its PE, and when the ports are free.

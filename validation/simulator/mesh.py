@@ -6,8 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, FabricProgram, switch_keys
-from waferfold.autogen.ir.steps import RECEIVES, SENDS, Steps, previous_on_port
-from waferfold.autogen.ir.threads import DRAINS, FILLS, operations
+from waferfold.autogen.ir.steps import (
+    DRAINS,
+    FILLS,
+    GIVES,
+    RECEIVES,
+    SENDS,
+    TAKES,
+    Steps,
+    previous_on_port,
+)
+from waferfold.autogen.ir.threads import operations
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import InputError
@@ -67,7 +76,7 @@ def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
         switch = tile.astype(np.int64) * len(colors) + np.searchsorted(colors, color)
         return np.asarray(switch * _ENDS + end, np.int64)
 
-    taking, giving = (np.flatnonzero(ops["action"] & bits) for bits in (e.TAKES, e.GIVES))
+    taking, giving = (np.flatnonzero(ops["action"] & bits) for bits in (TAKES, GIVES))
     in_keys, in_depths = _lanes_of_ops(ops.take(taking), key, machine, output=False)
     out_keys, out_depths = _lanes_of_ops(ops.take(giving), key, machine, output=True)
     from_keys = key(routes["pe"], routes["color"], routes["source"])

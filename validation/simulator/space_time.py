@@ -14,6 +14,9 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
     ADD,
+    ADD_TO_FIFO,
+    ADDS,
+    DRAIN,
     FORWARD,
     KEEPS,
     RECEIVE,
@@ -40,7 +43,7 @@ from waferfold.support.pictures import (
 from waferfold.validation.simulator.run import Run
 
 # An overview has no room for two ports a PE, so it has colours for both at once.
-_BOTH, _BOTH_ADDING = 16, 17
+_BOTH, _BOTH_ADDING = 64, 65
 _COLOURS = {
     SEND: ORANGE,
     RECEIVE: GREEN,
@@ -49,6 +52,8 @@ _COLOURS = {
     FORWARD | KEEPS: "#332288",
     RELAY: "#DDCC77",
     RELAY | KEEPS: "#999933",
+    ADD_TO_FIFO: "#44AA99",
+    DRAIN: "#882255",
     _BOTH: PURPLE,
     _BOTH_ADDING: VERMILION,
 }
@@ -120,7 +125,11 @@ def _line(schedule: Schedule, run: Run, first: int, pes: int) -> _Line:
     here = np.flatnonzero((place >= 0) & (place < pes))
     index = np.full(place.size + 1, -1)  # the spare entry answers for a sender of -1
     index[here] = np.arange(here.size)
-    action, sender = (schedule.steps[name][here].astype(np.int64) for name in ("action", "sender"))
+    # Of the sends that a step takes words from, the first stands for all.
+    sender, (senders, receivers) = np.full(place.size, -1), schedule.pairs
+    firsts = np.diff(receivers, prepend=-1) != 0
+    sender[receivers[firsts]] = senders[firsts]
+    action, sender = schedule.steps["action"][here].astype(np.int64), sender[here]
     return _Line(pes, place[here], action, run.began[here], run.ended[here], index[sender])
 
 
@@ -173,7 +182,7 @@ def _overview(axes: Axes, line: _Line, cycles: int, where: str) -> set[int]:
         np.add.at(changes, (line.place[steps], start[steps]), 1)
         np.add.at(changes, (line.place[steps], stop[steps]), -1)
         busy = changes.cumsum(axis=1, dtype=np.int32)[:, :-1] > 0
-        codes[busy] = np.where(codes[busy] == ADD, _BOTH_ADDING, _BOTH) if code == _BOTH else code
+        codes[busy] = np.where(codes[busy] & ADDS, _BOTH_ADDING, _BOTH) if code == _BOTH else code
     cells = pooled(codes.astype(np.int64), 0, _CELLS[0])
     palette = np.array([to_rgba(_COLOURS.get(code, "white")) for code in range(max(_COLOURS) + 1)])
     extent = (0, cycles, line.pes - 0.5, -0.5)
@@ -196,7 +205,7 @@ def _sends_beside_a_receive(line: _Line, cycles: int) -> Ints:
     """The sends that share most of their time with a receive of the same PE."""
     # With the PEs' times laid end to end, one running total gives the time spent receiving.
     began, ended = (line.place * (cycles + 1) + time for time in (line.began, line.ended))
-    sends, receives = np.flatnonzero(line.action == SEND), (line.action & SENDS) == 0
+    sends, receives = np.flatnonzero(line.action & RECEIVES == 0), (line.action & SENDS) == 0
     if not receives.any():
         return sends[:0]
     times = np.sort(np.concatenate([began[receives], ended[receives]]))

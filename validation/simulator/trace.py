@@ -6,7 +6,7 @@ shows on both. The format has no cycles, so one microsecond stands for one simul
 """
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -73,11 +73,14 @@ def _names(schedule: Schedule) -> Iterator[Event]:
 
 def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
     grid = schedule.grid
-    pes, actions, offsets, words, senders = (
-        schedule.steps[name].tolist() for name in ("pe", "action", "offset", "words", "sender")
+    pes, actions, offsets, words = (
+        schedule.steps[name].tolist() for name in ("pe", "action", "offset", "words")
     )
     buffers, strides = (schedule.steps[name].tolist() for name in ("buffer", "stride"))
-    receivers, receiving_pe = Counter(senders), dict(zip(senders, pes, strict=True))
+    sources, targets = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
+    for sender, receiver in _pairs(schedule):
+        sources[receiver].add(pes[sender])
+        targets[sender].add(pes[receiver])
     for step, (began, ended) in enumerate(zip(run.began.tolist(), run.ended.tolist(), strict=True)):
         args = {
             "step": step,
@@ -90,12 +93,11 @@ def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
             args["buffer"] = BUFFER_NAMES[buffers[step]]
         if strides[step] != 1:
             args["stride"] = strides[step]
-        if senders[step] >= 0:
-            args["from"] = f"PE {grid.point(pes[senders[step]])}"
-        if receivers[step] == 1:
-            args["to"] = f"PE {grid.point(receiving_pe[step])}"
-        elif receivers[step]:
-            args["to"] = f"{receivers[step]:,} PEs, by multicast"
+        for key, ends, how in (("from", sources, "in turn"), ("to", targets, "by multicast")):
+            if len(ends[step]) == 1:
+                args[key] = f"PE {grid.point(min(ends[step]))}"
+            elif ends[step]:
+                args[key] = f"{len(ends[step]):,} PEs, {how}"
         name, when = ACTION_NAMES[actions[step]], {"ts": began, "dur": ended - began}
         for port in _PORTS:
             if actions[step] & port:
@@ -103,20 +105,20 @@ def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
                 yield {"ph": "X", "cat": "step", "name": name, **track, **when, "args": args}
 
 
+def _pairs(schedule: Schedule) -> Iterator[tuple[int, int]]:
+    return zip(*(steps.tolist() for steps in schedule.pairs), strict=True)
+
+
 def _flows(schedule: Schedule, run: Run) -> Iterator[Event]:
-    """An arrow for each receiver, so a multicast has several."""
-    pes, began = schedule.steps["pe"].tolist(), run.began.tolist()
-    for step, sender in enumerate(schedule.steps["sender"].tolist()):
-        if sender >= 0:
-            flow = {"cat": "stream", "name": "stream", "id": 1 + step}
+    """An arrow for each send and receive that share words, so a multicast has several."""
+    pes, began, ended = schedule.steps["pe"].tolist(), run.began.tolist(), run.ended.tolist()
+    for number, (sender, step) in enumerate(_pairs(schedule), 1):
+        flow = {"cat": "stream", "name": "stream", "id": number}
+        # A receive that takes several sends may have begun before this one did.
+        arrives = min(max(began[step], began[sender] + 1), ended[step] - 1)
+        for phase, at, port, cycle in (
+            ({"ph": "s"}, sender, SENDS, began[sender]),
+            ({"ph": "f", "bp": "e"}, step, RECEIVES, arrives),
+        ):
             # An end binds to the slice that encloses it: half a cycle in, that is never in doubt.
-            for phase, at, port in (
-                ({"ph": "s"}, sender, SENDS),
-                ({"ph": "f", "bp": "e"}, step, RECEIVES),
-            ):
-                yield {
-                    **phase,
-                    **flow,
-                    **_track(schedule.grid, pes[at], port),
-                    "ts": began[at] + 0.5,
-                }
+            yield {**phase, **flow, **_track(schedule.grid, pes[at], port), "ts": cycle + 0.5}

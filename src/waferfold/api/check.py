@@ -22,6 +22,7 @@ from waferfold.perfmodel.machine_files import MachineLike, load_wafer
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
 from waferfold.support.report import Facts, Report, Reportable, counted
+from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
 
@@ -74,7 +75,10 @@ def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check
     """Check a plan, or a saved one, without moving data. A broken one raises CheckError."""
     plan = plan_on(plan, machine)
     schedule = plan.schedule()
-    check_schedule(schedule, plan.contract())
+    if phases := plan.recipe.phases(plan.request.words):
+        check_phases(phases, plan.recipe.grid, plan.request.scope_contract(plan.root))
+    else:
+        check_schedule(schedule, plan.contract())
     with declining(plan.algorithm):
         program = route(schedule, plan.machine, plan.request.budget)
     check_routes(program, schedule, plan.machine)

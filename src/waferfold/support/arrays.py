@@ -26,3 +26,13 @@ def places_among_equals(ordered: Ints) -> Ints:
 
 def rms(errors: Floats) -> float:
     return float(np.sqrt(np.mean(errors**2)))
+
+
+def spread(counts: Ints) -> tuple[Ints, Ints]:
+    """Each index as often as its count says, and which of its repeats each is.
+
+    >>> [each.tolist() for each in spread(np.array([2, 0, 3]))]
+    [[0, 0, 2, 2, 2], [0, 1, 0, 1, 2]]
+    """
+    index = np.arange(counts.size).repeat(counts)
+    return index, np.arange(index.size) - (np.cumsum(counts) - counts)[index]

@@ -31,6 +31,7 @@ from waferfold.support.documents import Document, check_format, read_json, valid
 from waferfold.support.errors import CheckError, InputError, NotApplicableError, choose, located
 from waferfold.support.files import PathLike
 from waferfold.support.report import number, printable
+from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.schedule import check_schedule, check_steps
 
 MAX_PLAN_BYTES = 256 * 2**20
@@ -194,6 +195,9 @@ def _is_usual(name: str, request: Request, recipe: Recipe) -> bool:
 
 def _prove(request: Request, recipe: Recipe) -> None:
     contract = request.scope_contract(recipe.root)
+    if phases := recipe.phases(request.words):
+        check_phases(phases, recipe.grid, contract)
+        return
     steps = recipe.steps(request.words)
     check_schedule(Schedule(recipe.grid, request.words, steps, contract.output_words), contract)
 

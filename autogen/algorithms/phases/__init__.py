@@ -1,0 +1,1 @@
+"""Streaming algorithms, and collectives that are put together from them in phases."""

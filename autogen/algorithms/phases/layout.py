@@ -1,0 +1,242 @@
+"""From a shape to its phases: which lines do what, on which words."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TypeVar
+
+import numpy as np
+
+from waferfold.autogen.algorithms.phases import runs
+from waferfold.autogen.algorithms.phases.line_trees import flood_task, tree_task
+from waferfold.autogen.algorithms.phases.rings import Chunks, ring_all_gather, ring_reduce_scatter
+from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape
+from waferfold.autogen.collectives import Collective, share
+from waferfold.autogen.ir.phases import Lines, Phase, Task
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.arrays import Ints
+
+Key = TypeVar("Key")
+
+
+def all_gather_task(chunks: Chunks, style: LineStyle) -> Task:
+    if style.batch_words:
+        return runs.all_gather(chunks, style.hub, style.batch_words)
+    return ring_all_gather(chunks)
+
+
+def group_of(at: int, outer: int, chunks: int) -> int:
+    """Which group a PE of an outer line is in."""
+    return int(np.searchsorted(np.cumsum(share(outer, outer // chunks)), at, "right"))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Coordinates here are along an outer line first, and along an inner line second."""
+
+    grid: Grid
+    root: Point
+    kind: Collective
+    shape: PhaseShape
+    words: int
+
+    def phases(self) -> list[Phase]:
+        """Without those in which nothing moves."""
+        found = [*self._sums(), *self._ways_out()] if self.kind.reduces else self._ways_out()
+        return [phase for phase in found if phase.lines]
+
+    def _sums(self) -> Iterator[Phase]:
+        shape, (outers, inners) = self.shape, self._names
+        yield self._outer(f"{self._ring(shape.outer)} {outers}", ring_reduce_scatter)
+        if not shape.trees:
+            yield self._inner(f"{self._ring(shape.inner)} {inners}", ring_reduce_scatter)
+        else:
+            line = np.arange(self._cells.shape[1])
+            yield self._by_tree(
+                f"a tree {inners}", lambda tree, words: tree_task(shape.trees[tree], line, words)
+            )
+        if shape.across:
+            yield self._across("a tree", partial(tree_task, shape.across))
+
+    def _ways_out(self) -> Iterator[Phase]:
+        way = {"all": self._to_all, "root": self._to_root, "pieces": self._to_owners}
+        return way[self.kind.after]()
+
+    def _to_all(self) -> Iterator[Phase]:
+        shape, (outers, inners) = self.shape, self._names
+        if shape.across:
+            yield self._across("a flood", partial(flood_task, shape.across.root))
+        if shape.trees:
+            line = np.arange(self._cells.shape[1])
+            yield self._by_tree(
+                f"a flood {inners}",
+                lambda tree, words: flood_task(shape.trees[tree].root, line, words),
+            )
+        else:
+            label = f"{self._all_gather(shape.inner)} {inners}"
+            yield self._inner(label, partial(all_gather_task, style=shape.inner))
+        label = f"{self._all_gather(shape.outer)} {outers}"
+        yield self._outer(label, partial(all_gather_task, style=shape.outer))
+
+    def _to_root(self) -> Iterator[Phase]:
+        (at, line), (outer, inner) = self._root, self._axes
+        group = group_of(at, len(self._cells), self.shape.chunks)
+        start, stop = self._group_edges[group : group + 2]
+        if not self.shape.trees:
+            yield self._inner(f"a gather along each {inner}", partial(runs.gather, hub=line))
+        else:
+            moves = []
+            for chunk, size in self._owned:
+                sizes = size * (np.arange(self._cells.shape[1]) == self._tree_root(chunk))
+                holder = self._cells[self._holders(chunk)[[group]]]
+                moves.append(self._lines(runs.gather(Chunks(sizes), line), holder, [chunk]))
+            yield _phase(f"each chunk to the root's {outer}", moves)
+        task = runs.gather(self._group_chunks(stop - start), at - start)
+        pes = self._cells[None, start:stop, line]
+        yield _phase(f"a gather along the root's {outer}", [self._lines(task, pes, [0])])
+
+    def _to_owners(self) -> Iterator[Phase]:
+        """Here the outer lines are the columns, and row y must end with `rows[y]` words."""
+        shape, cells = self.shape, self._cells
+        if self.kind.reduces and not shape.trees:
+            return
+        rows = Chunks(share(self.words, len(cells)))
+        chunk_of = np.searchsorted(self._edges, rows.edges[:-1], "right") - 1
+        # For each row, the column from which its words are scattered.
+        hubs = np.full(len(cells), self.root[0])
+        if self.kind.reduces:
+            hubs[rows.sizes > 0] = [self._tree_root(chunk) for chunk in chunk_of[rows.sizes > 0]]
+        else:
+            task = runs.scatter(rows, self.root[1], shape.outer.one_send)
+            pes = cells[None, :, self.root[0]]
+            yield _phase("a scatter along the root's column", [self._lines(task, pes, [0])])
+        if shape.across:
+            columns = []
+            for chunk, _ in self._owned:
+                own, hub = Chunks(rows.sizes * (chunk_of == chunk)), self._holders(chunk)
+                task = runs.scatter(own, int(hub[shape.across.root]), shape.outer.one_send)
+                columns.append(self._lines(task, cells[None, :, self._tree_root(chunk)], [chunk]))
+            yield _phase("a scatter along each chunk's column", columns)
+        lines = []
+        for (hub, size), which in _alike(zip(hubs.tolist(), rows.sizes.tolist(), strict=True)):
+            task = runs.scatter(Chunks(share(size, cells.shape[1])), hub, shape.inner.one_send)
+            lines.append(Lines(task, cells[which], rows.edges[which]))
+        yield _phase("a scatter along each row", lines)
+
+    def _outer(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
+        """A task for every group of every outer line."""
+        starts, lines = self._group_edges[:-1], []
+        for pes, which in _alike(np.diff(self._group_edges).tolist()):
+            groups = self._cells.T[:, starts[which, None] + np.arange(pes)].reshape(-1, pes)
+            if self.shape.chunks > 1:
+                lines.append(self._lines(task(self._group_chunks(pes)), groups, [0] * len(groups)))
+        return _phase(label, lines)
+
+    def _inner(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
+        """A task for every inner line, which shares its chunk among its PEs."""
+        pes, folded = self._cells.shape[1], self.shape.inner.folded
+        return self._by_tree(label, lambda _, words: task(Chunks(share(words, pes), folded)))
+
+    def _by_tree(self, label: str, task: Callable[[int, int], Task]) -> Phase:
+        """A task for every inner line, given the number of its tree and its words."""
+        lines, owned = [], self._owned if self._cells.shape[1] > 1 else []
+        for (tree, size), which in _alike((self._tree(chunk), size) for chunk, size in owned):
+            chunks = [owned[each][0] for each in which]
+            holders = np.concatenate([self._holders(chunk) for chunk in chunks])
+            each = np.repeat(chunks, self._group_edges.size - 1)
+            lines.append(self._lines(task(tree, size), self._cells[holders], each))
+        return _phase(label, lines)
+
+    def _across(self, what: str, task: Callable[[Ints, int], Task]) -> Phase:
+        """A task for each chunk, on the outer line where its tree left it."""
+        starts, lines = self._group_edges[:-1], []
+        for size, which in _alike(size for _, size in self._owned):
+            chunks = [self._owned[each][0] for each in which]
+            span = np.arange(starts[-1] + 1)
+            pes = np.stack([self._cells[chunk + span, self._tree_root(chunk)] for chunk in chunks])
+            lines.append(self._lines(task(starts, size), pes, chunks))
+        where = f"across the groups, each chunk on its own {self._axes[0]}"
+        if self.shape.chunks == 1:
+            where = f"along one {self._axes[0]}"
+        return _phase(f"{what} {where}", lines)
+
+    def _lines(self, task: Task, pes: Ints, chunks: Ints | list[int]) -> Lines:
+        """Lines that each work from the start of a chunk."""
+        return Lines(task, pes, self._edges[chunks])
+
+    def _tree(self, chunk: int) -> int:
+        return chunk if self.shape.across else 0
+
+    def _tree_root(self, chunk: int) -> int:
+        return self.shape.trees[self._tree(chunk)].root
+
+    def _holders(self, chunk: int) -> Ints:
+        """The inner line that gets a chunk, in each group."""
+        return np.asarray(self._group_edges[:-1] + self._owners[chunk])
+
+    def _group_chunks(self, pes: int) -> Chunks:
+        """A group may have more PEs than there are chunks, and then its last PEs get none."""
+        sizes = np.pad(np.diff(self._edges), (0, pes - self.shape.chunks))
+        return Chunks(sizes, self.shape.outer.folded)
+
+    @cached_property
+    def _owners(self) -> Ints:
+        return self._group_chunks(self.shape.chunks).owners
+
+    @cached_property
+    def _edges(self) -> Ints:
+        """Of the chunks. Where the PEs end with pieces, a chunk holds those of whole rows."""
+        even = Chunks(share(self.words, self.shape.chunks)).edges
+        rows = Chunks(share(self.words, self.grid.height)).edges
+        return rows[np.searchsorted(rows, even)] if self.kind.in_pieces else even
+
+    @cached_property
+    def _owned(self) -> list[tuple[int, int]]:
+        """Each chunk that has words, and how many."""
+        return [(chunk, size) for chunk, size in enumerate(np.diff(self._edges).tolist()) if size]
+
+    @cached_property
+    def _group_edges(self) -> Ints:
+        return Chunks(share(len(self._cells), len(self._cells) // self.shape.chunks)).edges
+
+    @cached_property
+    def _cells(self) -> Ints:
+        cells = np.arange(self.grid.size).reshape(self.grid.height, self.grid.width)
+        return cells.T if self.shape.turned else cells
+
+    @property
+    def _root(self) -> Point:
+        return self.root if self.shape.turned else (self.root[1], self.root[0])
+
+    @property
+    def _axes(self) -> tuple[str, str]:
+        return ("row", "column") if self.shape.turned else ("column", "row")
+
+    @property
+    def _names(self) -> tuple[str, str]:
+        """Where the outer and the inner tasks run."""
+        outer, inner = (f"along each {axis}" for axis in self._axes)
+        return (
+            f"within groups of {self.shape.chunks} {outer}" if self.shape.across else outer,
+            inner,
+        )
+
+    @staticmethod
+    def _ring(style: LineStyle) -> str:
+        return f"a reduce-scatter by a {'folded ' * style.folded}ring"
+
+    @staticmethod
+    def _all_gather(style: LineStyle) -> str:
+        return "an all-gather " + ("through a hub" if style.batch_words else "by a ring")
+
+
+def _alike(keys: Iterable[Key]) -> list[tuple[Key, list[int]]]:
+    """Each distinct key, and where it occurs."""
+    found: dict[Key, list[int]] = {}
+    for index, key in enumerate(keys):
+        found.setdefault(key, []).append(index)
+    return list(found.items())
+
+
+def _phase(label: str, lines: Iterable[Lines]) -> Phase:
+    return Phase(label, tuple(each for each in lines if each.task.schedule.steps.size))

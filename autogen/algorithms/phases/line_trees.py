@@ -1,0 +1,77 @@
+"""Trees and floods on one line of PEs, for what the rings leave."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.algorithms.phases.shape import LineTree
+from waferfold.autogen.algorithms.tree_reduce import TreeReduce
+from waferfold.autogen.ir.phases import Task
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import Steps
+from waferfold.autogen.trees.cut_table import CutTable, fill_table
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Ints
+
+
+def tree_task(tree: LineTree, members: Ints, words: int) -> Task:
+    """`members` has the coordinate of each PE of the tree. Those between them take no part."""
+    everywhere, at_root = _holdings(members, tree.root, words)
+    return Task(_spaced(TreeReduce(tree.tree).steps(words), members, words), everywhere, at_root)
+
+
+def flood_task(root: int, members: Ints, words: int) -> Task:
+    steps = Flood(Grid(members.size), (root, 0)).steps(words)
+    everywhere, at_root = _holdings(members, root, words)
+    return Task(_spaced(steps, members, words), at_root, everywhere)
+
+
+@dataclass(frozen=True, eq=False)
+class BestTrees:
+    """The exact search's trees for a line of `pes`, one for each of some `roots`."""
+
+    pes: int
+    roots: range
+    words: int
+    table: CutTable
+
+    @classmethod
+    def of(
+        cls, costs: Costs, pes: int, roots: range, words: int, spacing: int, cap: int | None
+    ) -> Self:
+        """For PEs that lie `spacing` hops apart."""
+        sides = roots[-1] + 1, pes - roots[0]
+        latency = costs.latency(words, spacing * np.arange(1, max(sides)))
+        rule = latency, float(costs.step(words))
+        found = cls(pes, roots, words, fill_table(*sides, *rule, is_line=True))
+        # A cap multiplies the table, so first see whether it binds.
+        if cap is not None and any(each.tree.nested_fan_in > cap for each in found.trees()):
+            return cls(pes, roots, words, fill_table(*sides, *rule, is_line=True, cap=cap))
+        return found
+
+    @property
+    def cycles(self) -> float:
+        """Of the slowest. It is infinite if the cap allows no tree."""
+        roots = np.array(self.roots)
+        return float(self.table.start[-1, roots, self.pes - 1 - roots].max()) + self.words
+
+    def trees(self) -> tuple[LineTree, ...]:
+        unfolded = (self.table.unfold(root + 1, self.pes - root, (-1, 1)) for root in self.roots)
+        return tuple(
+            LineTree(parents=tuple(parents.tolist()), order=tuple(order.tolist()))
+            for parents, order, _ in unfolded
+        )
+
+
+def _holdings(members: Ints, root: int, words: int) -> tuple[Ints, Ints]:
+    held = np.zeros((2, members[-1] + 1, 2), np.int64)
+    held[0, members, 1] = held[1, members[root], 1] = words
+    return held[0], held[1]
+
+
+def _spaced(steps: Steps, members: Ints, words: int) -> Schedule:
+    steps["pe"] = members[steps["pe"]]
+    return Schedule(Grid(int(members[-1]) + 1), words, steps)

@@ -1,0 +1,171 @@
+"""Rings on one line of PEs: a reduce-scatter that streams, and an all-gather in rounds.
+
+Position p of a ring owns chunk p of the words, and sends to position p - 1. In the reduce-scatter
+it first sends chunk p + 1. It then adds its own words to the next chunks as they pass, through a
+FIFO, and at last adds its own chunk. The chunks come in the order of memory, so that takes at most
+four steps, however long the line is.
+
+In a *straight* ring a PE's position is its coordinate, and one long stream closes the ring. A
+*folded* one is laid out as 0, 2, 4, ..., 5, 3, 1. That spares the wait for the long stream, but
+leaves the chunks out of order along the line.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.algorithms.ring import ring_order, round_steps
+from waferfold.autogen.ir.phases import Task
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, SEND, make_steps
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.jit import kernel
+
+# What a PE does with a chunk: it starts it, passes it on before or after the ring wraps round to
+# the start of memory, or ends it.
+_STARTS, _BEFORE_WRAP, _AFTER_WRAP, _ENDS = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Chunks:
+    """A line's words, shared among its PEs. `sizes` is by position, and may hold zeros."""
+
+    sizes: Ints
+    folded: bool = False
+
+    @property
+    def words(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def owners(self) -> Ints:
+        """The coordinate at each position."""
+        return ring_order(self.sizes.size) if self.folded else np.arange(self.sizes.size)
+
+    @property
+    def edges(self) -> Ints:
+        return np.append(0, np.cumsum(self.sizes))
+
+    @property
+    def slices(self) -> Ints:
+        """[coordinate, 2]: where each PE's chunk begins and ends."""
+        return np.column_stack([self.edges[:-1], self.edges[1:]])[np.argsort(self.owners)]
+
+    @property
+    def everywhere(self) -> Ints:
+        """The same, if every PE holds all the words."""
+        return np.tile([0, self.words], (self.sizes.size, 1))
+
+
+def fifo_words(chunk: int) -> int:
+    """A PE holds a chunk while it sends the one before, and must be free to take the next."""
+    return 2 * chunk
+
+
+def ring_reduce_scatter(chunks: Chunks) -> Task:
+    owners, count = chunks.owners, chunks.sizes.size
+    low, words = _stretches(chunks)
+    # [position, step]: it sends, fills and drains, fills and drains again, and adds.
+    stretch = [_STARTS, _BEFORE_WRAP, _BEFORE_WRAP, _AFTER_WRAP, _AFTER_WRAP, _ENDS]
+    action = np.tile([SEND, ADD_TO_FIFO, DRAIN, ADD_TO_FIFO, DRAIN, ADD], (count, 1))
+    exists, sends = words[:, stretch] > 0, action & SEND > 0
+    index = np.cumsum(exists).reshape(exists.shape) - 1
+    opener = index[np.arange(count), np.argmax(exists & sends, axis=1)]
+    taken = np.cumsum(words, axis=1) - words - words[:, :1]
+    columns = {
+        "pe": owners[:, None],
+        "action": action,
+        "offset": low[:, stretch],
+        "words": words[:, stretch],
+        "sender": np.select(
+            [action == DRAIN, ~sends], [index - 1, np.roll(opener, -1)[:, None]], -1
+        ),
+        "skip": taken[:, stretch] * ~sends,
+        "joins": np.where(sends & (index != opener[:, None]), opener[:, None], -1),
+        "fifo": fifo_words(int(chunks.sizes.max())) * np.isin(action, (ADD_TO_FIFO, DRAIN)),
+        # Neighbouring streams of one direction meet at a router, so they alternate.
+        "channel": (np.arange(count) % 2 + 2 * (np.roll(owners, 1) < owners))[:, None],
+    }
+    steps = make_steps(**{n: np.broadcast_to(c, exists.shape)[exists] for n, c in columns.items()})
+    return _Ring(
+        Schedule(Grid(count), chunks.words, steps), chunks.everywhere, chunks.slices, chunks
+    )
+
+
+def ring_all_gather(chunks: Chunks) -> Task:
+    """Each round costs a gap, so this suits only short lines."""
+    count = chunks.sizes.size
+    slices = np.stack([chunks.edges[:-1], chunks.sizes])[:, None]
+    steps = round_steps(chunks.owners[None], slices, range(count - 1, 2 * count - 2), 0)
+    return Task(Schedule(Grid(count), chunks.words, steps), chunks.slices, chunks.everywhere)
+
+
+def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
+    """[position, what it does with them]: the first of some words, and how many they are."""
+    edges, count = chunks.edges, chunks.sizes.size
+    own = np.arange(count)
+    started, is_last = (own + 1) % count, own == count - 1
+    low = [edges[started], edges[started + 1], edges[is_last * 1], edges[own]]
+    high = [edges[started + 1], np.where(is_last, low[1], edges[-1]), edges[own], edges[own + 1]]
+    return np.column_stack(low), np.column_stack(high) - np.column_stack(low)
+
+
+@dataclass(frozen=True, eq=False)
+class _Ring(Task):
+    """A ring has a part for each chunk at each PE, and these closed forms spare listing them."""
+
+    chunks: Chunks
+
+    def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+        sizes, owners = self.chunks.sizes, self.chunks.owners
+        words = np.maximum(_stretches(self.chunks)[1], 1)
+        distinct, kinds = np.unique(np.maximum(sizes, 1), return_inverse=True)
+        latency, gaps = costs.latency(distinct[:, None], self._hops), costs.step(words) - words
+        free, ends = np.empty_like(ready), np.empty(len(ready))
+        for run in range(len(ready)):
+            timed = _time_ring.sized(2 * sizes.size * int(np.count_nonzero(sizes)))
+            free[run, owners], ends[run] = timed(sizes, kinds, latency, gaps, ready[run, owners])
+        return free, ends
+
+    def longest_chain(self) -> tuple[int, int]:
+        """A chunk goes all the way round, but for the stream that leaves its owner."""
+        return self._hops.size - 1, int(self._hops.sum() - self._hops[self.chunks.sizes > 0].min())
+
+    @property
+    def _hops(self) -> Ints:
+        """From each position to the one before it."""
+        return np.asarray(np.abs(self.chunks.owners - np.roll(self.chunks.owners, 1)))
+
+
+@kernel
+def _time_ring(
+    sizes: Ints, kinds: Ints, latency: Floats, gaps: Floats, ready: Floats
+) -> tuple[Floats, float]:
+    """When each position is ready for more, and when the ring ends.
+
+    `latency` is [kind of chunk, position that sends], and `gaps` is [position, what it did].
+    """
+    count, owned = sizes.size, np.flatnonzero(sizes)
+    # [port, position]: when its last chunk ended, and what it did with that. Port 0 is in.
+    ended, did = np.stack((ready, ready)), np.full((2, count), -1)
+    sent, end = np.zeros(count), 0.0  # when each chunk last set out
+    for lap in range(count):
+        for chunk in owned:
+            at = (chunk - 1 - lap) % count
+            does = _BEFORE_WRAP if chunk > at else _AFTER_WRAP if chunk < at else _ENDS
+            does = does if lap else _STARTS
+            start = sent[chunk] + latency[kinds[chunk], (at + 1) % count] if lap else 0.0
+            for port in range(1 if does == _STARTS else 0, 1 if does == _ENDS else 2):
+                is_new_step = 0 <= did[port, at] != does
+                gap = gaps[at, did[port, at]] if is_new_step else 0.0
+                start = max(start, ended[port, at] + gap)
+                ended[port, at], did[port, at] = start + sizes[chunk], does
+            sent[chunk], end = start, max(end, start + sizes[chunk])
+    free = ready.copy()
+    for at in range(count):
+        for port in range(2):
+            if did[port, at] >= 0:
+                free[at] = max(free[at], ended[port, at] + gaps[at, did[port, at]])
+    return free, end

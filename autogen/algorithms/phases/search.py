@@ -1,0 +1,256 @@
+"""The search over phases: which axis goes first, which rings it takes, and which trees follow.
+
+Each task on a line is first timed by itself, and a candidate's *estimate* is the sum of its tasks.
+The best candidates of each family are then built, and timed exactly.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+
+import numpy as np
+
+from waferfold.autogen.algorithms.phases import runs
+from waferfold.autogen.algorithms.phases.layout import all_gather_task, group_of
+from waferfold.autogen.algorithms.phases.line_trees import BestTrees
+from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatter
+from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape, sides
+from waferfold.autogen.algorithms.phases.stage import InPhases, check_sides
+from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
+from waferfold.autogen.collectives import Collective, share
+from waferfold.autogen.ir.phases import Task
+from waferfold.autogen.ir.steps import MAX_STEPS
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.support.errors import NotApplicableError
+
+# Larger groups would need more distinct trees, and so more PE programs, than they are worth.
+_GROUP_SIZES = (2, 4, 8, 16, 32, 64)
+# Each batch or round is a line of some PE's program.
+_MOST_BATCHES, _MOST_ROUNDS = 32, 24
+# A candidate is timed exactly if its estimate is within this share of the best one's.
+_MARGIN = 1.1
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """The candidates of one `family` take about the same colours and queues."""
+
+    estimate: float
+    family: tuple[object, ...]
+    shape: Callable[[], PhaseShape]
+
+
+def streaming_recipe(request: Request, costs: Costs) -> Recipe:
+    """Whole columns and whole rows, and no tree."""
+    check_sides(request.scope)
+    return _recipe(request, costs, _Search(request, costs, turned=False).rings_only().shape)
+
+
+def phases_recipe(request: Request, costs: Costs) -> Recipe:
+    candidates = _shortlist(request, costs)
+    recipes, refusals = list[Recipe](), list[NotApplicableError]()
+    bar = math.inf
+    for candidate in candidates:
+        try:
+            if candidate.estimate <= bar:
+                recipes.append(_recipe(request, costs, candidate.shape))
+                bar = min(bar, _MARGIN * candidate.estimate)
+        except NotApplicableError as refusal:
+            refusals.append(refusal)
+    if not recipes:
+        raise refusals[0]
+    return fastest_recipe([partial(replace, each) for each in recipes], costs, request.words)
+
+
+def phases_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    """The best of every family, for a budget that the fastest does not fit."""
+    return [partial(_recipe, request, costs, each.shape) for each in _shortlist(request, costs)]
+
+
+def _shortlist(request: Request, costs: Costs) -> list[_Candidate]:
+    """The best of each family, from the least estimate."""
+    check_sides(request.scope)
+    can_turn = not (request.kind.in_pieces or request.scope.is_line)
+    best: dict[object, _Candidate] = {}
+    for turned in (
+        (False, True) if can_turn else (request.scope.width == 1 and not request.kind.in_pieces,)
+    ):
+        candidates = _Search(request, costs, turned).candidates()
+        for candidate in sorted(candidates, key=lambda each: each.estimate):
+            best.setdefault((turned, *candidate.family), candidate)
+    return sorted(best.values(), key=lambda each: each.estimate)
+
+
+def _recipe(request: Request, costs: Costs, shape: Callable[[], PhaseShape]) -> Recipe:
+    grid, root = request.scope, request.root or (0, 0)
+    stage = InPhases(grid, root, request.collective, shape())
+    if not stage.phases(request.words):
+        return Recipe(grid, root, ())
+    stage.check(request, costs)
+    return Recipe(grid, root, (stage,))
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The candidates that have one axis outermost."""
+
+    request: Request
+    costs: Costs
+    turned: bool
+
+    def candidates(self) -> Iterator[_Candidate]:
+        outer, inner = sides(self.request.scope, self.turned)
+        yield self.rings_only()
+        if self.request.kind.reduces:
+            most = min(outer // 2, inner, self.request.words)
+            for chunks in sorted({1, outer, *(size for size in _GROUP_SIZES if size <= most)}):
+                yield from self._with_trees(chunks)
+
+    def rings_only(self) -> _Candidate:
+        (outer, inner), words = sides(self.request.scope, self.turned), self.request.words
+        outer_cycles, outer_style = self._lap(outer, words, self._root[0])
+        inner_cycles, inner_style = self._lap(inner, -(-words // outer), self._root[1])
+        shape = PhaseShape(turned=self.turned, chunks=outer, outer=outer_style, inner=inner_style)
+        return _Candidate(outer_cycles + inner_cycles, ("rings",), lambda: shape)
+
+    def _with_trees(self, chunks: int) -> Iterator[_Candidate]:
+        (outer, inner), kind = sides(self.request.scope, self.turned), self.request.kind
+        groups, words = outer // chunks, -(-self.request.words // chunks)
+        group = group_of(self._root[0], outer, chunks)
+        first = int(share(outer, groups)[:group].sum())
+        lap, style = self._lap(
+            chunks, self.request.words, min(self._root[0] - first, chunks - 1), groups > 1
+        )
+        # After the trees, a chunk's words are spread over the rows, and then within each row.
+        rows = min(outer, self.request.words)
+        row_words = -(-self.request.words // outer)
+        count = chunks if groups > 1 else 1
+        along = self._trees(inner, count, 1, words, self._root[1], min(inner, row_words), row_words)
+        across = self._trees(groups, 1, chunks, words, group, -(-rows // chunks), words)
+        if along is None or across is None:
+            return
+        inner_style = LineStyle()
+        if kind.after == "pieces":
+            inner_style = self._scatter(inner, row_words, along[1].roots[count // 2])[1]
+            hub = int(share(outer, groups)[: across[1].roots[0]].sum())
+            style = replace(self._scatter(outer, self.request.words, hub)[1], folded=False)
+
+        def shape() -> PhaseShape:
+            return PhaseShape(
+                turned=self.turned,
+                chunks=chunks,
+                outer=style,
+                inner=inner_style,
+                trees=along[1].trees(),
+                across=across[1].trees()[0] if groups > 1 else None,
+            )
+
+        family = "trees", chunks > 1, groups > 1
+        yield _Candidate(lap + along[0] + across[0], family, shape)
+
+    def _trees(
+        self, pes: int, count: int, spacing: int, words: int, root: int, owners: int, spread: int
+    ) -> tuple[float, BestTrees] | None:
+        """The best `count` trees with neighbouring roots, and their cycles with what follows them.
+
+        A reduce must end near `root`. A reduce-scatter ends with `spread` words on the first few
+        PEs, the `owners`.
+        """
+        after, costs = self.request.kind.after, self.costs
+        middles = {"root": {root}, "all": {0, (pes - 1) // 2}}.get(after)
+        found = []
+        for middle in sorted(middles or {0, (owners - 1) // 2, (pes - 1) // 2}):
+            first = min(max(middle - count // 2, 0), pes - count)
+            roots = range(first, first + count)
+            trees = _best_trees(costs, pes, roots, words, spacing, self.request.cap)
+            cycles = trees.cycles + self._gap(words) if pes > 1 else 0.0
+            farthest = {"root": root, "all": pes - 1, "pieces": owners - 1}[after]
+            nearest = root if after == "root" else 0
+            if reach := spacing * max(roots[-1] - nearest, farthest - first):
+                moved = spread if after == "pieces" else words
+                cycles += float(costs.step(moved) + costs.latency(moved, reach))
+            found.append((cycles, trees))
+        best = min(found, key=lambda each: each[0])
+        return best if best[0] < math.inf else None
+
+    def _lap(
+        self, pes: int, words: int, root: int, in_groups: bool = False
+    ) -> tuple[float, LineStyle]:
+        """The ring that shares a line's words out, and the task that brings them back, as far as
+        the collective has either."""
+        kind, vector = self.request.kind, self.request.vector
+        if pes == 1:
+            return 0.0, LineStyle()
+        if kind.before == "root":
+            return self._scatter(pes, words, root)
+        may_fold = not (kind.in_pieces or in_groups)
+        rounds = pes <= min(_MOST_ROUNDS, MAX_STEPS // (4 * self.request.scope.size))
+        options = may_fold, rounds, not vector.ends_in_half_word
+        return _best_lap(self.costs, kind, pes, words, root * kind.rooted, *options)
+
+    def _scatter(self, pes: int, words: int, hub: int) -> tuple[float, LineStyle]:
+        ways = (True,) if self.request.vector.ends_in_half_word else (True, False)
+        chunks = Chunks(share(words, pes))
+        cycles, one_send = min(
+            (_alone(runs.scatter(chunks, hub, way), self.costs), not way) for way in ways
+        )
+        return cycles, LineStyle(one_send=not one_send)
+
+    def _gap(self, words: int) -> float:
+        return float(self.costs.step(words)) - words
+
+    @property
+    def _root(self) -> tuple[int, int]:
+        """Along an outer line, and along an inner one."""
+        x, y = self.request.root or (0, 0)
+        return (x, y) if self.turned else (y, x)
+
+
+_best_trees = lru_cache(maxsize=64)(BestTrees.of)
+
+
+@lru_cache(maxsize=1024)
+def _best_lap(
+    costs: Costs,
+    kind: Collective,
+    pes: int,
+    words: int,
+    root: int,
+    may_fold: bool,
+    may_take_rounds: bool,
+    may_run_backwards: bool,
+) -> tuple[float, LineStyle]:
+    found = []
+    for folded in (False, True) if may_fold and pes > 2 else (False,):
+        chunks = Chunks(share(words, pes), folded)
+        ring = _alone(ring_reduce_scatter(chunks), costs) if kind.reduces else 0.0
+        styles = [LineStyle(folded=folded)] if may_take_rounds or kind.after != "all" else []
+        if kind.after == "all" and (may_run_backwards or not folded):
+            owners = chunks.owners[chunks.sizes > 0]
+            hubs = {0, int(owners.max()) // 2, (pes - 1) // 2} if may_run_backwards else {0}
+            batch = _batch_words(costs, words)
+            styles += [LineStyle(folded=folded, hub=hub, batch_words=batch) for hub in sorted(hubs)]
+        for style in styles:
+            back = 0.0
+            if kind.after == "all":
+                back = _alone(all_gather_task(chunks, style), costs)
+            if kind.after == "root":
+                back = _alone(runs.gather(chunks, root), costs)
+            found.append((ring + back, style))
+    return min(found, key=lambda each: each[0])
+
+
+def _batch_words(costs: Costs, words: int) -> int:
+    """The flood trails the gather by one batch, and each batch costs a step."""
+    counts = np.arange(1, min(words, _MOST_BATCHES) + 1)
+    sizes = -(-words // counts)
+    return int(sizes[np.argmin(counts * costs.step(sizes) + sizes)])
+
+
+def _alone(task: Task, costs: Costs) -> float:
+    """From a standing start until the last PE is ready for more."""
+    if not task.schedule.steps.size:
+        return 0.0
+    return float(task.times(costs, np.zeros((1, task.schedule.grid.size)))[0].max())

@@ -1,0 +1,87 @@
+"""What a saved plan holds of a collective in phases: enough to build it again, on any machine.
+
+The *outer* lines are the columns, or the rows if the shape is `turned`. They share the vector out
+in chunks. Each *inner* line then works on one chunk.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from waferfold.autogen.collectives import Collective
+from waferfold.autogen.trees.tree import Tree
+from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine import Record
+from waferfold.support.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineTree(Record):
+    parents: tuple[int, ...]
+    order: tuple[int, ...]
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(len(self.parents), self.parents, self.order)
+
+    @property
+    def root(self) -> int:
+        return self.tree.root
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineStyle(Record):
+    """How the lines of one axis share words out, and bring them together again.
+
+    folded:      whether their ring is
+    hub:         the PE through which they all-gather
+    batch_words: the most that the hub floods at a time; 0 to all-gather by a ring instead
+    one_send:    whether they scatter by one multicast
+    """
+
+    folded: bool = False
+    hub: int = 0
+    batch_words: int = 0
+    one_send: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseShape(Record):
+    """chunks: as many as an outer line has PEs, or fewer if its rings run within *groups* of PEs
+    trees:  what sums the inner lines; without any, a ring does. With groups, each chunk has its
+            own, and their roots lie on different outer lines
+    across: with groups, what then sums a chunk over the groups
+    """
+
+    turned: bool = False
+    chunks: int
+    outer: LineStyle = LineStyle()
+    inner: LineStyle = LineStyle()
+    trees: tuple[LineTree, ...] = ()
+    across: LineTree | None = None
+
+    def check(self, grid: Grid, kind: Collective) -> None:
+        outer, inner = sides(grid, self.turned)
+        groups = outer // max(self.chunks, 1)
+        if self.chunks < 1 or (self.chunks != outer and not (kind.reduces and groups > 1)):
+            raise InputError(f"chunks must be {outer}, or in a sum from 1 to half of that.")
+        if kind.in_pieces and (self.turned or self.outer.folded or self.inner.folded):
+            raise InputError("pieces lie in order row by row, so nothing can be turned or folded.")
+        if groups > 1 and self.outer.folded:
+            raise InputError("a ring within groups cannot be folded.")
+        for style, pes in ((self.outer, self.chunks), (self.inner, inner)):
+            if not 0 <= style.hub < pes or style.batch_words < 0:
+                raise InputError(f"a hub must be from 0 to {pes - 1}, and batch_words 0 or more.")
+        counts = (self.chunks,) if groups > 1 else (0, 1) if kind.reduces else (0,)
+        roots = {tree.root for tree in self.trees if len(tree.parents) == inner}
+        if len(self.trees) not in counts or len(roots) < len(self.trees):
+            raise InputError(
+                f"trees must list {' or '.join(map(str, counts))}, each on {inner} PEs and with a "
+                "root of its own."
+            )
+        if (self.across.tree.grid.size if self.across else 1) != groups:
+            raise InputError(f"across must be a tree on the {groups} groups, if there are several.")
+
+
+def sides(grid: Grid, turned: bool) -> tuple[int, int]:
+    """The PEs of an outer line, and of an inner one."""
+    return (grid.width, grid.height) if turned else (grid.height, grid.width)

@@ -1,0 +1,94 @@
+"""A whole collective in phases, as a stage of a recipe."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from waferfold.autogen.algorithms.phases.layout import Layout
+from waferfold.autogen.algorithms.phases.shape import PhaseShape
+from waferfold.autogen.algorithms.recipe import joined, summed_terms
+from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.phases import Phase, phase_ends
+from waferfold.autogen.ir.steps import Steps, check_size
+from waferfold.autogen.request import Request
+from waferfold.autogen.trees.optimal import MAX_INNER_ROOT_PES
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.errors import InputError, NotApplicableError
+
+
+@dataclass(frozen=True)
+class InPhases(Stage):
+    kind = "phases"
+
+    grid: Grid
+    root: Point
+    collective: str
+    shape: PhaseShape
+
+    def phases(self, words: int) -> list[Phase]:
+        if words not in self._phases:
+            kind = COLLECTIVES[self.collective]
+            self._phases[words] = Layout(self.grid, self.root, kind, self.shape, words).phases()
+        return self._phases[words]
+
+    def steps(self, words: int) -> Steps:
+        check_size(sum(phase.step_count for phase in self.phases(words)))
+        return joined(self.grid, [phase.steps() for phase in self.phases(words)])
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        return max(phase_ends(self.phases(words), self.grid, costs))
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        parts = [phase.terms(costs) for phase in self.phases(words)]
+        return summed_terms(self.grid, parts, self.layers(costs, words))
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        return [layer for phase in self.phases(words) for layer in phase.layers()]
+
+    def describe(self) -> str:
+        return "phases, each on some rows or columns at once"
+
+    def check(self, request: Request, costs: Costs) -> None:
+        if self.collective != request.collective and not (
+            self.collective == "allreduce" and request.kind.reduces
+        ):
+            raise InputError(f"these phases are not those of a {request.collective}.")
+        check_sides(self.grid)
+        self.shape.check(self.grid, COLLECTIVES[self.collective])
+        if not (phases := self.phases(request.words)):
+            raise NotApplicableError("every word is already where it belongs")
+        for lines in (each for phase in phases for each in phase.lines):
+            steps = lines.task.schedule.steps
+            _check_fifo(int(steps["fifo"].max()), request.vector, costs.machine)
+            firsts = lines.offsets.max() + steps["offset"][steps["stride"] < 0]
+            if request.vector.ends_in_half_word and np.any(firsts == request.words - 1):
+                raise NotApplicableError(
+                    "a stream would start with the half-empty last word of a packed vector, which "
+                    "an even length avoids"
+                )
+
+    @cached_property
+    def _phases(self) -> dict[int, list[Phase]]:
+        return {}
+
+
+def check_sides(grid: Grid) -> None:
+    if max(grid.width, grid.height) > MAX_INNER_ROOT_PES:
+        raise NotApplicableError(f"it is planned for up to {MAX_INNER_ROOT_PES:,} PEs a side")
+
+
+def _check_fifo(words: int, vector: Vector, machine: Wafer) -> None:
+    """The FIFO must not be what keeps a plan from being emitted, or from fitting at all."""
+    needed, room = words * vector.word_bytes, machine.memory_bytes - vector.bytes
+    if room >= machine.reserved_bytes:
+        room -= machine.reserved_bytes
+    if needed > room:
+        raise NotApplicableError(
+            f"its FIFO takes {needed:,} bytes, and a PE has {room:,} left beside the vector"
+        )

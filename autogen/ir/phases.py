@@ -1,0 +1,126 @@
+"""A schedule in *phases*: in each, some rows or columns work side by side, each by itself.
+
+A PE ends one phase before it begins the next. Most lines of a phase do just the same, so one
+stands for them all, and a whole wafer is timed and proved without listing its steps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from waferfold.autogen.ir import views
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import Steps, one_after_another, shifted
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What the PEs of one line do, as if they were a row by themselves.
+
+    before, after: [PE, 2], where the slice that each holds begins and ends, as in a contract
+    """
+
+    schedule: Schedule
+    before: Ints
+    after: Ints
+
+    def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+        """As `Schedule.times`."""
+        return self.schedule.times(costs, ready)
+
+    def longest_chain(self) -> tuple[int, int]:
+        """As `views.longest_chain`."""
+        return views.longest_chain(self.schedule)
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Lines that do one task. `pes` is [line, PE], and each line works from its own `offset`."""
+
+    task: Task
+    pes: Ints
+    offsets: Ints
+
+    def steps(self) -> Steps:
+        one = self.task.schedule.steps
+        line = np.arange(len(self.pes)).repeat(one.size)
+        steps = shifted(np.tile(one, len(self.pes)), line * one.size)
+        steps["pe"] = self.pes[:, one["pe"]].ravel()
+        steps["offset"] += self.offsets[line]
+        return steps
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """No PE is in two of its lines. `label` says what they do, for reports and pictures."""
+
+    label: str
+    lines: tuple[Lines, ...]
+
+    @property
+    def step_count(self) -> int:
+        return sum(len(each.pes) * each.task.schedule.steps.size for each in self.lines)
+
+    def steps(self) -> Steps:
+        return one_after_another([each.steps() for each in self.lines])
+
+    def terms(self, costs: Costs) -> FiveTerms:
+        terms = [
+            views.terms_with_chain(each.task.schedule, costs, each.task.longest_chain())
+            for each in self.lines
+        ]
+        counts = [len(each.pes) for each in self.lines]
+        return costs.terms(
+            max(each.task.schedule.words for each in self.lines),
+            depth=max(own.depth for own in terms),
+            distance=max(own.distance for own in terms),
+            energy=int(np.dot(counts, [own.energy for own in terms])),
+            contention=max(own.contention for own in terms),
+            links=int(np.dot(counts, [own.links for own in terms])),
+        )
+
+    def layers(self) -> list[Layer]:
+        """Its streams, and apart from them its multicasts."""
+        found: dict[str, list[Ints]] = {}
+        for each in self.lines:
+            for layer in views.schedule_layers(each.task.schedule, None):
+                order = np.broadcast_to(layer.order, (len(each.pes), layer.order.size))
+                ends = np.stack([each.pes[:, layer.sources], each.pes[:, layer.targets], order])
+                found.setdefault(layer.label, []).append(ends.reshape(3, -1))
+        return [
+            Layer(self.label + f": {label}" * (len(found) > 1), *np.concatenate(parts, axis=1))
+            for label, parts in found.items()
+        ]
+
+    def within(self, kept: Bools) -> "Phase":
+        """With only the lines whose PEs are all `kept`."""
+        lines = []
+        for each in self.lines:
+            whole = kept[each.pes].all(axis=1)
+            lines.append(replace(each, pes=each.pes[whole], offsets=each.offsets[whole]))
+        return replace(self, lines=tuple(lines))
+
+
+def phase_ends(phases: Sequence[Phase], grid: Grid, costs: Costs) -> list[float]:
+    """Exact timing, without the launch: the cycle by which each phase has ended everywhere."""
+    ready, ends = np.zeros(grid.size), []
+    for phase in phases:
+        end = 0.0
+        for each in phase.lines:
+            starts = ready[each.pes]
+            if phase is phases[-1]:
+                # Only the last end matters now, and the latest start of each PE gives that.
+                starts = starts.max(axis=0, keepdims=True)
+            # Lines that start alike, but for a delay, run alike.
+            delay, kinds = starts.min(axis=1, keepdims=True), dict[bytes, int]()
+            kind = [kinds.setdefault(line.tobytes(), len(kinds)) for line in starts - delay]
+            free, done = each.task.times(costs, np.array([np.frombuffer(key) for key in kinds]))
+            ready[each.pes] = free[kind] + delay
+            end = max(end, float(np.max(done[kind] + delay[:, 0])))
+        ends.append(end)
+    return ends

@@ -1,0 +1,116 @@
+"""Streams whose ends do not match, and how to cut their steps into *parts* that do.
+
+A word's *place* is where it would be if all streams were laid end to end. A step that fills a FIFO
+counts as a stream, which the step that drains it takes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.ir.steps import DRAINS, GIVES, Steps, check_size
+from waferfold.support.arrays import Ints, spread
+from waferfold.support.errors import CheckError
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """origin:      for each part, the step that it was cut from
+    whole_words: the words of each of those steps
+    fifo_waits:  for each part, the one that must first put its words in the FIFO, or make room for
+                 them there; or -1
+    """
+
+    origin: Ints
+    whole_words: Ints
+    fifo_waits: Ints
+
+
+def heads(steps: Steps) -> Ints:
+    """For each send, the first send of its stream."""
+    return np.where(steps["joins"] < 0, np.arange(steps.size), steps["joins"])
+
+
+def stream_words(steps: Steps) -> Ints:
+    """For each step that opens a stream, the words of that stream; else 0."""
+    given = steps["words"] * (steps["action"] & GIVES > 0)
+    return np.bincount(heads(steps), given, steps.size).astype(np.int64)
+
+
+def places(steps: Steps) -> Ints:
+    """For each step that gives words, the place of its first."""
+    givers, place = _givers(steps), np.zeros(steps.size, np.int64)
+    words = steps["words"][givers].astype(np.int64)
+    place[givers] = np.cumsum(words) - words
+    return place
+
+
+def overlaps(steps: Steps, receivers: Ints) -> tuple[Ints, Ints]:
+    """Each send with each of the `receivers` that takes any of its words."""
+    givers, place, takers = _givers(steps), places(steps), steps[receivers]
+    begins = place[takers["sender"]] + takers["skip"]
+    first = np.searchsorted(place[givers], begins, "right") - 1
+    which, nth = spread(np.searchsorted(place[givers], begins + takers["words"]) - first)
+    return givers[first[which] + nth], receivers[which]
+
+
+def cut_to_match(steps: Steps, addresses: Ints, transfer: Ints) -> tuple[Steps, Cut]:
+    """Cut each step at every address where some step of its transfer begins or ends.
+
+    That suffices because a word that is taken through a window must land where it left.
+    """
+    if np.any(np.abs(steps["stride"]) != 1):
+        raise CheckError("where steps take windows of streams, every stride must be 1 or -1.")
+    words, is_reversed = steps["words"].astype(np.int64), steps["stride"] < 0
+    low = (transfer << 32) + addresses - is_reversed * (words - 1)
+    edges = np.unique(np.append(low, low + words))
+    first, stop = np.searchsorted(edges, low), np.searchsorted(edges, low + words)
+    check_size(int(np.sum(stop - first)))
+    origin, nth = spread(stop - first)
+    edge = np.where(is_reversed[origin], stop[origin] - 1 - nth, first[origin] + nth)
+    parts, ends = steps[origin], np.cumsum(stop - first)
+    parts["words"], parts["joins"], parts["skip"] = edges[edge + 1] - edges[edge], -1, 0
+    # A part and its sender may both run upwards, since they are taken whole.
+    parts["offset"] += edges[edge] - (transfer << 32)[origin] - addresses[origin]
+    parts["stride"] = 1
+    parts["after"] = np.where(parts["after"] < 0, -1, ends[parts["after"]] - 1)
+
+    before = np.cumsum(parts["words"], dtype=np.int64) - parts["words"]
+    within, place = before - (np.cumsum(words) - words)[origin], places(steps)
+    gives, takes = np.flatnonzero(parts["action"] & GIVES), np.flatnonzero(parts["sender"] >= 0)
+    given = (place[origin] + within)[gives]
+    wanted = ((place[steps["sender"]] + steps["skip"])[origin] + within)[takes]
+    by_place = np.argsort(given)
+    found = by_place[np.searchsorted(given[by_place], wanted, "right") - 1]
+    senders, backwards = gives[found], is_reversed[origin] & (parts["words"] > 1)
+    moved = (given[found] != wanted) | (edge[senders] != edge[takes])
+    moved |= backwards[senders] != backwards[takes]
+    if moved.any():
+        raise CheckError(
+            f"step {origin[takes][moved][0]} puts words where they were not sent from."
+        )
+    parts["sender"][takes] = senders
+    return parts, Cut(origin, words, _fifo_waits(parts, origin))
+
+
+def _givers(steps: Steps) -> Ints:
+    """The steps that give words, stream after stream."""
+    givers = np.flatnonzero(steps["action"] & GIVES)
+    return givers[np.argsort(heads(steps)[givers], kind="stable")]
+
+
+def _fifo_waits(parts: Steps, origin: Ints) -> Ints:
+    """A part is put in the FIFO only once there is room for all of it, and is drained only once it
+    is all there. A real FIFO is less strict, so it cannot deadlock where this one does not."""
+    waits = np.where(parts["action"] & DRAINS, parts["sender"], -1).astype(np.int64)
+    drains = np.flatnonzero(waits >= 0)
+    drains = drains[np.argsort(parts["pe"][drains], kind="stable")]
+    fills = parts[waits[drains]]
+    if np.any(too_long := fills["words"] > fills["fifo"]):
+        raise CheckError(f"step {origin[waits[drains]][too_long][0]} has too short a FIFO.")
+    so_far = np.cumsum(fills["words"], dtype=np.int64)
+    # The drain that leaves no more in the FIFO than it holds. If it is another PE's, none is needed.
+    frees = np.searchsorted(so_far, so_far - fills["fifo"])
+    is_needed = (so_far > fills["fifo"]) & (fills["pe"][frees] == fills["pe"])
+    waits[waits[drains]] = np.where(is_needed, drains[frees], -1)
+    return waits
