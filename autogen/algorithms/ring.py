@@ -17,6 +17,7 @@ from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.budget import Usage
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer, links_used
+from waferfold.autogen.ir.sharing import folded_order
 from waferfold.autogen.ir.steps import (
     ADD,
     RECEIVE,
@@ -37,15 +38,6 @@ from waferfold.support.report import counted
 MAX_RING_PES = 16_384
 # Each PE has a program of its own, which lists every round.
 MAX_EMITTED_STEPS = 200_000
-
-
-def ring_order(pes: int) -> Ints:
-    """The coordinate at each position.
-
-    >>> ring_order(7).tolist()
-    [0, 2, 4, 6, 5, 3, 1]
-    """
-    return np.concatenate([np.arange(0, pes, 2), np.arange(1, pes, 2)[::-1]])
 
 
 @dataclass(frozen=True)
@@ -133,7 +125,7 @@ class Ring(Stage):
         big = share(words, outer)
         small = share(big, inner)
         # Offsets follow the coordinates; the arrays then go into ring order, as the PEs are.
-        across, along = ring_order(outer), ring_order(inner)
+        across, along = folded_order(outer), folded_order(inner)
         big_slices = np.stack([np.cumsum(big) - big, big])[:, None, across].repeat(inner, axis=1)
         small_slices = np.stack([np.cumsum(small).reshape(small.shape) - small, small])
         small_slices = small_slices[:, across][:, :, along]
@@ -160,7 +152,7 @@ class Ring(Stage):
         Pieces are laid out row by row, so where they show, the columns must be the outer lines.
         """
         grid = self.grid
-        pes = ring_order(grid.height)[:, None] * grid.width + ring_order(grid.width)
+        pes = folded_order(grid.height)[:, None] * grid.width + folded_order(grid.width)
         return pes.T if self.scatters and self.gathers else pes
 
     def _journeys(self, chunks: Ints) -> tuple[Ints, Ints]:
@@ -179,12 +171,12 @@ def ring_recipe(request: Request, _: Costs) -> Recipe:
 
 def _chunks(words: int, pes: int) -> Ints:
     """The size of each position's chunk."""
-    return share(words, pes)[ring_order(pes)]
+    return share(words, pes)[folded_order(pes)]
 
 
 def _hops(pes: int) -> Ints:
     """From each position to the next."""
-    order = ring_order(pes)
+    order = folded_order(pes)
     return np.abs(np.diff(order, append=order[0]))
 
 

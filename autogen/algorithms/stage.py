@@ -6,6 +6,7 @@ from typing import ClassVar
 from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.phases import Phase
+from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
@@ -51,6 +52,10 @@ class Stage(ABC):
     def phases(self, words: int) -> list[Phase]:
         """Its phases, if it is a whole collective in phases. It is then proved a line at a time."""
         return []
+
+    def sharing(self) -> Sharing | None:
+        """The rule that its slices follow, if not the PEs' pieces. It lets PEs share their code."""
+        return None
 
     def needs_at_most(self, static: bool) -> Usage | None:
         """A budget that is sure to do on real routers, which spares routing a rival to find out."""

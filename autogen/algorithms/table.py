@@ -1,13 +1,17 @@
 """The algorithms by name. A new one is a module in this folder, and an entry here."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from waferfold.autogen.algorithms import exact_search, flood, on_a_tree, ring
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.phases import search
+from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.split.search import split_recipe
+from waferfold.autogen.request import Request
 from waferfold.autogen.trees import patterns
+from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
 
 BEST = "best"
@@ -16,6 +20,23 @@ _SUMS = ("reduce", "allreduce", "reduce-scatter")
 _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")
 _WHOLE_VECTORS = "it makes a tree for summing whole vectors"
 _ROW_PATTERN = Traits(row_pattern=True)
+
+
+def _allreduces(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    """A pattern of rows is left out, as it cannot beat the exact search."""
+    whole = replace(request, collective="allreduce")
+    entries = [ALGORITHMS[name] for name in applying("allreduce", request.scope)]
+    return [partial(each.recipe, whole, costs) for each in entries if not each.traits.row_pattern]
+
+
+def _fastest_allreduce(request: Request, costs: Costs) -> Recipe:
+    return replace(fastest_recipe(_allreduces(request, costs), costs, request.words), optimality="")
+
+
+def _allreduce_at_least(request: Request, costs: Costs) -> float:
+    """Each word is received 2 (P - 1) times."""
+    return 2 * request.words * (1 - 1 / request.scope.size)
+
 
 # Of two that tie and take as much of the chip, `best` takes the earlier.
 ALGORITHMS = {
@@ -92,6 +113,15 @@ ALGORITHMS = {
         "with one phase for each axis there is nothing to search, so use streaming or flood",
         Traits(has_root=False, searched=True),
         variants=search.phases_variants,
+    ),
+    "via-allreduce": Algorithm(
+        _fastest_allreduce,
+        ("reduce-scatter",),
+        "only a reduce-scatter gains by sending more than it must",
+        Traits(has_root=False, searched=True),
+        notes={"reduce-scatter": "every PE gets the whole sum"},
+        at_least=_allreduce_at_least,
+        variants=_allreduces,
     ),
 }
 

@@ -9,6 +9,7 @@ from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.steps import memory_bytes
+from waferfold.autogen.ir.threads import is_two_operations
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.vector import DTYPE_BYTES
 from waferfold.perfmodel.wafer import Wafer
@@ -91,7 +92,7 @@ def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: Fa
 
 def _bytes_beside_vector(request: Request, sample: FabricProgram) -> int:
     steps, vector = sample.steps, request.vector
-    lines = 1 + (steps["ending"] > ADVANCE_OWN) + (steps["fifo"] > 0)
+    lines = 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps)
     table = _LINE_BYTES * int(np.bincount(steps["pe"], lines).max())
     buffers = memory_bytes(vector, sample.buffers, steps) - vector.bytes
     return buffers + max(0, table - _TABLE_BYTES_IN_RESERVE)
@@ -112,9 +113,10 @@ def _why_no_slices(request: Request, recipe: Recipe, sample: FabricProgram) -> s
         return "a module has no second buffer for a result"
     if np.any(np.abs(strides) > _MOST_STRIDE):
         return f"a slice's stride is past the {_MOST_STRIDE} that a descriptor holds"
-    if vector.packed and np.any(strides != 1):
+    # A stream that runs backwards at both ends may do so element by element.
+    if vector.packed and np.any(strides != 1) and not recipe.phases(request.words):
         return "a slice of packed 16-bit elements cannot have a stride"
-    if vector.packed and vector.length % 2 and _moves_words(recipe, request):
+    if vector.ends_in_half_word and _moves_words(recipe, request):
         return (
             "it moves packed words to other places, and the last is half empty. Use an even length"
         )

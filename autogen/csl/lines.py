@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.collectives import holdings
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
-from waferfold.autogen.ir.steps import SCRATCH, Steps
+from waferfold.autogen.ir.sharing import Sharing, sides
+from waferfold.autogen.ir.steps import SCRATCH, Steps, slice_ends
 from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.support.arrays import Ints
 
 # Two more actions: the end of a thread, and sending a control wavelet.
 DONE, COMMAND = 0, 8
 # What a slice's first word, or its end, counts from: the start of the buffer, or the start of the
-# piece of a PE that lies so many places on from this PE, or from the first PE of its row.
-FROM_ZERO, FROM_OWN_PIECE, FROM_ROW = range(3)
+# share that lies so many places on from this PE's, or from the first of its chunk.
+FROM_ZERO, FROM_OWN_SHARE, FROM_CHUNK = range(3)
 
 COLUMNS = (
     *("action", "input", "output", "ending", "after"),
@@ -61,7 +61,8 @@ def program_lines(program: FabricProgram) -> Lines:
     table["action"][line], table["ending"][line] = ops["action"], ops["ending"] * ~commands
     table["input"][line], table["output"][line] = ops["in_queue"].clip(0), ops["out_queue"].clip(0)
     table["in_scratch"][line], table["stride"][line] = ops["buffer"] == SCRATCH, ops["stride"]
-    table["first"][line], table["stop"][line] = ops["offset"], ops["offset"] + ops["words"]
+    lowest = slice_ends(ops)[0]
+    table["first"][line], table["stop"][line] = lowest, lowest + ops["words"]
     after_data = line[commands] + 1
     table["action"][after_data], table["ending"][after_data] = COMMAND, ops["ending"][commands]
     table["output"][after_data] = ops["out_queue"][commands]
@@ -77,18 +78,19 @@ def program_lines(program: FabricProgram) -> Lines:
     return Lines(table, bounds, starts[1::2] - bounds[:-1])
 
 
-def by_coordinates(lines: Lines, program: FabricProgram) -> Lines:
-    """The same, with slices told by their pieces wherever that lets more PEs share their lines."""
+def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing) -> Lines:
+    """The same, with slices told by their shares wherever that lets more PEs share their lines."""
     grid, table = program.grid, lines.table.copy()
-    edges = np.append(0, holdings("pieces", grid, (0, 0), program.words)[:, 1])
+    edges, (chunk, within) = sharing.edges(grid, program.words), sharing.places(grid)
     pe = np.arange(grid.size).repeat(np.diff(lines.bounds))
     has_slice = np.flatnonzero((table["stop"] > table["first"]) & (table["in_scratch"] == 0))
     pe, place = pe[has_slice], has_slice - lines.bounds[pe[has_slice]]
+    of_chunk = chunk[pe] * sides(grid, sharing.turned)[1]
     for name in ("first", "stop"):
         word = table[name][has_slice].astype(np.int64)
-        # Pieces may be empty, and then several begin at one word.
+        # Shares may be empty, and then several begin at one word.
         low, high = np.searchsorted(edges, word), np.searchsorted(edges, word, "right") - 1
-        ways = [word, *(np.clip(at, low, high) - at for at in (pe, pe - pe % grid.width))]
+        ways = [word, *(np.clip(at, low, high) - at for at in (of_chunk + within[pe], of_chunk))]
         popularity = []
         for way, value in enumerate(ways):
             _, kind, counts = np.unique(place << 32 | value + 2**31, False, True, True)

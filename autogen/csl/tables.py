@@ -1,5 +1,6 @@
 """A fabric program as small tables, in which whatever is alike is listed once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import numpy as np
 from waferfold.autogen.csl.limits import MOST_POSITIONS
 from waferfold.autogen.csl.lines import COLUMNS, Lines, by_coordinates, program_lines
 from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram, switch_keys
+from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
 from waferfold.support.arrays import Ints, places_among_equals
 
@@ -43,6 +45,7 @@ class Tables:
     switches: a colour; its first route and three positions, as the SDK's bits; its ring mode; and
               its filter's start, period and words kept, or zeros
     roles:    a program, and then 1 + the index of each of its switches, and then zeros
+    sharing:  the shares that scripts count in, if any does
     """
 
     columns: list[str]
@@ -53,15 +56,17 @@ class Tables:
     runs: list[list[int]]
     rows: list[list[int]]
     row_of: list[int]
+    sharing: Sharing
 
 
-def program_tables(program: FabricProgram, root: int) -> Tables:
+def program_tables(program: FabricProgram, root: int, sharings: Iterable[Sharing] = ()) -> Tables:
+    """Slices are told by the PEs' pieces, or by one of `sharings`, if that saves programs."""
     grid, lines = program.grid, program_lines(program)
-    scripts, script_of = _scripts(lines)
-    if _differ_only_in_slices(scripts):
-        scripts, script_of = min(
-            (scripts, script_of), _scripts(by_coordinates(lines, program)), key=lambda s: len(s[0])
-        )
+    (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
+    for rule in dict.fromkeys([sharing, *sharings]) if _differ_only_in_slices(scripts) else ():
+        told = _scripts(by_coordinates(lines, program, rule))
+        if len(told[0]) < len(scripts):
+            (scripts, script_of), sharing = told, rule
     first_sends = np.zeros(grid.size, int) if lines.first_sends is None else lines.first_sends
     bound = _queue_colors(program, "in", program.input_queues)
     outputs = _queue_colors(program, "out", program.output_queues)
@@ -84,7 +89,7 @@ def program_tables(program: FabricProgram, root: int) -> Tables:
     runs, run_of = _shared(padded.reshape(-1, RUN))
     rows, row_of = _shared(run_of.reshape(grid.height, -1))
     return Tables(
-        _columns(scripts), scripts, programs, switches, roles, runs, rows, row_of.tolist()
+        _columns(scripts), scripts, programs, switches, roles, runs, rows, row_of.tolist(), sharing
     )
 
 

@@ -14,6 +14,7 @@ from waferfold.autogen.csl.lines import COMMAND, DONE
 from waferfold.autogen.csl.placement import Placement, clock_signal
 from waferfold.autogen.csl.tables import NO_COLOR, RUN, Tables
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
+from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, FILLS, FORWARD, RECEIVE, RELAY, SEND
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.grid import Point
@@ -79,6 +80,8 @@ def write_csl(
         "action_names": _ACTIONS,
         "actions": {_ACTIONS[action]: action for action in np.unique(lines["action"]).tolist()},
         "advances_own": bool(np.any(lines["ending"] == ADVANCE_OWN)),
+        "runs_backwards": bool(np.any(lines["stride"] < 0)),
+        "sides": sides(program.grid, tables.sharing.turned),
         "has_send_thread": len(where.task_ids) > 1,
         "fifo_words": int(program.steps["fifo"].max()),
         "has_switches": program.route_positions > 1,

@@ -14,13 +14,15 @@ from waferfold.autogen.ir.steps import DRAIN, FILLS, RECEIVES, RELAY, SENDS, Ste
 from waferfold.support.arrays import Bools, Ints
 
 
-def operations(steps: Steps) -> tuple[Steps, Ints]:
-    """A program's steps as the chip runs them, and the step that each operation came from.
+def is_two_operations(steps: Steps) -> Bools:
+    """Whether a step both receives and sends through a FIFO. One operation then fills that, and
+    another beside it drains it."""
+    return np.asarray((steps["fifo"] > 0) & (steps["action"] & RELAY == RELAY))
 
-    A step that both receives and sends through a FIFO is two operations, which run side by side:
-    one fills it, and one drains it.
-    """
-    has_fifo = (steps["fifo"] > 0) & (steps["action"] & RELAY == RELAY)
+
+def operations(steps: Steps) -> tuple[Steps, Ints]:
+    """A program's steps as the chip runs them, and the step that each operation came from."""
+    has_fifo = is_two_operations(steps)
     if not has_fifo.any():
         return steps, np.arange(steps.size)
     origin = np.arange(steps.size).repeat(1 + has_fifo)

@@ -109,7 +109,7 @@ def _fifo_waits(parts: Steps, origin: Ints) -> Ints:
     if np.any(too_long := fills["words"] > fills["fifo"]):
         raise CheckError(f"step {origin[waits[drains]][too_long][0]} has too short a FIFO.")
     so_far = np.cumsum(fills["words"], dtype=np.int64)
-    # The drain that leaves no more in the FIFO than it holds. If it is another PE's, none is needed.
+    # The drain that leaves room for a part. If that is another PE's, there is room from the start.
     frees = np.searchsorted(so_far, so_far - fills["fifo"])
     is_needed = (so_far > fills["fifo"]) & (fills["pe"][frees] == fills["pe"])
     waits[waits[drains]] = np.where(is_needed, drains[frees], -1)

@@ -42,7 +42,8 @@ _PROBLEMS = {
 # The columns of the replay's tables of routes and of filters.
 _SOURCE, _TARGETS, _RING, _WORDS_LEFT = range(4)
 _COUNT, _PERIOD, _KEPT = range(3)
-# And of its table of receives: the place of the next word that each wants, and of its end.
+# And of its tables of sends and of receives. A receive wants the places from _NEXT to _END.
+_SWITCH, _WORDS, _TRANSFER, _ENDING, _HEAD, _PLACE = range(6)
 _NEXT, _END, _SENDER = range(3)
 
 
@@ -186,16 +187,20 @@ def _replay(
     """The problem, its stream and its switch (a colour at a router), or zeros."""
     taker_at, last_sent = first_taker[:-1].copy(), np.full(route_at.size, -1)
     for stream in streams:
-        words, transfer, ending = sent[stream, 1], sent[stream, 2], sent[stream, 3]
-        todo = [(sent[stream, 0], RAMP)]
+        words, transfer, ending = (
+            sent[stream, _WORDS],
+            sent[stream, _TRANSFER],
+            sent[stream, _ENDING],
+        )
+        todo = [(sent[stream, _SWITCH], RAMP)]
         while todo:
             switch, port = todo.pop()
             route, first, end = route_at[switch], first_route[switch], first_route[switch + 1]
+            # Within a transfer, only a later send of the same stream is sure to come later.
             last = last_sent[switch]
-            if last >= 0 and sent[last, 2] == transfer:
-                # Only a later send of the same stream is sure to come after it.
-                if last == stream or sent[last, 4] != sent[stream, 4]:
-                    return _CLASH, stream, switch
+            follows = last != stream and sent[last, _HEAD] == sent[stream, _HEAD]
+            if last >= 0 and sent[last, _TRANSFER] == transfer and not follows:
+                return _CLASH, stream, switch
             if (
                 route == end
                 or routes[route, _SOURCE] != port
@@ -208,7 +213,7 @@ def _replay(
             for target in range(RAMP):
                 if routes[route, _TARGETS] >> target & 1:
                     todo.append((switch + strides[target], target ^ 1))
-            at, kept = sent[stream, 5], words
+            at, kept = sent[stream, _PLACE], words
             if filter_of[switch] >= 0:
                 counter = counters[filter_of[switch]]
                 if counter[_COUNT] >= counter[_KEPT]:

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.algorithms.ring import ring_order, round_steps
+from waferfold.autogen.algorithms.ring import round_steps
 from waferfold.autogen.ir.phases import Task
 from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.sharing import folded_order
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, SEND, make_steps
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
@@ -42,7 +43,7 @@ class Chunks:
     @property
     def owners(self) -> Ints:
         """The coordinate at each position."""
-        return ring_order(self.sizes.size) if self.folded else np.arange(self.sizes.size)
+        return folded_order(self.sizes.size) if self.folded else np.arange(self.sizes.size)
 
     @property
     def edges(self) -> Ints:

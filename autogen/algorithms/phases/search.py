@@ -15,11 +15,12 @@ from waferfold.autogen.algorithms.phases import runs
 from waferfold.autogen.algorithms.phases.layout import all_gather_task, group_of
 from waferfold.autogen.algorithms.phases.line_trees import BestTrees
 from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatter
-from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape, sides
+from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape
 from waferfold.autogen.algorithms.phases.stage import InPhases, check_sides
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.collectives import Collective, share
 from waferfold.autogen.ir.phases import Task
+from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.ir.steps import MAX_STEPS
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from waferfold.autogen.collectives import Collective
+from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine import Record
@@ -80,8 +81,3 @@ class PhaseShape(Record):
             )
         if (self.across.tree.grid.size if self.across else 1) != groups:
             raise InputError(f"across must be a tree on the {groups} groups, if there are several.")
-
-
-def sides(grid: Grid, turned: bool) -> tuple[int, int]:
-    """The PEs of an outer line, and of an inner one."""
-    return (grid.width, grid.height) if turned else (grid.height, grid.width)

@@ -12,6 +12,7 @@ from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.phases import Phase, phase_ends
+from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps, check_size
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.optimal import MAX_INNER_ROOT_PES
@@ -50,6 +51,10 @@ class InPhases(Stage):
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
         return [layer for phase in self.phases(words) for layer in phase.layers()]
+
+    def sharing(self) -> Sharing:
+        shape = self.shape
+        return Sharing(shape.chunks, shape.turned, shape.outer.folded, shape.inner.folded)
 
     def describe(self) -> str:
         return "phases, each on some rows or columns at once"

@@ -114,7 +114,8 @@ def _emission(
     request, machine = plan.request, plan.machine
     # With an axis, every line runs a copy of the first.
     program = check(_for_request(plan, replace(request, grid=request.scope, axis="both"))).program
-    tables = program_tables(program, request.scope.index(plan.root))
+    sharings = filter(None, (stage.sharing() for stage in plan.recipe.stages))
+    tables = program_tables(program, request.scope.index(plan.root), sharings)
     threads = 2 if any(pe.first_send for pe in tables.programs) else 1
     task_ids = placement.task_ids(tasks, threads, program, machine)
     dsr_ids = placement.dsr_ids(dsrs, threads + bool(program.steps["fifo"].any()), program)

@@ -1,0 +1,52 @@
+"""A rule that gives each PE a share of the vector, so that its code can work out its own slices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.collectives import share
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Ints, spread
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """The vector is cut into `chunks` along the *outer* lines, and each chunk along an *inner* one.
+
+    Outer lines are the columns, unless `turned`. One that has more PEs than chunks is cut into
+    groups, which each share the whole vector. A line that is folded counts 0, 2, 4, ..., 5, 3, 1.
+    With a chunk for each row, and nothing turned or folded, the shares are the PEs' pieces.
+    """
+
+    chunks: int
+    turned: bool = False
+    outer_is_folded: bool = False
+    inner_is_folded: bool = False
+
+    def edges(self, grid: Grid, words: int) -> Ints:
+        """Where each share begins, and last where they end."""
+        inner = sides(grid, self.turned)[1]
+        return np.append(0, np.cumsum(share(share(words, self.chunks), inner)))
+
+    def places(self, grid: Grid) -> tuple[Ints, Ints]:
+        """For each PE, which chunk it has, and which share of that chunk."""
+        outer, inner = sides(grid, self.turned)
+        in_group = spread(share(outer, outer // self.chunks))[1]
+        chunk = np.argsort(folded_order(outer)) if self.outer_is_folded else in_group
+        within = np.argsort(folded_order(inner)) if self.inner_is_folded else np.arange(inner)
+        y, x = np.divmod(np.arange(grid.size), grid.width)
+        return (chunk[x], within[y]) if self.turned else (chunk[y], within[x])
+
+
+def sides(grid: Grid, turned: bool) -> tuple[int, int]:
+    """The PEs of an outer line, and of an inner one."""
+    return (grid.width, grid.height) if turned else (grid.height, grid.width)
+
+
+def folded_order(pes: int) -> Ints:
+    """The coordinate at each position of a ring in which no step is longer than two hops.
+
+    >>> folded_order(7).tolist()
+    [0, 2, 4, 6, 5, 3, 1]
+    """
+    return np.concatenate([np.arange(0, pes, 2), np.arange(1, pes, 2)[::-1]])
