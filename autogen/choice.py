@@ -3,7 +3,9 @@
 An algorithm counts only with a recipe that the routers can run within the request's budget.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -83,18 +85,49 @@ def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choi
 
 
 def cost_rivals(
-    request: Request, costs: Costs, known: Mapping[str, Outcome]
+    request: Request, costs: Costs, known: Mapping[str, Outcome], own: str
 ) -> tuple[tuple[Alternative, ...], dict[str, str]]:
     """The algorithms that apply, from the fastest, and the reasons that the others do not.
 
-    Those in `known` are not costed again, and are listed whether or not they are in the table.
+    Those in `known` are not costed again. The plan's `own` is listed even if no table has it.
     """
-    wanted = {*applying(request.collective, request.scope), *known}
-    names = [name for name in dict.fromkeys([*ALGORITHMS, *known]) if name in wanted]
-    found = {n: known[n] if n in known else _try(n, request, costs)[1] for n in names}
+
+    def outcome(name: str) -> Outcome:
+        found = known[name] if name in known else _try(name, request, costs, _Router())[1]
+        assert found is not None
+        return found
+
+    wanted = {*applying(request.collective, request.scope), own}
+    names = [name for name in dict.fromkeys([*ALGORITHMS, own]) if name in wanted]
+    rare = [name for name in names if name != own and ALGORITHMS[name].traits.seldom_wins]
+    found = {name: outcome(name) for name in names if name not in rare}
+    least = min(cycles for cycles in found.values() if not isinstance(cycles, str))
+    for name in rare:
+        may_win = ALGORITHMS[name].may_take(least, request, costs)
+        if may_win and not isinstance(cycles := outcome(name), str) and cycles < least:
+            found[name] = cycles
     alternatives = (Alternative(n, float(c)) for n, c in found.items() if not isinstance(c, str))
     left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
     return tuple(sorted(alternatives, key=lambda alternative: alternative.cycles)), left_out
+
+
+@dataclass(frozen=True)
+class _Router:
+    """It routes each recipe of one request at most once. With `thin`, on a sample of the PEs."""
+
+    thin: bool = True
+    routed: dict[object, FabricProgram] = field(default_factory=dict)
+    refused: dict[object, str] = field(default_factory=dict)
+
+    def program(self, request: Request, recipe: Recipe, costs: Costs) -> FabricProgram:
+        if (key := recipe.stages) not in self.routed and key not in self.refused:
+            try:
+                self.routed[key] = sample_program(request, recipe, costs.machine, self.thin)
+            except UnroutableError as reason:
+                self.refused[key] = str(reason)
+        if key in self.refused:
+            raise UnroutableError(self.refused[key])
+        return self.routed[key]
 
 
 def _fastest(
@@ -102,7 +135,7 @@ def _fastest(
 ) -> Choice | None:
     """The race is judged on samples of the PEs. Where those may mislead, the winner is then routed
     on every PE, and if it does not fit after all, the race is run again on every PE."""
-    choice = _race(request, costs, names, tried, thin=True)
+    choice = _race(request, costs, names, tried, _Router())
     if (
         choice is None
         or thinning_is_exact(request, choice.recipe, costs.machine)
@@ -112,65 +145,66 @@ def _fastest(
     try:
         return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))
     except UnroutableError:
-        return _race(request, costs, names, tried, thin=False)
+        return _race(request, costs, names, tried, _Router(thin=False))
 
 
 def _race(
-    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome], thin: bool
+    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome], router: _Router
 ) -> Choice | None:
-    fastest, least = list[Choice](), float("inf")
-    for name in names:
-        entry = ALGORITHMS[name]
-        if entry.at_least is not None and entry.at_least(request, costs) > least:
+    fastest, least = list[Choice](), math.inf
+    # Trees are the slowest to build and to route, so others first set a time for them to beat.
+    traits = {name: ALGORITHMS[name].traits for name in names}
+    for name in sorted(names, key=lambda name: (traits[name].seldom_wins, traits[name].has_root)):
+        if not ALGORITHMS[name].may_take(least, request, costs):
             continue
-        recipe, tried[name] = _try(name, request, costs, thin)
+        recipe, outcome = _try(name, request, costs, router, least)
+        if outcome is not None:
+            tried[name] = outcome
         if recipe is None or float(tried[name]) > least:
             continue
         if float(tried[name]) < least:
             fastest, least = [], float(tried[name])
-        if all(recipe.stages != other.recipe.stages for other in fastest):
-            fastest.append(Choice(name, entry.traits, recipe, tried))
-    if len(fastest) < 2 or request.budget is None:
-        return next(iter(fastest), None)
-    programs = [sample_program(request, each.recipe, costs.machine, thin) for each in fastest]
-    takes = [resources_of(program, request.vector).scarcest_first for program in programs]
-    return fastest[takes.index(min(takes))]
+        fastest.append(Choice(name, traits[name], recipe, tried))
+    if not fastest:
+        return None
+    fastest.sort(key=lambda choice: names.index(choice.algorithm))
+    winner = fastest[0]
+    if request.budget is not None and any(c.recipe.stages != winner.recipe.stages for c in fastest):
+        programs = (router.program(request, each.recipe, costs) for each in fastest)
+        takes = [resources_of(program, request.vector).scarcest_first for program in programs]
+        winner = fastest[takes.index(min(takes))]
+    return replace(winner, sample=router.routed.get(winner.recipe.stages))
 
 
 def _try(
-    name: str, request: Request, costs: Costs, thin: bool = True
-) -> tuple[Recipe | None, Outcome]:
+    name: str, request: Request, costs: Costs, router: _Router, to_beat: float = math.inf
+) -> tuple[Recipe | None, Outcome | None]:
+    """The algorithm's own recipe if it fits the budget, and else the fastest plainer one.
+
+    One that takes longer than `to_beat` is not worth routing, and may then have no outcome.
+    """
+    entry = ALGORITHMS[name]
+
+    def fitting(build: Callable[[], Recipe]) -> Recipe:
+        recipe = build()
+        if not surely_fits(request, recipe, costs.machine):
+            router.program(request, recipe, costs)
+        return recipe
+
     try:
-        recipe = _routable_recipe(name, request, costs, thin)
-        return recipe, float(recipe.cycles(costs, request.words))
+        own = entry.recipe(request, costs)
+        cycles = float(own.cycles(costs, request.words))
+        if cycles > to_beat and not surely_fits(request, own, costs.machine):
+            return None, None
+        return fitting(lambda: own), cycles
+    except UnroutableError as reason:
+        with suppress(NotApplicableError):
+            tries = [partial(fitting, build) for build in _plainer_builds(entry, request, costs)]
+            recipe = fastest_recipe(tries, costs, request.words)
+            return recipe, float(recipe.cycles(costs, request.words))
+        return None, str(reason).removesuffix(".")
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")
-
-
-def _routable_recipe(name: str, request: Request, costs: Costs, thin: bool) -> Recipe:
-    """The algorithm's own recipe if it fits the budget, and else the fastest plainer one."""
-    entry, refused = ALGORITHMS[name], dict[object, str]()
-
-    def built(build: Callable[[], Recipe]) -> Recipe:
-        recipe = build()
-        if surely_fits(request, recipe, costs.machine):
-            return recipe
-        if recipe.stages not in refused:
-            try:
-                sample_program(request, recipe, costs.machine, thin)
-                return recipe
-            except UnroutableError as reason:
-                refused[recipe.stages] = str(reason)
-        raise UnroutableError(refused[recipe.stages])
-
-    try:
-        return built(partial(entry.recipe, request, costs))
-    except UnroutableError as reason:
-        try:
-            tries = [partial(built, build) for build in _plainer_builds(entry, request, costs)]
-            return fastest_recipe(tries, costs, request.words)
-        except NotApplicableError:
-            raise reason from None
 
 
 def _plainer_builds(entry: Algorithm, request: Request, costs: Costs) -> list[Callable[[], Recipe]]:

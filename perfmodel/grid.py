@@ -75,6 +75,11 @@ class Grid:
         x, y = point
         return max(x, self.width - 1 - x) + max(y, self.height - 1 - y)
 
+    def reaches(self) -> Ints:
+        """The same for every PE."""
+        y, x = np.divmod(np.arange(self.size), self.width)
+        return np.asarray(np.maximum(x, self.width - 1 - x) + np.maximum(y, self.height - 1 - y))
+
 
 GridLike = Grid | int | str | Sequence[int]
 

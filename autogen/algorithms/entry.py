@@ -11,8 +11,12 @@ from waferfold.autogen.collectives import piece_sizes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Point
+from waferfold.support.errors import NotApplicableError
 
 Build = Callable[[Request, Costs], Recipe]
+
+# With this few, meeting at any one of them may be the fastest way. With more, streaming is faster.
+_FEW_OWNERS = 8
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Traits:
     row_pattern:  it lays one pattern on every row and a column, as the exact search can too
     rectangular:  on a line it has no room, or is another algorithm
     may_cross:    it is a user's tree, whose streams may need one link at the same time
+    seldom_wins:  it is listed among a plan's rivals only if it is faster than all the others
     """
 
     has_root: bool = True
@@ -37,6 +42,7 @@ class Traits:
     row_pattern: bool = False
     rectangular: bool = False
     may_cross: bool = False
+    seldom_wins: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,13 @@ class Algorithm:
     at_least: Callable[[Request, Costs], float] | None = None
     variants: Callable[[Request, Costs], list[Callable[[], Recipe]]] | None = None
 
+    def may_take(self, cycles: float, request: Request, costs: Costs) -> bool:
+        """False only if it is sure to take longer."""
+        try:
+            return self.at_least is None or self.at_least(request, costs) <= cycles
+        except NotApplicableError:
+            return True  # building it gives the reason
+
     def recipe(self, request: Request, costs: Costs) -> Recipe:
         """Where pieces meet at a free root, it tries a few roots."""
         if request.root is not None or not self.traits.has_root or not request.kind.in_pieces:
@@ -77,4 +90,7 @@ def _roots(request: Request) -> list[Point | None]:
     middle_of_owners = int(x.max()) // 2, int(y.max()) // 2
     if middle_of_owners != grid.centre:  # a short vector's pieces lie to one side
         roots.append(middle_of_owners)
-    return [*roots, (0, 0)]  # a corner has the fewest sides to serve
+    roots.append((0, 0))  # a corner has the fewest sides to serve
+    if x.size <= _FEW_OWNERS:
+        roots += zip(x.tolist(), y.tolist(), strict=True)
+    return list(dict.fromkeys(roots))

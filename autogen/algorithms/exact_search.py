@@ -1,4 +1,4 @@
-"""The algorithm `optimal`: the exact search's tree, and what can be claimed for it."""
+"""The algorithms `optimal` and `pinwheel`: searched trees, and what can be claimed for them."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,7 +7,7 @@ from waferfold.autogen.algorithms.on_a_tree import tree_recipe
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.optimal import optimal_family, optimal_tree
-from waferfold.autogen.trees.pinwheel import pinwheel_tree
+from waferfold.autogen.trees.pinwheel import pinwheel_start, pinwheel_tree
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.errors import NotApplicableError
 
@@ -31,15 +31,21 @@ def _fastest_tree(request: Request, costs: Costs) -> Recipe:
     """With static routes, a pinwheel may beat every tree within the nested cap."""
     builders = [_exact_search]
     if request.static_cap is not None and request.root != (0, 0) and request.scope.size > 1:
-        builders.append(_pinwheel)
+        builders.append(pinwheel_recipe)
     return fastest_recipe(
         [partial(build, request, costs) for build in builders], costs, request.words
     )
 
 
-def _pinwheel(request: Request, costs: Costs) -> Recipe:
-    tree = pinwheel_tree(costs, request.scope, request.words, request.cap or 1, request.root)
+def pinwheel_recipe(request: Request, costs: Costs) -> Recipe:
+    tree = pinwheel_tree(costs, request.scope, request.words, request.cap, request.root)
     return tree_recipe(request, tree)
+
+
+def pinwheel_at_least(request: Request, costs: Costs) -> float:
+    start = pinwheel_start(costs, request.scope, request.words, request.cap, request.root)
+    flood = float(costs.step(request.words)) if request.kind.after == "all" else 0
+    return costs.launch + start + request.words + flood
 
 
 def _exact_search(request: Request, costs: Costs) -> Recipe:

@@ -65,7 +65,7 @@ class Recipe:
         ]
         if len(parts) < 2:
             return parts[0] if parts else FiveTerms()
-        return summed_terms(self.grid, parts, self.layers(costs, words))
+        return summed_terms(parts, links_used(self.grid, self.layers(costs, words)))
 
     def phases(self, words: int) -> list[Phase]:
         """Empty unless the recipe is one stage in phases."""
@@ -92,13 +92,13 @@ class Recipe:
         return Schedule(self.grid, words, stage.steps(words))
 
 
-def summed_terms(grid: Grid, parts: list[FiveTerms], layers: list[Layer]) -> FiveTerms:
+def summed_terms(parts: list[FiveTerms], links: int) -> FiveTerms:
     return FiveTerms(
         depth=sum(part.depth for part in parts),
         distance=sum(part.distance for part in parts),
         energy=sum(part.energy for part in parts),
         contention=sum(part.contention for part in parts),
-        links=links_used(grid, layers),
+        links=links,
         cycles=sum(part.cycles for part in parts),
     )
 

@@ -53,6 +53,10 @@ class Stage(ABC):
         """Its phases, if it is a whole collective in phases. It is then proved a line at a time."""
         return []
 
+    def phase_ends(self, costs: Costs, words: int) -> list[float]:
+        """The cycle by which each of its `phases` has ended everywhere, without the launch."""
+        return []
+
     def sharing(self) -> Sharing | None:
         """The rule that its slices follow, if not the PEs' pieces. It lets PEs share their code."""
         return None

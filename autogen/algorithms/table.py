@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from waferfold.autogen.algorithms import exact_search, flood, on_a_tree, ring
+from waferfold.autogen.algorithms.best_snake import best_snake_recipe
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
@@ -20,6 +21,7 @@ _SUMS = ("reduce", "allreduce", "reduce-scatter")
 _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")
 _WHOLE_VECTORS = "it makes a tree for summing whole vectors"
 _ROW_PATTERN = Traits(row_pattern=True)
+_RARE_TREE = Traits(searched=True, chooses_root=True, rectangular=True, seldom_wins=True)
 
 
 def _allreduces(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
@@ -118,10 +120,24 @@ ALGORITHMS = {
         _fastest_allreduce,
         ("reduce-scatter",),
         "only a reduce-scatter gains by sending more than it must",
-        Traits(has_root=False, searched=True),
+        Traits(has_root=False, searched=True, seldom_wins=True),
         notes={"reduce-scatter": "every PE gets the whole sum"},
         at_least=_allreduce_at_least,
         variants=_allreduces,
+    ),
+    "pinwheel": Algorithm(
+        exact_search.pinwheel_recipe,
+        ("reduce", "allreduce"),
+        _WHOLE_VECTORS,
+        _RARE_TREE,
+        at_least=exact_search.pinwheel_at_least,
+    ),
+    "best-snake": Algorithm(
+        best_snake_recipe,
+        ("reduce", "allreduce"),
+        _WHOLE_VECTORS,
+        _RARE_TREE,
+        at_least=on_a_tree.snake_at_least,
     ),
 }
 

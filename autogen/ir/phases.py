@@ -11,6 +11,7 @@ import numpy as np
 
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.program import EAST, WEST
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import Steps, one_after_another, shifted
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
@@ -104,6 +105,17 @@ class Phase:
             whole = kept[each.pes].all(axis=1)
             lines.append(replace(each, pes=each.pes[whole], offsets=each.offsets[whole]))
         return replace(self, lines=tuple(lines))
+
+
+def links_in_use(phases: Sequence[Phase], grid: Grid) -> int:
+    """The directed links that any of their streams crosses."""
+    used = np.zeros((2, 2, grid.size), bool)  # [along a column, backwards, PE]
+    for lines in (each for phase in phases for each in phase.lines):
+        crossed = views.words_on_links(lines.task.schedule)[[EAST, WEST], 0] > 0
+        is_column = lines.pes[0, 1] - lines.pes[0, 0] == grid.width
+        for way, senders in zip(used[int(is_column)], crossed, strict=True):
+            way[lines.pes[:, senders]] = True
+    return int(used.sum())
 
 
 def phase_ends(phases: Sequence[Phase], grid: Grid, costs: Costs) -> list[float]:

@@ -14,9 +14,12 @@ and the other side falls, and bisection finds their crossing. Any other latency 
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import inline, kernel
@@ -91,6 +94,13 @@ def fill_table(
     start[:, 0, 0] = first
     _fill.sized(2 * cuts)(start, free, latency, step, is_line, bisect)
     return CutTable(start, free, latency, step, is_line, bisect)
+
+
+@lru_cache(maxsize=1)
+def corner_table(costs: Costs, grid: Grid, words: int, cap: int | None) -> CutTable:
+    """For every rectangle in the grid, from a corner. Two searches need it, so the last is kept."""
+    latency = costs.latency(words, np.arange(1, max(grid.width, grid.height)))
+    return fill_table(grid.width, grid.height, latency, float(costs.step(words)), cap=cap)
 
 
 def _is_affine(latency: Floats) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.costs import start_cycles
-from waferfold.autogen.trees.cut_table import CutTable, fill_table
+from waferfold.autogen.trees.cut_table import CutTable, corner_table, fill_table
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid, Point
@@ -35,9 +35,9 @@ class _Search:
     step: float
     flood: Floats
 
-    def table(self, p: int, q: int, is_line: bool, unit: tuple[Floats, Floats] | None) -> CutTable:
+    def line_table(self, p: int, q: int, unit: tuple[Floats, Floats] | None) -> CutTable:
         p, q, latency = int(p), int(q), self.latency[: max(p, q) - 1]
-        return fill_table(p, q, latency, self.step, is_line=is_line, cap=self.cap, unit=unit)
+        return fill_table(p, q, latency, self.step, is_line=True, cap=self.cap, unit=unit)
 
 
 _Candidate = tuple[float, Callable[[], Tree]]  # its score, and how to build it
@@ -88,7 +88,7 @@ def _best(search: _Search, costs: Costs, words: int) -> Tree:
     grid, root = search.grid, search.root
     candidates: list[_Candidate] = []
     if root is None or grid.is_corner(root):
-        candidates.append(_from_corner(search, root or (0, 0)))
+        candidates.append(_from_corner(search, costs, words, root or (0, 0)))
     if root is None or not grid.is_corner(root):
         if _too_long(grid):
             candidates += _side_by_side(search, costs, words)
@@ -101,9 +101,9 @@ def _best(search: _Search, costs: Costs, words: int) -> Tree:
     return build()
 
 
-def _from_corner(search: _Search, corner: Point) -> _Candidate:
+def _from_corner(search: _Search, costs: Costs, words: int, corner: Point) -> _Candidate:
     grid = search.grid
-    table = search.table(grid.width, grid.height, False, None)
+    table = corner_table(costs, grid, words, search.cap)
     strides = -1 if corner[0] else 1, -grid.width if corner[1] else grid.width
     score = table.start[-1, -1, -1] + search.flood[grid.diameter]
     return score, lambda: Tree(grid, *table.unfold(grid.width, grid.height, strides)[:2])
@@ -117,7 +117,7 @@ def _crossed(search: _Search, transposed: bool) -> Iterator[_Candidate]:
     xs, ys = (np.arange((side + 1) // 2) for side in (width, height))
     if search.root is not None:
         xs, ys = (np.array([at]) for at in search.root[::way])
-    rows = search.table(xs[-1] + 1, width - xs[0], True, None)
+    rows = search.line_table(xs[-1] + 1, width - xs[0], None)
     starts = rows.start[:, xs, width - 1 - xs]
 
     def build(x: int, y: int, column: CutTable) -> Tree:
@@ -136,7 +136,7 @@ def _crossed(search: _Search, transposed: bool) -> Iterator[_Candidate]:
     for at in np.unique(np.argmin(starts + search.flood[width - 1 - xs], axis=1)):
         first = np.ascontiguousarray(starts[:, at])
         unit = first, first + search.step * (width > 1)
-        column = search.table(ys[-1] + 1, height - ys[0], True, unit)
+        column = search.line_table(ys[-1] + 1, height - ys[0], unit)
         reach = width - 1 - xs[at] + height - 1 - ys
         scores = column.start[-1, ys, height - 1 - ys] + search.flood[reach]
         yield scores.min(), partial(build, int(xs[at]), int(ys[np.argmin(scores)]), column)

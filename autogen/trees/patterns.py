@@ -83,10 +83,19 @@ def cells_from(grid: Grid, near: Point, turned: bool) -> Ints:
 
 def snake(grid: Grid, root: Point = (0, 0)) -> Tree:
     """One chain laid back and forth over the grid, from the corner nearest to the root."""
-    cells = cells_from(grid, root, turned=True).copy()
+    path = snake_path(grid, root, along_rows=True)
+    return chains_to(grid, path, int(np.flatnonzero(path == grid.index(root))[0]))
+
+
+def snake_path(grid: Grid, near: Point, along_rows: bool) -> Ints:
+    """Every PE, back and forth from the corner nearest to a point."""
+    cells = cells_from(grid, near, turned=along_rows).copy()
     cells[1::2] = cells[1::2, ::-1].copy()
-    path = cells.ravel()
-    at = int(np.flatnonzero(path == grid.index(root))[0])
+    return cells.ravel()
+
+
+def chains_to(grid: Grid, path: Ints, at: int) -> Tree:
+    """A chain from each end of a path through all PEs, to the PE at one place on it."""
     parents, order = np.full(grid.size, -1), np.zeros(grid.size, np.int64)
     parents[path[:at]], parents[path[at + 1 :]] = path[1 : at + 1], path[at:-1]
     if 0 < at < grid.size - 1:

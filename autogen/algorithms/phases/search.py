@@ -17,7 +17,7 @@ from waferfold.autogen.algorithms.phases.line_trees import BestTrees
 from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatter
 from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape
 from waferfold.autogen.algorithms.phases.stage import InPhases, check_sides
-from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
+from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.collectives import Collective, share
 from waferfold.autogen.ir.phases import Task
 from waferfold.autogen.ir.sharing import sides
@@ -30,8 +30,9 @@ from waferfold.support.errors import NotApplicableError
 _GROUP_SIZES = (2, 4, 8, 16, 32, 64)
 # Each batch or round is a line of some PE's program.
 _MOST_BATCHES, _MOST_ROUNDS = 32, 24
-# A candidate is timed exactly if its estimate is within this share of the best one's.
-_MARGIN = 1.1
+# A candidate is timed exactly if its estimate is within this ratio of the best one's, plus a few
+# steps. Phases overlap a little, which is all that an estimate leaves out.
+_MARGIN, _MARGIN_STEPS = 1.01, 3
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,17 @@ def streaming_recipe(request: Request, costs: Costs) -> Recipe:
 
 
 def phases_recipe(request: Request, costs: Costs) -> Recipe:
-    candidates = _shortlist(request, costs)
-    recipes, refusals = list[Recipe](), list[NotApplicableError]()
-    bar = math.inf
-    for candidate in candidates:
+    recipes, refusals, bar = list[Recipe](), list[NotApplicableError](), math.inf
+    for candidate in _shortlist(request, costs):
         try:
             if candidate.estimate <= bar:
                 recipes.append(_recipe(request, costs, candidate.shape))
-                bar = min(bar, _MARGIN * candidate.estimate)
+                bar = min(bar, _MARGIN * candidate.estimate + _MARGIN_STEPS * float(costs.step(1)))
         except NotApplicableError as refusal:
             refusals.append(refusal)
     if not recipes:
         raise refusals[0]
-    return fastest_recipe([partial(replace, each) for each in recipes], costs, request.words)
+    return min(recipes, key=lambda recipe: recipe.cycles(costs, request.words))
 
 
 def phases_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:

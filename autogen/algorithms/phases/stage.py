@@ -11,7 +11,7 @@ from waferfold.autogen.algorithms.recipe import joined, summed_terms
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.phases import Phase, phase_ends
+from waferfold.autogen.ir.phases import Phase, links_in_use, phase_ends
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps, check_size
 from waferfold.autogen.request import Request
@@ -20,7 +20,7 @@ from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.errors import InputError, NotApplicableError
+from waferfold.support.errors import InputError, NotApplicableError, quoted
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,16 @@ class InPhases(Stage):
         return joined(self.grid, [phase.steps() for phase in self.phases(words)])
 
     def cycles(self, costs: Costs, words: int) -> float:
-        return max(phase_ends(self.phases(words), self.grid, costs))
+        return max(self.phase_ends(costs, words))
+
+    def phase_ends(self, costs: Costs, words: int) -> list[float]:
+        if (costs, words) not in self._ends:
+            self._ends[costs, words] = phase_ends(self.phases(words), self.grid, costs)
+        return self._ends[costs, words]
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         parts = [phase.terms(costs) for phase in self.phases(words)]
-        return summed_terms(self.grid, parts, self.layers(costs, words))
+        return summed_terms(parts, links_in_use(self.phases(words), self.grid))
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
         return [layer for phase in self.phases(words) for layer in phase.layers()]
@@ -60,10 +65,8 @@ class InPhases(Stage):
         return "phases, each on some rows or columns at once"
 
     def check(self, request: Request, costs: Costs) -> None:
-        if self.collective != request.collective and not (
-            self.collective == "allreduce" and request.kind.reduces
-        ):
-            raise InputError(f"these phases are not those of a {request.collective}.")
+        if self.collective not in COLLECTIVES.keys() - {"broadcast"}:
+            raise InputError(f"no phases do the collective {quoted(self.collective)}.")
         check_sides(self.grid)
         self.shape.check(self.grid, COLLECTIVES[self.collective])
         if not (phases := self.phases(request.words)):
@@ -80,6 +83,10 @@ class InPhases(Stage):
 
     @cached_property
     def _phases(self) -> dict[int, list[Phase]]:
+        return {}
+
+    @cached_property
+    def _ends(self) -> dict[tuple[Costs, int], list[float]]:
         return {}
 
 

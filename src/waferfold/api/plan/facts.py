@@ -216,7 +216,7 @@ class PlanFacts:
     @cached_property
     def _rivals(self) -> tuple[tuple[Alternative, ...], dict[str, str]]:
         known = {**self._choice.tried, self.algorithm: self.cycles}
-        return cost_rivals(self.request, self.costs, known)
+        return cost_rivals(self.request, self.costs, known, self.algorithm)
 
     @cached_property
     def _timed_steps(self) -> Schedule | None:
