@@ -1,6 +1,7 @@
 """The floor of each collective: no algorithm beats it under exact timing."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from waferfold.autogen.collectives import piece_sizes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.bounds import least_latencies
 from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats
 
 
@@ -34,20 +36,27 @@ def _whole_everywhere(request: Request, latency: Floats) -> float:
 
 
 def _pieces_with_root(request: Request, latency: Floats) -> float:
-    grid, root = request.scope, request.root or (0, 0)
-    pieces = piece_sizes(grid, request.words)
-    owners, at_distance = np.flatnonzero(pieces), np.zeros(grid.reach(root) + 1)
-    np.add.at(at_distance, grid.hops(owners, grid.index(root)), pieces[owners])
-    this_far = np.cumsum(at_distance[::-1])[::-1]
-    return float((this_far + latency[: this_far.size])[this_far > 0][1:].max(initial=0))
+    return _pieces_through(request.root or (0, 0), request, latency)
 
 
 def _pieces_everywhere(request: Request, latency: Floats) -> float:
+    """Every PE is the root of a gather, or sends its terms of the sums out as in a scatter.
+
+    That bound is worked out for the corners, and for the PE with the smallest piece.
+    """
     grid, pieces = request.scope, piece_sizes(request.scope, request.words)
-    owners = np.flatnonzero(pieces)
-    reaches = np.array([grid.reach(grid.point(owner)) for owner in owners.tolist()])
-    farthest = np.max(pieces[owners] + latency[reaches])
-    return float(max(farthest, request.words - pieces.min() + latency[1]))
+    corners = product((0, grid.width - 1), (0, grid.height - 1))
+    pes = {*corners, grid.point(int(np.argmin(pieces)))}
+    return max(_pieces_through(pe, request, latency) for pe in pes)
+
+
+def _pieces_through(pe: Point, request: Request, latency: Floats) -> float:
+    """The words that are owned d hops away or more pass this PE's port, and travel d hops."""
+    grid, pieces = request.scope, piece_sizes(request.scope, request.words)
+    owners, at_distance = np.flatnonzero(pieces), np.zeros(grid.reach(pe) + 1)
+    np.add.at(at_distance, grid.hops(owners, grid.index(pe)), pieces[owners])
+    this_far = np.cumsum(at_distance[::-1])[::-1]
+    return float((this_far + latency[: this_far.size])[this_far > 0][1:].max(initial=0))
 
 
 # Each is given the least latency over 0, 1, 2 and more hops, and leaves out the launch.

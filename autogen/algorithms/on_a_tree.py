@@ -1,6 +1,7 @@
 """Collectives along one tree, and the algorithms whose tree follows a pattern."""
 
-from functools import partial
+import math
+from functools import lru_cache, partial
 
 from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe
@@ -34,8 +35,9 @@ def tree_recipe(request: Request, tree: Tree, optimality: str = "") -> Recipe:
     if kind.after == "all":
         stages.append(Flood(grid, root))
     if kind.after == "pieces" and shared:
-        down = _scatter_tree(grid, root, cap) if kind.reduces else tree
-        stages.append(TreePieces(down, scatters=True))
+        stages.append(
+            _scatter(grid, root, cap) if kind.reduces else TreePieces(tree, scatters=True)
+        )
     return Recipe(grid, root, tuple(stages), tree, optimality)
 
 
@@ -63,17 +65,27 @@ def snake_recipe(request: Request, _: Costs) -> Recipe:
     return tree_recipe(request, patterns.snake(request.scope, request.root or (0, 0)))
 
 
+def tree_at_least(request: Request, costs: Costs) -> float:
+    """Unless the root is where the words start or end, it takes them in and then sends them out."""
+    if request.kind.rooted or request.scope.size == 1:
+        return 0
+    grid, words = request.scope, request.words
+    own_piece = math.ceil(math.ceil(words / grid.height) / grid.width)
+    return costs.launch + 2 * words - own_piece
+
+
 def snake_at_least(request: Request, costs: Costs) -> float:
     """Its sum passes at least half of the PEs, one after another."""
     return request.scope.size // 2 * float(costs.latency(request.words, 1))
 
 
-def _scatter_tree(grid: Grid, root: Point, cap: int | None) -> Tree:
+@lru_cache(maxsize=3)  # every pattern tries the same few roots
+def _scatter(grid: Grid, root: Point, cap: int | None) -> TreePieces:
     """The shallowest within the cap: a tree for sums is deep, and would store pieces each level."""
     for pattern in (patterns.binomial, patterns.two_phase, patterns.chain):
         tree = patterns.x_y(pattern, grid, root)
         if cap is None or tree.nested_fan_in <= cap:
-            return tree
+            return TreePieces(tree, scatters=True)
     raise NotApplicableError(f"its scatter needs a nested fan-in above the cap of {cap}")
 
 

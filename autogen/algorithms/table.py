@@ -22,6 +22,7 @@ _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")
 _WHOLE_VECTORS = "it makes a tree for summing whole vectors"
 _ROW_PATTERN = Traits(row_pattern=True)
 _RARE_TREE = Traits(searched=True, chooses_root=True, rectangular=True, seldom_wins=True)
+_on_a_tree = partial(Algorithm, at_least=on_a_tree.tree_at_least)
 
 
 def _allreduces(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
@@ -42,37 +43,37 @@ def _allreduce_at_least(request: Request, costs: Costs) -> float:
 
 # Of two that tie and take as much of the chip, `best` takes the earlier.
 ALGORITHMS = {
-    "optimal": Algorithm(
+    "optimal": _on_a_tree(
         exact_search.optimal_recipe,
         _SUMS,
         _WHOLE_VECTORS,
         Traits(searched=True, chooses_root=True, exact=True),
         title="optimal tree",
     ),
-    "autogen": Algorithm(
+    "autogen": _on_a_tree(
         on_a_tree.autogen_recipe,
         _SUMS,
         _WHOLE_VECTORS,
         replace(_ROW_PATTERN, searched=True),
         notes=dict.fromkeys(_SUMS, "the paper's search"),
     ),
-    "chain": Algorithm(
+    "chain": _on_a_tree(
         partial(on_a_tree.x_y_recipe, patterns.chain),
         _ALL_BUT_BROADCAST,
         on_a_tree.NO_BROADCAST,
         _ROW_PATTERN,
         notes={"reduce": "the vendor's library", "allreduce": "the vendor's reduce"},
     ),
-    "two-phase": Algorithm(
+    "two-phase": _on_a_tree(
         on_a_tree.two_phase_recipe, _ALL_BUT_BROADCAST, on_a_tree.NO_BROADCAST, _ROW_PATTERN
     ),
-    "tree": Algorithm(
+    "tree": _on_a_tree(
         partial(on_a_tree.x_y_recipe, patterns.binomial),
         _ALL_BUT_BROADCAST,
         on_a_tree.NO_BROADCAST,
         _ROW_PATTERN,
     ),
-    "star": Algorithm(
+    "star": _on_a_tree(
         partial(on_a_tree.x_y_recipe, patterns.star),
         _ALL_BUT_BROADCAST,
         on_a_tree.NO_BROADCAST,

@@ -50,6 +50,8 @@ class ListedSteps(Stage):
 
     def check(self, request: Request, costs: Costs) -> None:
         schedule = Schedule(request.scope, request.words, self.columns)
+        if schedule.has_windows:
+            raise NotApplicableError("listed steps cannot join streams, or take windows of them")
         needed = memory_bytes(request.vector, schedule.buffers, self.columns)
         if needed > costs.machine.memory_bytes:
             raise NotApplicableError(

@@ -18,6 +18,7 @@ from waferfold.support.jit import kernel
 # On a grid of up to this many PEs, a sample has them all.
 MOST_PES_UNTHINNED = 4096
 _PES_OF_A_KIND = 4  # from each end of the grid
+_CHANNEL_BITS = 8  # a phase has at most four channels, each way
 
 
 def is_thinned(recipe: Recipe, words: int) -> bool:
@@ -50,14 +51,23 @@ def _few_lines(grid: Grid, phases: list[Phase]) -> Bools:
     kinds = np.zeros(grid.size, np.int64)
     for number, phase in enumerate(phases):
         for lines in phase.lines:
-            task = lines.task.schedule
-            kinds[lines.pes] += _kinds(task.grid, task.steps, number)
+            kinds[lines.pes] += _channels_used(lines.task.schedule) << _CHANNEL_BITS * number
     kinds = kinds.reshape(grid.height, grid.width)
     rows, columns = np.zeros(grid.height, bool), np.zeros(grid.width, bool)
     for kind, pe in zip(*np.unique(kinds, return_index=True), strict=True):
         if kind not in kinds[np.ix_(rows, columns)]:
             rows[pe // grid.width] = columns[pe % grid.width] = True
     return np.logical_or.outer(rows, columns).ravel()
+
+
+def _channels_used(task: Schedule) -> Ints:
+    """For each PE of a line, a bit for each channel that it receives on, and each it sends on."""
+    steps, used = task.steps, np.zeros(task.grid.size, np.int64)
+    senders, receivers = task.pairs
+    bits = 1 << steps["channel"][senders]
+    np.bitwise_or.at(used, steps["pe"][receivers], bits)
+    np.bitwise_or.at(used, steps["pe"][senders], bits << _CHANNEL_BITS // 2)
+    return used
 
 
 def _closed_up(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
@@ -78,8 +88,8 @@ def _kinds(grid: Grid, steps: Steps, stage: int) -> Ints:
     senders, channels = steps["sender"], steps["channel"] + 1
     action = steps["action"]
     taken, given = channels[senders] * (senders >= 0), channels * (action & SENDS)
-    kinds = (taken * 32 + given) % 1024 * 64 + action
-    numbers = np.random.default_rng(stage).integers(2**30, size=1024 * 64)
+    kinds = (taken * 32 + given) % 1024 * 16 + action
+    numbers = np.random.default_rng(stage).integers(2**30, size=1024 * 16)
     return np.bincount(steps["pe"], numbers[kinds], grid.size).astype(np.int64)
 
 

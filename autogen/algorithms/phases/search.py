@@ -72,15 +72,20 @@ def phases_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]
 def _shortlist(request: Request, costs: Costs) -> list[_Candidate]:
     """The best of each family, from the least estimate."""
     check_sides(request.scope)
-    can_turn = not (request.kind.in_pieces or request.scope.is_line)
     best: dict[object, _Candidate] = {}
-    for turned in (
-        (False, True) if can_turn else (request.scope.width == 1 and not request.kind.in_pieces,)
-    ):
+    for turned in _turns(request):
         candidates = _Search(request, costs, turned).candidates()
         for candidate in sorted(candidates, key=lambda each: each.estimate):
             best.setdefault((turned, *candidate.family), candidate)
     return sorted(best.values(), key=lambda each: each.estimate)
+
+
+def _turns(request: Request) -> tuple[bool, ...]:
+    """Which axes are worth putting first. Pieces lie row by row, so there the columns must be."""
+    grid, (x, y) = request.scope, request.root if request.kind.rooted and request.root else (0, 0)
+    if request.kind.in_pieces or grid.height == 1 or (grid.width, x) == (grid.height, y):
+        return (False,)
+    return (True,) if grid.width == 1 else (False, True)
 
 
 def _recipe(request: Request, costs: Costs, shape: Callable[[], PhaseShape]) -> Recipe:

@@ -1,6 +1,6 @@
 """A whole collective in phases, as a stage of a recipe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -55,14 +55,18 @@ class InPhases(Stage):
         return summed_terms(parts, links_in_use(self.phases(words), self.grid))
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
-        return [layer for phase in self.phases(words) for layer in phase.layers()]
+        return [
+            replace(layer, label=f"{number}. {layer.label}")
+            for number, phase in enumerate(self.phases(words), 1)
+            for layer in phase.layers()
+        ]
 
     def sharing(self) -> Sharing:
         shape = self.shape
         return Sharing(shape.chunks, shape.turned, shape.outer.folded, shape.inner.folded)
 
     def describe(self) -> str:
-        return "phases, each on some rows or columns at once"
+        return "the phases below, in each of which rows or columns work side by side"
 
     def check(self, request: Request, costs: Costs) -> None:
         if self.collective not in COLLECTIVES.keys() - {"broadcast"}:

@@ -107,6 +107,15 @@ class PlanFacts:
         return plain(floor_cycles(self.request, self.costs))
 
     @cached_property
+    def phases(self) -> tuple[tuple[str, float], ...]:
+        """If it runs in phases: what each does, and the cycle by which it has ended everywhere."""
+        words, costs = self.request.words, self.costs
+        if not (phases := self.recipe.phases(words)):
+            return ()
+        ends = (costs.launch + end for end in self.recipe.stages[0].phase_ends(costs, words))
+        return tuple((phase.label, plain(end)) for phase, end in zip(phases, ends, strict=True))
+
+    @cached_property
     def five_term(self) -> FiveTerms:
         return replicate.terms(self.request, self.recipe, self.costs)
 

@@ -44,7 +44,7 @@ _OPTIONS = (
 _READ_APART = (
     *("format", "parents", "order", "stages", "basis", "seconds", "floor_cycles", "five_term"),
     *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
-    *("resources", "not_emitted", "packed_cycles"),
+    *("resources", "not_emitted", "packed_cycles", "phases"),
 )
 
 
@@ -211,8 +211,10 @@ def _is_as_saved(plan: Plan, document: Document) -> bool:
     rivals = document.get("alternatives")
     if isinstance(rivals, list) and own_row not in rivals:
         return False
-    now = {"floor_cycles": plan.floor_cycles, "five_term": asdict(plan.five_term)}
-    return all(document.get(key, value) == value for key, value in now.items())
+    # A later release may prove a higher floor than the one that was saved.
+    floor, terms = document.get("floor_cycles", 0), asdict(plan.five_term)
+    floor_holds = isinstance(floor, int | float) and floor <= plan.floor_cycles
+    return floor_holds and document.get("five_term", terms) == terms
 
 
 def _edited(plan: Plan) -> Plan:

@@ -52,8 +52,13 @@ def plan_report(plan: PlanFacts) -> Report:
         ("constants", _constants(plan)),
     ]
     drawn = sketch(plan.tree) if plan.tree is not None and plan.recipe.stages else ""
-    blocks = [Facts(facts), Verbatim(drawn) if drawn else "", _alternatives(plan), *_left_out(plan)]
-    return Report(plan_title(plan), blocks)
+    outline = Verbatim(drawn) if drawn else _phases(plan)
+    return Report(plan_title(plan), [Facts(facts), outline, _alternatives(plan), *_left_out(plan)])
+
+
+def _phases(plan: PlanFacts) -> Table | str:
+    rows = [(f"{n}. {label}", number(end)) for n, (label, end) in enumerate(plan.phases, 1)]
+    return Table(("phase", "ends at cycle"), rows, "lr") if rows else ""
 
 
 def chip_facts(plan: PlanFacts) -> list[tuple[str, str]]:

@@ -52,6 +52,7 @@ class Plan(PlanFacts, Reportable):
             "group_size": request.group_size,
             "split": self.recipe.split and self.recipe.split.to_dict(),
             "stages": stages_to_list(self.recipe),
+            "phases": [{"phase": label, "ends": end} for label, end in self.phases],
             "routing": self.routing,
             "colors": budget and list(budget.colors),
             "queues": budget and list(budget.queues),
