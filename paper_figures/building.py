@@ -25,6 +25,7 @@ FIGURES = (
     "optimal-and-autogen",
     "free-root",
     "split-gain",
+    "ratio-to-floor",
     "cluster-scaling",
     "machines-allreduce",
     "machines-training",

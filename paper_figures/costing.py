@@ -20,9 +20,10 @@ LENGTHS = tuple(2**power for power in range(14))
 FEW_LENGTHS = LENGTHS[::2]  # where each point is a whole rectangle
 
 PAPERS_PATTERNS = ("star", "chain", "tree", "two-phase", "snake", "ring")
+_USUAL = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.seldom_wins)
 SHAPES = {"row": "a row of P PEs", "square": "P x P PEs"}
 ROOTS = (
-    "In an allreduce, optimal and split choose their root. The other trees keep the paper's corner."
+    "In an allreduce, the searches choose their root. The fixed patterns keep the paper's corner."
 )
 LENGTH_LABEL = "vector length B (32-bit words)"
 
@@ -52,7 +53,7 @@ def times(
     collective: str,
     grid: Grid,
     length: int,
-    among: tuple[str, ...] = tuple(ALGORITHMS),
+    among: tuple[str, ...] = _USUAL,
     machine: str = "wse2",
     root: Point | None = None,
 ) -> dict[str, float]:

@@ -20,7 +20,7 @@ from waferfold.perfmodel.cost_model import (
 )
 from waferfold.perfmodel.expressions import Expr, ExprLike, as_expression, evaluate
 from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.symbols import T_R, B, C, D, E, H, L, N, P, S, W
+from waferfold.perfmodel.symbols import T_R, B, C, D, E, H, K, L, N, P, S, W, g, l, o
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, choose, quoted
 
@@ -50,6 +50,7 @@ class Pattern:
     layout:     how it covers a rectangle, one of LAYOUTS
     collective: what the five terms compute
     broadcasts: whether a broadcast from the corner follows, which makes a reduce an allreduce
+    exact:      its cycles on a row under exact timing, without the launch, if they have a formula
 
     >>> Pattern("relay", "P - 1", "P - 1", "B*(P - 1)", "B", "P - 1").time()
     (P - 1)*(2*T_R + 1) + Max(B, B + l*(P - 1))
@@ -66,6 +67,7 @@ class Pattern:
     layout: str = "x-y"
     collective: str = "reduce"
     broadcasts: bool = False
+    exact: Expr | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -87,6 +89,15 @@ class Pattern:
     def time(self, model: CostModel = DEFAULT_MODEL, group_size: int | None = None) -> Expr:
         """The cycles, in P, B and the machine's symbols."""
         return Add(*(_time(terms, model) for terms in self.phases(None, group_size).values()))
+
+    def exact_time(self, grid: Grid | None) -> Expr | None:
+        """With the launch. On a rectangle the columns move B words, and then the rows B/H."""
+        if self.exact is None or self.broadcasts:
+            return None
+        if grid is None or grid.is_line:
+            return o + self.exact
+        columns, rows = (_put("the time", self.exact, at) for at in ({P: H}, {P: W, B: B / H}))
+        return o + columns + g + rows
 
     def phases(self, grid: Grid | None, group_size: int | None = None) -> dict[str, Terms]:
         """The terms of each phase, by its name: in P on a line, and in W and H on a rectangle."""
@@ -207,6 +218,61 @@ def _star_of_pieces(name: str, shape: str) -> Pattern:
     return replace(pattern, collective=name)
 
 
+def _longer(*times: Expr) -> Expr:
+    return Max(*times, evaluate=False)
+
+
+def _ring_time(longest_hops: ExprLike) -> Expr:
+    """A PE waits for the longest stream and then takes all the words; or one chunk goes round."""
+    lap = 2 * B / P + l * (2 * P - 3) + K * (P - 1) + g
+    return _longer(B - B / P + l * longest_hops + K + 2 * g, lap)
+
+
+# A stream is held up by the words before it, or by the distance that it comes.
+_STREAMING_GATHER = replace(
+    _star_of_pieces("gather", "a gather as one stream, which each router joins in turn"),
+    name="streaming-gather",
+    exact=K + _longer(B - B / P + l, B / P + l * (P - 1)),
+)
+_STREAMING_SCATTER = replace(
+    _STREAMING_GATHER,
+    name="streaming-scatter",
+    collective="scatter",
+    shape="a scatter as one multicast, of which each PE's filter keeps its piece",
+    energy=B * (P - 1) ** 2 / P,
+)
+_STREAMING_RING = replace(
+    _ring(
+        "streaming-reduce-scatter",
+        "reduce-scatter",
+        1,
+        2 * P - 3,
+        "a reduce-scatter by a ring that streams through FIFOs",
+        "columns-rows",
+    ),
+    exact=_ring_time(P - 1),
+)
+# The flood trails the gather by a batch, and each batch costs a gap: sqrt(B g) words is the best.
+_STREAMING_ALL_GATHER = Pattern(
+    "streaming-all-gather",
+    *(2, P - 1, B * (P**2 - 1) / (4 * P) + B * (P - 1), B, 2 * (P - 1)),
+    shape="an all-gather through a hub in the middle, which floods in batches",
+    layout="columns-rows",
+    collective="all-gather",
+    exact=B + 2 * sqrt(B * g) + l * (P + 1) / 2 + 2 * K,
+)
+_PHASES = Pattern(
+    "phases",
+    *(
+        getattr(_STREAMING_RING, term) + getattr(_STREAMING_ALL_GATHER, term)
+        for term in list(TERMS)[:4]
+    ),
+    links=2 * (P - 1),
+    shape="an allreduce by a folded ring that streams, and then an all-gather",
+    layout="columns-rows",
+    collective="allreduce",
+    exact=_ring_time(2) + g + _STREAMING_ALL_GATHER.exact,
+)
 _BROADCAST = _row("broadcast", 1, B * (P - 1), B, "one multicast from the root", "flood")
 _CHAIN = _row("chain", P - 1, B * (P - 1), B, "a pipelined reduce from neighbour to neighbour")
 
@@ -269,6 +335,13 @@ PATTERNS = {
         ),
         _star_of_pieces("gather", "a star, in which every PE sends its piece to the root"),
         _star_of_pieces("scatter", "a star, in which the root sends every PE its piece"),
+        *(_STREAMING_GATHER, _STREAMING_SCATTER, _STREAMING_RING, _STREAMING_ALL_GATHER, _PHASES),
+        Pattern(
+            "best-snake",
+            *((P - 1) / 2, (P - 1) / 2, B * (P - 1), 2 * B, P - 1),
+            shape="a reduce by two chains, from both ends of the snake to its middle",
+            layout="snake",
+        ),
         replace(_CHAIN, name="reduce", shape="the vendor's chain"),
         replace(_CHAIN, name="allreduce", shape="the vendor's chain", broadcasts=True),
     )

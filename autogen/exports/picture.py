@@ -50,8 +50,7 @@ def figure(drawing: Drawing) -> Figure:
         label = wrapped(layer.label, width / len(row) - 1)
         row[0].set_title("\n".join(label), parse_math=False, usetex=False)
         if large:
-            window = panels.Window.around(grid, drawing.roots[0] if drawing.roots else 0, close)
-            detail(row[1], drawing, layer, colours, window)
+            detail(row[1], drawing, layer, colours, _close_up(drawing, layer, close))
             row[1].set_title("close-up: the streams among these PEs")
         if layer.sources.size:
             colours.add_bar(picture, list(row))
@@ -59,3 +58,13 @@ def figure(drawing: Drawing) -> Figure:
             row[1].set_anchor("C")  # against the colour bar, a narrow panel's title is cut off
     legend_below(picture, 4)
     return picture
+
+
+def _close_up(drawing: Drawing, layer: Layer, side: int) -> panels.Window:
+    """Around the root or, if the layer has nothing there, around its shortest stream."""
+    grid = drawing.grid
+    window = panels.Window.around(grid, drawing.roots[0] if drawing.roots else 0, side)
+    if window.streams(grid, layer).size or not layer.sources.size:
+        return window
+    shortest = np.argmin(grid.hops(layer.sources, layer.targets))
+    return panels.Window.around(grid, int(layer.targets[shortest]), side)

@@ -192,7 +192,7 @@ def test_an_axis_costs_one_line(cli):
         ("--axis z", ["axis"]),
         ("--op mean", ["op"]),
         ("--algorithm ring", ["no root"]),
-        ("--root 4,2 --max-fan-in 1", ["Raise the cap"]),
+        ("--root 4,2 --max-fan-in 1 --algorithm optimal", ["fan-in of 1"]),
     ],
 )
 def test_bad_options(cli, options, words):

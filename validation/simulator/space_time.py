@@ -125,11 +125,10 @@ def _line(schedule: Schedule, run: Run, first: int, pes: int) -> _Line:
     here = np.flatnonzero((place >= 0) & (place < pes))
     index = np.full(place.size + 1, -1)  # the spare entry answers for a sender of -1
     index[here] = np.arange(here.size)
-    # Of the sends that a step takes words from, the first stands for all.
-    sender, (senders, receivers) = np.full(place.size, -1), schedule.pairs
-    firsts = np.diff(receivers, prepend=-1) != 0
-    sender[receivers[firsts]] = senders[firsts]
-    action, sender = schedule.steps["action"][here].astype(np.int64), sender[here]
+    steps = schedule.steps[here]
+    # Only a stream's first word is drawn.
+    sender = np.where((steps["action"] & RECEIVES > 0) & (steps["skip"] == 0), steps["sender"], -1)
+    action = steps["action"].astype(np.int64)
     return _Line(pes, place[here], action, run.began[here], run.ended[here], index[sender])
 
 

@@ -82,8 +82,9 @@ class Layout:
         (at, line), (outer, inner) = self._root, self._axes
         group = group_of(at, len(self._cells), self.shape.chunks)
         start, stop = self._group_edges[group : group + 2]
+        gather = partial(runs.gather, last_alone=self.shape.last_alone)
         if not self.shape.trees:
-            yield self._inner(f"a gather along each {inner}", partial(runs.gather, hub=line))
+            yield self._inner(f"a gather along each {inner}", partial(gather, hub=line))
         else:
             moves = []
             for chunk, size in self._owned:
@@ -91,7 +92,7 @@ class Layout:
                 holder = self._cells[self._holders(chunk)[[group]]]
                 moves.append(self._lines(runs.gather(Chunks(sizes), line), holder, [chunk]))
             yield _phase(f"each chunk to the root's {outer}", moves)
-        task = runs.gather(self._group_chunks(stop - start), at - start)
+        task = gather(self._group_chunks(stop - start), at - start)
         pes = self._cells[None, start:stop, line]
         yield _phase(f"a gather along the root's {outer}", [self._lines(task, pes, [0])])
 

@@ -49,6 +49,13 @@ class _Run:
         first = self.first + self.stride * skips * int(self.sizes[0])
         return _Run(self.pes[skips:], self.sizes[skips:], first, self.stride)
 
+    def with_apart(self, word: int) -> list["_Run"]:
+        """If it runs backwards from that word, its first PE as a run by itself, and the rest."""
+        if self.stride > 0 or self.first != word:
+            return [self]
+        alone = _Run(self.pes[:1], self.sizes[:1], self.first, self.stride)
+        return [alone.turned(), self.without(self.pes[0]).ascending_if_alone()]
+
     def turned(self) -> "_Run":
         last = self.first + self.stride * (self.words - 1)
         return _Run(self.pes[::-1], self.sizes[::-1], last, -self.stride)
@@ -57,8 +64,11 @@ class _Run:
         return self.turned() if self.pes.size == 1 and self.stride < 0 else self
 
 
-def gather(chunks: Chunks, hub: int) -> Task:
+def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> Task:
+    """With `last_alone`, no run starts backwards from the last chunk, which is then sent apart."""
     runs = _runs_of_others(chunks, hub)
+    if last_alone:
+        runs = [part for run in runs for part in run.with_apart(chunks.words - 1)]
     steps = [_gathered(run, hub, np.array([run.words])) for run in runs]
     return _task(chunks, steps, chunks.slices, _only_at(chunks, hub))
 

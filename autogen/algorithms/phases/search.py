@@ -90,7 +90,8 @@ def _turns(request: Request) -> tuple[bool, ...]:
 
 def _recipe(request: Request, costs: Costs, shape: Callable[[], PhaseShape]) -> Recipe:
     grid, root = request.scope, request.root or (0, 0)
-    stage = InPhases(grid, root, request.collective, shape())
+    last_alone = request.vector.ends_in_half_word and request.kind.after == "root"
+    stage = InPhases(grid, root, request.collective, replace(shape(), last_alone=last_alone))
     if not stage.phases(request.words):
         return Recipe(grid, root, ())
     stage.check(request, costs)

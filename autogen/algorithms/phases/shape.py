@@ -51,6 +51,8 @@ class PhaseShape(Record):
     trees:  what sums the inner lines; without any, a ring does. With groups, each chunk has its
             own, and their roots lie on different outer lines
     across: with groups, what then sums a chunk over the groups
+    last_alone: whether a gather keeps its last chunk out of a run that goes backwards. Packed
+            elements would be paired wrongly behind a word that is half empty
     """
 
     turned: bool = False
@@ -59,6 +61,7 @@ class PhaseShape(Record):
     inner: LineStyle = LineStyle()
     trees: tuple[LineTree, ...] = ()
     across: LineTree | None = None
+    last_alone: bool = False
 
     def check(self, grid: Grid, kind: Collective) -> None:
         outer, inner = sides(grid, self.turned)

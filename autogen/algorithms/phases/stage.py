@@ -80,10 +80,7 @@ class InPhases(Stage):
             _check_fifo(int(steps["fifo"].max()), request.vector, costs.machine)
             firsts = lines.offsets.max() + steps["offset"][steps["stride"] < 0]
             if request.vector.ends_in_half_word and np.any(firsts == request.words - 1):
-                raise NotApplicableError(
-                    "a stream would start with the half-empty last word of a packed vector, which "
-                    "an even length avoids"
-                )
+                raise NotApplicableError("a stream starts with a packed word that is half empty")
 
     @cached_property
     def _phases(self) -> dict[int, list[Phase]]:

@@ -184,14 +184,16 @@ def _curve(pattern: Pattern | Search, costs: Costs, grid: Grid, size: int | None
     if isinstance(pattern, Pattern):
         time = total_time(pattern.phases(grid, size), costs)
         return lambda words: value_at(f"the time of {pattern.name}", time, costs, grid, words)
-    lines = list(sides(grid).values())
+    lines, on_row = list(sides(grid).values()), pattern.on_row
+    if on_row is None:
+        raise InputError(f"{pattern.name} is planned anew at each length. Compare it with sweep.")
     if max(lines) > MAX_SEARCH_PES:
         raise InputError(
             f"a crossover with {pattern.name} searches at every length that it tries, and is "
             f"limited to {MAX_SEARCH_PES:,} PEs a side. Choose a smaller grid."
         )
     reduce = solver.interpolated(
-        lambda words: sum(pattern.on_row(costs, pes, words)["cycles"] for pes in lines)
+        lambda words: sum(on_row(costs, pes, words)["cycles"] for pes in lines)
     )
     if not pattern.broadcasts:
         return reduce

@@ -18,8 +18,8 @@ def formula(
         str,
         Argument(
             metavar="NAME",
-            help="A pattern such as chain, tree, two-phase or folded-ring; a collective; autogen; "
-            "lower-bound; or a name for your own.",
+            help="A pattern such as chain, tree, two-phase, folded-ring, streaming or phases; a "
+            "collective; autogen; lower-bound; or a name for your own.",
         ),
     ],
     grid: Annotated[

@@ -45,7 +45,11 @@ Tokens = Annotated[
 Plot = Annotated[str | None, picture("--out", "Plot it")]
 WithBroadcast = Annotated[
     str | None,
-    Option("--collective", metavar="allreduce", help="Follow a reduce with its broadcast."),
+    Option(
+        "--collective",
+        metavar="NAME",
+        help="allreduce follows a reduce with its broadcast. For streaming, say which it does.",
+    ),
 ]
 Format = Annotated[
     str, Option("--format", metavar="text|json", callback=_format, help="How to print the result.")

@@ -14,7 +14,7 @@ def test_the_aims(side, length, one_tree, aim):
     plan = wf.plan("reduce", (side, side), length, machine="wse2-ideal")
     assert plan.algorithm == "split"
     assert plan.cycles <= aim
-    assert plan.alternatives[1].cycles == one_tree
+    assert {a.algorithm: a.cycles for a in plan.alternatives}["optimal"] == one_tree
     if side == 64:
         run = wf.simulate(plan)
         assert run.correct
@@ -99,9 +99,16 @@ def test_one_spine_shares_no_link_and_takes_what_it_plans(seed):
     assert floods or (run.run.link_load.max() == length and plan.five_term.contention <= 2 * length)
 
 
+def beats_one_tree(plan):
+    return plan.cycles < next(a.cycles for a in plan.alternatives if a.algorithm == "optimal")
+
+
 def test_one_spine_wins_between_the_single_tree_and_two_spines():
-    single, one, two = (wf.plan("reduce", "128x128", n).recipe.split for n in (64, 512, 2048))
-    assert (single, one.spines, two.spines) == (None, 1, 2)
+    short, middling, long = (
+        wf.plan("reduce", "128x128", n, algorithm="split") for n in (64, 512, 2048)
+    )
+    assert (middling.recipe.split.spines, long.recipe.split.spines) == (1, 2)
+    assert [beats_one_tree(plan) for plan in (short, middling, long)] == [False, True, True]
     capped = wf.plan("reduce", "128x128", 2048, max_fan_in=2, algorithm="split")
     assert capped.recipe.split.spines == 1
 
@@ -111,7 +118,7 @@ def test_a_free_root_goes_to_the_middle_until_the_vector_is_long():
     free, corner = (wf.plan("allreduce", "64x48", 128, root=r, **options) for r in (None, (0, 0)))
     assert free.root == (31, 23)
     assert wf.simulate(free).cycles < 0.85 * wf.simulate(corner).cycles
-    assert free.alternatives[0].algorithm == "split"
+    assert beats_one_tree(free)
     assert wf.plan("allreduce", "64x48", 4096, **options).root == (0, 0)
 
 
@@ -135,7 +142,8 @@ def test_an_inner_root_is_saved(tmp_path, root):
 
 @pytest.mark.filterwarnings("error")
 def test_a_replayed_split_is_saved_as_it_ran(tmp_path):
-    plan = wf.check(wf.plan("reduce", "40x30", 100, machine="wse2-ideal"), machine="wse3").plan
+    found = wf.plan("reduce", "40x30", 100, machine="wse2-ideal", algorithm="split")
+    plan = wf.check(found, machine="wse3").plan
     plan.save(tmp_path / "plan.json")
     assert plan.recipe.split.spines == 1
     assert wf.load_plan(tmp_path / "plan.json").recipe == plan.recipe

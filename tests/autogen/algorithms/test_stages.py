@@ -47,7 +47,8 @@ def test_every_closed_form_is_what_the_steps_give():
             terms = views.schedule_terms(schedule, costs)
             cycles = schedule.cycles(costs) - costs.launch
             assert stage.cycles(costs, words) in (None, cycles), case
-            assert stage.terms(costs, words) in (None, terms), case
+            if not stage.phases(words):  # their terms are summed, which test_phases.py tests
+                assert stage.terms(costs, words) in (None, terms), case
             layers = stage.layers(costs, words) or views.schedule_layers(schedule, costs)
             assert links_used(grid, layers) == terms.links, case
             seen[stage.kind] += 1

@@ -173,9 +173,8 @@ def test_plan_says_whatever_emit_would_refuse(cli, job, words):
 
 
 def test_a_ring_that_is_too_long_to_write_names_the_next_best():
-    plan = wf.plan("reduce-scatter", "64x64", 4096)
-    assert plan.algorithm == "ring"
-    assert f"--algorithm {plan.alternatives[1].algorithm}" in plan.not_emitted
+    plan = wf.plan("reduce-scatter", "64x64", 4096, algorithm="ring")
+    assert f"--algorithm {plan.alternatives[0].algorithm}" in plan.not_emitted
 
 
 def test_a_max_that_the_chip_takes_at_half_rate_is_not_promised_at_full():

@@ -10,7 +10,7 @@ from csl_syntax import CslError
 from own_algorithms import through_scratch_and_fifo
 
 import waferfold as wf
-from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS
+from waferfold.autogen.ir.steps import ADDS, DRAINS, FILLS, RECEIVES, SENDS
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 
@@ -43,6 +43,7 @@ def test_the_text_is_the_plan_and_is_right_three_times_running(seed):
     kernel, budget = read(emitted, origin, runs=3, seed=seed), plan.request.budget
     assert is_right(kernel, plan, origin)
     planned = plan.schedule().steps[["pe", "action", "words"]].tolist()
+    planned = [(pe, action & ~(FILLS | DRAINS), words) for pe, action, words in planned]
     assert steps_in(kernel, plan, origin) == Counter(planned * 3)
 
     used, takes, switches = ids_in(kernel), plan.resources, kernel.fabric.switches

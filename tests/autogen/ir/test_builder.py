@@ -149,10 +149,10 @@ def test_a_fused_step_keeps_its_words_only_if_they_are_needed():
 
 def test_a_receive_must_wait_for_the_send_of_the_words_that_it_overwrites():
     def swap_roles(s):
-        s.send(0, [1, 2])
+        s.send(0, 1, add=True)
         s.send(1, 0)
 
-    plan = wf.plan("broadcast", 3, 8, algorithm=swap_roles)
+    plan = wf.plan("allreduce", 2, 8, algorithm=swap_roles)
     schedule = plan.schedule()
     schedule.steps["after"][schedule.steps["pe"] == 0] = -1
     with pytest.raises(wf.CheckError, match="does not wait for a send of its words"):

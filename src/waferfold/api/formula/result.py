@@ -14,7 +14,8 @@ from waferfold.api.formula.subjects import (
     describe,
     is_uneven,
 )
-from waferfold.perfmodel.cost_model import FiveTerms
+from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.expressions import Expr
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.patterns import (
@@ -23,12 +24,15 @@ from waferfold.perfmodel.patterns import (
     TERMS,
     Pattern,
     Terms,
+    value_at,
 )
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
 
 _IN_PIECES = [
-    PATTERNS[name] for name in ("folded-ring", "reduce-scatter", "all-gather", "gather", "scatter")
+    pattern
+    for name, pattern in PATTERNS.items()
+    if name in ("folded-ring", "phases") or COLLECTIVES[pattern.collective].in_pieces
 ]
 
 
@@ -89,6 +93,17 @@ class Formula(Reportable):
             return None
         return sum(p.counted.cycles if p.counted else p.values["cycles"] for p in self.phases)
 
+    @property
+    def exact_expression(self) -> Expr | None:
+        """For a streaming algorithm, its time under exact timing, with the gap and the launch."""
+        return None if isinstance(self.pattern, Search) else self.pattern.exact_time(self.grid)
+
+    @property
+    def exact_value(self) -> float | None:
+        if (time := self.exact_expression) is None or not (self.grid and self.length):
+            return None
+        return float(value_at("the time", time, Costs(self.machine), self.grid, self.length))
+
     def typeset(self) -> str:
         """The terms, the time and its value, as a LaTeX `aligned` block."""
         lines = []
@@ -104,6 +119,9 @@ class Formula(Reportable):
             if cycles is not None:
                 unit = r"\text{ cycles (modelled, five-term)}"
                 lines.append(rf"\text{{{label}}} &= {_latex_number(cycles)} {unit}")
+        if self.exact_expression is not None:
+            value = "" if self.exact_value is None else f" = {_latex_number(self.exact_value)}"
+            lines.append(rf"\text{{exact}} &\approx {sympy.latex(self.exact_expression)}{value}")
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def report(self) -> Report:
@@ -112,6 +130,10 @@ class Formula(Reportable):
             facts.append(("value", f"{number(self.value)} cycles, modelled"))
         if self.counted_cycles is not None:
             facts.append(("counted", f"{number(self.counted_cycles)} cycles, modelled"))
+        if self.exact_expression is not None:
+            facts.append(("exact", str(self.exact_expression)))
+        if self.exact_value is not None:
+            facts.append(("", f"about {number(round(self.exact_value))} cycles, modelled"))
         facts.append(("at", describe(self.machine, self.grid, self.length, self.group_size)))
         if self.root:
             facts.append(("root", ",".join(map(str, self.root))))
@@ -147,7 +169,12 @@ class Formula(Reportable):
             notes.append(f"The formulas need {why}, so here they are an estimate.{counted}")
         if self.value is None:
             notes.append("Give both a grid and a length for a value.")
-        return [*notes, MODEL_NOTE]
+        if self.exact_expression is not None:
+            machine = f"g = {self.machine.gap_cycles} and o = {self.machine.launch_cycles}"
+            notes.append(f"`exact` follows the streams, with {machine}, for B of a few times P.")
+        if pattern == PATTERNS["phases"]:
+            notes.append("These are the phases for a long vector. `plan` tries others too.")
+        return [*filter(None, notes), MODEL_NOTE]
 
     def to_dict(self) -> dict[str, Any]:
         # Several phases have no one set of terms, so those are under `phases` alone.
@@ -165,6 +192,8 @@ class Formula(Reportable):
             "expression": None if self.expression is None else str(self.expression),
             "latex": self.latex,
             "value": None if self.value is None else plain(self.value),
+            "exact_expression": self.exact_expression and str(self.exact_expression),
+            "exact_value": None if self.exact_value is None else plain(self.exact_value),
             **whole,
             "phases": [{"name": phase.name, **phase.to_dict()} for phase in self.phases],
             "basis": "modelled",

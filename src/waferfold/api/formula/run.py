@@ -1,6 +1,6 @@
 """`formula`: a pattern's five terms and its time, as expressions and as numbers."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from waferfold.api.formula.result import Formula, Phase
 from waferfold.api.formula.subjects import (
@@ -11,6 +11,8 @@ from waferfold.api.formula.subjects import (
     read_sizes,
     sides,
 )
+from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.run import find_plan
 from waferfold.autogen.trees.costs import reduce_terms
 from waferfold.perfmodel.cost_model import CostModel, Costs
 from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_point
@@ -42,6 +44,7 @@ def formula(
     """The five terms and the time of a named pattern, or of your own. `length` is B, in words.
 
     `collective="allreduce"` follows a reduce with its broadcast. `root` is for `broadcast`.
+    `streaming` needs its collective.
 
     >>> formula("chain").expression
     B + P + (P - 1)*(2*T_R + 1) - 1
@@ -57,7 +60,13 @@ def formula(
     value: float | None = None
     if isinstance(found, Search):
         expression, phases = None, []
-        if mesh and words:
+        if mesh and words and found.on_row is None:
+            options = PlanOptions(
+                machine=costs.machine, algorithm=found.name, cost_model=cost_model
+            )
+            terms = find_plan(found.collective, mesh, words, options).five_term
+            phases, value = [Phase("grid", values=asdict(terms))], terms.cycles
+        elif mesh and words and found.on_row:
             phases = [
                 Phase(name, values=found.on_row(costs, pes, words))
                 for name, pes in sides(mesh).items()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 
+from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.trees import patterns as rows
 from waferfold.autogen.trees.paper_search import autogen_terms
@@ -23,17 +24,22 @@ from waferfold.support.errors import InputError, choose, whole_number
 
 Numbers = Mapping[str, float]
 
+_STREAMING = "streaming"
 MODEL_NOTE = "The five-term model leaves out the gap g and the launch o; `plan` gives exact timing."
 BROADCAST_NOTE = "A reduce ends at PE 0,0, and a broadcast from there is added to its time."
+_COUNTED_NOTE = "The terms are counted on the plan that the search finds."
 
 
 @dataclass(frozen=True)
 class Search:
-    """A cost with no closed form. `on_row(costs, P, B)` gives `cycles`, and any terms it has."""
+    """A cost with no closed form. `on_row(costs, P, B)` gives `cycles`, and any terms it has.
+
+    Without `on_row`, it is the algorithm of that name, and its terms are counted on its plan.
+    """
 
     name: str
     shape: str
-    on_row: Callable[[Costs, int, int], Numbers]
+    on_row: Callable[[Costs, int, int], Numbers] | None
     latex: str
     note: str
     rectangle_note: str = LAYOUTS["x-y"]
@@ -62,6 +68,26 @@ SEARCHES = {
             "The sum of the bounds for a row and a column bounds only X-Y reduces, costed as the "
             "sum of their phases. Other trees on the rectangle, such as the snake, can cost less.",
         ),
+        Search(
+            "pinwheel",
+            "an allreduce by four searched trees around a root, then a broadcast",
+            None,
+            r"\min_{x, y} \max_{0 \le i < 4} \left(S(w_i, h_i) + l + K + i (B + g)\right)"
+            r" + 2 B + g + l d + K",
+            "S is the exact search's time for each rectangle, the slowest first, and d the hops "
+            "to the farthest PE. " + _COUNTED_NOTE,
+            "",
+            "allreduce",
+        ),
+        Search(
+            "via-allreduce",
+            "a reduce-scatter by the fastest allreduce",
+            None,
+            r"\min_{A} T_{\text{allreduce}}(A)",
+            _COUNTED_NOTE,
+            "",
+            "reduce-scatter",
+        ),
     )
 }
 
@@ -84,7 +110,8 @@ def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Sea
     if isinstance(pattern, Pattern):
         found: Pattern | Search = pattern
     else:
-        found = known[choose("pattern", pattern, known, {"flood": "broadcast"})]
+        name = choose("pattern", pattern, [*known, _STREAMING], {"flood": "broadcast"})
+        found = known[_streaming(collective) if name == _STREAMING else name]
     own = collective_of(found)
     wanted = own if collective is None else choose("collective", collective, COLLECTIVES)
     if wanted == own:
@@ -95,6 +122,17 @@ def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Sea
         f"{found.name} is a formula for {own}, not for {wanted}. "
         f"Leave the collective out, or use the name {wanted}."
     )
+
+
+def _streaming(collective: str | None) -> str:
+    """`streaming` has a pattern for each collective that it serves."""
+    serves = ALGORITHMS[_STREAMING].serves
+    if (
+        collective is None
+        or (wanted := choose("collective", collective, COLLECTIVES)) not in serves
+    ):
+        raise InputError(f"streaming needs a collective: one of {', '.join(serves)}.")
+    return f"{_STREAMING}-{wanted}"
 
 
 def collective_of(pattern: Pattern | Search) -> str:
