@@ -199,9 +199,10 @@ def _try(
         return fitting(lambda: own), cycles
     except UnroutableError as reason:
         with suppress(NotApplicableError):
-            tries = [partial(fitting, build) for build in _plainer_builds(entry, request, costs)]
-            recipe = fastest_recipe(tries, costs, request.words)
-            return recipe, float(recipe.cycles(costs, request.words))
+            if builds := _plainer_builds(entry, request, costs):
+                tries = [partial(fitting, build) for build in builds]
+                recipe = fastest_recipe(tries, costs, request.words)
+                return recipe, float(recipe.cycles(costs, request.words))
         return None, str(reason).removesuffix(".")
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")

@@ -261,15 +261,14 @@ _STREAMING_ALL_GATHER = Pattern(
     collective="all-gather",
     exact=B + 2 * sqrt(B * g) + l * (P + 1) / 2 + 2 * K,
 )
-_PHASES = Pattern(
-    "phases",
-    *(
-        getattr(_STREAMING_RING, term) + getattr(_STREAMING_ALL_GATHER, term)
-        for term in list(TERMS)[:4]
-    ),
-    links=2 * (P - 1),
+_PHASES = replace(
+    _STREAMING_RING,
+    name="phases",
+    depth=_STREAMING_RING.depth + _STREAMING_ALL_GATHER.depth,
+    distance=_STREAMING_RING.distance + _STREAMING_ALL_GATHER.distance,
+    energy=_STREAMING_RING.energy + _STREAMING_ALL_GATHER.energy,
+    contention=_STREAMING_RING.contention + _STREAMING_ALL_GATHER.contention,
     shape="an allreduce by a folded ring that streams, and then an all-gather",
-    layout="columns-rows",
     collective="allreduce",
     exact=_ring_time(2) + g + _STREAMING_ALL_GATHER.exact,
 )

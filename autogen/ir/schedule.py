@@ -145,7 +145,8 @@ class Schedule:
         if self.cut is None:
             return costs.step(words)
         gaps = costs.step(self.cut.whole_words) - self.cut.whole_words
-        return words + gaps[self.cut.origin] * (np.diff(self.cut.origin, append=-1) != 0)
+        is_last = np.diff(self.cut.origin, append=-1) != 0
+        return np.asarray(words + gaps[self.cut.origin] * is_last)
 
     def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
         """Exact timing of several runs, with each PE `ready` at its own cycle: [run, PE].
@@ -165,7 +166,7 @@ class Schedule:
     def start_cycles(self, costs: Costs) -> Floats:
         """When each step starts under exact timing: the longest path to it, with the launch."""
         if (parts := self.parts).cut is not None and self.has_windows:
-            return parts.start_cycles(costs)[np.diff(parts.cut.origin, prepend=-1) != 0]
+            return parts.start_cycles(costs).compress(np.diff(parts.cut.origin, prepend=-1) != 0)
         senders, start = self.steps["sender"].astype(np.int64), np.zeros(self.steps.size)
         graph = self.transfers[0], senders, self.waits, self.latencies(costs)
         timed = _longest_paths.sized(start.size)

@@ -37,7 +37,7 @@ def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> F
     if np.any(schedule.steps["action"] & KEEPS):
         raise UnroutableError("a real PE cannot both keep a word and send it on in one step")
     palette, outputs = np.array(budget.palette(machine), np.int64), budget.output_queues(machine)
-    can_switch, tried = np.isin(palette, machine.switching_colors), []
+    can_switch, tried = np.isin(palette, machine.switching_colors), list[Usage | None]()
     for wiring in wirings(schedule, streams, machine, budget.routing != STATIC):
         if np.any(wiring.bundles != wiring.bundles[streams.head]):
             if not tried:

@@ -52,10 +52,10 @@ def _few_lines(grid: Grid, phases: list[Phase]) -> Bools:
     for number, phase in enumerate(phases):
         for lines in phase.lines:
             kinds[lines.pes] += _channels_used(lines.task.schedule) << _CHANNEL_BITS * number
-    kinds = kinds.reshape(grid.height, grid.width)
+    on_grid = kinds.reshape(grid.height, grid.width)
     rows, columns = np.zeros(grid.height, bool), np.zeros(grid.width, bool)
     for kind, pe in zip(*np.unique(kinds, return_index=True), strict=True):
-        if kind not in kinds[np.ix_(rows, columns)]:
+        if kind not in on_grid[np.ix_(rows, columns)]:
             rows[pe // grid.width] = columns[pe % grid.width] = True
     return np.logical_or.outer(rows, columns).ravel()
 

@@ -65,4 +65,4 @@ def _lacks(held: Ints, needed: Ints) -> Bools:
 def _refuse(grid: Grid, broken: Bools, problem: str, pes: Ints | None = None) -> None:
     if broken.any():
         pe = np.argmax(broken) if pes is None else pes[broken][0]
-        raise CheckError(f"PE {grid.point(pe)} {problem}.")
+        raise CheckError(f"PE {grid.point(int(pe))} {problem}.")

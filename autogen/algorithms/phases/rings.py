@@ -165,8 +165,9 @@ def _time_ring(
                 ended[port, at], did[port, at] = start + sizes[chunk], does
             sent[chunk], end = start, max(end, start + sizes[chunk])
     free = ready.copy()
-    for at in range(count):
+    for position in range(count):
         for port in range(2):
-            if did[port, at] >= 0:
-                free[at] = max(free[at], ended[port, at] + gaps[at, did[port, at]])
+            last = did[port, position]
+            if last >= 0:
+                free[position] = max(free[position], ended[port, position] + gaps[position, last])
     return free, end

@@ -1,0 +1,226 @@
+"""The streaming algorithms and the search over phases."""
+
+import json
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from csl_cases import is_right, read
+
+import waferfold as wf
+from waferfold.autogen.algorithms.phases import search
+from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.ir import views
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.validation.check.schedule import check_schedule
+
+TARGETS = [
+    ("gather", "512", 4096, 4250),
+    ("gather", "64x64", 4096, 4400),
+    ("scatter", "64x64", 4096, 4450),
+    ("all-gather", "512", 4096, 5700),
+    ("all-gather", "64x64", 4096, 5600),
+    ("reduce-scatter", "512", 4096, 5000),
+    ("reduce-scatter", "512x512", 8192, 10500),
+    ("allreduce", "512", 4096, 10500),
+    ("allreduce", "64x64", 4096, 10200),
+    ("allreduce", "512x512", 4096, 11700),
+    pytest.param("allreduce", "750x994", 8192, 22500, marks=pytest.mark.slow),
+]
+
+
+@pytest.mark.parametrize(("collective", "grid", "length", "most"), TARGETS)
+def test_the_targets(collective, grid, length, most):
+    plan = wf.plan(collective, grid, length)
+    assert plan.cycles <= most
+    assert not plan.not_emitted
+    if plan.grid.size <= 4096:
+        run = wf.simulate(plan)
+        assert run.correct
+        assert run.cycles == pytest.approx(plan.cycles, rel=0.01)
+
+
+@pytest.mark.parametrize("machine", ["wse2", "wse3"])
+@pytest.mark.parametrize(("grid", "length"), [("301", 5003), ("47x83", 3001), ("200x90", 7777)])
+def test_long_vectors_are_near_their_floors_at_other_sizes(grid, length, machine):
+    for collective, most in (
+        *(("gather", 1.05), ("scatter", 1.05), ("all-gather", 1.35)),
+        *(("reduce-scatter", 1.25), ("allreduce", 1.35)),
+    ):
+        plan = wf.plan(collective, grid, length, machine=machine)
+        assert plan.cycles <= most * plan.floor_cycles, collective
+
+
+def test_a_ring_within_groups_wins_at_a_middling_length():
+    plan = wf.plan("allreduce", "256x256", 512)
+    assert "within groups" in plan.phases[0][0]
+    assert plan.alternatives[1].cycles > 1.15 * plan.cycles
+
+
+def every_shape(seed, side=14, lengths=(1, 2, 9, 70, 301), **options):
+    """A plan for each family that the search weighs, whether or not it would win."""
+    rng = random.Random(seed)
+    collective = ("allreduce", "reduce", "reduce-scatter", "all-gather", "gather", "scatter")[
+        seed % 6
+    ]
+    grid = rng.randint(1, side), rng.randint(2, side)
+    options = {
+        "machine": rng.choice(["wse2", "wse3"]),
+        "dtype": rng.choice(["f32", "f16"]),
+        "root": (rng.randrange(grid[0]), rng.randrange(grid[1])),
+        "algorithm": "phases" if collective in ALGORITHMS["phases"].serves else "streaming",
+    } | options
+    plan = wf.plan(collective, grid, rng.choice(lengths), **options)
+    for build in search.phases_variants(plan.request, plan.costs):
+        if (recipe := build()).stages:
+            yield replace(plan, _choice=replace(plan._choice, recipe=recipe, tried={}, sample=None))
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_every_shape_is_what_its_listed_steps_give(seed):
+    for plan in every_shape(seed):
+        run, schedule = wf.simulate(plan), plan.schedule()
+        assert run.correct
+        assert plan.floor_cycles <= plan.cycles == schedule.cycles(plan.costs) == plan.phases[-1][1]
+        assert plan.cycles <= run.cycles <= 1.03 * plan.cycles
+        check_schedule(schedule, plan.contract())  # `check` itself takes a line at a time
+        assert plan.five_term.energy == run.link_hops
+        assert plan.five_term.links == np.count_nonzero(run.run.link_load)
+        for phase in plan.recipe.phases(plan.request.words):
+            listed = Schedule(plan.grid, plan.request.words, phase.steps())
+            assert phase.terms(plan.costs) == views.schedule_terms(listed, plan.costs)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_every_shape_is_right_from_its_emitted_text(seed):
+    for plan in every_shape(seed, side=9, lengths=(3, 21, 50)):
+        assert is_right(read(wf.emit(plan=plan), runs=2, seed=seed), plan)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_nothing_deadlocks_on_the_smallest_buffers(seed):
+    least = {"buffer_words": 1, "input_queue_words": [1] * 8, "output_queue_words": [1] * 8}
+    machine = wf.load_machine("wse2", ramp_cycles=0, gap_cycles=seed % 2 * 39, **least)
+    for plan in every_shape(seed, lengths=(40, 900), machine=machine):
+        assert wf.simulate(plan).correct
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_it_takes_its_costs_from_the_cost_model(seed):
+    model = wf.CostModel(message="1.5*B + 3*d + 2", step="B + sqrt(B) + 7")
+    for plan in every_shape(seed, cost_model=model):
+        assert plan.cycles == pytest.approx(plan.schedule().cycles(plan.costs))
+
+
+def test_dearer_steps_make_for_longer_batches():
+    batches = [
+        wf.plan("all-gather", 200, 4000, cost_model=wf.CostModel(step=f"B + {gap}"))
+        .recipe.stages[0]
+        .shape.inner.batch_words
+        for gap in (10, 250)
+    ]
+    assert batches == [200, 1000]  # the square root of the words times the gap
+
+
+@pytest.mark.parametrize("root", ["4,2", "6,4", "0,4"])
+def test_a_packed_vector_of_odd_length_streams_to_any_root(root):
+    emitted = wf.emit("gather", "7x5", 31, dtype="f16", root=root, algorithm="streaming")
+    assert is_right(read(emitted), emitted.plan)
+
+
+@pytest.mark.parametrize(
+    ("collective", "grid", "length"),
+    [("allreduce", "70x90", 150), ("reduce-scatter", "90x70", 200), ("all-gather", "80x80", 999)],
+)
+def test_a_few_lines_take_what_all_of_them_do(collective, grid, length):
+    plan = wf.plan(collective, grid, length, algorithm="phases")
+    assert plan._sample.steps.size < plan.schedule().steps.size
+    assert wf.check(plan).to_dict()["resources"] == plan.to_dict()["resources"]
+
+
+@pytest.mark.parametrize(
+    ("grid", "length"), [("300x1", 3000), ("9x200", 2000), ("150x20", 2000), ("140x130", 300)]
+)
+def test_pes_that_differ_only_in_their_chunks_share_a_program(grid, length):
+    emitted = wf.emit("allreduce", grid, length, algorithm="phases")
+    assert emitted.resources["pe_programs"] <= 200
+
+
+def test_a_fifo_is_never_what_keeps_a_plan_from_being_emitted():
+    with pytest.raises(wf.NotApplicableError, match="its FIFO takes 10,000 bytes"):
+        wf.plan("reduce-scatter", 8, 10_000, algorithm="streaming")
+    assert not wf.plan("reduce-scatter", 8, 10_000).not_emitted
+
+
+@pytest.mark.filterwarnings("ignore:this budget")
+def test_a_narrow_budget_gets_leaner_phases():
+    wide, narrow = (
+        wf.plan("allreduce", "64x64", 200, algorithm="phases", queues=q) for q in (None, "2-5")
+    )
+    assert wide.resources.input_queues > 4 >= narrow.resources.input_queues
+    assert wf.simulate(narrow).correct
+
+
+def test_the_report_the_json_and_the_picture_show_the_phases(cli):
+    words = "plan allreduce --grid 12x40 --length 2000"
+    plan, report = wf.plan("allreduce", "12x40", 2000), cli(words).out
+    listed = cli(f"{words} --format json").json["phases"]
+    assert len(listed) >= 3
+    assert listed[-1]["ends"] == plan.cycles
+    titles = " ".join(axes.get_title().replace("\n", " ") for axes in plan.plot().axes)
+    for number, phase in enumerate(listed, 1):
+        assert f"{number}. {phase['phase']}" in report
+        assert f"{number}. {phase['phase']}" in titles
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        ({"chunks": 0}, "chunks must be"),
+        ({"chunks": 5}, "chunks must be"),
+        ({"chunks": 2}, "trees must list 2"),
+        ({"outer": {"hub": 9}}, "a hub must be"),
+        ({"inner": {"batch_words": -1}}, "batch_words"),
+        ({"trees": [{"parents": [-1, 0], "order": [0, 0]}]}, "each on 5 PEs"),
+        ({"across": {"parents": [-1, 0], "order": [0, 0]}}, "across must be"),
+        ({"turn": True}, "unknown key"),
+    ],
+)
+def test_an_edited_shape_is_checked(tmp_path, edit, words):
+    saved = wf.plan("all-gather", "5x6", 90, algorithm="streaming").to_dict()
+    (stage,) = saved["stages"]
+    stage |= {"collective": "allreduce", "shape": stage["shape"] | edit}
+    (path := tmp_path / "plan.json").write_text(json.dumps(saved | {"collective": "allreduce"}))
+    with pytest.raises(wf.InputError, match=words):
+        wf.load_plan(path)
+
+
+@pytest.mark.parametrize("machine", ["wse2", "wse3"])
+@pytest.mark.parametrize(("grid", "length"), [("511", 4088), ("129", 1032), ("33x65", 4290)])
+@pytest.mark.parametrize("collective", ALGORITHMS["streaming"].serves)
+def test_the_formulas_are_what_the_plans_take(collective, grid, length, machine):
+    plan = wf.plan(collective, grid, length, algorithm="streaming", machine=machine)
+    formula = wf.formula("streaming", grid, length, collective=collective, machine=machine)
+    assert formula.exact_value == pytest.approx(plan.cycles, rel=0.02)
+    if plan.grid.is_line:
+        assert formula.phases[0].values == pytest.approx(vars(plan.five_term))
+
+
+def test_the_formula_of_phases_is_that_of_a_long_allreduce():
+    plan, formula = wf.plan("allreduce", 511, 4088), wf.formula("phases", 511, 4088)
+    assert formula.exact_value == pytest.approx(plan.cycles, rel=0.02)
+    for term in ("depth", "distance", "energy", "contention", "links"):
+        assert formula.phases[0].values[term] == pytest.approx(getattr(plan.five_term, term))
+
+
+def test_the_formulas_of_the_algorithms_that_seldom_win():
+    snake = wf.plan("reduce", "5x3", 8, root="2,1", algorithm="best-snake").five_term
+    assert wf.formula("best-snake", "5x3", 8).phases[0].values == pytest.approx(vars(snake))
+    for name, collective in (("pinwheel", "allreduce"), ("via-allreduce", "reduce-scatter")):
+        plan = wf.plan(collective, "9x7", 4, algorithm=name)
+        assert wf.formula(name, "9x7", 4).value == plan.five_term.cycles
+        with pytest.raises(wf.InputError, match="sweep"):
+            wf.crossover(name, "phases", "9x7")
+    with pytest.raises(wf.InputError, match="needs a collective"):
+        wf.formula("streaming", 8, 64)

@@ -1,0 +1,134 @@
+"""The checker on streams whose ends do not match, and on schedules in phases."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import waferfold as wf
+from waferfold.autogen.ir.steps import ADD_TO_FIFO, DRAIN, RECEIVE
+from waferfold.autogen.lowering.routing import route
+from waferfold.validation.check.phases import check_phases
+from waferfold.validation.check.routes import check_routes
+from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.simulator.run import run_program
+
+
+def streaming(collective, **options):
+    return wf.plan(collective, 6, 600, algorithm="streaming", **options)
+
+
+@pytest.mark.parametrize(
+    ("collective", "action", "column", "change", "problem"),
+    [
+        ("scatter", RECEIVE, "skip", 1, "does not have|not sent from"),
+        ("scatter", RECEIVE, "skip", -100, "does not have|not sent from"),
+        ("scatter", RECEIVE, "stride", 2, "not sent from|outside the vector"),
+        ("gather", RECEIVE, "offset", -1, "not sent from"),
+        ("gather", RECEIVE, "words", -100, "no step receives"),
+        ("reduce-scatter", ADD_TO_FIFO, "fifo", -101, "too short a FIFO"),
+        ("reduce-scatter", DRAIN, "words", -1, "does not have|other words"),
+        ("reduce-scatter", DRAIN, "joins", 1, "joins no earlier stream"),
+        ("reduce-scatter", DRAIN, "sender", 2, "not drained in the same order"),
+    ],
+)
+def test_one_wrong_number_is_caught(collective, action, column, change, problem):
+    plan = streaming(collective)
+    schedule = plan.schedule()
+    schedule.steps[column][np.argmax(schedule.steps["action"] == action)] += change
+    with pytest.raises(wf.CheckError, match=problem):
+        check_schedule(schedule, plan.contract())
+
+
+def test_a_ring_whose_fifos_cannot_hold_a_chunk_is_refused_and_does_deadlock():
+    plan = streaming("reduce-scatter")
+    program, schedule = wf.check(plan).program, plan.schedule()
+    schedule.steps["fifo"] //= 2
+    with pytest.raises(wf.CheckError, match="a cyclic wait"):
+        check_schedule(schedule, plan.contract())
+    program.steps["fifo"] //= 4
+    with pytest.raises(wf.CheckError, match="deadlock"):
+        run_program(program, plan.machine, np.zeros((6, 600), np.int32), plan.request.vector)
+
+
+def test_a_hub_must_not_flood_a_batch_before_it_has_it():
+    plan = wf.plan("all-gather", 40, 600, algorithm="streaming")
+    schedule = plan.schedule()
+    schedule.steps["after"] = -1
+    with pytest.raises(wf.CheckError, match=r"does not wait|ends with"):
+        check_schedule(schedule, plan.contract())
+
+
+@pytest.mark.parametrize("field", ["start", "kept"])
+@pytest.mark.parametrize("change", [-1, 1])
+def test_a_filter_that_is_off_by_one_is_caught(field, change):
+    checked = wf.check(streaming("scatter"))
+    checked.program.filters[field][2] += change
+    with pytest.raises(wf.CheckError, match=r"cut in two|does not expect"):
+        check_routes(checked.program, checked.schedule, checked.plan.machine)
+
+
+def test_a_gather_whose_switches_let_pieces_overtake_is_caught():
+    checked = wf.check(streaming("gather"))
+    routes = checked.program.routes
+    own = np.flatnonzero(routes["pe"] == 2)
+    routes[own] = routes[own[::-1]]
+    with pytest.raises(wf.CheckError, match="finds no route"):
+        check_routes(checked.program, checked.schedule, checked.plan.machine)
+
+
+def test_joined_streams_need_switches_and_windows_need_filters():
+    plan = streaming("gather")
+    with pytest.raises(wf.NotApplicableError, match="routes that switch"):
+        route(plan.schedule(), plan.machine, replace(plan.request.budget, routing="static"))
+    with pytest.raises(wf.NotApplicableError, match="more filters"):
+        streaming("scatter", machine=wf.load_machine("wse2", filters=0))
+
+
+class TestPhases:
+    plan = property(lambda _: wf.plan("allreduce", "70x90", 150, algorithm="phases"))
+
+    def refused(self, change, problem):
+        plan = self.plan
+        phases = list(plan.recipe.phases(150))
+        assert len(phases) == 6
+        check_phases(phases, plan.grid, plan.contract())
+        with pytest.raises(wf.CheckError, match=problem):
+            check_phases(change(phases), plan.grid, plan.contract())
+
+    def with_lines(self, number, change):
+        def changed(phases):
+            first, *others = phases[number].lines
+            phases[number] = replace(phases[number], lines=(change(first), *others))
+            return phases
+
+        return changed
+
+    @pytest.mark.parametrize("number", range(6))
+    def test_one_that_is_left_out(self, number):
+        self.refused(
+            lambda p: p[:number] + p[number + 1 :], "without|(wrong|different) contributions"
+        )
+
+    @pytest.mark.parametrize("number", range(6))
+    def test_a_line_that_works_on_other_words(self, number):
+        shifted = self.with_lines(number, lambda own: replace(own, offsets=own.offsets + 1))
+        self.refused(shifted, "without words that it needs")
+
+    def test_a_line_that_is_left_out(self):
+        fewer = self.with_lines(
+            0, lambda own: replace(own, pes=own.pes[1:], offsets=own.offsets[1:])
+        )
+        self.refused(fewer, "wrong contributions|different contributions")
+
+    def test_a_line_that_is_there_twice(self):
+        twice = self.with_lines(
+            0, lambda own: replace(own, pes=own.pes[[0, *range(len(own.pes) - 1)]])
+        )
+        self.refused(twice, "in two lines at once")
+
+    def test_a_task_that_does_not_keep_its_contract(self):
+        def broken(own):
+            return replace(own, task=replace(own.task, after=own.task.before))
+
+        self.refused(self.with_lines(1, broken), "a tree along each .*: PE .* ends with")
