@@ -22,6 +22,7 @@ COLUMNS = (
 )
 LINE = np.dtype([(name, np.int16) for name in COLUMNS])
 _FURTHEST = 2**15 - 1
+_HASH_FACTOR, _HASH_BITS = 0x61C8864680B583EB, 22  # Fibonacci hashing
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,24 +79,41 @@ def program_lines(program: FabricProgram) -> Lines:
     return Lines(table, bounds, starts[1::2] - bounds[:-1])
 
 
-def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing) -> Lines:
-    """The same, with slices told by their shares wherever that lets more PEs share their lines."""
+def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms: Ints) -> Lines:
+    """The same, with slices told by their shares wherever that lets more PEs share their lines.
+
+    `forms` has a number for each PE, which is the same where lines differ only in their slices.
+    """
     grid, table = program.grid, lines.table.copy()
     edges, (chunk, within) = sharing.edges(grid, program.words), sharing.places(grid)
     pe = np.arange(grid.size).repeat(np.diff(lines.bounds))
     has_slice = np.flatnonzero((table["stop"] > table["first"]) & (table["in_scratch"] == 0))
     pe, place = pe[has_slice], has_slice - lines.bounds[pe[has_slice]]
-    of_chunk = chunk[pe] * sides(grid, sharing.turned)[1]
+    slots = forms[pe] * (place.max() + 1) + place
+    shares = sides(grid, sharing.turned)[1]
+    own, of_chunk = chunk[pe] * shares + within[pe], chunk[pe] * shares
+    # Shares may be empty, and then several begin at one word.
+    first_share = np.searchsorted(edges, np.arange(program.words + 1))
+    last_share = np.searchsorted(edges, np.arange(program.words + 1), "right") - 1
     for name in ("first", "stop"):
         word = table[name][has_slice].astype(np.int64)
-        # Shares may be empty, and then several begin at one word.
-        low, high = np.searchsorted(edges, word), np.searchsorted(edges, word, "right") - 1
-        ways = [word, *(np.clip(at, low, high) - at for at in (of_chunk + within[pe], of_chunk))]
+        low, high = first_share[word], last_share[word]
+        # Counting to the start of a chunk gives the same number whatever the chunks' sizes.
+        nearest = np.clip(of_chunk, low, high)
+        aligned = np.where(nearest > of_chunk, -(-nearest // shares), nearest // shares) * shares
+        nearest = np.where((low <= aligned) & (aligned <= high), aligned, nearest)
+        ways = [word, np.clip(own, low, high) - own, nearest - of_chunk]
         popularity = []
         for way, value in enumerate(ways):
-            _, kind, counts = np.unique(place << 32 | value + 2**31, False, True, True)
             works = (way == FROM_ZERO) | ((low <= high) & (np.abs(value) <= _FURTHEST))
-            popularity.append(counts[kind] * works)
+            popularity.append(_count_alike(slots, value * works) * works)
         best = np.argmax(popularity, axis=0)
         table[name][has_slice], table[f"{name}_from"][has_slice] = np.choose(best, ways), best
     return Lines(table, lines.bounds, lines.first_sends)
+
+
+def _count_alike(slots: Ints, values: Ints) -> Ints:
+    """For each line, about how many have its slot and its value. Counting by a hash is far quicker
+    than sorting, and a rare clash can only cost a program that might have been shared."""
+    kinds = (slots * 2**16 + values) * _HASH_FACTOR >> 64 - _HASH_BITS & 2**_HASH_BITS - 1
+    return np.asarray(np.bincount(kinds)[kinds])

@@ -63,8 +63,11 @@ def program_tables(program: FabricProgram, root: int, sharings: Iterable[Sharing
     """Slices are told by the PEs' pieces, or by one of `sharings`, if that saves programs."""
     grid, lines = program.grid, program_lines(program)
     (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
-    for rule in dict.fromkeys([sharing, *sharings]) if _differ_only_in_slices(scripts) else ():
-        told = _scripts(by_coordinates(lines, program, rule))
+    forms = _forms(scripts)[script_of]
+    for rule in dict.fromkeys([*sharings, sharing]):
+        if len(scripts) == forms.max() + 1:
+            break
+        told = _scripts(by_coordinates(lines, program, rule, forms))
         if len(told[0]) < len(scripts):
             (scripts, script_of), sharing = told, rule
     first_sends = np.zeros(grid.size, int) if lines.first_sends is None else lines.first_sends
@@ -101,10 +104,11 @@ def _scripts(lines: Lines) -> tuple[list[Steps], Ints]:
     return [np.frombuffer(script, lines.table.dtype) for script in known], np.array(which)
 
 
-def _differ_only_in_slices(scripts: list[Steps]) -> bool:
-    others = [name for name in COLUMNS if name not in ("first", "stop")]
-    shapes = {np.stack([script[name] for name in others]).tobytes() for script in scripts}
-    return len(shapes) < len(scripts)
+def _forms(scripts: list[Steps]) -> Ints:
+    """For each script, a number that it shares with those that differ only in their slices."""
+    others, known = [name for name in COLUMNS if name not in ("first", "stop")], dict[bytes, int]()
+    forms = (np.stack([script[name] for name in others]).tobytes() for script in scripts)
+    return np.array([known.setdefault(form, len(known)) for form in forms])
 
 
 def _columns(scripts: list[Steps]) -> list[str]:

@@ -7,10 +7,12 @@ import numpy as np
 
 from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.phases.shape import LineTree
+from waferfold.autogen.algorithms.split.grouped_line import group_sizes, grouped_line
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.ir.phases import Task
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import Steps
+from waferfold.autogen.trees.costs import start_cycles
 from waferfold.autogen.trees.cut_table import CutTable, fill_table
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
@@ -19,8 +21,12 @@ from waferfold.support.arrays import Ints
 
 def tree_task(tree: LineTree, members: Ints, words: int) -> Task:
     """`members` has the coordinate of each PE of the tree. Those between them take no part."""
+    steps, pes = TreeReduce(tree.tree).steps(words), np.arange(members.size)
+    # A stream that leads away from the root meets those that lead to it, so it takes other colours.
+    leads_away = np.abs(tree.tree.parents - tree.root) > np.abs(pes - tree.root)
+    steps["channel"] += 2 * leads_away[steps["pe"]]
     everywhere, at_root = _holdings(members, tree.root, words)
-    return Task(_spaced(TreeReduce(tree.tree).steps(words), members, words), everywhere, at_root)
+    return Task(_spaced(steps, members, words), everywhere, at_root)
 
 
 def flood_task(root: int, members: Ints, words: int) -> Task:
@@ -60,10 +66,22 @@ class BestTrees:
 
     def trees(self) -> tuple[LineTree, ...]:
         unfolded = (self.table.unfold(root + 1, self.pes - root, (-1, 1)) for root in self.roots)
-        return tuple(
-            LineTree(parents=tuple(parents.tolist()), order=tuple(order.tolist()))
-            for parents, order, _ in unfolded
-        )
+        return tuple(_line_tree(parents, order) for parents, order, _ in unfolded)
+
+
+def plain_trees(
+    costs: Costs, pes: int, roots: range, words: int
+) -> tuple[float, tuple[LineTree, ...]]:
+    """Chains in groups, and the cycles of the slowest. They are a little slower than the best
+    trees, but their PEs do only a few different things, and so need far fewer programs."""
+    arms = ((group_sizes(costs, n, words) for n in (pes - 1 - root, root)) for root in roots)
+    trees = [grouped_line(*groups).tree for groups in arms]
+    start = max(start_cycles(tree, costs, words)[tree.root] for tree in trees)
+    return float(start) + words, tuple(_line_tree(tree.parents, tree.order) for tree in trees)
+
+
+def _line_tree(parents: Ints, order: Ints) -> LineTree:
+    return LineTree(parents=tuple(parents.tolist()), order=tuple(order.tolist()))
 
 
 def _holdings(members: Ints, root: int, words: int) -> tuple[Ints, Ints]:

@@ -13,9 +13,9 @@ import numpy as np
 
 from waferfold.autogen.algorithms.phases import runs
 from waferfold.autogen.algorithms.phases.layout import all_gather_task, group_of
-from waferfold.autogen.algorithms.phases.line_trees import BestTrees
+from waferfold.autogen.algorithms.phases.line_trees import BestTrees, plain_trees
 from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatter
-from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape
+from waferfold.autogen.algorithms.phases.shape import LineStyle, LineTree, PhaseShape
 from waferfold.autogen.algorithms.phases.stage import InPhases, check_sides
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.collectives import Collective, share
@@ -28,6 +28,9 @@ from waferfold.support.errors import NotApplicableError
 
 # Larger groups would need more distinct trees, and so more PE programs, than they are worth.
 _GROUP_SIZES = (2, 4, 8, 16, 32, 64)
+# Each role in a ring meets each role in a tree, and every such pair is a program to compile. So on
+# a large grid plainer trees are taken, if they cost no more than this share of the time.
+_MANY_PES, _PLAIN_TREES_MAY_COST = 100_000, 0.03
 # Each batch or round is a line of some PE's program.
 _MOST_BATCHES, _MOST_ROUNDS = 32, 24
 # A candidate is timed exactly if its estimate is within this ratio of the best one's, plus a few
@@ -143,18 +146,27 @@ class _Search:
             hub = int(share(outer, groups)[: across[1].roots[0]].sum())
             style = replace(self._scatter(outer, self.request.words, hub)[1], folded=False)
 
+        estimate = lap + along[0] + across[0]
+
         def shape() -> PhaseShape:
             return PhaseShape(
                 turned=self.turned,
                 chunks=chunks,
                 outer=style,
                 inner=inner_style,
-                trees=along[1].trees(),
+                trees=self._unfolded(along[1], estimate),
                 across=across[1].trees()[0] if groups > 1 else None,
             )
 
         family = "trees", chunks > 1, groups > 1
-        yield _Candidate(lap + along[0] + across[0], family, shape)
+        yield _Candidate(estimate, family, shape)
+
+    def _unfolded(self, best: BestTrees, estimate: float) -> tuple[LineTree, ...]:
+        if self.request.scope.size > _MANY_PES and self.request.cap is None and best.pes > 1:
+            cycles, trees = plain_trees(self.costs, best.pes, best.roots, best.words)
+            if cycles - best.cycles <= _PLAIN_TREES_MAY_COST * estimate:
+                return trees
+        return best.trees()
 
     def _trees(
         self, pes: int, count: int, spacing: int, words: int, root: int, owners: int, spread: int
