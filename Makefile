@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-SHOWN := best-allreduce models-and-measurements split-gain
+SHOWN := best-allreduce models-and-measurements split-gain ratio-to-floor
 
 .PHONY: demo test test-slow lint notebooks refresh bench clean
 
@@ -25,6 +25,7 @@ refresh: .venv/has-test-slow
 	cp $(SHOWN:%=build/figures/%.png) docs/images/
 	$(BIN)/waferfold plan reduce --grid 5x7 --length 200 --algorithm split --out docs/images/split-two.png
 	$(BIN)/waferfold plan reduce --grid 22x22 --root 10,10 --length 32 --machine wse2-ideal --algorithm split --out docs/images/split-one.png
+	$(BIN)/waferfold plan allreduce --grid 12 --length 240 --machine wse2-ideal --algorithm phases --out docs/images/phases.png
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ TARGETS = [
     ("plan reduce --grid 1000 --length 256 --machine wse2-ideal", 2.5, None),
     ("plan reduce --grid 750x994 --length 256", 4, 500),
     ("plan allreduce --grid 750x994 --length 256", 6, None),
+    ("plan allreduce --grid 750x994 --length 8192", 4, None),
     ("plan reduce --grid 1000000 --length 256 --machine wse2-ideal", 10, None),
 ]
 

@@ -57,7 +57,8 @@ def test_a_stored_plan_keeps_its_schedule_whatever_its_algorithm_becomes(path, m
         monkeypatch.setitem(ALGORITHMS, name, replace(entry, build=None))
     monkeypatch.setattr(jit.Kernel, "sized", refusing_searches(jit.Kernel.sized))
     plan = wf.load_plan(path)
-    digests = json.loads(next(FIXTURES.glob(f"schedules-{path.name[5:13]}.json")).read_text())
+    files = FIXTURES.glob("schedules-*.json")
+    digests = {name: each for file in files for name, each in json.loads(file.read_text()).items()}
     assert digest(plan.schedule().steps) == digests[path.name]
     assert plan.algorithm == json.loads(path.read_text())["algorithm"]
     assert wf.simulate(plan).correct

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from waferfold.autogen.budget import UnroutableError
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL
 from waferfold.autogen.lowering.filters import wire_filters, wire_windows
@@ -59,6 +60,8 @@ def wirings(
         return wiring
 
     windowed = wire_windows(schedule, streams, machine)
+    if windowed.filters.size and not switched:
+        raise UnroutableError("it needs filters, which static routes leave out")
     if switched:
         filtered = windowed if schedule.has_windows else wire_filters(schedule, streams, machine)
         later = by_sender, by_sender_in_turns, by_path
