@@ -46,5 +46,5 @@ def draw() -> Drawn:
         axes.set_title(f"{field}, on {SHAPES[shape]}")
     winners = {row["algorithm"] for row in rows}
     keys = [Patch(color=styles.colour(name), label=name) for name in ALGORITHMS if name in winners]
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    figure.legend(handles=keys, loc="outside lower center", ncols=5, frameon=False)
     return Drawn(figure, rows)

@@ -22,9 +22,7 @@ FEW_LENGTHS = LENGTHS[::2]  # where each point is a whole rectangle
 PAPERS_PATTERNS = ("star", "chain", "tree", "two-phase", "snake", "ring")
 _USUAL = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.seldom_wins)
 SHAPES = {"row": "a row of P PEs", "square": "P x P PEs"}
-ROOTS = (
-    "In an allreduce, the searches choose their root. The fixed patterns keep the paper's corner."
-)
+ROOTS = "In an allreduce, the paper's trees keep its root in a corner. Ours choose their own."
 LENGTH_LABEL = "vector length B (32-bit words)"
 
 
