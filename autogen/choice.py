@@ -9,10 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
-from waferfold.autogen.budget import STATIC, UnroutableError
+from waferfold.autogen.budget import COUNTED, STATIC, UnroutableError
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.lowering.resources import (
     resources_of,
@@ -77,7 +79,13 @@ def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> C
 
 def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choice:
     """Of two that tie, the leaner, and then the earlier. One that is sure to lose is not built."""
-    if (choice := _fastest(request, costs, list(names), {})) is None:
+    names, tried = list(names), dict[str, Outcome]()
+    choice = _fastest(request, costs, names, tried)
+    # A plan counts only if its code can be written, wherever some plan's can.
+    if choice and (reason := _too_long_to_write(request, costs, choice.recipe)):
+        names.remove(choice.algorithm)
+        choice = _fastest(request, costs, names, tried | {choice.algorithm: reason}) or choice
+    if choice is None:
         raise NotApplicableError(
             f"no algorithm has a nested fan-in of {request.cap} here. Raise the cap."
         )
@@ -109,6 +117,13 @@ def cost_rivals(
     alternatives = (Alternative(n, float(c)) for n, c in found.items() if not isinstance(c, str))
     left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
     return tuple(sorted(alternatives, key=lambda alternative: alternative.cycles)), left_out
+
+
+def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
+    room = costs.machine.memory_bytes - costs.machine.reserved_bytes
+    if request.routing == COUNTED or request.vector.bytes > room:
+        return ""
+    return "".join(stage.why_not_written(request.words) for stage in recipe.stages)
 
 
 @dataclass(frozen=True)
@@ -171,9 +186,15 @@ def _race(
     winner = fastest[0]
     if request.budget is not None and any(c.recipe.stages != winner.recipe.stages for c in fastest):
         programs = (router.program(request, each.recipe, costs) for each in fastest)
-        takes = [resources_of(program, request.vector).scarcest_first for program in programs]
+        takes = [_what_it_takes(program, request) for program in programs]
         winner = fastest[takes.index(min(takes))]
     return replace(winner, sample=router.routed.get(winner.recipe.stages))
+
+
+def _what_it_takes(program: FabricProgram, request: Request) -> tuple[int, ...]:
+    """The scarcest thing first, and last the longest table of steps on a PE."""
+    steps = int(np.bincount(program.steps["pe"]).max(initial=0))
+    return *resources_of(program, request.vector).scarcest_first, steps
 
 
 def _try(

@@ -12,6 +12,7 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees import patterns
 from waferfold.perfmodel.cost_model import Costs
+from waferfold.support.errors import NotApplicableError
 
 
 def best_snake_recipe(request: Request, costs: Costs) -> Recipe:
@@ -29,6 +30,8 @@ def best_snake_recipe(request: Request, costs: Costs) -> Recipe:
         flood = np.maximum.accumulate(costs.latency(words, np.arange(1, grid.diameter + 2)))
         cycles += flood[grid.reaches()[paths] - 1]
     else:
-        cycles = np.where(paths == grid.index(request.root), cycles.clip(max=2.0**62), np.inf)
+        cycles = np.where(paths == grid.index(request.root), cycles, np.inf)
+    if cycles.min() == np.inf:
+        raise NotApplicableError("a root off the corners has a fan-in of 2, above the cap of 1")
     path, at = np.unravel_index(np.argmin(cycles), cycles.shape)
     return tree_recipe(request, patterns.chains_to(grid, paths[path], int(at)))

@@ -15,7 +15,8 @@ from waferfold.support.errors import NotApplicableError
 
 Build = Callable[[Request, Costs], Recipe]
 
-# With this few, meeting at any one of them may be the fastest way. With more, streaming is faster.
+# With this few, meeting at any one of them may be the fastest way. With more, streaming is faster,
+# if the budget has room for it.
 _FEW_OWNERS = 8
 
 

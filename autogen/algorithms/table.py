@@ -20,20 +20,26 @@ BEST = "best"
 _SUMS = ("reduce", "allreduce", "reduce-scatter")
 _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")
 _WHOLE_VECTORS = "it makes a tree for summing whole vectors"
+_NO_PIECES = "it is only for a reduce or an allreduce"
 _ROW_PATTERN = Traits(row_pattern=True)
 _RARE_TREE = Traits(searched=True, chooses_root=True, rectangular=True, seldom_wins=True)
 _on_a_tree = partial(Algorithm, at_least=on_a_tree.tree_at_least)
 
 
-def _allreduces(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
-    """A pattern of rows is left out, as it cannot beat the exact search."""
+def _allreduces(
+    request: Request, costs: Costs, with_rows: bool = True
+) -> list[Callable[[], Recipe]]:
+    """A build of each allreduce, with or without the patterns of rows."""
     whole = replace(request, collective="allreduce")
     entries = [ALGORITHMS[name] for name in applying("allreduce", request.scope)]
-    return [partial(each.recipe, whole, costs) for each in entries if not each.traits.row_pattern]
+    entries = [each for each in entries if with_rows or not each.traits.row_pattern]
+    return [partial(each.recipe, whole, costs) for each in entries]
 
 
 def _fastest_allreduce(request: Request, costs: Costs) -> Recipe:
-    return replace(fastest_recipe(_allreduces(request, costs), costs, request.words), optimality="")
+    """A pattern of rows beats the exact search only under a cap, or where that does not fit."""
+    builds = _allreduces(request, costs, with_rows=request.cap is not None)
+    return replace(fastest_recipe(builds, costs, request.words), optimality="")
 
 
 def _allreduce_at_least(request: Request, costs: Costs) -> float:
@@ -107,13 +113,13 @@ ALGORITHMS = {
     "streaming": Algorithm(
         search.streaming_recipe,
         ("gather", "scatter", "all-gather", "reduce-scatter"),
-        "it moves pieces, and phases puts it together for whole vectors",
+        "it is for collectives on pieces",
         Traits(has_root=False, searched=True),
     ),
     "phases": Algorithm(
         search.phases_recipe,
         (*_SUMS, "all-gather"),
-        "with one phase for each axis there is nothing to search, so use streaming or flood",
+        "it searches only for sums and all-gathers",
         Traits(has_root=False, searched=True),
         variants=search.phases_variants,
     ),
@@ -129,14 +135,14 @@ ALGORITHMS = {
     "pinwheel": Algorithm(
         exact_search.pinwheel_recipe,
         ("reduce", "allreduce"),
-        _WHOLE_VECTORS,
+        _NO_PIECES,
         _RARE_TREE,
         at_least=exact_search.pinwheel_at_least,
     ),
     "best-snake": Algorithm(
         best_snake_recipe,
         ("reduce", "allreduce"),
-        _WHOLE_VECTORS,
+        _NO_PIECES,
         _RARE_TREE,
         at_least=on_a_tree.snake_at_least,
     ),

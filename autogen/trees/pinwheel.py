@@ -17,7 +17,9 @@ from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 
 # For each rectangle: the step from the root to its corner, and the way it extends in x and in y.
-_VANES = (((1, 0), 1, 1), ((0, 1), -1, 1), ((-1, 0), -1, -1), ((0, -1), 1, -1))
+_Vanes = tuple[tuple[Point, int, int], ...]
+_CLOCKWISE: _Vanes = (((1, 0), 1, 1), ((0, 1), -1, 1), ((-1, 0), -1, -1), ((0, -1), 1, -1))
+_ANTICLOCKWISE: _Vanes = tuple(((dy, dx), south, east) for (dx, dy), east, south in _CLOCKWISE)
 
 
 def pinwheel_start(
@@ -25,14 +27,14 @@ def pinwheel_start(
 ) -> float:
     """When the fastest pinwheel's root begins its last step, plus the latency of a broadcast from
     there if the root is free. This is far quicker than building the tree."""
-    return _best_root(costs, grid, words, cap, root)[0]
+    return _best(costs, grid, words, cap, root)[0]
 
 
 def pinwheel_tree(
     costs: Costs, grid: Grid, words: int, cap: int | None, root: Point | None
 ) -> Tree:
     """The fastest pinwheel. With no `root`, for a reduce and then a broadcast."""
-    score, (x, y), arrivals = _best_root(costs, grid, words, cap, root)
+    score, (x, y), arrivals, vanes = _best(costs, grid, words, cap, root)
     if score == np.inf:
         raise NotApplicableError(f"no pinwheel has a fan-in of {cap}")
     table = corner_table(costs, grid, words, cap)
@@ -40,7 +42,7 @@ def pinwheel_tree(
     parents, order = np.full(grid.size, -1), np.zeros(grid.size, np.int64)
     present = [vane for vane in np.argsort(arrivals) if arrivals[vane] > -np.inf]
     for rank, vane in enumerate(present):
-        ((dx, dy), east, south), (w, h) = _VANES[vane], map(int, _sizes(grid, x, y)[vane])
+        ((dx, dy), east, south), (w, h) = vanes[vane], map(int, _sizes(grid, x, y, vanes)[vane])
         pes = cells[y + dy :: south, x + dx :: east].ravel()
         own_parents, order[pes], _ = table.unfold(w, h, (1, w))
         parents[pes] = pes[own_parents]
@@ -49,15 +51,24 @@ def pinwheel_tree(
 
 
 @lru_cache(maxsize=4)
-def _best_root(
+def _best(
     costs: Costs, grid: Grid, words: int, cap: int | None, root: Point | None
+) -> tuple[float, Point, Floats, _Vanes]:
+    """A free root need only turn one way, since the other is its mirror image."""
+    ways = (_CLOCKWISE,) if root is None else (_CLOCKWISE, _ANTICLOCKWISE)
+    found = ((*_best_root(costs, grid, words, cap, root, vanes), vanes) for vanes in ways)
+    return min(found, key=lambda each: each[0])
+
+
+def _best_root(
+    costs: Costs, grid: Grid, words: int, cap: int | None, root: Point | None, vanes: _Vanes
 ) -> tuple[float, Point, Floats]:
     """Its score, the root, and when each rectangle's stream arrives there."""
     latency, step = costs.latency(words, np.arange(1, grid.diameter + 2)), float(costs.step(words))
     start = corner_table(costs, grid, words, cap).start[-1]
     arrival = np.pad(start + latency[0], ((1, 0), (1, 0)), constant_values=-np.inf)
     y, x = np.divmod(np.arange(grid.size) if root is None else [grid.index(root)], grid.width)
-    arrivals = np.stack([arrival[size] for size in _sizes(grid, x, y)], axis=1)
+    arrivals = np.stack([arrival[size] for size in _sizes(grid, x, y, vanes)], axis=1)
     score = np.max(np.sort(arrivals) + step * np.arange(3, -1, -1), axis=1)
     if cap is not None:
         score[np.sum(arrivals > -np.inf, axis=1) > cap] = np.inf
@@ -67,12 +78,14 @@ def _best_root(
     return float(score[best]), (int(x[best]), int(y[best])), arrivals[best].copy()
 
 
-def _sizes(grid: Grid, x: Ints | int, y: Ints | int) -> list[tuple[Ints | int, Ints | int]]:
+def _sizes(
+    grid: Grid, x: Ints | int, y: Ints | int, vanes: _Vanes
+) -> list[tuple[Ints | int, Ints | int]]:
     """The width and height of each rectangle."""
     return [
         (
             grid.width - x - dx if east > 0 else x + dx + 1,
             grid.height - y - dy if south > 0 else y + dy + 1,
         )
-        for (dx, dy), east, south in _VANES
+        for (dx, dy), east, south in vanes
     ]

@@ -249,7 +249,7 @@ def opened(document, tmp_path):
     [("broadcast", "reduce"), ("gather", "scatter"), ("reduce-scatter", "all-gather")],
 )
 def test_stages_that_do_another_collective_are_refused_on_opening(saved, edited, tmp_path):
-    with pytest.raises(wf.CheckError, match="ends with"):
+    with pytest.raises(wf.CheckError, match=r"ends with|starts without"):
         opened(wf.plan(saved, 8, 64).to_dict() | {"collective": edited}, tmp_path)
 
 

@@ -104,6 +104,18 @@ def test_cases_that_need_an_algorithm_or_a_root_that_seldom_wins(job, faster, sl
     assert first <= second < math.inf
 
 
+@pytest.mark.parametrize("root", [(0, 3), (1, 2), (4, 1)])
+def test_a_pinwheel_turns_either_way(root):
+    options = {"machine": "wse3", "algorithm": "pinwheel"}
+    one = cycles("reduce", "5x6", 3, root=root, **options)
+    assert one == cycles("reduce", "6x5", 3, root=root[::-1], **options) < math.inf
+
+
+def test_an_allreduce_stands_in_under_a_narrow_budget_too():
+    options = {"root": 2, "colors": "0-3", "queues": "2"}
+    assert cycles("reduce-scatter", 3, 9, **options) <= cycles("allreduce", 3, 9, **options) < 999
+
+
 def test_one_that_seldom_wins_is_listed_only_where_it_does():
     def rivals(*job, **options):
         return [other.algorithm for other in wf.plan(*job, **options).alternatives]

@@ -3,6 +3,9 @@
 That leaves two things to prove. Each phase must start from what the last one left, and the last
 must leave the result. Between phases a PE holds one slice, whose words are all made of the same
 PEs' contributions. So one fingerprint for each PE is enough to follow them.
+
+The proof is of the phases. It trusts that listing their steps copies each task faithfully, and in
+order; tests hold that against the checker of listed steps.
 """
 
 from collections.abc import Sequence

@@ -52,7 +52,7 @@ class Layout:
             yield self._inner(f"{self._ring(shape.inner)} {inners}", ring_reduce_scatter)
         else:
             line = np.arange(self._cells.shape[1])
-            yield self._by_tree(
+            yield self._each_inner(
                 f"a tree {inners}", lambda tree, words: tree_task(shape.trees[tree], line, words)
             )
         if shape.across:
@@ -68,7 +68,7 @@ class Layout:
             yield self._across("a flood", partial(flood_task, shape.across.root))
         if shape.trees:
             line = np.arange(self._cells.shape[1])
-            yield self._by_tree(
+            yield self._each_inner(
                 f"a flood {inners}",
                 lambda tree, words: flood_task(shape.trees[tree].root, line, words),
             )
@@ -134,11 +134,11 @@ class Layout:
         return _phase(label, lines)
 
     def _inner(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
-        """A task for every inner line, which shares its chunk among its PEs."""
+        """A task for every inner line, given its chunk as shared among its PEs."""
         pes, folded = self._cells.shape[1], self.shape.inner.folded
-        return self._by_tree(label, lambda _, words: task(Chunks(share(words, pes), folded)))
+        return self._each_inner(label, lambda _, words: task(Chunks(share(words, pes), folded)))
 
-    def _by_tree(self, label: str, task: Callable[[int, int], Task]) -> Phase:
+    def _each_inner(self, label: str, task: Callable[[int, int], Task]) -> Phase:
         """A task for every inner line, given the number of its tree and its words."""
         lines, owned = [], self._owned if self._cells.shape[1] > 1 else []
         for (tree, size), which in _alike((self._tree(chunk), size) for chunk, size in owned):

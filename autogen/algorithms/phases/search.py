@@ -49,7 +49,7 @@ class _Candidate:
 
 def streaming_recipe(request: Request, costs: Costs) -> Recipe:
     """Whole columns and whole rows, and no tree."""
-    check_sides(request.scope)
+    check_sides(request.scope, request.kind)
     return _recipe(request, costs, _Search(request, costs, turned=False).rings_only().shape)
 
 
@@ -74,7 +74,7 @@ def phases_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]
 
 def _shortlist(request: Request, costs: Costs) -> list[_Candidate]:
     """The best of each family, from the least estimate."""
-    check_sides(request.scope)
+    check_sides(request.scope, request.kind)
     best: dict[object, _Candidate] = {}
     for turned in _turns(request):
         candidates = _Search(request, costs, turned).candidates()
@@ -211,10 +211,9 @@ class _Search:
     def _scatter(self, pes: int, words: int, hub: int) -> tuple[float, LineStyle]:
         ways = (True,) if self.request.vector.ends_in_half_word else (True, False)
         chunks = Chunks(share(words, pes))
-        cycles, one_send = min(
-            (_alone(runs.scatter(chunks, hub, way), self.costs), not way) for way in ways
-        )
-        return cycles, LineStyle(one_send=not one_send)
+        cycles = {way: _alone(runs.scatter(chunks, hub, way), self.costs) for way in ways}
+        one_send = min(cycles, key=cycles.__getitem__)
+        return cycles[one_send], LineStyle(one_send=one_send)
 
     def _gap(self, words: int) -> float:
         return float(self.costs.step(words)) - words

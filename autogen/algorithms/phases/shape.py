@@ -82,5 +82,7 @@ class PhaseShape(Record):
                 f"trees must list {' or '.join(map(str, counts))}, each on {inner} PEs and with a "
                 "root of its own."
             )
-        if (self.across.tree.grid.size if self.across else 1) != groups:
-            raise InputError(f"across must be a tree on the {groups} groups, if there are several.")
+        if groups == 1 and self.across:
+            raise InputError("across must be null, since there are no groups.")
+        if groups > 1 and not (self.across and self.across.tree.grid.size == groups):
+            raise InputError(f"across must be a tree on the {groups} groups.")

@@ -9,7 +9,7 @@ from waferfold.autogen.algorithms.phases.layout import Layout
 from waferfold.autogen.algorithms.phases.shape import PhaseShape
 from waferfold.autogen.algorithms.recipe import joined, summed_terms
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.collectives import COLLECTIVES, Collective
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.phases import Phase, links_in_use, phase_ends
 from waferfold.autogen.ir.sharing import Sharing
@@ -21,6 +21,8 @@ from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, NotApplicableError, quoted
+
+_MOST_PES_WITHOUT_SUMS = 16_384  # a side
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class InPhases(Stage):
     def check(self, request: Request, costs: Costs) -> None:
         if self.collective not in COLLECTIVES.keys() - {"broadcast"}:
             raise InputError(f"no phases do the collective {quoted(self.collective)}.")
-        check_sides(self.grid)
+        check_sides(self.grid, COLLECTIVES[self.collective])
         self.shape.check(self.grid, COLLECTIVES[self.collective])
         if not (phases := self.phases(request.words)):
             raise NotApplicableError("every word is already where it belongs")
@@ -91,9 +93,11 @@ class InPhases(Stage):
         return {}
 
 
-def check_sides(grid: Grid) -> None:
-    if max(grid.width, grid.height) > MAX_INNER_ROOT_PES:
-        raise NotApplicableError(f"it is planned for up to {MAX_INNER_ROOT_PES:,} PEs a side")
+def check_sides(grid: Grid, kind: Collective) -> None:
+    """The work on a line's rings and trees grows with the square of its PEs."""
+    most = MAX_INNER_ROOT_PES if kind.reduces else _MOST_PES_WITHOUT_SUMS
+    if max(grid.width, grid.height) > most:
+        raise NotApplicableError(f"it is planned for up to {most:,} PEs a side")
 
 
 def _check_fifo(words: int, vector: Vector, machine: Wafer) -> None:

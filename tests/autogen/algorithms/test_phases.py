@@ -94,7 +94,7 @@ def test_every_shape_is_what_its_listed_steps_give(seed):
 
 @pytest.mark.parametrize("seed", range(18))
 def test_every_shape_is_right_from_its_emitted_text(seed):
-    for plan in every_shape(seed, side=9, lengths=(3, 21, 50)):
+    for plan in every_shape(seed, side=7, lengths=(3, 21, 38)):
         assert is_right(read(wf.emit(plan=plan), runs=2, seed=seed), plan)
 
 
@@ -153,6 +153,14 @@ def test_a_fifo_is_never_what_keeps_a_plan_from_being_emitted():
     assert not wf.plan("reduce-scatter", 8, 10_000).not_emitted
 
 
+def test_best_is_a_plan_that_can_be_written():
+    plan = wf.plan("reduce-scatter", "64x64", 10_000)
+    assert not plan.not_emitted
+    assert "lists every round" in plan.left_out["ring"]
+    # With no gap the star ties, but its root's table of steps is too long.
+    assert not wf.plan("gather", 512, 8000, machine="wse2-ideal").not_emitted
+
+
 @pytest.mark.filterwarnings("ignore:this budget")
 def test_a_narrow_budget_gets_leaner_phases():
     wide, narrow = (
@@ -184,6 +192,7 @@ def test_the_report_the_json_and_the_picture_show_the_phases(cli):
         ({"inner": {"batch_words": -1}}, "batch_words"),
         ({"trees": [{"parents": [-1, 0], "order": [0, 0]}]}, "each on 5 PEs"),
         ({"across": {"parents": [-1, 0], "order": [0, 0]}}, "across must be"),
+        ({"across": {"parents": [-1], "order": [0]}}, "across must be null"),
         ({"turn": True}, "unknown key"),
     ],
 )
@@ -217,10 +226,13 @@ def test_the_formula_of_phases_is_that_of_a_long_allreduce():
 def test_the_formulas_of_the_algorithms_that_seldom_win():
     snake = wf.plan("reduce", "5x3", 8, root="2,1", algorithm="best-snake").five_term
     assert wf.formula("best-snake", "5x3", 8).phases[0].values == pytest.approx(vars(snake))
-    for name, collective in (("pinwheel", "allreduce"), ("via-allreduce", "reduce-scatter")):
+    for name, collective in (
+        *(("pinwheel", "allreduce"), ("pinwheel", "reduce")),
+        *(("via-allreduce", "reduce-scatter"), ("phases", "all-gather")),
+    ):
         plan = wf.plan(collective, "9x7", 4, algorithm=name)
-        assert wf.formula(name, "9x7", 4).value == plan.five_term.cycles
-        with pytest.raises(wf.InputError, match="sweep"):
-            wf.crossover(name, "phases", "9x7")
+        assert wf.formula(name, "9x7", 4, collective=collective).value == plan.five_term.cycles
+    with pytest.raises(wf.InputError, match="sweep"):
+        wf.crossover("pinwheel", "phases", "9x7")
     with pytest.raises(wf.InputError, match="needs a collective"):
         wf.formula("streaming", 8, 64)

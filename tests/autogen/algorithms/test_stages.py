@@ -39,7 +39,7 @@ def random_plans(rng, count):
 
 def test_every_closed_form_is_what_the_steps_give():
     seen = Counter()
-    for plan in random_plans(random.Random(0), 400):
+    for plan in random_plans(random.Random(0), 600):
         costs, words, grid = plan.costs, plan.request.words, plan.grid
         assert plan.cycles == views.schedule_cycles(plan.schedule(), costs), plan.request
         for stage in plan.recipe.stages:

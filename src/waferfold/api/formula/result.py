@@ -171,7 +171,10 @@ class Formula(Reportable):
             notes.append("Give both a grid and a length for a value.")
         if self.exact_expression is not None:
             machine = f"g = {self.machine.gap_cycles} and o = {self.machine.launch_cycles}"
-            notes.append(f"`exact` follows the streams, with {machine}, for B of a few times P.")
+            notes.append(
+                f"`exact` follows the streams, with {machine}, for B of a few times P. It "
+                "can be the lower time, since a stream's words overlap with its depth."
+            )
         if pattern == PATTERNS["phases"]:
             notes.append("These are the phases for a long vector. `plan` tries others too.")
         return [*filter(None, notes), MODEL_NOTE]

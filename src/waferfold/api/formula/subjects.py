@@ -25,6 +25,7 @@ from waferfold.support.errors import InputError, choose, whole_number
 Numbers = Mapping[str, float]
 
 _STREAMING = "streaming"
+_PLANNED = ("phases", "pinwheel")  # searches that serve more collectives than their formula
 MODEL_NOTE = "The five-term model leaves out the gap g and the launch o; `plan` gives exact timing."
 BROADCAST_NOTE = "A reduce ends at PE 0,0, and a broadcast from there is added to its time."
 _COUNTED_NOTE = "The terms are counted on the plan that the search finds."
@@ -116,6 +117,13 @@ def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Sea
     wanted = own if collective is None else choose("collective", collective, COLLECTIVES)
     if wanted == own:
         return found
+    if (
+        isinstance(pattern, str)
+        and found.name in _PLANNED
+        and wanted in ALGORITHMS[found.name].serves
+    ):
+        shape = f"the {wanted} that its search finds"
+        return Search(found.name, shape, None, r"\min_{A} T(A)", _COUNTED_NOTE, "", wanted)
     if (own, wanted) == ("reduce", "allreduce"):
         return replace(found, broadcasts=True)
     raise InputError(
