@@ -4,6 +4,7 @@ Loading numba and a cached function takes most of a second, which a plan for 64 
 A kernel counts the work that it is given, and switches once the total would have repaid the load.
 """
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -32,7 +33,9 @@ class Kernel(Generic[Args, Result]):
     def sized(self, work: int) -> Callable[Args, Result]:
         """The function, in the form that suits about `work` passes through its inner loop."""
         self._work += work
-        return self.compiled if self._work > BREAK_EVEN else self.interpreted
+        # Once numba is loaded, one more function costs little to load.
+        enough = BREAK_EVEN // 20 if "numba" in sys.modules else BREAK_EVEN
+        return self.compiled if self._work > enough else self.interpreted
 
     @property
     def compiled(self) -> Callable[Args, Result]:
