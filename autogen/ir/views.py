@@ -15,7 +15,6 @@ from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints, places_among_equals
 from waferfold.support.jit import kernel
 
-MULTICASTS = "the links of multicasts"
 _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1))  # as in the axis of `streams_on_links`
 
 
@@ -129,7 +128,7 @@ def _multicast_layer(schedule: Schedule, senders: Ints) -> Layer:
     own = np.isin(stream, senders)
     direction, sources = np.nonzero(streams_on_links(grid, starts[own], ends[own]).reshape(4, -1))
     targets = sources + np.array([1, -1, grid.width, -grid.width])[direction]
-    return Layer(MULTICASTS, sources, targets, np.zeros_like(sources))
+    return Layer("the links of multicasts", sources, targets, np.zeros_like(sources))
 
 
 def _legs(schedule: Schedule, owners: Ints) -> tuple[Ints, Ints, Ints]:
