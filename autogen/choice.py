@@ -120,8 +120,8 @@ def cost_rivals(
 
 
 def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
-    room = costs.machine.memory_bytes - costs.machine.reserved_bytes
-    if request.routing == COUNTED or request.vector.bytes > room:
+    """Why the recipe has too many steps to emit. Empty too where no other could be emitted."""
+    if request.routing == COUNTED or request.vector.bytes > costs.machine.unreserved_bytes:
         return ""
     return "".join(stage.why_not_written(request.words) for stage in recipe.stages)
 

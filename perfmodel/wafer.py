@@ -61,6 +61,11 @@ class Wafer(Machine):
         return self.colors if self.switchable_colors is None else self.switchable_colors
 
     @property
+    def unreserved_bytes(self) -> int:
+        """A PE's memory, less what is reserved for code."""
+        return self.memory_bytes - self.reserved_bytes
+
+    @property
     def always_packs(self) -> bool:
         """The SDK documents no way for WSE-2 to send a 16-bit value in a word of its own."""
         return self.architecture == "wse2"

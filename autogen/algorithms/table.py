@@ -29,7 +29,7 @@ _on_a_tree = partial(Algorithm, at_least=on_a_tree.tree_at_least)
 def _allreduces(
     request: Request, costs: Costs, with_rows: bool = True
 ) -> list[Callable[[], Recipe]]:
-    """A build of each allreduce, with or without the patterns of rows."""
+    """A build of each allreduce. `with_rows` includes the row patterns, such as the chain."""
     whole = replace(request, collective="allreduce")
     entries = [ALGORITHMS[name] for name in applying("allreduce", request.scope)]
     entries = [each for each in entries if with_rows or not each.traits.row_pattern]
@@ -37,7 +37,7 @@ def _allreduces(
 
 
 def _fastest_allreduce(request: Request, costs: Costs) -> Recipe:
-    """A pattern of rows beats the exact search only under a cap, or where that does not fit."""
+    """Row patterns are slow to cost, and can beat the exact search only under a cap on fan-in."""
     builds = _allreduces(request, costs, with_rows=request.cap is not None)
     return replace(fastest_recipe(builds, costs, request.words), optimality="")
 

@@ -59,7 +59,7 @@ def why_no_operation(request: Request) -> str:
 
 def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
     """`beside` is the bytes of scratch, FIFO and table that a PE needs beside its vector."""
-    vector, room = request.vector, machine.memory_bytes - machine.reserved_bytes - beside
+    vector, room = request.vector, machine.unreserved_bytes - beside
     longest = min(max(room, 0) // DTYPE_BYTES[vector.dtype], _MOST_ELEMENTS)
     if vector.length <= longest:
         return ""

@@ -245,11 +245,15 @@ def opened(document, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("saved", "edited"),
-    [("broadcast", "reduce"), ("gather", "scatter"), ("reduce-scatter", "all-gather")],
+    ("saved", "edited", "fault"),
+    [
+        ("broadcast", "reduce", "ends with 1 contribution, not 8"),
+        ("gather", "scatter", "starts without words that it needs"),
+        ("reduce-scatter", "all-gather", "starts without words that it needs"),
+    ],
 )
-def test_stages_that_do_another_collective_are_refused_on_opening(saved, edited, tmp_path):
-    with pytest.raises(wf.CheckError, match=r"ends with|starts without"):
+def test_stages_that_do_another_collective_are_refused_on_opening(saved, edited, fault, tmp_path):
+    with pytest.raises(wf.CheckError, match=fault):
         opened(wf.plan(saved, 8, 64).to_dict() | {"collective": edited}, tmp_path)
 
 

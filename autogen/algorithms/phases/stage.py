@@ -102,9 +102,9 @@ def check_sides(grid: Grid, kind: Collective) -> None:
 
 def _check_fifo(words: int, vector: Vector, machine: Wafer) -> None:
     """The FIFO must not be what keeps a plan from being emitted, or from fitting at all."""
-    needed, room = words * vector.word_bytes, machine.memory_bytes - vector.bytes
-    if room >= machine.reserved_bytes:
-        room -= machine.reserved_bytes
+    can_be_emitted = vector.bytes <= machine.unreserved_bytes
+    memory = machine.unreserved_bytes if can_be_emitted else machine.memory_bytes
+    needed, room = words * vector.word_bytes, memory - vector.bytes
     if needed > room:
         raise NotApplicableError(
             f"its FIFO takes {needed:,} bytes, and a PE has {room:,} left beside the vector"

@@ -94,7 +94,7 @@ def test_every_shape_is_what_its_listed_steps_give(seed):
 
 @pytest.mark.parametrize("seed", range(18))
 def test_every_shape_is_right_from_its_emitted_text(seed):
-    for plan in every_shape(seed, side=7, lengths=(3, 21, 38)):
+    for plan in every_shape(seed, side=9, lengths=(3, 21, 50)):
         assert is_right(read(wf.emit(plan=plan), runs=2, seed=seed), plan)
 
 

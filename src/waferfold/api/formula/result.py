@@ -173,7 +173,8 @@ class Formula(Reportable):
             machine = f"g = {self.machine.gap_cycles} and o = {self.machine.launch_cycles}"
             notes.append(
                 f"`exact` follows the streams, with {machine}, for B of a few times P. It "
-                "can be the lower time, since a stream's words overlap with its depth."
+                "can be the lower time: the five terms add the trip across the grid to the "
+                "sending, and in a stream the two happen at once."
             )
         if pattern == PATTERNS["phases"]:
             notes.append("These are the phases for a long vector. `plan` tries others too.")
