@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
-from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
+from waferfold.autogen.algorithms.recipe import Recipe, by_speed
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
 from waferfold.autogen.budget import COUNTED, STATIC, UnroutableError
 from waferfold.autogen.ir.program import FabricProgram
@@ -85,6 +85,9 @@ def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choi
     if choice and (reason := _too_long_to_write(request, costs, choice.recipe)):
         names.remove(choice.algorithm)
         choice = _fastest(request, costs, names, tried | {choice.algorithm: reason}) or choice
+    if choice is None and request.kind.moves:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in tried.items())
+        raise NotApplicableError(f"no algorithm fits here ({reasons}).")
     if choice is None:
         raise NotApplicableError(
             f"no algorithm has a nested fan-in of {request.cap} here. Raise the cap."
@@ -206,8 +209,7 @@ def _try(
     """
     entry = ALGORITHMS[name]
 
-    def fitting(build: Callable[[], Recipe]) -> Recipe:
-        recipe = build()
+    def fitting(recipe: Recipe) -> Recipe:
         if not surely_fits(request, recipe, costs.machine):
             router.program(request, recipe, costs)
         return recipe
@@ -217,13 +219,13 @@ def _try(
         cycles = float(own.cycles(costs, request.words))
         if cycles > to_beat and not surely_fits(request, own, costs.machine):
             return None, None
-        return fitting(lambda: own), cycles
+        return fitting(own), cycles
     except UnroutableError as reason:
         with suppress(NotApplicableError):
             if builds := _plainer_builds(entry, request, costs):
-                tries = [partial(fitting, build) for build in builds]
-                recipe = fastest_recipe(tries, costs, request.words)
-                return recipe, float(recipe.cycles(costs, request.words))
+                for recipe in by_speed(builds, costs, request.words):
+                    with suppress(NotApplicableError):
+                        return fitting(recipe), float(recipe.cycles(costs, request.words))
         return None, str(reason).removesuffix(".")
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")

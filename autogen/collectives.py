@@ -3,7 +3,7 @@
 A *group* is the PEs that work together: the whole grid, or one line of it. In most collectives a
 word stays in its place in the vector, and ends as the combination of that word over all the PEs of
 the group that held it before. In others words *move*: each word of a second buffer, the output,
-ends as a copy of some word of some PE's vector.
+ends as a copy of some word of some PE's vector, or else is left as it was.
 """
 
 from collections.abc import Callable
@@ -12,31 +12,19 @@ from typing import Literal
 
 import numpy as np
 
+from waferfold.autogen.moves import (
+    Motion,
+    Moves,
+    all_to_all_moves,
+    halo_moves,
+    halo_slots,
+    shift_moves,
+)
 from waferfold.perfmodel.grid import Grid, Point
-from waferfold.support.arrays import Ints, spread
+from waferfold.support.arrays import Ints
 
 Holders = Literal["all", "root", "pieces"]
-
-
-@dataclass(frozen=True, eq=False)
-class Moves:
-    """Entry i of each array is one move between two members of a group.
-
-    The output of `members` holds, from `offsets`, the `words` that the vector of `sources` held
-    from `source_offsets`.
-    """
-
-    members: Ints
-    offsets: Ints
-    sources: Ints
-    source_offsets: Ints
-    words: Ints
-
-    def each(self, unit: int = 1) -> tuple[Ints, Ints, Ints, Ints]:
-        """The first four arrays, with an entry for each `unit` of words, and offsets in units."""
-        move, within = spread(self.words // unit)
-        to, start = self.offsets[move] // unit, self.source_offsets[move] // unit
-        return self.members[move], to + within, self.sources[move], start + within
+NO_MOTION = Motion()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +53,20 @@ class Contract:
             held = (self.before[:, 0] <= word) & (word < self.before[:, 1])
             return [(source, word) for source in np.flatnonzero(held).tolist()]
         within = word - moves.offsets
-        move = np.argmax((moves.members == member) & (within >= 0) & (within < moves.words))
-        return [(int(moves.sources[move]), int(moves.source_offsets[move] + within[move]))]
+        due = np.flatnonzero((moves.members == member) & (within >= 0) & (within < moves.words))
+        return [(int(moves.sources[i]), int(moves.source_offsets[i] + within[i])) for i in due]
 
 
 @dataclass(frozen=True)
 class Collective:
-    """`moves` gives the moves for a group's grid and a vector's words, if words move."""
+    """moves: if words move, where they go, for a group's grid and a vector's words
+    slots: how many vectors the output then has room for
+    """
 
     before: Holders
     after: Holders
-    moves: Callable[[Grid, int], Moves] | None = None
+    moves: Callable[[Grid, int, Motion], Moves] | None = None
+    slots: Callable[[Grid, Motion], int] = lambda grid, motion: 1
 
     @property
     def reduces(self) -> bool:
@@ -89,14 +80,18 @@ class Collective:
     def in_pieces(self) -> bool:
         return "pieces" in (self.before, self.after)
 
-    def contract(self, groups: Ints, grid: Grid, root: Point, words: int) -> Contract:
+    def output_words(self, grid: Grid, words: int, motion: Motion) -> int:
+        return 0 if self.moves is None else words * self.slots(grid, motion)
+
+    def contract(
+        self, groups: Ints, grid: Grid, root: Point, words: int, motion: Motion = NO_MOTION
+    ) -> Contract:
         """For `groups` that each have the shape of `grid`."""
         before = holdings(self.before, grid, root, words)
         if self.moves is None:
             return Contract(groups, before, holdings(self.after, grid, root, words))
-        moves = self.moves(grid, words)
-        output = int(np.max(moves.offsets + moves.words, initial=0))
-        return Contract(groups, before, holdings(self.after, grid, root, output), moves)
+        after = holdings(self.after, grid, root, self.output_words(grid, words, motion))
+        return Contract(groups, before, after, self.moves(grid, words, motion))
 
 
 COLLECTIVES = {
@@ -107,6 +102,11 @@ COLLECTIVES = {
     "all-gather": Collective("pieces", "all"),
     "scatter": Collective("root", "pieces"),
     "gather": Collective("pieces", "root"),
+    "all-to-all": Collective("all", "all", all_to_all_moves),
+    "shift": Collective("all", "all", shift_moves),
+    "halo": Collective(
+        "all", "all", halo_moves, lambda grid, motion: len(halo_slots(grid, motion.radius))
+    ),
 }
 
 

@@ -1,25 +1,27 @@
 """The floor of each collective: no algorithm beats it under exact timing."""
 
+import math
 from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 
 from waferfold.autogen.collectives import piece_sizes
+from waferfold.autogen.moves import busiest_cut, halo_slots, longest_trip
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.bounds import least_latencies
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Point
-from waferfold.support.arrays import Floats
+from waferfold.support.arrays import Floats, Ints
 
 
 def floor_cycles(request: Request, costs: Costs) -> float:
     """Some PE must move so many words, one a cycle, that each come from or go so far away."""
     grid = request.scope
-    if grid.size == 1:
+    if grid.size == 1 and not request.kind.moves:
         return 0
     cycles = FLOORS[request.collective](
-        request, least_latencies(costs, request.words, grid.diameter)
+        request, least_latencies(costs, request.words, max(grid.diameter, 1))
     )
     return costs.launch + float(cycles) if cycles else 0
 
@@ -51,10 +53,47 @@ def _pieces_everywhere(request: Request, latency: Floats) -> float:
 
 
 def _pieces_through(pe: Point, request: Request, latency: Floats) -> float:
-    """The words that are owned d hops away or more pass this PE's port, and travel d hops."""
+    """All the other pieces pass this PE's port."""
     grid, pieces = request.scope, piece_sizes(request.scope, request.words)
     owners, at_distance = np.flatnonzero(pieces), np.zeros(grid.reach(pe) + 1)
     np.add.at(at_distance, grid.hops(owners, grid.index(pe)), pieces[owners])
+    return _taken_in(at_distance, latency)
+
+
+def _all_to_all(request: Request, latency: Floats) -> float:
+    """The links across the middle of the grid carry a block for each pair of PEs that they part.
+
+    A corner also takes in all the blocks for it, and copies its own.
+    """
+    grid, block = request.scope, request.words // request.scope.size
+    sides = (grid.width, grid.height), (grid.height, grid.width)
+    cut = max(block * (pes // 2) * (pes - pes // 2) * lines for pes, lines in sides)
+    at_distance = block * np.bincount(grid.hops(np.arange(grid.size), 0))
+    return max(cut + latency[1] * (cut > 0), _taken_in(at_distance, latency), request.words)
+
+
+def _shift(request: Request, latency: Floats) -> float:
+    """A vector goes the longest way, and each line's share of those that cross a cut does so."""
+    words, targets = request.words, request.motion.targets(request.scope)
+    movers = [np.count_nonzero(ends >= 0) / ends.size for ends in targets]
+    if not all(movers):
+        return 0
+    # If some lines send nothing, the others could borrow their links.
+    cut = max(busiest_cut(ends) * share for ends, share in zip(targets, movers[::-1], strict=True))
+    farthest = words + float(latency[sum(map(longest_trip, targets))])
+    return max(farthest, math.ceil(round(cut * words, 6)) + float(latency[1]) * (cut > 0))
+
+
+def _halo(request: Request, latency: Floats) -> float:
+    """The PE in the middle has the most neighbours."""
+    grid, (x, y) = request.scope, request.scope.centre
+    slots = halo_slots(grid, request.motion.radius)
+    hops = [abs(east + south) for east, south in slots if grid.holds((x + east, y + south))]
+    return _taken_in(request.words * np.bincount(hops, minlength=1), latency)
+
+
+def _taken_in(at_distance: Ints | Floats, latency: Floats) -> float:
+    """The words from d hops away or more pass one port, once they have come d hops."""
     this_far = np.cumsum(at_distance[::-1])[::-1]
     return float((this_far + latency[: this_far.size])[this_far > 0][1:].max(initial=0))
 
@@ -68,4 +107,7 @@ FLOORS: dict[str, Callable[[Request, Floats], float]] = {
     "all-gather": _pieces_everywhere,
     "scatter": _pieces_with_root,
     "gather": _pieces_with_root,
+    "all-to-all": _all_to_all,
+    "shift": _shift,
+    "halo": _halo,
 }

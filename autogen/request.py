@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.budget import COUNTED, STATIC, Budget
-from waferfold.autogen.collectives import COLLECTIVES, Collective, Contract
+from waferfold.autogen.collectives import COLLECTIVES, NO_MOTION, Collective, Contract
+from waferfold.autogen.moves import Motion
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
@@ -21,6 +22,7 @@ class Request:
     root:       a point of `scope`. Without one it is (0, 0), or free if the collective has none
     axis:       "x" or "y" runs the collective on every row or column by itself
     budget:     the routing, colours and queues; without one, routers are idealised, with no limit
+    motion:     how far a shift or a halo reaches
     """
 
     collective: str
@@ -32,6 +34,7 @@ class Request:
     root: Point | None = None
     axis: str = "both"
     budget: Budget | None = None
+    motion: Motion = NO_MOTION
 
     def __post_init__(self) -> None:
         if self.root is None and self.kind.rooted:
@@ -60,6 +63,24 @@ class Request:
         return self.vector.words
 
     @property
+    def output_words(self) -> int:
+        """The length of the second buffer, which takes the result if words move; else 0."""
+        return self.kind.output_words(self.scope, self.words, self.motion)
+
+    @property
+    def blocks(self) -> int:
+        """If words move, the equal parts of a vector that each move as one; else 0."""
+        if self.kind.moves is None:
+            return 0
+        return self.scope.size if self.collective == "all-to-all" else 1
+
+    @property
+    def least_bytes(self) -> int:
+        """The buffers that every plan needs. On a rectangle, an all-to-all needs a third."""
+        turns = self.blocks > 1 and not self.scope.is_line
+        return self.vector.bytes * (1 + turns) + self.output_words * self.vector.word_bytes
+
+    @property
     def scope(self) -> Grid:
         """The PEs that work together, which a recipe covers: the grid, or its first line."""
         width, height = self.grid.width, self.grid.height
@@ -67,7 +88,8 @@ class Request:
 
     def scope_contract(self, root: Point) -> Contract:
         """What each PE of the scope holds before and after. Any other line is a copy of it."""
-        return self.kind.contract(np.arange(self.scope.size)[None], self.scope, root, self.words)
+        members = np.arange(self.scope.size)[None]
+        return self.kind.contract(members, self.scope, root, self.words, self.motion)
 
 
 def narrowed_budget(request: Request, machine: Wafer) -> Budget | None:

@@ -13,6 +13,8 @@ TARGETS = [
     ("plan reduce --grid 750x994 --length 256", 4, 500),
     ("plan allreduce --grid 750x994 --length 256", 6, None),
     ("plan allreduce --grid 750x994 --length 8192", 4, None),
+    ("plan all-to-all --grid 512x512 --length 1024 --axis x", 5, None),
+    ("plan halo --grid 750x994 --length 256", 3, None),
     ("plan reduce --grid 1000000 --length 256 --machine wse2-ideal", 10, None),
 ]
 

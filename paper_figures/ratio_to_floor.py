@@ -1,5 +1,7 @@
 """How near the best plan comes to the floor, for every collective."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -11,37 +13,58 @@ from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.exports import styles
 from waferfold.paper_figures.costing import LENGTH_LABEL, LENGTHS
 from waferfold.paper_figures.drawn import Drawn
+from waferfold.support.errors import InputError
 from waferfold.support.pictures import doubling_along, titled
 
 _LINES = {"512x1": "-", "128x128": ":"}
+# An all-to-all needs a block for each PE, so its grids are smaller.
+_SMALL_LINES = {"64x1": "--", "8x8": "-."}
+_OPTIONS: dict[str, dict[str, Any]] = {"shift": {"offset": 8, "wrap": True}}
+_TITLES = {"shift": "shift by 8, wrapping", "halo": "halo of radius 1"}
 
 
 def draw() -> Drawn:
     title = "The best plan's time over the floor (modelled on wse2)"
-    figure = titled(title, 12, 6.2, "A marker shows the algorithm. A root is at 0,0, or is free.")
-    rows = [_row(*point) for point in product(COLLECTIVES, _LINES, LENGTHS)]
-    *panels, spare = figure.subplots(2, 4, sharey=True).flat
+    figure = titled(title, 12, 8.8, "A marker shows the algorithm. A root is at 0,0, or is free.")
+    rows = [row for collective in COLLECTIVES for row in _rows(collective)]
+    *panels, spare, unused = figure.subplots(3, 4, sharex=True, sharey=True).flat
     for axes, collective in zip(panels, COLLECTIVES, strict=True):
-        for grid, dashes in _LINES.items():
+        for grid, dashes in _lines(collective).items():
             own = [row for row in rows if (row["collective"], row["grid"]) == (collective, grid)]
-            axes.plot(LENGTHS, [row["ratio"] for row in own], dashes, color="0.4", linewidth=1)
+            lengths, ratios = ([row[key] for row in own] for key in ("length", "ratio"))
+            axes.plot(lengths, ratios, dashes, color="0.4", linewidth=1)
             for row in own:
                 axes.plot(row["length"], row["ratio"], **styles.line(row["algorithm"]))
         axes.set_xscale("log")
         doubling_along(axes, LENGTH_LABEL)
-        axes.set_title(collective)
+        axes.tick_params(labelbottom=True)
+        axes.set_title(_TITLES.get(collective, collective))
     for axes in panels[::4]:
         axes.set_ylabel("time / floor")
     winners = {row["algorithm"] for row in rows}
-    keys = [Line2D([], [], color="0.4", ls=way, label=f"{g} PEs") for g, way in _LINES.items()]
+    keys = [
+        Line2D([], [], color="0.4", ls=way, label=f"{g} PEs")
+        for g, way in (_LINES | _SMALL_LINES).items()
+    ]
     keys += [Line2D([], [], ls="", **styles.line(name)) for name in ALGORITHMS if name in winners]
-    spare.legend(handles=keys, loc="center", frameon=False)
+    spare.legend(handles=keys, loc="center left", ncols=2, frameon=False).set_in_layout(False)
     spare.set_axis_off()
+    unused.set_axis_off()
     return Drawn(figure, rows)
 
 
+def _lines(collective: str) -> dict[str, str]:
+    return _SMALL_LINES if collective == "all-to-all" else _LINES
+
+
+def _rows(collective: str) -> Iterator[dict[str, Any]]:
+    for grid, length in product(_lines(collective), LENGTHS):
+        with suppress(InputError):  # too short for its blocks, or too long for its buffers
+            yield _row(collective, grid, length)
+
+
 def _row(collective: str, grid: str, length: int) -> dict[str, Any]:
-    best = plan(collective, grid, length)
+    best = plan(collective, grid, length, **_OPTIONS.get(collective, {}))
     return {
         "collective": collective,
         "grid": grid,

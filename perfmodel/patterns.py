@@ -32,6 +32,8 @@ LAYOUTS = {
     "rows-columns": "Every row works on B words, and every column on B/W. The terms cover both.",
     "columns-rows": "Every column works on B words, and every row on B/H. The terms cover both.",
     "column-rows": "The root's column moves B words, and every row B/H. The terms cover both.",
+    "all-lines": "Every row works on B words, and every column too. The terms cover both.",
+    "rows": "Every row works on B words by itself.",
 }
 
 Terms = Mapping[str, Expr]
@@ -91,13 +93,14 @@ class Pattern:
         return Add(*(_time(terms, model) for terms in self.phases(None, group_size).values()))
 
     def exact_time(self, grid: Grid | None) -> Expr | None:
-        """With the launch. On a rectangle the columns move B words, and then the rows B/H."""
+        """With the launch. On a rectangle the columns go first, and then the rows."""
         if self.exact is None or self.broadcasts:
             return None
         if grid is None or grid.is_line:
             return o + self.exact
-        columns, rows = (_put("the time", self.exact, at) for at in ({P: H}, {P: W, B: B / H}))
-        return o + columns + g + rows
+        in_rows = {P: W} if self.layout in ("all-lines", "rows") else {P: W, B: B / H}
+        columns, rows = (_put("the time", self.exact, at) for at in ({P: H}, in_rows))
+        return o + rows if self.layout == "rows" else o + columns + g + rows
 
     def phases(self, grid: Grid | None, group_size: int | None = None) -> dict[str, Terms]:
         """The terms of each phase, by its name: in P on a line, and in W and H on a rectangle."""
@@ -113,6 +116,10 @@ class Pattern:
             return {"row": terms}
         if self.layout == "x-y":
             return {"rows": over(W), "column": over(H)}
+        if self.layout == "rows":
+            return {"grid": _together((H, over(W)))}
+        if self.layout == "all-lines":
+            return {"grid": _together((H, over(W)), (W, over(H)))}
         if self.layout == "rows-columns":
             return {"grid": _together((H, over(W)), (W, over(H, B / W)))}
         if self.layout in ("columns-rows", "column-rows"):

@@ -55,7 +55,9 @@ def read(emitted, origin=(0, 0), runs=1, files=None, seed=0):
     params = {"x0": origin[0], "y0": origin[1], "task_id": emitted.resources["task_ids"][0]}
     files, vector = emitted.files | (files or {}), plan.request.vector
     arch, calls = plan.machine.architecture or "wse3", [name] * runs
-    return run_modules(files, arch, size, {name: params}, vector.length, vector.dtype, calls, seed)
+    output = emitted.resources["output_bytes"] * vector.length // vector.bytes
+    job = vector.length, vector.dtype, calls, seed, output
+    return run_modules(files, arch, size, {name: params}, *job)
 
 
 def is_right(kernel, plan, origin=(0, 0), calls=slice(None)):

@@ -86,4 +86,4 @@ class Runtime:
             pe.exports[self.get_id(name)]()
         self.fabric.run(pes, random.Random(0))
         require(all(pe.unblocked == 1 for pe in pes), "every PE must hand back to the host, once")
-        self.spoil([pe.exports["buffer"] for pe in pes if "buffer" in pe.exports])
+        self.spoil([e.get("output", e["buffer"]) for pe in pes if "buffer" in (e := pe.exports)])

@@ -63,7 +63,7 @@ class Operation:
         require(len(extents) == 1, "the extents differ")
         (self.length,) = extents
         require(0 < self.length < 0x7FFF, f"an extent of {self.length}")
-        self.memory = [each for each in operands if each.kind == "mem1d_dsd"]
+        self.memory = [each for each in operands if each.kind.startswith("mem")]
         for dsd in self.memory:
             self.dtype = dsd.v_base_address.dtype
             require(self.dtype in dtypes, f"@{builtin} is used on {self.dtype}")
@@ -104,6 +104,8 @@ class Operation:
         return True
 
     def _places(self, dsd, count):
+        if dsd.kind == "mem4d_dsd":
+            return [dsd.offset + at for at in dsd.pattern[self.done : self.done + count]]
         return [dsd.offset + dsd.stride * at for at in range(self.done, self.done + count)]
 
     def _read(self, dsd, count):
@@ -118,7 +120,7 @@ class Operation:
     def _write(self, dsd, values):
         if dsd.kind == "fifo":
             dsd.held.extend(values)
-        elif dsd.kind == "mem1d_dsd":
+        elif dsd.kind.startswith("mem"):
             for at, value in zip(self._places(dsd, len(values)), values, strict=True):
                 dsd.v_base_address[at] = value
         elif getattr(dsd, "v_control", False):

@@ -51,12 +51,23 @@ def _payload(command, is_hidden, _task, _data):
     return command
 
 
-_WORDS = (*INTEGERS, "f16", "bf16", "f32", "mem1d_dsd", "fabin_dsd", "fabout_dsd")
+_WORDS = (
+    *INTEGERS,
+    "f16",
+    "bf16",
+    "f32",
+    "bool",
+    "mem1d_dsd",
+    "mem4d_dsd",
+    "fabin_dsd",
+    "fabout_dsd",
+)
 _GLOBALS = {f"v_{word}": word for word in (*_WORDS, "dsr_dest", "dsr_src0", "dsr_src1")}
 _GLOBALS |= {"Array": Array, "anonymous": _anonymous, "struct": _struct}
 _PORTS = {name: getattr(csl_fabric, name) for name in ("WEST", "EAST", "SOUTH", "NORTH", "RAMP")}
 _FILES = {2: ("dsr_dest", "dsr_src1"), 3: ("dsr_dest", "dsr_src0", "dsr_src1")}
 _UNSET = object()
+UNWRITTEN = -9
 
 
 @dataclass
@@ -179,10 +190,26 @@ class Pe:
         require(number not in self.active, "an activation is lost")
         self.active.add(number)
 
+    def at_access(self, names, extents, array, index):
+        """A tensor access: the last variable runs fastest."""
+        names = names.split(", ")
+        places = [eval(index, dict(zip(names, at, strict=True))) for at in np.ndindex(extents)]
+        require(min(places) >= 0 and max(places) < len(array), "an access is outside its array")
+        pattern = [place - places[0] for place in places]
+        return {
+            "v_base_address": array,
+            "v_extent": len(places),
+            "offset": places[0],
+            "pattern": pattern,
+        }
+
     def at_get_dsd(self, kind, fields):
+        if kind == "mem4d_dsd":
+            return SimpleNamespace(kind=kind, **fields.v_tensor_access)
         return SimpleNamespace(kind=kind, offset=0, stride=1, **vars(fields))
 
     def at_set_dsd_length(self, dsd, length):
+        require(dsd.kind != "mem4d_dsd", "the extents of a mem4d_dsd are fixed")
         return changed(dsd, v_extent=length)
 
     def at_set_dsd_base_addr(self, dsd, buffer):
@@ -208,6 +235,7 @@ class Pe:
 
     def at_load_to_dsr(self, dsr, dsd, options=None):
         require(all(dsr not in held for held, _ in self.running.values()), f"{dsr} is in use")
+        require(dsd.kind != "mem4d_dsd", "a mem4d_dsd needs an XDSR too")
         require(dsd.kind != ("fabin_dsd" if dsr[0] == "dsr_dest" else "fabout_dsd"), "a wrong DSR")
         require((options is None) == (dsd.kind == "mem1d_dsd"), "async belongs on a fabric load")
         self.dsrs[dsr] = dsd, options
@@ -252,18 +280,21 @@ class Kernel:
     pes: list[Pe]
     before: np.ndarray
     after: np.ndarray
+    output: np.ndarray
 
 
-def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, seed=0):
+def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, seed=0, output=0):
     """Be a kernel of `size` PEs that imports `modules`, each a name with its layout's params.
 
     Each PE makes the `calls` that hold it, each on a new buffer of small whole numbers, and each
-    straight from the callback of the last. So there is no barrier.
+    straight from the callback of the last. So there is no barrier. With an `output` of so many
+    elements, each call also gets a new one of those, full of UNWRITTEN.
     """
     fabric, calls, pes = Fabric(arch), calls or list(modules), []
     layouts = {n: Pe(files, fabric).load(f"{n}_layout.csl", **ps) for n, ps in modules.items()}
-    before = np.random.default_rng(seed).integers(-3, 6, (len(calls), *size[::-1], length))
-    buffers, unfinished = np.empty(before.shape[:3], object), []
+    shape = len(calls), *size[::-1], length
+    before = np.random.default_rng(seed).integers(-3, 250 if output else 6, shape)
+    (buffers, outputs), unfinished = np.empty((2, *shape[:3]), object), []
     for y, x in np.ndindex(size[::-1]):
         pe, loaded, todo = Pe(files, fabric, (x, y)), {}, []
 
@@ -271,7 +302,7 @@ def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, see
             require(todo and not pe.running, "the callback must run once, and last")
             todo.pop(0)
             if todo:
-                loaded[todo[0][0]].v_run(todo[0][1])
+                loaded[todo[0][0]].v_run(*todo[0][1:])
 
         for name, module in layouts.items():
             if module.v_holds(x, y):
@@ -282,10 +313,14 @@ def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, see
         for call, name in enumerate(calls):
             buffers[call, y, x] = buffer = pe.at_zeros((length, dtype))
             buffer[:] = to_bits(before[call, y, x], dtype).tolist()
-            todo += [(name, buffer)] * (name in loaded)
+            outputs[call, y, x] = result = pe.at_zeros((output, dtype))
+            result[:] = to_bits([UNWRITTEN] * output, dtype).tolist()
+            todo += [(name, buffer, *[result] * bool(output))] * (name in loaded)
         call_next()
         pes.append(pe)
         unfinished.append(todo)
     fabric.run(pes, random.Random(seed))
     require(not any(unfinished), "a callback never ran")
-    return Kernel(fabric, pes, before, from_bits(buffers.tolist(), dtype))
+    return Kernel(
+        fabric, pes, before, *(from_bits(each.tolist(), dtype) for each in (buffers, outputs))
+    )

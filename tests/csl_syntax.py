@@ -17,6 +17,7 @@ _REWRITES = (
     (r"\btask (?=\w+\()", "fn "),
     (r"\blayout \{", "comptime {"),
     (r"\.async\b", ".is_async"),
+    (r"\|([\w, ]+)\|\{(.*?)\} -> (\w+)\[(.*?)\]", r'@access("\1", .{\2}, \3, "\4")'),
 )
 _OPERATORS = {"/": "//", "and": " and ", "or": " or "}
 

@@ -75,13 +75,13 @@ def test_a_new_algorithm_is_one_file_and_one_entry(tmp_path):
     module, entry = (code for language, code in re.findall(FENCE, page, re.S) if language == "py")
     copy = shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("*.nb?"))
     folder = copy / "waferfold" / "autogen" / "algorithms"
-    (folder / "in_turn.py").write_text(module)
+    (folder / "each_piece.py").write_text(module)
     table = (folder / "table.py").read_text().replace("\n}\n", f"\n{entry}}}\n")
-    (folder / "table.py").write_text(f"from .in_turn import IN_TURN\n{table}")
+    (folder / "table.py").write_text(f"from .each_piece import EACH_PIECE\n{table}")
 
     def run(line):
         command = [sys.executable, "-m", "waferfold", *line.split(), "--format", "json"]
         return json.loads(subprocess.run(command, cwd=copy, capture_output=True).stdout)
 
-    assert run("plan all-gather --grid 6 --length 600 --out p.json")["algorithm"] == "in-turn"
+    assert run("plan all-gather --grid 6 --length 600 --out p.json")["algorithm"] == "each-piece"
     assert run("check p.json")["correct"]

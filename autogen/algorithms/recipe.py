@@ -39,7 +39,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if self.grid.size == 1:
-            object.__setattr__(self, "stages", ())
+            object.__setattr__(self, "stages", tuple(s for s in self.stages if s.moves_words))
 
     def cycles(self, costs: Costs, words: int) -> float:
         """Exact timing. Where that comes from the steps, it counts their busiest link too."""
@@ -114,7 +114,11 @@ def joined(grid: Grid, stages: list[Steps]) -> Steps:
 
 
 def fastest_recipe(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: int) -> Recipe:
-    """Of one algorithm's variants, the fastest. If all decline, it does as the first did."""
+    return by_speed(tries, costs, words)[0]
+
+
+def by_speed(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: int) -> list[Recipe]:
+    """One algorithm's variants, from the fastest. If all decline, it does as the first did."""
     recipes, refusals = [], []
     for build in tries:
         try:
@@ -124,5 +128,5 @@ def fastest_recipe(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: i
     if not recipes:
         raise refusals[0]
     if len(recipes) == 1:
-        return recipes[0]
-    return min(recipes, key=lambda recipe: recipe.cycles(costs, words))
+        return recipes
+    return sorted(recipes, key=lambda recipe: recipe.cycles(costs, words))

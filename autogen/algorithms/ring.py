@@ -17,7 +17,6 @@ from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.budget import Usage
 from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer, links_used
-from waferfold.autogen.ir.sharing import folded_order
 from waferfold.autogen.ir.steps import (
     ADD,
     RECEIVE,
@@ -27,6 +26,7 @@ from waferfold.autogen.ir.steps import (
     in_sequence,
     make_steps,
 )
+from waferfold.autogen.moves import folded_order
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid

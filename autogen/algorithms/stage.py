@@ -1,7 +1,7 @@
 """A stage: one part of an algorithm, such as a reduce along a tree, or a broadcast."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
@@ -14,6 +14,13 @@ from waferfold.perfmodel.cost_model import Costs, FiveTerms
 STAGES: dict[str, type["Stage"]] = {}
 
 
+class Repeat(NamedTuple):
+    """Along a line: but for a `margin` of PEs at each end, all do as those a `period` away do."""
+
+    margin: int
+    period: int
+
+
 class Stage(ABC):
     """A frozen dataclass, whose fields are the parameters that a saved plan holds.
 
@@ -23,11 +30,13 @@ class Stage(ABC):
     kind: its name in saved plans. Once released, a kind must give the same steps for good
     meets_at_root: it ends at the root, or begins there, so its cycles add to another such stage's
     is_regular: PEs that do the same on the same channels are routed alike, so a few stand for all
+    moves_words: it leaves its result in the output, so even one PE alone has work to do
     """
 
     kind: ClassVar[str]
     meets_at_root: ClassVar[bool] = False
     is_regular: ClassVar[bool] = False
+    moves_words: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -35,7 +44,7 @@ class Stage(ABC):
 
     @abstractmethod
     def steps(self, words: int) -> Steps:
-        """Its part of the schedule, on a grid of two PEs or more."""
+        """Its part of the schedule, on a grid of two PEs or more unless it moves words."""
 
     def cycles(self, costs: Costs, words: int) -> float | None:
         """Exact timing, without the launch."""
@@ -59,6 +68,10 @@ class Stage(ABC):
 
     def sharing(self) -> Sharing | None:
         """The rule that its slices follow, if not the PEs' pieces. It lets PEs share their code."""
+        return None
+
+    def repeats(self) -> tuple[Repeat, Repeat] | None:
+        """How its work repeats along x and along y, if it does. A patch then stands for it all."""
         return None
 
     def needs_at_most(self, static: bool) -> Usage | None:

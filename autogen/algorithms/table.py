@@ -7,6 +7,8 @@ from functools import partial
 from waferfold.autogen.algorithms import exact_search, flood, on_a_tree, ring
 from waferfold.autogen.algorithms.best_snake import best_snake_recipe
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
+from waferfold.autogen.algorithms.moving import halo, strides
+from waferfold.autogen.algorithms.moving import search as all_to_all
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.split.search import split_recipe
@@ -21,6 +23,7 @@ _SUMS = ("reduce", "allreduce", "reduce-scatter")
 _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")
 _WHOLE_VECTORS = "it makes a tree for summing whole vectors"
 _NO_PIECES = "it is only for a reduce or an allreduce"
+_ALL_TO_ALL_ONLY = "it is only for an all-to-all"
 _ROW_PATTERN = Traits(row_pattern=True)
 _RARE_TREE = Traits(searched=True, chooses_root=True, rectangular=True, seldom_wins=True)
 _on_a_tree = partial(Algorithm, at_least=on_a_tree.tree_at_least)
@@ -145,6 +148,37 @@ ALGORITHMS = {
         _NO_PIECES,
         _RARE_TREE,
         at_least=on_a_tree.snake_at_least,
+    ),
+    "in-turn": Algorithm(
+        all_to_all.in_turn_recipe,
+        ("all-to-all",),
+        _ALL_TO_ALL_ONLY,
+        Traits(has_root=False),
+        notes={"all-to-all": "the plain form: each PE multicasts in turn"},
+    ),
+    "block-ring": Algorithm(
+        all_to_all.block_ring_recipe,
+        ("all-to-all",),
+        _ALL_TO_ALL_ONLY,
+        Traits(has_root=False),
+        answers_to=("ring",),
+    ),
+    "swaps": Algorithm(
+        all_to_all.swaps_recipe,
+        ("all-to-all",),
+        _ALL_TO_ALL_ONLY,
+        Traits(has_root=False, searched=True),
+        variants=all_to_all.swaps_variants,
+    ),
+    "strides": Algorithm(
+        strides.strides_recipe,
+        ("shift",),
+        "it is only for a shift",
+        Traits(has_root=False, searched=True),
+        variants=strides.strides_variants,
+    ),
+    "neighbours": Algorithm(
+        halo.halo_recipe, ("halo",), "it is only for a halo", Traits(has_root=False)
     ),
 }
 

@@ -15,7 +15,7 @@ from waferfold.autogen.ir import views
 from waferfold.autogen.ir.builder import Builder, finish
 from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.source_lines import definition
-from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps, memory_bytes
+from waferfold.autogen.ir.steps import ADDS, OUTPUT, RECEIVES, SENDS, Steps, memory_bytes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.errors import InputError, NotApplicableError
@@ -38,6 +38,10 @@ class ListedSteps(Stage):
     def __hash__(self) -> int:
         return hash(self.columns.tobytes())
 
+    @property
+    def moves_words(self) -> bool:  # type: ignore[override]
+        return bool(np.any(self.columns["buffer"] == OUTPUT))
+
     def steps(self, words: int) -> Steps:
         return self.columns
 
@@ -52,6 +56,8 @@ class ListedSteps(Stage):
         schedule = Schedule(request.scope, request.words, self.columns)
         if schedule.has_windows:
             raise NotApplicableError("listed steps cannot join streams, or take windows of them")
+        if self.columns["by_columns"].any():
+            raise NotApplicableError("listed steps cannot count their slices by columns")
         needed = memory_bytes(request.vector, schedule.buffers, self.columns)
         if needed > costs.machine.memory_bytes:
             raise NotApplicableError(

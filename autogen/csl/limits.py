@@ -9,9 +9,8 @@ from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.steps import memory_bytes
-from waferfold.autogen.ir.threads import is_two_operations
+from waferfold.autogen.ir.threads import is_two_operations, table_bytes
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.vector import DTYPE_BYTES
 from waferfold.perfmodel.wafer import Wafer
 
 # The SDK has no min. A float's is the max of the negated values, negated again.
@@ -22,8 +21,6 @@ COMBINE = {
 }
 MOST_POSITIONS = 4
 
-_LINE_BYTES = 24  # a line of a PE's table of operations, at its widest
-_TABLE_BYTES_IN_RESERVE = 2560  # enough for any built-in tree or split
 _MOST_ELEMENTS = 2**15 - 2  # one more means an endless stream
 _MOST_STRIDE = 127
 _COLORS, _QUEUES = 24, 8
@@ -58,22 +55,26 @@ def why_no_operation(request: Request) -> str:
 
 
 def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
-    """`beside` is the bytes of scratch, FIFO and table that a PE needs beside its vector."""
+    """`beside` is the bytes of scratch, FIFO and table that a PE needs beside its buffers."""
     vector, room = request.vector, machine.unreserved_bytes - beside
-    longest = min(max(room, 0) // DTYPE_BYTES[vector.dtype], _MOST_ELEMENTS)
+    longest = min(max(room, 0) // (request.least_bytes // vector.length), _MOST_ELEMENTS)
+    longest -= longest % (request.blocks * (1 + vector.packed) or 1)
     if vector.length <= longest:
         return ""
-    if vector.bytes <= room:
+    if request.least_bytes <= room:
         return f"one operation moves at most {longest:,} elements. Use a length of at most that"
     more = f", and its scratch, FIFO and table of steps {beside:,}" if beside else ""
+    takes = "its buffers take" if request.kind.moves else "the vector takes"
     return (
-        f"the vector takes {vector.bytes:,} bytes{more}, and a PE has {max(room + beside, 0):,} of "
+        f"{takes} {request.least_bytes:,} bytes{more}, and a PE has {max(room + beside, 0):,} of "
         "memory beside what is reserved for code"
     ) + f". Use a length of at most {longest:,}" * (longest > 0 and not beside)
 
 
 def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: FabricProgram) -> str:
     """For a plan on real routers, from a sample of its program. Empty if it can be written."""
+    if not recipe.stages and request.kind.moves:
+        return "no PE has another to send to"
     if not recipe.stages:
         return "every word is already where it belongs, so there is nothing to send"
     if must_pack(request, machine) and not is_packed_when_written(request, machine, recipe):
@@ -83,6 +84,7 @@ def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: Fa
     reasons = (
         why_no_operation(request),
         *(stage.why_not_written(request.words) for stage in recipe.stages),
+        why_no_room(request, machine),
         why_no_room(request, machine, _bytes_beside_vector(request, sample)),
         _why_no_ids(sample),
         _why_no_slices(request, recipe, sample),
@@ -93,9 +95,8 @@ def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: Fa
 def _bytes_beside_vector(request: Request, sample: FabricProgram) -> int:
     steps, vector = sample.steps, request.vector
     lines = 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps)
-    table = _LINE_BYTES * int(np.bincount(steps["pe"], lines).max())
-    buffers = memory_bytes(vector, sample.buffers, steps) - vector.bytes
-    return buffers + max(0, table - _TABLE_BYTES_IN_RESERVE)
+    buffers = memory_bytes(vector, sample.buffers, steps) - request.least_bytes
+    return buffers + table_bytes(int(np.bincount(steps["pe"], lines).max()))
 
 
 def _why_no_ids(sample: FabricProgram) -> str:
@@ -109,12 +110,12 @@ def _why_no_ids(sample: FabricProgram) -> str:
 
 def _why_no_slices(request: Request, recipe: Recipe, sample: FabricProgram) -> str:
     strides, vector = sample.steps["stride"], request.vector
-    if request.kind.moves:
-        return "a module has no second buffer for a result"
+    if max(sample.buffers.output, sample.buffers.scratch) * (1 + vector.packed) > _MOST_ELEMENTS:
+        return f"a buffer has more than the {_MOST_ELEMENTS:,} elements that an offset can reach"
     if np.any(np.abs(strides) > _MOST_STRIDE):
         return f"a slice's stride is past the {_MOST_STRIDE} that a descriptor holds"
     # A stream that runs backwards at both ends may do so element by element.
-    if vector.packed and np.any(strides != 1) and not recipe.phases(request.words):
+    if vector.packed and np.any(strides != 1) and _is_listed(recipe):
         return "a slice of packed 16-bit elements cannot have a stride"
     if vector.ends_in_half_word and _moves_words(recipe, request):
         return (
@@ -124,5 +125,8 @@ def _why_no_slices(request: Request, recipe: Recipe, sample: FabricProgram) -> s
 
 
 def _moves_words(recipe: Recipe, request: Request) -> bool:
-    is_listed = any(isinstance(stage, ListedSteps) for stage in recipe.stages)
-    return is_listed and recipe.schedule(request.words).moves_words
+    return _is_listed(recipe) and recipe.schedule(request.words).moves_words
+
+
+def _is_listed(recipe: Recipe) -> bool:
+    return any(isinstance(stage, ListedSteps) for stage in recipe.stages)

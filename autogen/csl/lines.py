@@ -6,7 +6,7 @@ import numpy as np
 
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.sharing import Sharing, sides
-from waferfold.autogen.ir.steps import SCRATCH, Steps, slice_ends
+from waferfold.autogen.ir.steps import Steps, slice_ends
 from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.support.arrays import Ints
 
@@ -18,7 +18,7 @@ FROM_ZERO, FROM_OWN_SHARE, FROM_CHUNK = range(3)
 
 COLUMNS = (
     *("action", "input", "output", "ending", "after"),
-    *("in_scratch", "first", "first_from", "stop", "stop_from", "stride"),
+    *("buffer", "first", "first_from", "stop", "stop_from", "stride", "shape"),
 )
 LINE = np.dtype([(name, np.int16) for name in COLUMNS])
 _FURTHEST = 2**15 - 1
@@ -61,7 +61,10 @@ def program_lines(program: FabricProgram) -> Lines:
     table = np.zeros(starts[-1], LINE)
     table["action"][line], table["ending"][line] = ops["action"], ops["ending"] * ~commands
     table["input"][line], table["output"][line] = ops["in_queue"].clip(0), ops["out_queue"].clip(0)
-    table["in_scratch"][line], table["stride"][line] = ops["buffer"] == SCRATCH, ops["stride"]
+    table["buffer"][line], table["stride"][line] = ops["buffer"], ops["stride"]
+    if (by_columns := np.flatnonzero(ops["by_columns"])).size:
+        columns = ops["words"] * ops["stride"] * program.grid.width // program.words
+        table["shape"][line[by_columns]] = columns[by_columns]
     lowest = slice_ends(ops)[0]
     table["first"][line], table["stop"][line] = lowest, lowest + ops["words"]
     after_data = line[commands] + 1
@@ -87,7 +90,8 @@ def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms
     grid, table = program.grid, lines.table.copy()
     edges, (chunk, within) = sharing.edges(grid, program.words), sharing.places(grid)
     pe = np.arange(grid.size).repeat(np.diff(lines.bounds))
-    has_slice = np.flatnonzero((table["stop"] > table["first"]) & (table["in_scratch"] == 0))
+    in_shares = (table["stop"] <= program.words) & (table["shape"] == 0)
+    has_slice = np.flatnonzero((table["stop"] > table["first"]) & in_shares)
     pe, place = pe[has_slice], has_slice - lines.bounds[pe[has_slice]]
     slots = forms[pe] * (place.max() + 1) + place
     shares = sides(grid, sharing.turned)[1]

@@ -72,6 +72,8 @@ def clock_signal(
     program: FabricProgram, tables: Tables, where: Placement, machine: Wafer
 ) -> ClockSignal | None:
     """On what the module leaves free, or None. A root sends it, and every other PE receives it."""
+    if program.grid.size == 1:
+        return None
     whole, colors = Budget.whole(machine), program.colors
     inputs, outputs = list(whole.queues), list(whole.output_queues(machine))
     for pe in tables.programs:

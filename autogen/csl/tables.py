@@ -59,13 +59,23 @@ class Tables:
     sharing: Sharing
 
 
-def program_tables(program: FabricProgram, root: int, sharings: Iterable[Sharing] = ()) -> Tables:
-    """Slices are told by the PEs' pieces, or by one of `sharings`, if that saves programs."""
+def program_tables(
+    program: FabricProgram,
+    root: int,
+    sharings: Iterable[Sharing] = (),
+    likes: tuple[Ints, Ints] | None = None,
+) -> Tables:
+    """Slices are told by the PEs' pieces, or by one of `sharings`, if that saves programs.
+
+    If the program is for a patch, `likes` has its x for each x of the whole grid, and its y.
+    """
     grid, lines = program.grid, program_lines(program)
     (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
     forms = _forms(scripts)[script_of]
+    xs, ys = likes or (np.arange(grid.width), np.arange(grid.height))
     for rule in dict.fromkeys([*sharings, sharing]):
-        if len(scripts) == forms.max() + 1:
+        # A PE of a patch stands for many, whose shares differ.
+        if len(scripts) == forms.max() + 1 or xs.size * ys.size > grid.size:
             break
         told = _scripts(by_coordinates(lines, program, rule, forms))
         if len(told[0]) < len(scripts):
@@ -88,9 +98,10 @@ def program_tables(program: FabricProgram, root: int, sharings: Iterable[Sharing
     duties = np.zeros((grid.size, 2 + place.max()), np.int32)
     duties[:, 0], duties[pes, 1 + place] = program_of, 1 + switch_of
     roles, role_of = _shared(duties)
-    padded = np.pad(role_of.reshape(grid.height, grid.width), ((0, 0), (0, -grid.width % RUN)))
+    role_of = role_of.reshape(grid.height, grid.width)[np.ix_(ys, xs)]
+    padded = np.pad(role_of, ((0, 0), (0, -xs.size % RUN)))
     runs, run_of = _shared(padded.reshape(-1, RUN))
-    rows, row_of = _shared(run_of.reshape(grid.height, -1))
+    rows, row_of = _shared(run_of.reshape(ys.size, -1))
     return Tables(
         _columns(scripts), scripts, programs, switches, roles, runs, rows, row_of.tolist(), sharing
     )
@@ -113,7 +124,7 @@ def _forms(scripts: list[Steps]) -> Ints:
 
 def _columns(scripts: list[Steps]) -> list[str]:
     lines = np.concatenate(scripts)
-    needed = {name: bool(lines[name].any()) for name in ("ending", "after", "in_scratch")}
+    needed = {name: bool(lines[name].any()) for name in ("ending", "after", "buffer", "shape")}
     needed["first_from"] = needed["stop_from"] = bool(
         np.any(lines["first_from"] | lines["stop_from"])
     )

@@ -16,6 +16,7 @@ from waferfold.autogen.csl.tables import NO_COLOR, RUN, Tables
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, FILLS, FORWARD, RECEIVE, RELAY, SEND
+from waferfold.autogen.moves import halo_slots
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.grid import Point
 from waferfold.perfmodel.machine_files import built_in_names
@@ -90,6 +91,10 @@ def write_csl(
         "has_idle_pes": any(where.origin),
         "op": op,
         "result_place": _RESULT_PLACES[request.kind.after],
+        "output_length": request.output_words * (1 + vector.packed),
+        "output_meaning": output_meaning(request),
+        "halo_slots": halo_slots(request.scope, request.motion.radius),
+        "shapes": sorted(set(lines["shape"].tolist()) - {0}),
         "is_16_bit": DTYPE_BYTES[vector.dtype] == 2,
         "combine": COMBINE[op].get(vector.dtype),
         "untested": UNTESTED,
@@ -101,6 +106,27 @@ def write_csl(
         for name, template in _templates().items()
     }
     return {name: text for name, text in files.items() if text}
+
+
+def output_meaning(request: Request) -> str:
+    """If words move, what a PE's output holds once it is done."""
+    motion, length = request.motion, request.vector.length
+    if request.collective == "all-to-all":
+        order = "along its line" if request.scope.is_line else "row by row"
+        return (
+            f"The input is {request.blocks} blocks of {length // request.blocks}, and block j "
+            f"goes to PE j, counting {order}. Block i of the output comes from PE i."
+        )
+    kept = "Where that PE is off the grid, the output is left as it was."
+    if request.collective == "shift":
+        order = " Each line counts its PEs as 0, 2, 4, ..., 5, 3, 1." * motion.folded
+        return (
+            f"The output is the input of the PE at ({-motion.offset[0]}, {-motion.offset[1]}) from "
+            f"this one, east and south. {'The grid wraps round.' if motion.wrap else kept}{order}"
+        )
+    slots = ", ".join(map(str, halo_slots(request.scope, motion.radius)))
+    text = f"The output is the inputs of the PEs at {slots} from this one, east and south. {kept}"
+    return text * (request.collective == "halo")
 
 
 @cache

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.autogen.ir.by_columns import homes
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
@@ -19,11 +20,13 @@ class Cells:
     """edges: the address at which each cell begins, and last the end of the memory
     spans: [step, 3], the cells of each step's slice, as the arguments of `range`
     total: the cells of all slices together
+    homes: the cell of memory that each of those in `spans` means, as in `by_columns.homes`
     """
 
     edges: Ints
     spans: Ints
     total: int
+    homes: Ints
 
     @property
     def count(self) -> int:
@@ -38,17 +41,21 @@ def cells_of(schedule: Schedule, cuts: Ints | None = None, *, alike: bool = Fals
     wanted = np.concatenate(
         [first, stop, [0, size], np.zeros(0, np.int64) if cuts is None else cuts]
     )
-    if alike or schedule.moves_words:
+    if by_columns := steps["by_columns"].any():
+        wanted = np.append(wanted, schedule.words // schedule.grid.size)
+    if alike or by_columns or schedule.moves_words:
         # A stream must carry whole cells onto whole cells, wherever it lands.
         unit = int(np.gcd.reduce(wanted)) if np.all(stride == 1) else 1
         edges, first, stop = np.arange(0, size + 1, unit), first // unit, stop // unit
+        meant = homes(schedule.grid, schedule.buffers)[::unit] // unit
     else:
         edges = np.unique(wanted[np.diff(wanted, prepend=-1) != 0])  # most repeat their neighbour
         first, stop = np.searchsorted(edges, first), np.searchsorted(edges, stop)
+        meant = np.arange(edges.size)
     total = int(np.sum((stop - first) // stride))
     if (most := max(schedule.grid.size * edges.size, total)) > MAX_CELLS:
         raise NotApplicableError(
             f"checking this plan means following {most:,} slices, past the limit of "
             f"{MAX_CELLS:,}. Try a smaller grid."
         )
-    return Cells(edges, np.column_stack([first, stop, stride]), total)
+    return Cells(edges, np.column_stack([first, stop, stride]), total, meant)

@@ -13,7 +13,7 @@ from waferfold.autogen.ir import views
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import EAST, WEST
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.steps import Steps, one_after_another, shifted
+from waferfold.autogen.ir.steps import Steps, one_after_another, tiled
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Bools, Floats, Ints
@@ -49,10 +49,8 @@ class Lines:
 
     def steps(self) -> Steps:
         one = self.task.schedule.steps
-        line = np.arange(len(self.pes)).repeat(one.size)
-        steps = shifted(np.tile(one, len(self.pes)), line * one.size)
-        steps["pe"] = self.pes[:, one["pe"]].ravel()
-        steps["offset"] += self.offsets[line]
+        steps = tiled(one, self.pes)
+        steps["offset"] += self.offsets.repeat(one.size)
         return steps
 
 

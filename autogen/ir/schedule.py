@@ -13,6 +13,7 @@ import numpy as np
 
 from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
+    ANY_CHANNEL,
     DRAINS,
     RECEIVES,
     SENDS,
@@ -22,7 +23,7 @@ from waferfold.autogen.ir.steps import (
     previous_on_port,
 )
 from waferfold.autogen.ir.transfers import order_matched, order_windowed
-from waferfold.autogen.ir.windows import Cut, cut_to_match, overlaps
+from waferfold.autogen.ir.windows import Cut, cut_by_places, cut_to_match, overlaps
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
@@ -59,11 +60,21 @@ class Schedule:
         return self.cut is None and has_windows(self.steps)
 
     @cached_property
+    def names_its_channels(self) -> bool:
+        """Whether it moves words, and says itself which streams share a colour. Routing then keeps
+        to that, so that PEs which do alike are routed alike."""
+        channels = self.steps["channel"][self.steps["action"] & SENDS > 0]
+        return bool(self.output_words and channels.size and np.all(channels != ANY_CHANNEL))
+
+    @cached_property
     def parts(self) -> "Schedule":
         """The same work, in steps that match their senders. Timing and proofs follow these."""
         if not self.has_windows:
             return self
-        steps, cut = cut_to_match(self.steps, self.addresses, self.transfers[1])
+        if self.output_words:
+            steps, cut = cut_by_places(self.steps)
+        else:
+            steps, cut = cut_to_match(self.steps, self.addresses, self.transfers[1])
         return Schedule(self.grid, self.words, steps, self.output_words, cut)
 
     @cached_property
@@ -82,7 +93,7 @@ class Schedule:
     def moves_words(self) -> bool:
         """Whether any slice is strided, or any stream lands at another address than it left."""
         if self.has_windows:
-            return False  # `parts` refuses such a schedule
+            return bool(self.output_words)  # with no output, `parts` refuses to move words
         left = self.addresses[self.steps["sender"][self.receivers]]
         return bool(
             np.any(left != self.addresses[self.receivers]) or np.any(self.steps["stride"] != 1)
@@ -111,7 +122,7 @@ class Schedule:
         if self.cut is not None:
             # A FIFO parts two transfers, and one waits for the other.
             senders = np.where(self.steps["action"] & DRAINS, -1, senders)
-            waits = np.column_stack([waits, self.cut.fifo_waits])
+            waits = np.column_stack([waits, self.cut.waits])
         if self.has_windows:
             order, transfer, stuck = order_windowed(senders, self.steps["joins"], waits)
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.collectives import share
+from waferfold.autogen.moves import folded_order
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints, spread
 
@@ -41,12 +42,3 @@ class Sharing:
 def sides(grid: Grid, turned: bool) -> tuple[int, int]:
     """The PEs of an outer line, and of an inner one."""
     return (grid.width, grid.height) if turned else (grid.height, grid.width)
-
-
-def folded_order(pes: int) -> Ints:
-    """The coordinate at each position of a ring in which no step is longer than two hops.
-
-    >>> folded_order(7).tolist()
-    [0, 2, 4, 6, 5, 3, 1]
-    """
-    return np.concatenate([np.arange(0, pes, 2), np.arange(1, pes, 2)[::-1]])

@@ -12,7 +12,8 @@ A step that passes words on may hold up to `fifo` of them in a FIFO, a queue in 
 
 Each step costs a gap, so streaming algorithms take few and long ones, whose ends do not match:
 - a send that `joins` an earlier one adds its words to the end of that one's stream;
-- a receive takes a *window* of its stream: `words` words, once `skip` have gone by;
+- a receive takes a *window* of its stream: `words` words, once `skip` have gone by. With a
+  `period` it takes them in equal runs, which begin that far apart, until the stream ends;
 - a receive that FILLS leaves its result in the FIFO, and a send that DRAINS names it as its
   `sender`. They hold one port each, so the PE can take words in while it still sends others.
 """
@@ -68,10 +69,12 @@ DEFAULTS = {
     "fifo": 0,
     "joins": -1,
     "skip": 0,
+    "period": 0,
+    "by_columns": 0,  # see by_columns.py
 }
 REFERENCES = ("sender", "after", "joins")
 COLUMNS = ("pe", "action", "words", *DEFAULTS)
-SLICE_COLUMNS = ("buffer", "offset", "stride", "words")
+SLICE_COLUMNS = ("buffer", "offset", "stride", "words", "by_columns")
 STEP = np.dtype([(name, np.int32) for name in COLUMNS])
 Steps = NDArray[Any]
 
@@ -103,8 +106,9 @@ class Buffers:
         return self.input + self.output + self.scratch
 
     def addresses(self, steps: Steps) -> Ints:
-        """Where in its PE's memory each step's first word is."""
-        return np.asarray(self.starts[steps["buffer"]] + steps["offset"])
+        """The address of each step's first word. It is past the memory for a slice by columns."""
+        starts = self.starts[steps["buffer"]] + self.words * steps["by_columns"]
+        return np.asarray(starts + steps["offset"])
 
     def name(self, addresses: range) -> str:
         """Neighbouring words of one buffer, for a message."""
@@ -118,6 +122,7 @@ class Buffers:
         known = np.isin(steps["buffer"], (INPUT, OUTPUT, SCRATCH))
         low, high = slice_ends(steps)
         inside = (low >= 0) & (high <= self.sizes[steps["buffer"] * known])
+        known &= np.isin(steps["by_columns"], (0, 1))
         return np.asarray(known & inside & (steps["words"] > 0) & (steps["stride"] != 0))
 
 
@@ -130,7 +135,7 @@ def memory_bytes(vector: Vector, buffers: Buffers, steps: Steps) -> int:
 def has_windows(steps: Steps) -> bool:
     """Whether the ends of any stream do not match, step for step."""
     joins, fills = steps["joins"] >= 0, steps["action"] & FILLS
-    return bool(steps["skip"].any() or joins.any() or fills.any())
+    return bool(steps["skip"].any() or steps["period"].any() or joins.any() or fills.any())
 
 
 def writes(action: int) -> bool:
@@ -184,6 +189,14 @@ def one_after_another(parts: Sequence[Steps]) -> Steps:
     """Join lists of steps, and add no waits."""
     before = np.cumsum([0, *map(len, parts)])
     return np.concatenate([make_steps([]), *map(shifted, parts, before)])
+
+
+def tiled(steps: Steps, pes: Ints) -> Steps:
+    """One line's steps, again on each of the lines in `pes`, which is [line, PE]."""
+    line = np.arange(len(pes)).repeat(steps.size)
+    copies = shifted(np.tile(steps, len(pes)), line * steps.size)
+    copies["pe"] = pes[:, steps["pe"]].ravel()
+    return copies
 
 
 def shifted(steps: Steps, by: ArrayLike) -> Steps:

@@ -13,6 +13,14 @@ from waferfold.autogen.ir.program import NO_ENDING
 from waferfold.autogen.ir.steps import DRAIN, FILLS, RECEIVES, RELAY, SENDS, Steps, previous_on_port
 from waferfold.support.arrays import Bools, Ints
 
+_LINE_BYTES = 24  # a line of a PE's table of operations, at its widest
+_TABLE_BYTES_IN_RESERVE = 2560  # enough for any built-in tree or split
+
+
+def table_bytes(lines: int) -> int:
+    """What a PE's table of operations takes, beyond the memory that is reserved for code."""
+    return max(0, _LINE_BYTES * lines - _TABLE_BYTES_IN_RESERVE)
+
 
 def is_two_operations(steps: Steps) -> Bools:
     """Whether a step both receives and sends through a FIFO. One operation then fills that, and

@@ -95,7 +95,7 @@ def longest_chain(schedule: Schedule) -> tuple[int, int]:
     pe, action, senders = (steps[name].astype(np.int64) for name in ("pe", "action", "sender"))
     writers = np.full((parts.grid.size, cells.count), -1, np.int32)
     return _longest_chains.sized(3 * cells.total)(
-        parts.transfers[0], pe, action, senders, parts.hops, cells.spans, writers
+        parts.transfers[0], pe, action, senders, parts.hops, cells.spans, cells.homes, writers
     )
 
 
@@ -146,6 +146,7 @@ def _longest_chains(
     senders: Ints,
     hops: Ints,
     spans: Ints,
+    homes: Ints,
     writers: NDArray[np.int32],
 ) -> tuple[int, int]:
     """The most sends, and the most hops, on a chain of sends that each depend on the last."""
@@ -156,12 +157,12 @@ def _longest_chains(
             depth[step] = depth[senders[step]] + (does & RECEIVES > 0)
             distance[step] = distance[senders[step]] + hops[step]
         for cell in range(spans[step, 0], spans[step, 1], spans[step, 2]):
-            writer = writers[pe[step], cell]
+            writer = writers[pe[step], homes[cell]]
             if writer >= 0 and (does == SEND or does & ADDS):
                 depth[step] = max(depth[step], depth[writer])
                 distance[step] = max(distance[step], distance[writer])
             if does & KEEPS or not does & GIVES:
-                writers[pe[step], cell] = step
+                writers[pe[step], homes[cell]] = step
     return int(depth.max()), int(distance.max())
 
 

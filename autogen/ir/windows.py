@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.steps import DRAINS, GIVES, Steps, check_size
+from waferfold.autogen.ir.steps import DRAINS, GIVES, TAKES, Steps, check_size
 from waferfold.support.arrays import Ints, spread
 from waferfold.support.errors import CheckError
 
@@ -17,13 +17,13 @@ from waferfold.support.errors import CheckError
 class Cut:
     """origin:      for each part, the step that it was cut from
     whole_words: the words of each of those steps
-    fifo_waits:  for each part, the one that must first put its words in the FIFO, or make room for
-                 them there; or -1
+    waits:       for each part, one more that must go first, or -1. That one fills the FIFO, makes
+                 room in it, or is ahead in the stream
     """
 
     origin: Ints
     whole_words: Ints
-    fifo_waits: Ints
+    waits: Ints
 
 
 def heads(steps: Steps) -> Ints:
@@ -39,25 +39,44 @@ def stream_words(steps: Steps) -> Ints:
 
 def places(steps: Steps) -> Ints:
     """For each step that gives words, the place of its first."""
-    givers, place = _givers(steps), np.zeros(steps.size, np.int64)
+    givers, place = givers_in_order(steps), np.zeros(steps.size, np.int64)
     words = steps["words"][givers].astype(np.int64)
     place[givers] = np.cumsum(words) - words
     return place
 
 
+def run_counts(steps: Steps) -> Ints:
+    """For each receive, how many runs of words it takes: one, unless it has a period."""
+    left = stream_words(steps)[steps["sender"]] - steps["skip"]
+    return np.where(steps["period"] > 0, -(-left // steps["period"].clip(1)), 1).clip(1)
+
+
+def runs_taken(steps: Steps, receivers: Ints) -> tuple[Ints, Ints, Ints]:
+    """Each run of words that one of the `receivers` takes: that step, its place and its words."""
+    first = places(steps)[steps["sender"][receivers]] + steps["skip"][receivers]
+    words = steps["words"][receivers].astype(np.int64)
+    if not steps["period"].any():
+        return receivers, first, words
+    counts = run_counts(steps)[receivers]
+    check_size(int(counts.sum()))
+    which, nth = spread(counts)
+    taker = receivers[which]
+    return taker, first[which] + nth * steps["period"][taker], (words // counts)[which]
+
+
 def overlaps(steps: Steps, receivers: Ints) -> tuple[Ints, Ints]:
     """Each send with each of the `receivers` that takes any of its words."""
-    givers, place, takers = _givers(steps), places(steps), steps[receivers]
-    begins = place[takers["sender"]] + takers["skip"]
+    givers, place = givers_in_order(steps), places(steps)
+    takers, begins, words = runs_taken(steps, receivers)
     first = np.searchsorted(place[givers], begins, "right") - 1
-    which, nth = spread(np.searchsorted(place[givers], begins + takers["words"]) - first)
-    return givers[first[which] + nth], receivers[which]
+    which, nth = spread(np.searchsorted(place[givers], begins + words) - first)
+    return givers[first[which] + nth], takers[which]
 
 
 def cut_to_match(steps: Steps, addresses: Ints, transfer: Ints) -> tuple[Steps, Cut]:
     """Cut each step at every address where some step of its transfer begins or ends.
 
-    That suffices because a word that is taken through a window must land where it left.
+    That suffices where each word lands at the address that it left.
     """
     if np.any(np.abs(steps["stride"]) != 1):
         raise CheckError("where steps take windows of streams, every stride must be 1 or -1.")
@@ -93,7 +112,45 @@ def cut_to_match(steps: Steps, addresses: Ints, transfer: Ints) -> tuple[Steps, 
     return parts, Cut(origin, words, _fifo_waits(parts, origin))
 
 
-def _givers(steps: Steps) -> Ints:
+def cut_by_places(steps: Steps) -> tuple[Steps, Cut]:
+    """Cut each stream wherever a send or a run of a receive begins or ends.
+
+    Words may then land anywhere, but no step may both take and give them.
+    """
+    if np.any((steps["action"] & TAKES > 0) & (steps["action"] & GIVES > 0)):
+        raise CheckError("where windows move words, no step may pass its words on.")
+    givers, whole_words = givers_in_order(steps), steps["words"].astype(np.int64)
+    sent = givers, places(steps)[givers], whole_words[givers]
+    taken = runs_taken(steps, np.flatnonzero(steps["action"] & TAKES))
+    step, begins, words = (np.append(*both) for both in zip(sent, taken, strict=True))
+    in_order, edges = np.argsort(step, kind="stable"), np.unique(np.append(begins, begins + words))
+    first = np.searchsorted(edges, begins[in_order])
+    counts = np.searchsorted(edges, (begins + words)[in_order]) - first
+    check_size(int(counts.sum()))
+    run, nth = spread(counts)
+    origin, edge = step[in_order][run], first[run] + nth
+
+    parts, sizes = steps[origin], np.diff(edges)[edge]
+    within = np.cumsum(sizes) - sizes - (np.cumsum(whole_words) - whole_words)[origin]
+    parts["words"], parts["joins"], parts["skip"], parts["period"] = sizes, -1, 0, 0
+    parts["offset"] += within * parts["stride"]
+    parts["after"] = np.where(
+        parts["after"] < 0, -1, np.searchsorted(origin, parts["after"], "right") - 1
+    )
+    # Where a part and all that take it run backwards, they may all run upwards instead.
+    turns = (np.bincount(edge, parts["stride"] != -1) == 0)[edge]
+    parts["offset"][turns] -= sizes[turns] - 1
+    parts["stride"][turns] = 1
+
+    gives, sender_of = parts["action"] & GIVES > 0, np.zeros(edges.size, np.int64)
+    sender_of[edge[gives]] = np.flatnonzero(gives)
+    parts["sender"] = np.where(gives, -1, sender_of[edge])
+    # A receiver that is not ready holds up the whole stream behind its words.
+    is_first = (steps["joins"][origin] < 0) & (within == 0)
+    return parts, Cut(origin, whole_words, np.where(gives & ~is_first, sender_of[edge - 1], -1))
+
+
+def givers_in_order(steps: Steps) -> Ints:
     """The steps that give words, stream after stream."""
     givers = np.flatnonzero(steps["action"] & GIVES)
     return givers[np.argsort(heads(steps)[givers], kind="stable")]

@@ -62,6 +62,12 @@ def wirings(
     windowed = wire_windows(schedule, streams, machine)
     if windowed.filters.size and not switched:
         raise UnroutableError("it needs filters, which static routes leave out")
+    if schedule.names_its_channels:
+        wiring = climbed(windowed, by_channel, may_circle=False)
+        if np.any(wiring.bundles < 0) or (wiring.endings.any() and not switched):
+            raise UnroutableError("it merges streams, which takes routes that switch")
+        yield wiring
+        return
     if switched:
         filtered = windowed if schedule.has_windows else wire_filters(schedule, streams, machine)
         later = by_sender, by_sender_in_turns, by_path

@@ -10,8 +10,9 @@ from waferfold.autogen.budget import UnroutableError
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.program import FILTER, MAX_FILTER_PERIOD, RAMP
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.windows import stream_words
+from waferfold.autogen.ir.windows import run_counts, stream_words
 from waferfold.autogen.lowering.laying import GROUP, ROUTE, ROUTER, Streams, link_hops
+from waferfold.autogen.lowering.switches import wire_bundles
 from waferfold.autogen.lowering.wiring import Wiring, no_wiring, route_table
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
@@ -27,8 +28,11 @@ def wire_windows(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring
     keys = takers["sender"].astype(np.int64) * schedule.grid.size + takers["pe"]
     _, first, window = np.unique(keys, return_index=True, return_inverse=True)
     takers, kept = takers[first], np.bincount(window, takers["words"])
-    period = stream_words(steps)[takers["sender"]]
-    takers, kept, period = (column[kept < period] for column in (takers, kept, period))
+    period = np.where(takers["period"] > 0, takers["period"], stream_words(steps)[takers["sender"]])
+    if takers["period"].any():
+        kept //= run_counts(steps)[schedule.receivers[first]]
+    filtered = kept < period
+    takers, kept, period = takers[filtered], kept[filtered], period[filtered]
     if not takers.size:
         return wiring
     if np.bincount(takers["pe"]).max() > machine.filters:
@@ -38,11 +42,12 @@ def wire_windows(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring
     sends, bundle = np.unique(takers["sender"], return_inverse=True)
     bundle_of = np.full(steps.size, -1)
     bundle_of[sends] = np.arange(sends.size)
-    wiring.bundles[:] = bundle_of[streams.step[streams.head]]
-    which = np.flatnonzero(wiring.bundles >= 0)
-    which = which[np.argsort(wiring.bundles[which], kind="stable")]
-    runs, _ = streams.lay(which, wiring.bundles[which])
-    return _with_filters(wiring, runs, _filters(takers["pe"], bundle, takers["skip"], kept, period))
+    keys = bundle_of[streams.step[streams.head]]
+    which = np.flatnonzero(keys >= 0)
+    wiring = wire_bundles(streams, which, keys[which], machine, may_circle=False)
+    if np.any(wiring.bundles[which] < 0):
+        raise UnroutableError(f"it merges streams, which the switches of {machine.name} cannot do")
+    return replace(wiring, filters=_filters(takers["pe"], bundle, takers["skip"], kept, period))
 
 
 def wire_filters(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring:
@@ -78,7 +83,9 @@ def wire_filters(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring
     filters = _filters(receivers, bundle, before - before[firsts][bundle], words, period[bundle])
     wiring = no_wiring(streams.count)
     wiring.bundles[which] = np.where(failed[bundle], -1, bundle)
-    return _with_filters(wiring, runs[~failed[runs[:, GROUP]]], filters[~failed[bundle]])
+    runs, filters = runs[~failed[runs[:, GROUP]]], filters[~failed[bundle]]
+    routes = route_table(runs, runs[:, ROUTE])
+    return replace(wiring, routes=routes, link_hops=link_hops(runs), filters=filters)
 
 
 def _filters(pes: Ints, bundles: Ints, skip: Ints, kept: Ints, period: Ints) -> NDArray[Any]:
@@ -87,11 +94,6 @@ def _filters(pes: Ints, bundles: Ints, skip: Ints, kept: Ints, period: Ints) -> 
     # The count comes round to 0 just as the receiver's own words begin.
     filters["period"], filters["start"] = period, -skip % period
     return filters
-
-
-def _with_filters(wiring: Wiring, runs: Ints, filters: NDArray[Any]) -> Wiring:
-    routes = route_table(runs, runs[:, ROUTE])
-    return replace(wiring, routes=routes, link_hops=link_hops(runs), filters=filters)
 
 
 def _candidates(streams: Streams, positions: int) -> Ints:

@@ -14,7 +14,7 @@ from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints, places_among_equals
-from waferfold.support.jit import kernel
+from waferfold.support.jit import inline, kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,19 @@ class QueueDemand:
         )
 
 
+@inline
+def _trade(
+    end: int, others: range, pe: int, chosen: Ints, holder: Ints, beside: Ints, output_bits: Ints
+) -> None:
+    """No free id suits this input. Give it another's, if a free one suits that other."""
+    for other in others:
+        if chosen[other] >= 0 and not beside[end] & output_bits[chosen[other]]:
+            for queue in range(output_bits.size):
+                if holder[queue] != pe and not beside[other] & output_bits[queue]:
+                    chosen[end], chosen[other], holder[queue] = chosen[other], queue, pe
+                    return
+
+
 @kernel
 def _choose_inputs(bounds: Ints, beside: Ints, output_bits: Ints) -> Ints:
     """For each input, the first id that suits it, or -1. Inputs that any id suits choose last."""
@@ -103,4 +116,7 @@ def _choose_inputs(bounds: Ints, beside: Ints, output_bits: Ints) -> Ints:
                     if holder[queue] != pe and not beside[end] & output_bits[queue]:
                         chosen[end], holder[queue] = queue, pe
                         break
+            for end in range(bounds[pe], bounds[pe + 1]):
+                if fussy and beside[end] and chosen[end] < 0:
+                    _trade(end, range(bounds[pe], end), pe, chosen, holder, beside, output_bits)
     return chosen

@@ -8,7 +8,7 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.steps import check_size, shifted
+from waferfold.autogen.ir.steps import check_size, tiled
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
@@ -24,18 +24,15 @@ def groups(request: Request) -> Ints:
 
 
 def contract(request: Request, root: Point) -> Contract:
-    return request.kind.contract(groups(request), request.scope, root, request.words)
+    return replace(request.scope_contract(root), groups=groups(request))
 
 
 def schedule(request: Request, recipe: Recipe) -> Schedule:
     steps, pes = recipe.steps(request.words), groups(request)
     check_size(steps.size * len(pes))
     if request.axis != "both":
-        group = np.arange(len(pes)).repeat(steps.size)
-        steps = shifted(np.tile(steps, len(pes)), group * steps.size)
-        steps["pe"] = pes[group, steps["pe"]]
-    output_words = contract(request, recipe.root).output_words if request.kind.moves else 0
-    return Schedule(request.grid, request.words, steps, output_words)
+        steps = tiled(steps, pes)
+    return Schedule(request.grid, request.words, steps, request.output_words)
 
 
 def terms(request: Request, recipe: Recipe, costs: Costs) -> FiveTerms:

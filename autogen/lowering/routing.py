@@ -21,16 +21,17 @@ from waferfold.support.arrays import Ints
 def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> FabricProgram:
     """Give each stream a colour and queues, and each router its routes.
 
-    With no budget, the routers are the idealised ones, and there are queues for all. Windows
-    are made for real routers, and are always routed on those.
+    With no budget, the routers are the idealised ones, and there are queues for all. Windows,
+    and the built-in ways to move words, are made for real routers, and always routed on those.
     """
     streams = Streams.of(schedule)
     if schedule.steps["fifo"].any() and not machine.fifos:
         raise UnroutableError(f"it needs a FIFO, and {machine.name} has none")
-    if budget is None and not schedule.has_windows:
+    may_count = not (schedule.has_windows or schedule.names_its_channels)
+    if budget is None and may_count:
         return _route_counted(schedule, streams, machine, budget)
     budget = budget or Budget.whole(machine)
-    if budget.routing == COUNTED and not schedule.has_windows:
+    if budget.routing == COUNTED and may_count:
         # It takes a colour for each channel. If that is too many, it can do as a real router does.
         with suppress(UnroutableError):
             return _route_counted(schedule, streams, machine, budget)

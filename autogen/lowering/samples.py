@@ -6,6 +6,7 @@ sample has the streams of only a few PEs of each kind.
 
 import numpy as np
 
+from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.algorithms.recipe import Recipe, joined
 from waferfold.autogen.ir.phases import Phase
 from waferfold.autogen.ir.schedule import Schedule
@@ -27,7 +28,9 @@ def is_thinned(recipe: Recipe, words: int) -> bool:
 
 
 def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Schedule:
-    """For one group of PEs. With `thin` False, it leaves out repeated rounds but no PE."""
+    """For one group of PEs. With `thin` False, it leaves out repeated rounds and no PE but those
+    that have their like in a patch."""
+    recipe = patch_of(request, recipe).recipe
     grid, thin = recipe.grid, thin and is_thinned(recipe, request.words)
     if thin and (phases := recipe.phases(request.words)):
         kept = _few_lines(grid, phases)
@@ -42,8 +45,7 @@ def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Sche
             for stage, part in zip(recipe.stages, parts, strict=True)
         ]
         grid, parts = _closed_up(grid, parts)
-    output_words = request.scope_contract(recipe.root).output_words if request.kind.moves else 0
-    return Schedule(grid, request.words, joined(grid, parts), output_words)
+    return Schedule(grid, request.words, joined(grid, parts), request.output_words)
 
 
 def _few_lines(grid: Grid, phases: list[Phase]) -> Bools:

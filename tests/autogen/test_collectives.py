@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from csl_cases import COLLECTIVES
 
 import waferfold as wf
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.ir.links import streams_on_links
 from waferfold.validation.simulator.run import run_program
 

@@ -190,8 +190,13 @@ def _timing(row: Row, machine: Wafer) -> Timing:
                 "fitted. Remove the row."
             )
     collective = row.text("collective") if row.has("collective") else "reduce"
+    collective = choose("collective", collective, COLLECTIVES)
+    if COLLECTIVES[collective].moves:
+        raise InputError(
+            f"a row cannot describe a whole {collective}. Name its saved plan in a plan column."
+        )
     request = Request(
-        choose("collective", collective, COLLECTIVES),
+        collective,
         _grid(row),
         Vector(row.whole("length")),
         group_size=(
@@ -231,7 +236,7 @@ def _grid(row: Row) -> Grid:
 def _cycles(row: Row, request: Request) -> float:
     cycles = row.number("cycles")
     least, scope = request.words, request.scope
-    if not request.kind.in_pieces:
+    if not (request.kind.in_pieces or request.kind.moves):
         least += scope.reach(request.root or scope.centre)
     if not least <= cycles <= MAX_CYCLES:
         raise InputError(

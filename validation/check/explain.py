@@ -5,15 +5,16 @@ not be there or should, and then goes forward with that one to see where it went
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from waferfold.autogen.collectives import Contract
+from waferfold.autogen.ir.by_columns import homes
 from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.steps import ADDS, GIVES, SEND, TAKES, writes
 
 _Word = tuple[int, int]  # a PE, and an address in its memory
-_Step = tuple[int, int, int, int, range]  # its index, PE, action, sender and addresses
+_Step = tuple[int, int, int, int, Sequence[int]]  # its index, PE, action, sender and addresses
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ def explain(
 
     if writer < 0:
         return f"Nothing is ever sent there{f' by {origins(-1)}' if origins else ''}."
+    if not due:
+        return f"No word is due there, and {by(writer)} writes one."
     if strays := sorted(set(found) - set(due)):
         stray, copy = name(strays[0]), _journey(schedule, strays[0]).copies[wrong[0]][address]
         if copy.brought < 0:
@@ -100,10 +103,14 @@ def _in_order(schedule: Schedule, backwards: bool = False) -> Iterator[_Step]:
     order = schedule.transfers[0][:: -1 if backwards else 1]
     steps = schedule.steps[order]
     columns = (steps[name].tolist() for name in ("pe", "action", "sender", "words", "stride"))
+    meant = homes(schedule.grid, schedule.buffers).tolist()
     for step, first, pe, action, sender, words, stride in zip(
         order.tolist(), schedule.addresses[order].tolist(), *columns, strict=True
     ):
-        yield step, pe, action, sender, range(first, first + words * stride, stride)
+        addresses: Sequence[int] = range(first, first + words * stride, stride)
+        if first >= schedule.buffers.words:
+            addresses = [meant[address] for address in addresses]
+        yield step, pe, action, sender, addresses
 
 
 def _made_of(schedule: Schedule, word: _Word) -> tuple[Counter[_Word], int]:

@@ -24,7 +24,7 @@ from waferfold.autogen.ir.program import (
 )
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
-from waferfold.autogen.ir.windows import heads, places
+from waferfold.autogen.ir.windows import heads, places, runs_taken
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
@@ -42,7 +42,7 @@ _PROBLEMS = {
 # The columns of the replay's tables of routes and of filters.
 _SOURCE, _TARGETS, _RING, _WORDS_LEFT = range(4)
 _COUNT, _PERIOD, _KEPT = range(3)
-# And of its tables of sends and of receives. A receive wants the places from _NEXT to _END.
+# And of its tables of sends and of receives. A run wants the places from _NEXT to _END.
 _SWITCH, _WORDS, _TRANSFER, _ENDING, _HEAD, _PLACE = range(6)
 _NEXT, _END, _SENDER = range(3)
 
@@ -98,26 +98,24 @@ def _check_delivery(program: FabricProgram, schedule: Schedule) -> None:
     count, takers = program.grid.size * len(colors), np.flatnonzero(steps["action"] & RECEIVES)
     taken_at = switch(steps["pe"], steps["in_color"])
     takers = takers[np.argsort(taken_at[takers], kind="stable")]
+    takers, wanted, words = runs_taken(schedule.steps, takers)
     order, transfer = schedule.transfers
     first_route = firsts(switch(routes["pe"], routes["color"]))
     route_at, table = first_route[:-1].copy(), columns(routes, "source", "targets", "ring", "words")
     counters, filter_of = columns(filters, "start", "period", "kept"), np.full(count, -1)
     filter_of[switch(filters["pe"], filters["color"])] = np.arange(filters.size)
     sent = switch(steps["pe"], steps["out_color"]), steps["words"], transfer, steps["ending"]
-    place = places(schedule.steps)
-    wanted = place[schedule.steps["sender"]] + schedule.steps["skip"]
     hops = program.link_hops // int(steps["words"].mean()) if steps.size else 0
     problem, stream, at = _replay.sized(8 * (hops + routes.size + steps.size))(
         order[steps["action"][order] & SENDS > 0],
-        np.column_stack([*sent, heads(schedule.steps), place]),
-        np.column_stack([wanted, wanted + steps["words"], schedule.steps["sender"]]),
+        np.column_stack([*sent, heads(schedule.steps), places(schedule.steps)]),
+        np.column_stack([wanted, wanted + words, schedule.steps["sender"][takers]]),
         first_route,
         route_at,
         table,
         filter_of,
         counters,
         firsts(taken_at[takers]),
-        takers,
         np.array([1, -1, program.grid.width, -program.grid.width]) * len(colors),
     )
     if problem:
@@ -181,7 +179,6 @@ def _replay(
     filter_of: Ints,
     counters: Ints,
     first_taker: Ints,
-    takers: Ints,
     strides: Ints,
 ) -> tuple[int, int, int]:
     """The problem, its stream and its switch (a colour at a router), or zeros."""
@@ -225,7 +222,7 @@ def _replay(
             while kept and routes[route, _TARGETS] >> RAMP & 1:
                 if taker_at[switch] == first_taker[switch + 1]:
                     return _CUT if is_cut else _MISDELIVERED, stream, switch
-                want = wants[takers[taker_at[switch]]]
+                want = wants[taker_at[switch]]
                 if want[_NEXT] != at or (is_cut and at + kept < want[_END]):
                     return _CUT if is_cut else _MISDELIVERED, stream, switch
                 taken = min(kept, want[_END] - at)
@@ -233,5 +230,5 @@ def _replay(
                 taker_at[switch] += at == want[_END]
     for switch in range(taker_at.size):
         if taker_at[switch] < first_taker[switch + 1]:
-            return _UNDELIVERED, wants[takers[taker_at[switch]], _SENDER], switch
+            return _UNDELIVERED, wants[taker_at[switch], _SENDER], switch
     return 0, 0, 0

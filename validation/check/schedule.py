@@ -28,7 +28,7 @@ from waferfold.autogen.ir.steps import (
     Buffers,
     Steps,
 )
-from waferfold.autogen.ir.windows import stream_words
+from waferfold.autogen.ir.windows import run_counts, stream_words
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import CheckError
 from waferfold.support.jit import kernel
@@ -68,14 +68,14 @@ def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | No
     else:
         members, lands, sources, leaves = moves.each(int(edges[1]))
         lands += schedule.words // edges[1]
-        expected, is_result = np.zeros_like(start), np.zeros_like(is_result)
-        expected[:, members, lands], is_result[members, lands] = start[:, sources, leaves], True
+        expected = start.copy()  # the output must stay as it was where no word is due
+        expected[:, members, lands] = start[:, sources, leaves]
     del start
 
     pe, action, senders = (steps[name].astype(np.int64) for name in ("pe", "action", "sender"))
     follow = _follow.sized(4 * cells.total)
     with np.errstate(over="ignore"):  # fingerprints wrap around
-        early = follow(order, pe, action, senders, schedule.waits, cells.spans, state)
+        early = follow(order, pe, action, senders, schedule.waits, cells.spans, cells.homes, state)
     if early >= 0:
         problem = "the words that it sends" if action[early] == SEND else "a send of its words"
         raise CheckError(f"{schedule.name(early)} does not wait for {problem}.")
@@ -146,7 +146,11 @@ def _faults_of_windows(steps: Steps, source: Steps) -> Iterator[tuple[Bools, str
     may_join = (action & SENDS > 0) & (joins < index) & opens[joins]
     yield (joins >= 0) & ~may_join, "joins no earlier stream"
     receives, length = action & RECEIVES > 0, stream_words(steps)[steps["sender"]]
-    inside = (steps["skip"] >= 0) & (steps["skip"] + steps["words"] <= length)
+    runs, period = run_counts(steps), steps["period"]
+    run, spare = np.divmod(steps["words"], runs)
+    fits = (period == 0) | (receives & (spare == 0) & (run <= period))
+    yield ~fits, "has a period that does not suit its words"
+    inside = (steps["skip"] >= 0) & (steps["skip"] + (runs - 1) * period + run <= length)
     yield receives & ~inside, "receives words that its stream does not have"
     fills, drains = (np.flatnonzero(action & bit) for bit in (FILLS, DRAINS))
     fills, drains = (own[np.argsort(steps["pe"][own], kind="stable")] for own in (fills, drains))
@@ -164,7 +168,14 @@ def _count_text(got: int, due: int) -> str:
 
 @kernel
 def _follow(
-    order: Ints, pe: Ints, action: Ints, senders: Ints, waits: Ints, spans: Ints, state: Prints
+    order: Ints,
+    pe: Ints,
+    action: Ints,
+    senders: Ints,
+    waits: Ints,
+    spans: Ints,
+    homes: Ints,
+    state: Prints,
 ) -> int:
     """Run the steps on fingerprints. Returns a step that races with one before it, or -1."""
     sent = (spans[:, 1] - spans[:, 0]) // spans[:, 2] * (action & GIVES > 0)
@@ -181,7 +192,8 @@ def _follow(
                 received[step] = max(received[step], receive)
                 has_sent[step] = max(has_sent[step], send)
         does, own, sender = action[step], pe[step], senders[step]
-        for at, cell in enumerate(range(spans[step, 0], spans[step, 1], spans[step, 2])):
+        for at, named in enumerate(range(spans[step, 0], spans[step, 1], spans[step, 2])):
+            cell = homes[named]
             value = state[own, cell]
             if does == SEND:
                 if written[own, cell] > received[step]:

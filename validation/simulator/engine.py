@@ -76,6 +76,7 @@ class State(NamedTuple):
     awake:  [cycle % AHEAD, entry], a bit for each of an entry's 64 tiles
     bands:  the last cycle at which a band has a tile awake. An entry's band is entry >> band_shift
     ready:  room to list one tile's switches
+    homes:  the word of memory that each address means, for those that lie past its end
     """
 
     cells: Cells
@@ -87,6 +88,7 @@ class State(NamedTuple):
     band_shift: int
     clock: Ints
     ready: Cells
+    homes: Cells
 
 
 @inline
@@ -403,6 +405,9 @@ def _run_step(
             return False
         cells[step + BEGAN] = now
 
+    cells[step + AT] = place + cells[step + STRIDE]  # it wraps around, so a stride may be negative
+    if place >= memory.shape[1]:
+        place = state.homes[place]
     word = int(np.int64(memory[tile, place]))
     if action & TAKES:
         arrived = _take(cells, source, head, now)
@@ -416,7 +421,6 @@ def _run_step(
     if action & KEEPS or not action & GIVES:
         memory[tile, place] = word
 
-    cells[step + AT] = place + cells[step + STRIDE]  # it wraps around, so a stride may be negative
     if cells[step + AT] == cells[step + STOP]:
         _end_step(state, tile, step, tail, gap, now)
     return True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.autogen.ir.by_columns import homes
 from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, FabricProgram, switch_keys
 from waferfold.autogen.ir.steps import (
     DRAINS,
@@ -194,7 +195,8 @@ def _first_state(program: FabricProgram, ops: Steps, cells: Cells, favour_earlie
         np.zeros(cells.size * favour_earlier, np.uint32),
         np.zeros(cells.size, np.uint32),
     )
-    return State(cells, ranks, marked_at, timers, awake, bands, shift, clock, ready)
+    meant = homes(grid, program.buffers).astype(np.uint32)
+    return State(cells, ranks, marked_at, timers, awake, bands, shift, clock, ready, meant)
 
 
 def _alone(program: FabricProgram, first_routes: Bools) -> Bools:

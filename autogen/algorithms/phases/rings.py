@@ -17,8 +17,8 @@ import numpy as np
 from waferfold.autogen.algorithms.ring import round_steps
 from waferfold.autogen.ir.phases import Task
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.sharing import folded_order
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, SEND, make_steps
+from waferfold.autogen.moves import folded_order
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints

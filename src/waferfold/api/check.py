@@ -13,11 +13,15 @@ from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import replan
+from waferfold.autogen.algorithms.patch import patch_of
+from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.lowering.routing import route
+from waferfold.autogen.request import Request
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
@@ -26,10 +30,16 @@ from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
 
+_MOST_PES_CHECKED_WHOLE = 4096  # where words move
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Check(Reportable):
-    """A plan that passed the static checker, with what it was expanded to."""
+    """A plan that passed the static checker, with what it was expanded to.
+
+    A large plan may be proved on a part of its grid that stands for the rest. Its schedule and its
+    program are then those of that part.
+    """
 
     plan: Plan
     schedule: Schedule
@@ -45,6 +55,8 @@ class Check(Reportable):
             routes = counted(
                 int(np.count_nonzero(steps["ending"] > ADVANCE_OWN)), "control wavelet"
             )
+        if self.program.grid != plan.grid:
+            routes += f", on {self.program.grid} PEs, among which every other has its like"
         return [
             ("checker", f"passed: every contribution arrives once, no wait is cyclic, {proved}"),
             ("fabric", f"{counted(steps.size, 'step')}, {routes}"),
@@ -63,6 +75,7 @@ class Check(Reportable):
     def to_dict(self) -> dict[str, Any]:
         return {
             "correct": True,
+            "checked_grid": [self.program.grid.width, self.program.grid.height],
             "steps": self.program.steps.size,
             "colors": self.program.colors,
             "route_positions": self.program.route_positions,
@@ -74,13 +87,21 @@ class Check(Reportable):
 def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check:
     """Check a plan, or a saved one, without moving data. A broken one raises CheckError."""
     plan = plan_on(plan, machine)
-    schedule = plan.schedule()
-    if phases := plan.recipe.phases(plan.request.words):
-        check_phases(phases, plan.recipe.grid, plan.request.scope_contract(plan.root))
+    if plan.request.kind.moves and plan.grid.size > _MOST_PES_CHECKED_WHOLE:
+        patch = patch_of(plan.request, plan.recipe)
+        return check_as(plan, patch.request, patch.recipe)
+    return check_as(plan, plan.request, plan.recipe)
+
+
+def check_as(plan: Plan, request: Request, recipe: Recipe) -> Check:
+    """Check a plan on its own request and recipe, or on smaller ones that stand for them."""
+    schedule = replicate.schedule(request, recipe)
+    if phases := recipe.phases(request.words):
+        check_phases(phases, recipe.grid, request.scope_contract(recipe.root))
     else:
-        check_schedule(schedule, plan.contract())
+        check_schedule(schedule, replicate.contract(request, recipe.root))
     with declining(plan.algorithm):
-        program = route(schedule, plan.machine, plan.request.budget)
+        program = route(schedule, plan.machine, request.budget)
     check_routes(program, schedule, plan.machine)
     return Check(plan, schedule, program)
 

@@ -5,12 +5,14 @@ import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from waferfold.api.check import check, plan_on
+from waferfold.api.check import check_as, plan_on
 from waferfold.api.plan.budget import IdsLike, listed_ids
+from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.report import chip_facts, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
+from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.budget import COUNTED, listed
 from waferfold.autogen.choice import Choice
 from waferfold.autogen.csl import limits, placement, writer
@@ -113,9 +115,10 @@ def _emission(
 ) -> Emission:
     request, machine = plan.request, plan.machine
     # With an axis, every line runs a copy of the first.
-    program = check(_for_request(plan, replace(request, grid=request.scope, axis="both"))).program
+    patch = patch_of(request, plan.recipe)
+    program = check_as(plan, patch.request, patch.recipe).program
     sharings = filter(None, (stage.sharing() for stage in plan.recipe.stages))
-    tables = program_tables(program, request.scope.index(plan.root), sharings)
+    tables = program_tables(program, program.grid.index(plan.root), sharings, (patch.xs, patch.ys))
     threads = 2 if any(pe.first_send for pe in tables.programs) else 1
     task_ids = placement.task_ids(tasks, threads, program, machine)
     dsr_ids = placement.dsr_ids(dsrs, threads + bool(program.steps["fifo"].any()), program)
@@ -127,6 +130,7 @@ def _emission(
         "task_ids": list(where.task_ids),
         "dsr_ids": list(where.dsr_ids),
         "buffer_bytes": request.vector.bytes,
+        "output_bytes": request.output_words * request.vector.word_bytes,
         "pe_programs": len(tables.programs),
     }
     facts = {
@@ -147,6 +151,7 @@ def _new_plan(collective: str, grid: GridLike, length: int | str, options: PlanO
     request = replace(request, vector=options.vector(length))
     if request.routing == COUNTED:
         _refuse("counted routes are for an idealised router. Choose switched or static")
+    check_moves_fit(request, costs.machine)
     _refuse(limits.why_no_operation(request) or limits.why_no_room(request, costs.machine))
     plan = find_plan(collective, grid, length, options)
     return plan if plan.not_emitted else warn_of_budget(plan)

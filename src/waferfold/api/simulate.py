@@ -6,16 +6,18 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.check import Check, check, plan_on
+from waferfold.api.check import Check, check_as, plan_on
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.machine_files import MachineLike
 from waferfold.support.errors import choose, whole_number
 from waferfold.support.files import PathLike
-from waferfold.support.outputs import check_output, write_whole
+from waferfold.support.outputs import IMAGE_SUFFIXES, check_output, write_whole
 from waferfold.support.report import Facts, Report, Reportable, counted
+from waferfold.support.tables import table_text
 from waferfold.validation.simulator import data
+from waferfold.validation.simulator.link_table import LINK_COLUMNS, link_records
 from waferfold.validation.simulator.mesh import mesh_bytes
 from waferfold.validation.simulator.run import (
     Progress,
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LINKS = ("round-robin", "earliest")
+LINK_LOAD_SUFFIXES = (".csv", *IMAGE_SUFFIXES)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -110,6 +113,19 @@ class Simulation(Reportable):
 
         return link_load(self.run, self._title)
 
+    def link_load_records(self) -> list[dict[str, Any]]:
+        """The words that crossed each link of the grid, as for `pandas.DataFrame`."""
+        return link_records(self.run)
+
+    def save_link_load(self, path: PathLike) -> None:
+        """Write the words on each link as a table, .csv, or as a picture, .svg, .png or .pdf."""
+        if check_output(path, LINK_LOAD_SUFFIXES) == ".csv":
+            write_whole(path, table_text(LINK_COLUMNS, self.link_load_records()))
+        else:
+            from waferfold.support.pictures import save_figure
+
+            save_figure(self.plot_link_load(), path)
+
     @property
     def _title(self) -> str:
         return f"simulation: {plan_title(self.plan)}, by {self.plan.algorithm}"
@@ -132,9 +148,9 @@ def simulate(
     began = time.perf_counter()
     plan = plan_on(plan, machine)
     vector, op, contract = plan.request.vector, plan.request.op, plan.contract()
-    check_memory(data.data_bytes(contract, vector.words))
+    check_memory(data.data_bytes(contract, vector.words + contract.output_words))
     check_cycles(plan.recipe.cycles(Costs(plan.machine), vector.words))
-    checked = check(plan)
+    checked = check_as(plan, plan.request, plan.recipe)
     program, earliest = checked.program, links == "earliest"
     words = program.buffers.words
     check_memory(data.data_bytes(contract, words) + mesh_bytes(program, plan.machine, earliest))

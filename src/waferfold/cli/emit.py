@@ -28,6 +28,10 @@ def emit(
     routing: shared.Routing = None,
     colors: shared.Colors = None,
     queues: shared.Queues = None,
+    offset: shared.Offset = None,
+    wrap: shared.Wrap = False,
+    folded: shared.Folded = False,
+    radius: shared.Radius = None,
     plan: Annotated[
         str | None, Option("--plan", metavar="PLAN.json", help="Write exactly this saved plan.")
     ] = None,

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 import waferfold
 from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show
+from waferfold.cli.plan_options import Radius
 from waferfold.support.errors import InputError, choose
 
 
@@ -34,6 +35,11 @@ def formula(
     ] = None,
     machine: Machine = "wse2",
     group_size: GroupSize = None,
+    offset: Annotated[
+        str | None,
+        Option("--offset", metavar="D", help="A shift's hops along a row.  [default: 1]"),
+    ] = None,
+    radius: Radius = None,
     depth: Annotated[str | None, _term("depth", "the longest chain of dependent sends")] = None,
     distance: Annotated[str | None, _term("distance", "the most hops on such a chain")] = None,
     energy: Annotated[str | None, _term("energy", "hops, summed over all words")] = None,
@@ -68,6 +74,8 @@ def formula(
         root=root,
         machine=machine,
         group_size=group_size,
+        offset=offset,
+        radius=radius,
     )
     if format == "latex" or (latex and format == "text"):  # the JSON holds the LaTeX already
         print(result.typeset())

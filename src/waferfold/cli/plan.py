@@ -27,6 +27,10 @@ def plan(
     routing: shared.Routing = None,
     colors: shared.Colors = None,
     queues: shared.Queues = None,
+    offset: shared.Offset = None,
+    wrap: shared.Wrap = False,
+    folded: shared.Folded = False,
+    radius: shared.Radius = None,
     simulate: shared.Simulate = False,
     out: Annotated[
         str | None,

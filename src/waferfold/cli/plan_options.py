@@ -5,7 +5,10 @@ from typing import Annotated, Any
 
 from typer import Option
 
-COLLECTIVES = "reduce, broadcast, allreduce, reduce-scatter, all-gather, scatter or gather."
+COLLECTIVES = (
+    "reduce, broadcast, allreduce, reduce-scatter, all-gather, scatter, gather, all-to-all, shift "
+    "or halo."
+)
 GRID = Option("--grid", metavar="W[xH]", help="A row of W PEs, or W by H.")
 LENGTH = Option("--length", metavar="N", help="Elements in the whole vector.")
 
@@ -60,6 +63,16 @@ Colors = Annotated[
 Queues = Annotated[
     str | None,
     Option("--queues", metavar="LIST", help="Queues that the plan may use, such as 2-5,7."),
+]
+Offset = Annotated[
+    str | None, Option("--offset", metavar="DX[,DY]", help="How far a shift goes, east and south.")
+]
+Wrap = Annotated[bool, Option("--wrap", help="What a shift takes off one edge enters the other.")]
+Folded = Annotated[
+    bool, Option("--folded", help="With --wrap: count a line's PEs as 0, 2, 4, ..., 5, 3, 1.")
+]
+Radius = Annotated[
+    str | None, Option("--radius", metavar="R", help="How far a halo reaches.  [default: 1]")
 ]
 Packed = Annotated[bool, Option("--packed", help="Two 16-bit elements a word.")]
 Simulate = Annotated[

@@ -32,13 +32,19 @@ def simulate(
         str | None, options.picture("--space-time", "Draw the root's row against time")
     ] = None,
     link_load: Annotated[
-        str | None, options.picture("--link-load", "Draw the words on each link")
+        str | None,
+        Option(
+            "--link-load", metavar="FILE", help="The words on each link: .csv, .svg, .png or .pdf."
+        ),
     ] = None,
     format: options.Format = "text",
 ) -> None:
     """Run a saved plan word by word on a simulated mesh."""
-    if trace is not None:
-        check_output(trace, [".json"])
+    from waferfold.api.simulate import LINK_LOAD_SUFFIXES
+
+    for path, suffixes in ((trace, [".json"]), (link_load, LINK_LOAD_SUFFIXES)):
+        if path is not None:
+            check_output(path, suffixes)
     taken = {os.path.realpath(plan): "the plan"}
     for option, path in (
         ("--trace", trace),
@@ -56,7 +62,8 @@ def simulate(
     if trace is not None:
         result.save_trace(trace)
     options.save_plot(result.plot_space_time, space_time)
-    options.save_plot(result.plot_link_load, link_load)
+    if link_load is not None:
+        result.save_link_load(link_load)
     options.show(result, format)
     fail_if_wrong(result)
 

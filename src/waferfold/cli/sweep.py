@@ -36,6 +36,10 @@ def sweep(
     routing: shared.Routing = None,
     colors: shared.Colors = None,
     queues: shared.Queues = None,
+    offset: shared.Offset = None,
+    wrap: shared.Wrap = False,
+    folded: shared.Folded = False,
+    radius: shared.Radius = None,
     simulate: shared.Simulate = False,
     jobs: Annotated[str, Option("--jobs", metavar="N", help="Processes to run in.")] = "1",
     scheduler: Annotated[

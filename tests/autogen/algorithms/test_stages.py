@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from move_cases import MOVES
 from own_algorithms import in_turn
 
 import waferfold as wf
@@ -30,6 +31,9 @@ def random_plans(rng, count):
         root = rng.choice([None, (0, 0), (rng.randrange(grid[0]), rng.randrange(grid[1]))])
         options = {"machine": rng.choice(["wse2", "wse3", "wse2-ideal"]), "root": root}
         length, collective = rng.choice([1, 2, 7, 60, 400]), rng.choice(ALGORITHMS[name].serves)
+        if collective in MOVES:
+            length, options["root"] = min(length, 7) * grid[0] * grid[1], None
+            options["offset"] = (2, -1) if collective == "shift" else None
         try:
             yield wf.plan(collective, grid, length, algorithm=name, **options)
             count -= 1
@@ -39,7 +43,9 @@ def random_plans(rng, count):
 
 def test_every_closed_form_is_what_the_steps_give():
     seen = Counter()
-    for plan in random_plans(random.Random(0), 600):
+    for plan in random_plans(random.Random(0), 800):
+        if plan.collective in MOVES:
+            continue  # their links are shared, so test_moves.py holds them to the simulator
         costs, words, grid = plan.costs, plan.request.words, plan.grid
         assert plan.cycles == views.schedule_cycles(plan.schedule(), costs), plan.request
         for stage in plan.recipe.stages:
@@ -53,7 +59,7 @@ def test_every_closed_form_is_what_the_steps_give():
             assert links_used(grid, layers) == terms.links, case
             seen[stage.kind] += 1
     closed = [kind for kind, stage in STAGES.items() if stage.cycles is not Stage.cycles]
-    assert min(seen[kind] for kind in closed) >= 5
+    assert min(seen[kind] for kind in closed if kind not in MOVES) >= 5
 
 
 def test_every_algorithm_comes_back_from_its_file(tmp_path):
@@ -67,10 +73,11 @@ def test_every_algorithm_comes_back_from_its_file(tmp_path):
 @pytest.mark.parametrize("name", list(ALGORITHMS))
 def test_an_algorithm_is_the_same_under_another_name(name, monkeypatch):
     def shown(algorithm, **options):
+        collective = ALGORITHMS[algorithm].serves[0]
+        length = 20 if collective in MOVES else 9
+        options["offset"] = 3 if collective == "shift" else None
         try:
-            plan = wf.plan(
-                ALGORITHMS[algorithm].serves[0], "5x4", 9, algorithm=algorithm, **options
-            )
+            plan = wf.plan(collective, "5x4", length, algorithm=algorithm, **options)
         except wf.NotApplicableError as refusal:
             return str(refusal).removeprefix(algorithm)
         notes = [row[1:] for row in plan.report().blocks[2].rows if row[0] == algorithm]

@@ -17,6 +17,7 @@ from conftest import FIXTURES, ROOT
 from csl_cases import COLLECTIVES, MACHINES, emitted_case, is_right, read
 from csl_host import Runtime
 from csl_syntax import CslError, builtins_in, parse
+from move_cases import move_case
 from own_algorithms import through_scratch_and_fifo
 
 import waferfold as wf
@@ -42,6 +43,7 @@ def every_kind():
     return [
         *(wf.emit(c, (7, 3), 24, machine=machine) for c in COLLECTIVES for machine in MACHINES),
         *(wf.emit("allreduce", (12, 6), 4, machine="wse3", **options) for options in variants),
+        wf.emit("all-to-all", (4, 3), 24, algorithm="in-turn"),
         wf.emit("scatter", 9, 20, algorithm="star"),
         wf.emit("allreduce", 5, 9, algorithm="ring", dtype="f16", machine="wse1"),
         wf.emit("reduce", 5, 8, algorithm=through_scratch_and_fifo),
@@ -61,8 +63,8 @@ def test_every_file_parses(every_kind):
 def run_example(tmp_path, monkeypatch):
     """Run the host script on the example's text. `spoil` may change memory after each launch."""
 
-    def run(emitted, spoil=lambda buffers: None):
-        emitted.save(tmp_path)
+    def run(emitted, spoil=lambda buffers: None, force=False):
+        emitted.save(tmp_path, force=force)
         arch = emitted.plan.machine.architecture
         sdk = SimpleNamespace(
             SdkRuntime=lambda *_, **__: Runtime(emitted.files, arch, spoil),
@@ -80,6 +82,20 @@ def run_example(tmp_path, monkeypatch):
 def test_the_host_script_passes_on_the_example(run_example, seed, tmp_path):
     run_example(emitted_case(seed)[0])
     assert re.fullmatch(r"plan,cycles\nplan.json,\d+\n", (tmp_path / "timings.csv").read_text())
+
+
+@pytest.mark.parametrize("seed", range(400, 424))
+def test_the_host_script_checks_words_that_move(run_example, seed):
+    def spoil(outputs):
+        outputs[-1][0] ^= 1 << 6
+
+    job, options = move_case(seed, longest=5)
+    if job[0] == "halo":
+        options["axis"] = "both"  # or its lines may have one PE
+    emitted = wf.emit(*job, origin=(1, 0), **options)
+    run_example(emitted)
+    with pytest.raises(AssertionError, match="Mismatched elements: 1 "):
+        run_example(emitted, spoil, force=True)
 
 
 def test_an_example_with_nothing_to_spare_is_checked_but_not_timed(run_example, tmp_path):

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import waferfold as wf
-from waferfold.autogen.collectives import COLLECTIVES, Collective, Moves
-from waferfold.autogen.floors import FLOORS
+from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.ir import builder, steps, views
 from waferfold.autogen.ir.steps import FORWARD, KEEPS, RELAY, SCRATCH
 from waferfold.autogen.lowering.routing import route
@@ -201,16 +200,7 @@ def test_a_loop_that_never_ends_is_stopped(monkeypatch):
 
 
 @pytest.fixture
-def all_to_all(monkeypatch):
-    """A collective whose words move is one entry and its floor."""
-
-    def moves(grid, words):
-        block, (to, source) = words // grid.size, np.divmod(np.arange(grid.size**2), grid.size)
-        return Moves(to, source * block, source, to * block, np.full(to.size, block))
-
-    monkeypatch.setitem(COLLECTIVES, "all-to-all", Collective("all", "all", moves))
-    monkeypatch.setitem(FLOORS, "all-to-all", lambda request, latency: latency[-1])
-
+def all_to_all():
     def direct(s, place=lambda source, target: source):
         blocks = s.chunks(s.grid.size)
         for source in s.pes:

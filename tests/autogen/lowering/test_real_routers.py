@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 import pytest
+from csl_cases import COLLECTIVES
 from own_algorithms import in_turn
 
 import waferfold as wf
 from waferfold.autogen.algorithms.table import applying
 from waferfold.autogen.budget import Budget
-from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.ir.program import NO_ENDING, RESET_ALL
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps

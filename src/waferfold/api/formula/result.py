@@ -18,6 +18,7 @@ from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.expressions import Expr
 from waferfold.perfmodel.grid import Grid, Point
+from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
 from waferfold.perfmodel.patterns import (
     LAYOUTS,
     PATTERNS,
@@ -34,6 +35,11 @@ _IN_PIECES = [
     for name, pattern in PATTERNS.items()
     if name in ("folded-ring", "phases") or COLLECTIVES[pattern.collective].in_pieces
 ]
+_MOVES_HOLD = {
+    "all-to-all": "for a length that the PEs divide.",
+    "shift": "without wrapping, for an offset of up to half a row, and a colour for each hop.",
+    "halo": "for lines of more than twice the radius.",
+}
 
 
 @dataclass(frozen=True)
@@ -171,10 +177,15 @@ class Formula(Reportable):
             notes.append("Give both a grid and a length for a value.")
         if self.exact_expression is not None:
             machine = f"g = {self.machine.gap_cycles} and o = {self.machine.launch_cycles}"
+            holds = _MOVES_HOLD.get(self.collective) or (
+                "for B of a few times P. It can be the lower time: the five terms add the trip "
+                "across the grid to the sending, and in a stream the two happen at once."
+            )
+            notes.append(f"`exact` follows the streams, with {machine}, {holds}")
+        if pattern == MOVE_PATTERNS["all-to-all"]:
             notes.append(
-                f"`exact` follows the streams, with {machine}, for B of a few times P. It "
-                "can be the lower time: the five terms add the trip across the grid to the "
-                "sending, and in a stream the two happen at once."
+                "These are for a power of two for P, and a queue for each halving and one more. "
+                "`plan` tries other cuts too, within the chip's queues."
             )
         if pattern == PATTERNS["phases"]:
             notes.append("These are the phases for a long vector. `plan` tries others too.")

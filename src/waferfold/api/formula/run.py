@@ -17,6 +17,7 @@ from waferfold.autogen.trees.costs import reduce_terms
 from waferfold.perfmodel.cost_model import CostModel, Costs
 from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_point
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
+from waferfold.perfmodel.move_patterns import MOVE_PATTERNS, halo_pattern, shift_pattern
 from waferfold.perfmodel.patterns import (
     PATTERNS,
     TERMS,
@@ -40,11 +41,14 @@ def formula(
     machine: MachineLike = DEFAULT_WAFER,
     group_size: int | str | None = None,
     cost_model: CostModel | None = None,
+    offset: int | str | None = None,
+    radius: int | str | None = None,
 ) -> Formula:
     """The five terms and the time of a named pattern, or of your own. `length` is B, in words.
 
     `collective="allreduce"` follows a reduce with its broadcast. `root` is for `broadcast`.
-    `streaming` needs its collective.
+    `streaming` needs its collective. `offset` is a shift's hops along a row, and `radius` a halo's
+    reach. Both are 1 unless told.
 
     >>> formula("chain").expression
     B + P + (P - 1)*(2*T_R + 1) - 1
@@ -52,6 +56,14 @@ def formula(
     3322.0
     """
     found = find(pattern, collective)
+    for name, reach, owner, make in (
+        ("offset", offset, "shift", shift_pattern),
+        ("radius", radius, "halo", halo_pattern),
+    ):
+        if reach is not None:
+            if found != MOVE_PATTERNS[owner]:
+                raise InputError(f"only the formula of {owner} takes its {name}. Leave it out.")
+            found = make(whole_number(f"the {name} of a formula", reach))
     words = None if length is None else Vector(whole_number("the length", length)).words
     costs, mesh, size = read_sizes([found], grid, words, machine, group_size, cost_model)
     origin = None if root is None else _read_root(found, root, mesh)

@@ -12,6 +12,7 @@ from waferfold.perfmodel.bounds import lower_bound
 from waferfold.perfmodel.cost_model import CostModel, Costs, as_cost_model
 from waferfold.perfmodel.grid import Grid, GridLike, as_grid
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
+from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
 from waferfold.perfmodel.patterns import (
     LAYOUTS,
     PATTERNS,
@@ -25,6 +26,8 @@ from waferfold.support.errors import InputError, choose, whole_number
 Numbers = Mapping[str, float]
 
 _STREAMING = "streaming"
+# Algorithms whose formula has the name of their collective.
+_ALIASES = {"flood": "broadcast", "swaps": "all-to-all", "strides": "shift", "neighbours": "halo"}
 _PLANNED = ("phases", "pinwheel")  # searches that serve more collectives than their formula
 MODEL_NOTE = "The five-term model leaves out the gap g and the launch o; `plan` gives exact timing."
 BROADCAST_NOTE = "A reduce ends at PE 0,0, and a broadcast from there is added to its time."
@@ -107,11 +110,11 @@ _TREES: dict[Pattern, tuple[Callable[[int, int | None], bool], Callable[..., Int
 
 def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Search:
     """A name's pattern or search, as the given collective. A Pattern stands for itself."""
-    known: dict[str, Pattern | Search] = {**PATTERNS, **SEARCHES}
+    known: dict[str, Pattern | Search] = {**PATTERNS, **MOVE_PATTERNS, **SEARCHES}
     if isinstance(pattern, Pattern):
         found: Pattern | Search = pattern
     else:
-        name = choose("pattern", pattern, [*known, _STREAMING], {"flood": "broadcast"})
+        name = choose("pattern", pattern, [*known, _STREAMING], _ALIASES)
         found = known[_streaming(collective) if name == _STREAMING else name]
     own = collective_of(found)
     wanted = own if collective is None else choose("collective", collective, COLLECTIVES)

@@ -167,10 +167,21 @@ class PlanFacts:
     def packed_cycles(self) -> float | None:
         """For 16-bit elements that travel one to a word, the cycles if they were packed."""
         vector = self.request.vector
-        if vector.word_bytes > 2:
+        if vector.word_bytes > 2 or vector.length % (2 * self.request.blocks or 1):
             return None
         packed = replace(self.request, vector=replace(vector, packed=True))
         return cycles_of(packed, self.costs, self._asked_for or BEST)
+
+    @cached_property
+    def folded_cycles(self) -> float | None:
+        """For a shift that wraps, the cycles if each line counted its PEs as 0, 2, ..., 3, 1."""
+        if not (motion := self.request.motion).wrap:
+            return None
+        if motion.folded:
+            return self.cycles
+        return cycles_of(
+            replace(self.request, motion=replace(motion, folded=True)), self.costs, BEST
+        )
 
     @cached_property
     def busiest_link(self) -> views.SharedLink | None:

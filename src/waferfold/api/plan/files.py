@@ -11,15 +11,18 @@ from typing import Any
 from waferfold.api.plan import own
 from waferfold.api.plan.budget import choose_within_budget
 from waferfold.api.plan.format_1 import format_1_recipe
+from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.result import FORMAT, Plan, routed_plan
 from waferfold.autogen.algorithms.on_a_tree import check_caps
+from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.stored import stages_from_list
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.choice import Choice, choose_algorithm
+from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering.replicate import tree_of_forest
 from waferfold.autogen.request import Request
@@ -39,12 +42,13 @@ MAX_PLAN_BYTES = 256 * 2**20
 _OPTIONS = (
     *("root", "axis", "op", "dtype", "packed"),
     *("max_fan_in", "group_size", "routing", "colors", "queues"),
+    *("offset", "wrap", "folded", "radius"),
 )
 # The format and the recipe's large parts, and the results, which are worked out again.
 _READ_APART = (
     *("format", "parents", "order", "stages", "basis", "seconds", "floor_cycles", "five_term"),
     *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
-    *("resources", "not_emitted", "packed_cycles", "phases"),
+    *("resources", "not_emitted", "packed_cycles", "folded_cycles", "phases"),
 )
 
 
@@ -76,6 +80,10 @@ class _Saved(Record):
     routing: str = "switched"
     colors: tuple[int, ...] | None = None
     queues: tuple[int, ...] | None = None
+    offset: tuple[int, int] | None = None
+    wrap: bool = False
+    folded: bool = False
+    radius: int | None = None
     machine: dict[str, Any] | str
     cost_model: _Expressions | None = None
     cycles: float | None = None
@@ -107,12 +115,15 @@ def load_plan(path: PathLike) -> Plan:
 
 
 def _rebuild(saved: _Saved, document: Document) -> Plan:
-    machine = saved.machine
+    machine, options = saved.machine, {key: getattr(saved, key) for key in _OPTIONS}
+    if COLLECTIVES[choose("collective", saved.collective, COLLECTIVES)].moves:
+        options["root"] = None
     request, costs = PlanOptions(
         machine=machine if isinstance(machine, str) else machine_from_dict(machine, "machine"),
         cost_model=CostModel(**vars(saved.cost_model)) if saved.cost_model else None,
-        **{key: getattr(saved, key) for key in _OPTIONS},
+        **options,
     ).request_as_given(saved.collective, saved.grid, saved.length)
+    check_moves_fit(request, costs.machine)
     outline = _outline(saved, document, request)
     if saved.root_is_free and not request.kind.rooted:
         if saved.split and (top := saved.split.free_root) != request.root:
@@ -171,9 +182,8 @@ def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> N
     """Enough for the recipe to be timed. Steps and unusual stages are proved too."""
     listed = [stage.columns for stage in recipe.stages if isinstance(stage, ListedSteps)]
     for steps in listed:
-        check_steps(
-            Schedule(recipe.grid, request.words, steps), request.scope_contract(recipe.root)
-        )
+        schedule = Schedule(recipe.grid, request.words, steps, request.output_words)
+        check_steps(schedule, request.scope_contract(recipe.root))
     for stage in recipe.stages:
         stage.check(request, costs)
     if recipe.tree is not None:
@@ -194,6 +204,8 @@ def _is_usual(name: str, request: Request, recipe: Recipe) -> bool:
 
 
 def _prove(request: Request, recipe: Recipe) -> None:
+    patch = patch_of(request, recipe)
+    request, recipe = patch.request, patch.recipe
     contract = request.scope_contract(recipe.root)
     if phases := recipe.phases(request.words):
         check_phases(phases, recipe.grid, contract)

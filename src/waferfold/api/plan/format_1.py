@@ -17,6 +17,10 @@ def format_1_recipe(name: str, request: Request, outline: Recipe) -> Recipe | No
     None for a file, written by hand, that only names its algorithm. That one is planned afresh.
     """
     kind, grid, root = request.kind, outline.grid, outline.root
+    if kind.moves:
+        if outline.tree is not None:
+            raise NotApplicableError(f"{request.collective} has no tree")
+        return None
     if outline.tree is not None:
         if request.collective == "broadcast":
             raise NotApplicableError(NO_BROADCAST)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from waferfold.api.plan.budget import IdsLike, with_budget
+from waferfold.api.plan.motion import read_motion
 from waferfold.autogen.algorithms.table import BEST
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.collectives import COLLECTIVES
@@ -41,6 +42,10 @@ class PlanOptions:
     queues: IdsLike | None = None
     cost_model: CostModel | None = None
     tree: Tree | nx.Graph[Any] | None = None
+    offset: PointLike | None = None
+    wrap: bool = False
+    folded: bool = False
+    radius: int | str | None = None
 
     @classmethod
     def of(cls, command: str, keywords: Mapping[str, Any], but: tuple[str, ...] = ()) -> Self:
@@ -65,13 +70,24 @@ class PlanOptions:
     ) -> tuple[Request, Costs]:
         """Read the options, and refuse what does not fit the machine."""
         vector, grid, axis = self.vector(length), as_grid(grid), choose("axis", self.axis, AXES)
-        root = None
+        collective, root = choose("collective", collective, COLLECTIVES), None
+        along_y = axis == "y" or (axis == "both" and grid.width == 1)
+        motion = read_motion(
+            collective,
+            axis,
+            axis == "y" or (along_y and grid.height > 1),
+            self.offset,
+            self.wrap,
+            self.folded,
+            self.radius,
+        )
+        if COLLECTIVES[collective].moves and (self.root is not None or self.tree is not None):
+            raise InputError(f"{collective} has no root and no tree. Leave that out.")
         if self.root is not None:
-            along_y = axis == "y" or (axis == "both" and grid.width == 1)
             x, y = as_point("the root", self.root, grid, along_y)
             root = 0 if axis == "y" else x, 0 if axis == "x" else y
         request = Request(
-            choose("collective", collective, COLLECTIVES),
+            collective,
             grid,
             vector,
             max_fan_in=_optional_number("the cap on fan-in", self.max_fan_in),
@@ -79,6 +95,7 @@ class PlanOptions:
             op=choose("op", self.op, OPS),
             root=root,
             axis=axis,
+            motion=motion,
         )
         costs = Costs(load_wafer(self.machine), as_cost_model(self.cost_model))
         costs.machine.check_fits(grid, vector)

@@ -7,6 +7,7 @@ from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED
 from waferfold.autogen.csl.limits import is_packed_when_written
 from waferfold.autogen.exports.sketch import sketch
+from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL
 from waferfold.support.report import Facts, Report, Table, Verbatim, counted, number
 
@@ -28,7 +29,16 @@ def plan_title(plan: PlanFacts) -> str:
     op = f" ({request.op})" if request.kind.reduces and request.op != "sum" else ""
     lines = {"both": "", "x": "each row of ", "y": "each column of "}[request.axis]
     pes = "1 PE" if plan.grid.size == 1 else f"{plan.grid} PEs"
-    return f"{plan.collective}{op} of {request.vector} on {lines}{pes} of {plan.machine.name}"
+    what = f"{plan.collective}{op}{_reach(request)}"
+    return f"{what} of {request.vector} on {lines}{pes} of {plan.machine.name}"
+
+
+def _reach(request: Request) -> str:
+    motion = request.motion
+    if request.collective != "shift":
+        return f" (radius {motion.radius})" * (request.collective == "halo")
+    ends = ", folded" if motion.folded else ", wrapping" * motion.wrap
+    return f" (by {motion.offset[0]},{motion.offset[1]}{ends})"
 
 
 def plan_report(plan: PlanFacts) -> Report:
@@ -40,6 +50,7 @@ def plan_report(plan: PlanFacts) -> Report:
         ("algorithm", _algorithm(plan)),
         ("time", with_caveat(f"{time} (modelled: {_model(plan)})", plan)),
         ("floor", _floor(plan)),
+        *_folding(plan),
         ("root", _root(plan) if plan.has_root else "none: this algorithm has no use for one"),
         ("shape", shape or "nothing has to be sent"),
         (
@@ -54,6 +65,13 @@ def plan_report(plan: PlanFacts) -> Report:
     drawn = sketch(plan.tree) if plan.tree is not None and plan.recipe.stages else ""
     outline = Verbatim(drawn) if drawn else _phases(plan)
     return Report(plan_title(plan), [Facts(facts), outline, _alternatives(plan), *_left_out(plan)])
+
+
+def _folding(plan: PlanFacts) -> list[tuple[str, str]]:
+    if plan.folded_cycles is None or plan.request.motion.folded:
+        return []
+    time = counted(plan.folded_cycles, "cycle")
+    return [("folded", f"{time} (modelled) with --folded: a line counts 0, 2, 4, ..., 5, 3, 1")]
 
 
 def _phases(plan: PlanFacts) -> Table | str:
@@ -97,6 +115,8 @@ def _negation(plan: PlanFacts) -> str:
 
 
 def _model(plan: PlanFacts) -> str:
+    if plan.request.kind.moves and plan.recipe.stages and plan.algorithm in ALGORITHMS:
+        return "exact timing, with its stalls and shared links"
     link = plan.busiest_link
     return "the busiest link" if link and link.cycles >= plan.cycles else "exact timing"
 
@@ -113,7 +133,8 @@ def _algorithm(plan: PlanFacts) -> str:
         and not is_lower_bound(plan)
         and plan.cycles > plan.floor_cycles
     ):
-        claim = "the fastest of those below, but not proved optimal"
+        rivals = "the fastest of those below, but " * (len(plan.alternatives) > 1)
+        claim = f"{rivals}not proved optimal"
     return f"{plan.algorithm}: {claim}" if claim else plan.algorithm
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import over_budget
 from waferfold.api.plan.facts import PlanFacts
+from waferfold.api.plan.motion import motion_keys
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_report, plan_title
 from waferfold.autogen.algorithms.stored import stages_to_list
@@ -50,6 +51,7 @@ class Plan(PlanFacts, Reportable):
             **asdict(request.vector),
             "max_fan_in": request.max_fan_in,
             "group_size": request.group_size,
+            **motion_keys(request),
             "split": self.recipe.split and self.recipe.split.to_dict(),
             "stages": stages_to_list(self.recipe),
             "phases": [{"phase": label, "ends": end} for label, end in self.phases],
@@ -64,6 +66,7 @@ class Plan(PlanFacts, Reportable):
             "basis": "modelled",
             "cycles": self.cycles,
             "packed_cycles": self.packed_cycles,
+            "folded_cycles": self.folded_cycles,
             "timing_caveat": self.timing_caveat or None,
             "busiest_link": link
             and {

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import IdsLike, choose_within_budget, moved_to
+from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.own import declining, own_algorithm, own_tree
 from waferfold.api.plan.result import Plan, routed_plan
@@ -43,6 +44,10 @@ def plan(
     queues: IdsLike | None = None,
     cost_model: CostModel | None = None,
     tree: Tree | nx.Graph[Any] | None = None,
+    offset: PointLike | None = None,
+    wrap: bool = False,
+    folded: bool = False,
+    radius: int | str | None = None,
 ) -> Plan:
     """Plan a collective on `length` elements over a grid.
 
@@ -53,6 +58,9 @@ def plan(
     router that no chip has. `colors` and `queues` are the ids that can be spared.
     `cost_model` replaces the expressions that the searches minimise. `tree` costs a tree of your
     own, a `Tree` or a networkx graph, in place of a named algorithm.
+    A shift moves each vector by `offset`, east and south. With `wrap`, what leaves one edge comes
+    back at the other, and with `folded` too, each line counts its PEs as 0, 2, 4, ..., 5, 3, 1.
+    A halo reaches `radius` PEs each way: 1 unless told.
 
     >>> plan("reduce", grid=512, length=256).cycles
     1154
@@ -72,6 +80,10 @@ def plan(
         queues=queues,
         cost_model=cost_model,
         tree=tree,
+        offset=offset,
+        wrap=wrap,
+        folded=folded,
+        radius=radius,
     )
     return warn_of_budget(find_plan(collective, grid, length, options))
 
@@ -82,6 +94,7 @@ def find_plan(collective: str, grid: GridLike, length: int | str, options: PlanO
     if not callable(algorithm):
         algorithm = choose("algorithm", algorithm, choices())
     request, costs = options.request(collective, grid, length)
+    check_moves_fit(request, costs.machine)
     if tree is None:
         if callable(algorithm):
             return routed_plan(request, costs, own_algorithm(request, costs, algorithm))
@@ -114,6 +127,7 @@ def replan(plan: Plan, machine: Wafer) -> Plan:
     if machine == plan.machine:
         return plan
     machine.check_fits(plan.grid, plan.request.vector)
+    check_moves_fit(plan.request, machine)
     request = moved_to(plan.request, plan.machine, machine)
     costs, recipe = Costs(machine, plan.cost_model), replace(plan.recipe, optimality="")
     if recipe.tree is None and recipe.split is None:

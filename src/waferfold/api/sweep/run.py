@@ -64,6 +64,8 @@ def sweep(
     shared = PlanOptions.of("sweep", {"machine": machine, **options}, but=("tree",))
     # What is wrong at every point is bad input, and not a row.
     template, costs = shared.request(collective, 1, 1)
+    if template.kind.moves and root is not None:
+        raise InputError(f"{template.collective} has no root. Leave that out.")
     grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
     algorithms = _algorithms(algorithm, template.collective)
     if (count := len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
@@ -82,6 +84,8 @@ def sweep(
     left = [
         point for point in points if point not in kept.rows and not callable(algorithms[point[2]])
     ]
+    if shared.offset is not None:  # one number must mean the same on a row and on a column
+        shared = replace(shared, offset=template.motion.offset)
     shared = replace(shared, machine=costs.machine, root=root, routing=template.routing)
     cost = partial(_row, collective, shared, simulate)
     own_rows = (

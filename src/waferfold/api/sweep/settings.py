@@ -22,7 +22,7 @@ def sweep_settings(
     request: Request, costs: Costs, root: str | None, simulate: bool
 ) -> tuple[Settings, list[Settings]]:
     """The settings, and each way that the first release may have written them."""
-    machine, vector = costs.machine, request.vector
+    machine, vector, motion = costs.machine, request.vector, request.motion
     budget, whole = request.budget or Budget.whole(machine, COUNTED), Budget.whole(machine)
     colors, queues = (
         None if ids == free else ids
@@ -38,6 +38,10 @@ def sweep_settings(
             "packed": vector.packed,
             "max_fan_in": request.max_fan_in,
             "group_size": request.group_size,
+            "offset": request.collective == "shift" and "{},{}".format(*motion.offset),
+            "wrap": motion.wrap,
+            "folded": motion.folded,
+            "radius": motion.radius > 1 and motion.radius,
             "routing": routing,
             "colors": colors and ",".join(map(str, colors)),
             "queues": queues and ",".join(map(str, queues)),

@@ -1,0 +1,124 @@
+"""An all-to-all as a stage of a recipe: one form for the columns, and then one for the rows.
+
+On a rectangle each column first brings every block to the row of its target, in scratch. The rows
+then read that, and write the output, by columns, so that no PE has to reorder its blocks.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.autogen.algorithms.moving import block_ring
+from waferfold.autogen.algorithms.moving.block_ring import BlockRing
+from waferfold.autogen.algorithms.moving.form import Form
+from waferfold.autogen.algorithms.moving.pace import pace_of
+from waferfold.autogen.algorithms.moving.timing import form_times
+from waferfold.autogen.algorithms.recipe import joined, summed_terms
+from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.ir import views
+from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, tiled
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.arrays import Ints
+from waferfold.support.errors import InputError, NotApplicableError
+
+
+@dataclass(frozen=True)
+class AllToAll(Stage):
+    """A line has only one of the two forms. One PE counts as a row."""
+
+    kind = "all-to-all"
+    moves_words = True
+
+    grid: Grid
+    columns: Form | None = None
+    rows: Form | None = None
+
+    def steps(self, words: int) -> Steps:
+        phases = list[Steps]()
+        for _, form, pes in self._lines():
+            steps = form.steps(words // form.pes)
+            if not self.grid.is_line:
+                _through_scratch(steps, words, is_first=not phases)
+            phases.append(tiled(steps, pes))
+        return joined(self.grid, phases)
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        """All the PEs of a row end their columns' work at once, so the two times add."""
+        pace = pace_of(costs, words // self.grid.size)
+        times = [form_times(form, pace, words // form.pes)[0] for _, form, _ in self._lines()]
+        return sum(times) + pace.gap * (len(times) - 1)
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        parts = []
+        for _, form, pes in self._lines():
+            line = Schedule(Grid(form.pes), words, form.steps(words // form.pes), words)
+            # In a ring a PE's own block goes all the way round. Any other is sent just once.
+            ring = form.longest_ring
+            chain = max(ring, 1), max(2 * (ring - 1), (form.pes - 1) * (ring < form.pes))
+            one = views.terms_with_chain(line, costs, chain)
+            counts = one.energy * len(pes), one.contention, one.links * len(pes)
+            parts.append(costs.terms(words, *chain, *counts))
+        return summed_terms(parts, sum(part.links for part in parts))
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        """A multicast is one arrow, since one for each sender and receiver would hide the rest."""
+        pace, began, layers = pace_of(costs, words // self.grid.size), costs.launch, []
+        for name, form, pes in self._lines():
+            ended, starts = form_times(form, pace, words // form.pes)
+            multicasts, rings = list[tuple[int, int, float]](), list[tuple[int, int, float]]()
+            for part, start in zip(form.parts(), starts, strict=True):
+                if isinstance(part, BlockRing):
+                    rings += [(*ends, start) for ends in zip(*part.links, strict=True)]
+                else:
+                    multicasts += [(*each.ends, start) for each in part if len(set(each.ends)) > 1]
+            where = "" if self.grid.is_line else f"{name}: "
+            for label, streams in (("multicasts, end to end", multicasts), ("rings", rings)):
+                if streams:
+                    sources, targets, cycles = (np.array(c) for c in zip(*streams, strict=True))
+                    ends = pes[:, sources].ravel(), pes[:, targets].ravel()
+                    cycles = np.tile(began + cycles, len(pes))
+                    layers.append(Layer(where + label, *ends, np.zeros_like(ends[0]), cycles))
+            began += ended + pace.gap
+        return layers
+
+    def describe(self) -> str:
+        if self.grid.is_line:
+            return "".join(form.describe() for _, form, _ in self._lines())
+        return ". Then ".join(f"{name}: {form.describe()}" for name, form, _ in self._lines())
+
+    def check(self, request: Request, costs: Costs) -> None:
+        grid = self.grid
+        if request.collective != "all-to-all":
+            raise NotApplicableError("its stage is for an all-to-all")
+        wanted = grid.height > 1, grid.width > 1 or grid.height == 1
+        if (self.columns is not None, self.rows is not None) != wanted:
+            raise InputError(f"an all-to-all on {grid} PEs needs a form for each side above 1.")
+        for _, form, pes in self._lines():
+            form.check(pes.shape[1])
+
+    def scratch_words(self, words: int) -> int:
+        rings = (
+            block_ring.scratch_blocks(form.longest_ring) * (words // form.pes)
+            for _, form, _ in self._lines()
+        )
+        return max(0, *rings) + words * (not self.grid.is_line)
+
+    def _lines(self) -> Iterator[tuple[str, Form, Ints]]:
+        """For each phase: its name, its form, and its PEs as [line, PE]."""
+        pes = np.arange(self.grid.size).reshape(self.grid.height, self.grid.width)
+        for name, form, lines in (("columns", self.columns, pes.T), ("rows", self.rows, pes)):
+            if form is not None:
+                yield name, form, lines
+
+
+def _through_scratch(steps: Steps, words: int, is_first: bool) -> None:
+    """Change a line's steps so that the columns' output, and the rows' input, begin the scratch."""
+    is_own_scratch = steps["buffer"] == SCRATCH
+    steps["offset"][is_own_scratch] += words
+    steps["by_columns"] = ~is_own_scratch & (not is_first)
+    steps["buffer"][steps["buffer"] == (OUTPUT if is_first else INPUT)] = SCRATCH

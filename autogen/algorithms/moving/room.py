@@ -1,0 +1,29 @@
+"""Whether a PE has the memory for an algorithm's scratch and its table of steps."""
+
+from waferfold.autogen.ir.threads import table_bytes
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.errors import NotApplicableError
+
+
+def has_room(request: Request, machine: Wafer, scratch_words: int, steps: int) -> bool:
+    needed, room = _needed_and_room(request, machine, scratch_words, steps)
+    return needed <= room
+
+
+def check_room(request: Request, machine: Wafer, scratch_words: int, steps: int) -> None:
+    needed, room = _needed_and_room(request, machine, scratch_words, steps)
+    if needed > room:
+        raise NotApplicableError(
+            f"its buffers and its table of steps take {needed:,} bytes, and a PE has {room:,}"
+        )
+
+
+def _needed_and_room(
+    request: Request, machine: Wafer, scratch_words: int, steps: int
+) -> tuple[int, int]:
+    """What an algorithm adds must not be what keeps a plan from being emitted."""
+    buffers = (request.words + request.output_words + scratch_words) * request.vector.word_bytes
+    can_be_emitted = request.least_bytes <= machine.unreserved_bytes
+    room = machine.unreserved_bytes if can_be_emitted else machine.memory_bytes
+    return buffers + table_bytes(steps), room

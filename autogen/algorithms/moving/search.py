@@ -1,0 +1,183 @@
+"""The search for an all-to-all's form, within a budget.
+
+Each cut into K groups costs a PE K - 1 queues each way, and as many filters. For each count of
+queues, a recursion over the groups' sizes finds the form that is fastest by a quick estimate. Those
+that come near the best are then timed in full.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import product
+from typing import NamedTuple
+
+from waferfold.autogen.algorithms.moving import block_ring
+from waferfold.autogen.algorithms.moving.all_to_all import AllToAll
+from waferfold.autogen.algorithms.moving.form import ORDERS, Form
+from waferfold.autogen.algorithms.moving.pace import Pace, pace_of
+from waferfold.autogen.algorithms.moving.room import check_room, has_room
+from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
+from waferfold.autogen.budget import STATIC, Budget, UnroutableError
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Grid
+
+# The shares of a line that each of its two outer groups may have.
+_OUTER_SHARES = (0.25, 0.3, 0.33, 0.36, 0.38, 0.39, 0.4, 0.42, 0.44)
+_NEAR = 1.1  # times the best estimate
+# By the count of groups: the most of their swaps' streams that pass one router.
+_COLORS = {2: 2, 3: 6, 4: 10}
+_MOST_QUEUES = 8  # no chip has more, and more would only slow the search
+
+
+class _Found(NamedTuple):
+    """A form, its estimated cycles, and the least that it takes."""
+
+    cycles: float
+    queues: int
+    filters: int
+    colors: int
+    form: Form | None
+
+
+def swaps_recipe(request: Request, costs: Costs) -> Recipe:
+    found = _candidates(request, costs)
+    if not found:
+        raise UnroutableError("it needs more colours, queues or memory")
+    near = [stage for cycles, stage in found if cycles <= _NEAR * found[0][0]]
+    return fastest_recipe([partial(_recipe, stage) for stage in near], costs, request.words)
+
+
+def swaps_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    return [partial(_recipe, stage) for _, stage in _candidates(request, costs)]
+
+
+def in_turn_recipe(request: Request, costs: Costs) -> Recipe:
+    return _recipe(_plain(request.scope, Form))
+
+
+def block_ring_recipe(request: Request, costs: Costs) -> Recipe:
+    stage = _plain(request.scope, partial(Form, how="ring"))
+    check_room(request, costs.machine, *_extras(stage, request.words))
+    return _recipe(stage)
+
+
+def _plain(grid: Grid, form: Callable[[int], Form]) -> AllToAll:
+    is_column = grid.width == 1 and grid.height > 1
+    return AllToAll(
+        grid,
+        form(grid.height) if grid.height > 1 else None,
+        None if is_column else form(grid.width),
+    )
+
+
+def _recipe(stage: AllToAll) -> Recipe:
+    return Recipe(stage.grid, (0, 0), (stage,))
+
+
+def _extras(stage: AllToAll, words: int) -> tuple[int, int]:
+    """Its words of scratch, and about how many steps a PE has."""
+    rings = sum(form.longest_ring for form in (stage.columns, stage.rows) if form)
+    return stage.scratch_words(words), _steps_beside(rings)
+
+
+def _steps_beside(ring: int) -> int:
+    """No fewer than a PE has, if it is in rings of so many PEs. A swap takes three at most."""
+    return block_ring.STEPS_A_ROUND * ring + 3 * _MOST_QUEUES
+
+
+def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
+    """With their estimates, from the fastest. Columns and rows share the budget."""
+    grid, machine, words = request.scope, costs.machine, request.words
+    budget = request.budget or Budget.whole(machine)
+    queues = min(len(budget.output_queues(machine)), _MOST_QUEUES)
+    filters = min(machine.filters, queues) * (budget.routing != STATIC)
+    pace, sides = pace_of(costs, words // grid.size), _plain(grid, Form)
+
+    def forms(side: Form | None) -> list[_Found]:
+        if side is None:
+            return [_Found(0, 0, 0, 0, None)]
+        block = words // side.pes
+
+        def ring_fits(pes: int) -> bool:
+            scratch = block_ring.scratch_blocks(pes) * block + words * (not grid.is_line)
+            return has_room(request, machine, scratch, _steps_beside(pes))
+
+        best = _line_search(pace, block, ring_fits)
+        limits = product(range(1, queues + 1), range(filters + 1), ORDERS)
+        return list(dict.fromkeys(filter(None, (best(side.pes, *limit) for limit in limits))))
+
+    found = []
+    for column, row in product(forms(sides.columns), forms(sides.rows)):
+        stage = AllToAll(grid, column.form, row.form)
+        if (
+            column.queues + row.queues <= queues
+            and column.filters + row.filters <= filters
+            and column.colors + row.colors <= len(budget.colors)
+            and (stage == sides or has_room(request, machine, *_extras(stage, words)))
+        ):
+            found.append((column.cycles + row.cycles, stage))
+    return sorted(found, key=lambda each: each[0])
+
+
+def _line_search(
+    pace: Pace, block: int, ring_fits: Callable[[int], bool]
+) -> Callable[[int, int, int, int], _Found | None]:
+    """A function that gives the best form for so many PEs, queues, filters, and groups in a cut."""
+    step = pace.through + pace.gap
+
+    def uncut(pes: int) -> Iterator[_Found]:
+        if pes == 1:
+            yield _Found(block + step, 1, 0, 1, Form(1))
+            return
+        yield _Found(2 * ((pes - 1) * pes * block + step + pace.hop * pes), 2, 2, 2, Form(pes))
+        if ring_fits(pes):
+            cycles = block * pes * (pes + 1) / 2 + pes * (step + pace.gap + 2 * pace.hop)
+            yield _Found(cycles, 1, 0, min(pes, block_ring.CHANNELS), Form(pes, "ring"))
+
+    def cut(sizes: tuple[int, ...], queues: int, filters: int, widest: int) -> _Found | None:
+        others = len(sizes) - 1
+        # A group of one PE takes the whole of each stream, and needs no filter.
+        tries = [best(n, queues - others, filters - others * (n > 1), widest) for n in sizes]
+        if len(within := list(filter(None, tries))) < len(sizes):
+            return None
+        ends = [0.0] * len(sizes)
+        for first, *second in ORDERS[len(sizes)]:
+            if not second:
+                ends[first] += within[first].cycles
+                continue
+            last = second[0]
+            hops = sum(sizes[first + 1 : last]) + max(sizes[first], sizes[last])
+            cycles = sizes[first] * sizes[last] * block + step + pace.hop * hops
+            ends[first] = ends[last] = max(ends[first], ends[last]) + cycles
+        return _Found(
+            max(ends),
+            others + max(each.queues for each in within),
+            max(each.filters + others * (n > 1) for each, n in zip(within, sizes, strict=True)),
+            _COLORS[len(sizes)] + min(each.colors for each in within),
+            Form(sum(sizes), "groups", tuple(each.form for each in within if each.form)),
+        )
+
+    @cache
+    def best(pes: int, queues: int, filters: int, widest: int) -> _Found | None:
+        if queues < 1 or filters < 0:
+            return None
+        if filters > queues:
+            return best(pes, queues, queues, widest)
+        found = [each for each in uncut(pes) if each.queues <= queues and each.filters <= filters]
+        for sizes in _cuts(pes, min(widest, queues)):
+            found += filter(None, [cut(sizes, queues, filters, widest)])
+        return min(found, key=lambda each: each[:-1], default=None)
+
+    return best
+
+
+def _cuts(pes: int, most_groups: int) -> Iterator[tuple[int, ...]]:
+    """The sizes of the groups, for each cut that is worth trying."""
+    if most_groups >= 2 and pes >= 2:
+        yield pes // 2, pes - pes // 2
+    for outer in sorted({max(round(share * pes), 1) for share in _OUTER_SHARES}):
+        middle = pes - 2 * outer
+        if most_groups >= 3 and middle >= 1:
+            yield outer, middle, outer
+        if most_groups >= 4 and middle >= 2:
+            yield outer, middle // 2, middle - middle // 2, outer

@@ -1,0 +1,65 @@
+"""The search for a shift's strides: the fastest that the budget has the colours and queues for."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+
+from waferfold.autogen.algorithms.moving.room import check_room, has_room
+from waferfold.autogen.algorithms.moving.shift import Leg, Shift
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.budget import Budget, UnroutableError
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Point
+
+_LONGEST_STRIDE = 23  # it takes one colour more, and no chip has over 24
+
+
+def strides_recipe(request: Request, costs: Costs) -> Recipe:
+    if any(ends.max() < 0 for ends in request.motion.targets(request.scope)):
+        return Recipe(request.scope, (0, 0), ())  # every vector leaves the grid
+    return strides_variants(request, costs)[0]()
+
+
+def strides_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    """From the fastest: the best for each count of legs, since each leg takes a queue each way."""
+    grid, machine, words = request.scope, costs.machine, request.words
+    motion, budget = request.motion.shortest(grid), request.budget or Budget.whole(machine)
+    shifts = [
+        Shift(grid, legs, motion.wrap, motion.folded)
+        for legs in dict.fromkeys(_ways(motion.offset))
+        if len(legs) <= len(budget.output_queues(machine))
+    ]
+    shifts = [shift for shift in shifts if shift.colors <= len(budget.colors)]
+    if not shifts:
+        raise UnroutableError("it needs more colours or queues")
+
+    def extras(shift: Shift) -> tuple[int, int]:
+        return shift.scratch_words(words), 2 * shift.rounds
+
+    check_room(request, machine, *min(map(extras, shifts)))
+    shifts = [shift for shift in shifts if has_room(request, machine, *extras(shift))]
+    shifts.sort(key=lambda shift: (shift.cycles(costs, words), len(shift.legs), shift.colors))
+    best = {len(shift.legs): shift for shift in reversed(shifts)}.values()
+    return [partial(Recipe, grid, (0, 0), (shift,)) for shift in shifts if shift in best]
+
+
+def _ways(offset: Point) -> Iterator[tuple[Leg, ...]]:
+    """For each longest stride along x and along y: both at once, and one after the other."""
+    if not any(offset):
+        yield (Leg((0, 0), 1),)
+        return
+    east, south = offset
+    for longest in product(*(range(1, min(max(abs(n), 1), _LONGEST_STRIDE) + 1) for n in offset)):
+        yield _legs(offset, longest)
+        yield _legs((east, 0), longest) + _legs((0, south), longest)
+
+
+def _legs(offset: Point, longest: tuple[int, ...]) -> tuple[Leg, ...]:
+    """Each round goes as far as it may."""
+    if not any(offset):
+        return ()
+    east, south = (max(-most, min(n, most)) for n, most in zip(offset, longest, strict=True))
+    rounds = min(left // hops for left, hops in zip(offset, (east, south), strict=True) if hops)
+    rest = offset[0] - rounds * east, offset[1] - rounds * south
+    return Leg((east, south), rounds), *_legs(rest, longest)

@@ -1,0 +1,112 @@
+"""The options and the limits of the collectives that move words: all-to-all, shift and halo."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from waferfold.autogen.moves import Motion
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.grid import MAX_PES, Point, PointLike
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.errors import InputError, quoted, whole_number
+
+MAX_RADIUS = 32
+# An all-to-all has a block for each pair of PEs, so the work grows with the square of a line.
+MAX_ALL_TO_ALL_SIDE = 2048
+
+
+def read_motion(
+    collective: str,
+    axis: str,
+    along_y: bool,
+    offset: PointLike | None,
+    wrap: bool,
+    folded: bool,
+    radius: int | str | None,
+) -> Motion:
+    """An offset of one number is eastward, or southward if `along_y`."""
+    for name, value in (("wrap", wrap), ("folded", folded)):
+        if value not in (True, False):
+            raise InputError(f"{name} must be True or False, not {quoted(value)}.")
+    for name, is_given, owner in (
+        ("an offset", offset is not None, "shift"),
+        ("wrap", wrap, "shift"),
+        ("folded", folded, "shift"),
+        ("a radius", radius is not None, "halo"),
+    ):
+        if is_given and collective != owner:
+            raise InputError(f"{name} is only for a {owner}. Leave it out for {collective}.")
+    if radius is not None:
+        if (reach := whole_number("the radius", radius)) > MAX_RADIUS:
+            raise InputError(f"a radius of {reach:,} is past the limit of {MAX_RADIUS}.")
+        return Motion(radius=reach)
+    if collective != "shift":
+        return Motion()
+    if offset is None:
+        raise InputError("a shift needs an offset, such as --offset 1 or --offset 0,-1.")
+    if folded and not wrap:
+        raise InputError("a folded line is a ring, so it is only for a shift that wraps. Add wrap.")
+    east, south = _offset(offset, along_y)
+    if {"x": south, "y": east, "both": 0}[axis]:
+        raise InputError(
+            f"an offset of {east},{south} leaves its line. Along axis {axis}, give one number."
+        )
+    return Motion((east, south), bool(wrap), bool(folded))
+
+
+def motion_keys(request: Request) -> dict[str, Any]:
+    """The options that make the request's motion, as a saved plan holds them."""
+    motion = request.motion
+    if request.collective == "shift":
+        return {"offset": list(motion.offset), "wrap": motion.wrap, "folded": motion.folded}
+    return {"radius": motion.radius} if request.collective == "halo" else {}
+
+
+def check_moves_fit(request: Request, machine: Wafer) -> None:
+    """Refuse a length that cannot be cut into blocks, and buffers that a PE has no room for."""
+    grid, vector, blocks = request.scope, request.vector, request.blocks
+    if not blocks:
+        return
+    if blocks > 1 and max(grid.width, grid.height) > MAX_ALL_TO_ALL_SIDE:
+        raise InputError(f"an all-to-all is planned for up to {MAX_ALL_TO_ALL_SIDE:,} PEs a side.")
+    unit = blocks * (1 + vector.packed)
+    # Every buffer is a whole number of vectors.
+    longest = machine.memory_bytes // round(request.least_bytes / vector.length) // unit * unit
+    if not longest:
+        raise InputError(
+            f"an all-to-all on {grid} PEs needs a length of at least {unit:,}, and a PE of "
+            f"{machine.name} has no room for that. Choose a smaller grid, or one --axis."
+        )
+    if spare := vector.length % unit:
+        below = min(vector.length - spare, longest)
+        near = [f"{length:,}" for length in (below, below + unit) if 0 < length <= longest]
+        why = f"a block for each of the {blocks:,} PEs" if blocks > 1 else "whole words"
+        why += ", and 16-bit elements travel two to a word" * vector.packed
+        raise InputError(
+            f"the length must be a multiple of {unit:,}: {request.collective} moves {why}. "
+            f"Use {' or '.join(near)}, not {vector.length:,}."
+        )
+    if vector.length > longest:
+        raise InputError(
+            f"the buffers of this {request.collective} take {request.least_bytes:,} bytes, and a "
+            f"PE of {machine.name} has {machine.memory_bytes:,} of memory. "
+            f"Use a length of at most {longest:,}."
+        )
+
+
+def _offset(value: PointLike, along_y: bool) -> Point:
+    parts: Sequence[object] = value if isinstance(value, Sequence) else [value]
+    if isinstance(value, str):
+        parts = value.strip("()[] ").split(",")
+    texts = [str(part).strip() for part in parts]
+    if len(texts) not in (1, 2) or not all(re.fullmatch(r"[-+]?[0-9]{1,30}", t) for t in texts):
+        raise InputError(
+            "the offset must be DX or DX,DY in whole numbers, such as 1 or 0,-1, "
+            f"not {quoted(value)}."
+        )
+    numbers = [int(text) for text in texts]
+    if max(map(abs, numbers)) > MAX_PES:
+        raise InputError(f"an offset of {quoted(value)} is past the limit of {MAX_PES:,} PEs.")
+    if len(numbers) == 1:
+        return (0, numbers[0]) if along_y else (numbers[0], 0)
+    return numbers[0], numbers[1]

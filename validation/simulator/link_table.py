@@ -1,0 +1,20 @@
+"""A table of the words that crossed each link in a run."""
+
+from typing import Any
+
+import numpy as np
+
+from waferfold.autogen.ir.program import EAST, NORTH, PORT_NAMES, SOUTH, WEST
+from waferfold.validation.simulator.run import Run
+
+LINK_COLUMNS = ("x", "y", "direction", "words", "basis")
+
+
+def link_records(run: Run) -> list[dict[str, Any]]:
+    """One for each link, idle ones too: the PE that it leaves, and which way. PEs go by rows."""
+    exists = np.ones(run.link_load.shape, bool)
+    exists[EAST, :, -1] = exists[WEST, :, 0] = exists[SOUTH, -1] = exists[NORTH, 0] = False
+    ys, xs, ways = np.nonzero(exists.transpose(1, 2, 0))
+    columns = xs, ys, np.array(PORT_NAMES)[ways], run.link_load[ways, ys, xs]
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [dict(zip(LINK_COLUMNS, (*row, "simulated"), strict=True)) for row in rows]
