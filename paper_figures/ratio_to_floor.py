@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.lines import Line2D
 
+from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import plan
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.collectives import COLLECTIVES
@@ -60,15 +61,16 @@ def _lines(collective: str) -> dict[str, str]:
 def _rows(collective: str) -> Iterator[dict[str, Any]]:
     for grid, length in product(_lines(collective), LENGTHS):
         with suppress(InputError):  # too short for its blocks, or too long for its buffers
-            yield _row(collective, grid, length)
+            best = plan(collective, grid, length, **_OPTIONS.get(collective, {}))
+            if best.request.least_bytes <= best.machine.unreserved_bytes:
+                yield _row(best)
 
 
-def _row(collective: str, grid: str, length: int) -> dict[str, Any]:
-    best = plan(collective, grid, length, **_OPTIONS.get(collective, {}))
+def _row(best: Plan) -> dict[str, Any]:
     return {
-        "collective": collective,
-        "grid": grid,
-        "length": length,
+        "collective": best.collective,
+        "grid": str(best.grid),
+        "length": best.length,
         "algorithm": best.algorithm,
         "cycles": best.cycles,
         "floor_cycles": best.floor_cycles,

@@ -117,16 +117,21 @@ def output_meaning(request: Request) -> str:
             f"The input is {request.blocks} blocks of {length // request.blocks}, and block j "
             f"goes to PE j, counting {order}. Block i of the output comes from PE i."
         )
-    kept = "Where that PE is off the grid, the output is left as it was."
+    kept = "Where a PE is off the grid, that part of the output is left as it was."
     if request.collective == "shift":
         order = " Each line counts its PEs as 0, 2, 4, ..., 5, 3, 1." * motion.folded
+        source = _away(-motion.offset[0], -motion.offset[1])
         return (
-            f"The output is the input of the PE at ({-motion.offset[0]}, {-motion.offset[1]}) from "
-            f"this one, east and south. {'The grid wraps round.' if motion.wrap else kept}{order}"
+            f"The output of PE (x, y) is the input of PE {source}. "
+            f"{'The grid wraps round.' if motion.wrap else kept}{order}"
         )
-    slots = ", ".join(map(str, halo_slots(request.scope, motion.radius)))
-    text = f"The output is the inputs of the PEs at {slots} from this one, east and south. {kept}"
+    slots = ", ".join(_away(*slot) for slot in halo_slots(request.scope, motion.radius))
+    text = f"The output of PE (x, y) holds, in this order, the inputs of the PEs {slots}. {kept}"
     return text * (request.collective == "halo")
+
+
+def _away(east: int, south: int) -> str:
+    return f"(x{f'{east:+}' * bool(east)}, y{f'{south:+}' * bool(south)})"
 
 
 @cache

@@ -70,6 +70,8 @@ def explain(
 
     if writer < 0:
         return f"Nothing is ever sent there{f' by {origins(-1)}' if origins else ''}."
+    if word < 0:
+        return f"The input must stay as it was, and {by(writer)} writes over it."
     if not due:
         return f"No word is due there, and {by(writer)} writes one."
     if strays := sorted(set(found) - set(due)):

@@ -68,7 +68,8 @@ def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | No
     else:
         members, lands, sources, leaves = moves.each(int(edges[1]))
         lands += schedule.words // edges[1]
-        expected = start.copy()  # the output must stay as it was where no word is due
+        # The input must stay as it was, and so must the output where no word is due.
+        expected, is_result = start.copy(), is_result | held(contract.before)
         expected[:, members, lands] = start[:, sources, leaves]
     del start
 

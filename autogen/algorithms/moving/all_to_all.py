@@ -19,7 +19,7 @@ from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, tiled
+from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, slice_ends, tiled
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid
@@ -102,11 +102,11 @@ class AllToAll(Stage):
             form.check(pes.shape[1])
 
     def scratch_words(self, words: int) -> int:
-        rings = (
-            block_ring.scratch_blocks(form.longest_ring) * (words // form.pes)
-            for _, form, _ in self._lines()
-        )
-        return max(0, *rings) + words * (not self.grid.is_line)
+        rings = [
+            ring_scratch(form.longest_ring, form.pes, words, name == "columns" and bool(self.rows))
+            for name, form, _ in self._lines()
+        ]
+        return max(rings) + words * (not self.grid.is_line)
 
     def _lines(self) -> Iterator[tuple[str, Form, Ints]]:
         """For each phase: its name, its form, and its PEs as [line, PE]."""
@@ -116,9 +116,19 @@ class AllToAll(Stage):
                 yield name, form, lines
 
 
+def ring_scratch(ring: int, line: int, words: int, rows_follow: bool) -> int:
+    """The words of scratch for a ring of some PEs. Until the rows begin, the output can serve."""
+    needed = max(block_ring.scratch_blocks(ring), 0) * (words // line)
+    return 0 if rows_follow and needed <= words else needed
+
+
 def _through_scratch(steps: Steps, words: int, is_first: bool) -> None:
     """Change a line's steps so that the columns' output, and the rows' input, begin the scratch."""
     is_own_scratch = steps["buffer"] == SCRATCH
-    steps["offset"][is_own_scratch] += words
+    fits_output = is_first and slice_ends(steps[is_own_scratch])[1].max(initial=0) <= words
     steps["by_columns"] = ~is_own_scratch & (not is_first)
     steps["buffer"][steps["buffer"] == (OUTPUT if is_first else INPUT)] = SCRATCH
+    if fits_output:
+        steps["buffer"][is_own_scratch] = OUTPUT
+    else:
+        steps["offset"][is_own_scratch] += words

@@ -15,7 +15,8 @@ def check_room(request: Request, machine: Wafer, scratch_words: int, steps: int)
     needed, room = _needed_and_room(request, machine, scratch_words, steps)
     if needed > room:
         raise NotApplicableError(
-            f"its buffers and its table of steps take {needed:,} bytes, and a PE has {room:,}"
+            f"its buffers, scratch and table of steps take {needed:,} bytes, and a PE has {room:,}"
+            + " beside its code" * (room < machine.memory_bytes)
         )
 
 

@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from waferfold.autogen.algorithms.moving import block_ring
-from waferfold.autogen.algorithms.moving.all_to_all import AllToAll
+from waferfold.autogen.algorithms.moving.all_to_all import AllToAll, ring_scratch
 from waferfold.autogen.algorithms.moving.form import ORDERS, Form
 from waferfold.autogen.algorithms.moving.pace import Pace, pace_of
 from waferfold.autogen.algorithms.moving.room import check_room, has_room
@@ -93,13 +93,13 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
     filters = min(machine.filters, queues) * (budget.routing != STATIC)
     pace, sides = pace_of(costs, words // grid.size), _plain(grid, Form)
 
-    def forms(side: Form | None) -> list[_Found]:
+    def forms(side: Form | None, rows_follow: bool) -> list[_Found]:
         if side is None:
             return [_Found(0, 0, 0, 0, None)]
         block = words // side.pes
 
         def ring_fits(pes: int) -> bool:
-            scratch = block_ring.scratch_blocks(pes) * block + words * (not grid.is_line)
+            scratch = ring_scratch(pes, side.pes, words, rows_follow) + words * (not grid.is_line)
             return has_room(request, machine, scratch, _steps_beside(pes))
 
         best = _line_search(pace, block, ring_fits)
@@ -107,7 +107,7 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
         return list(dict.fromkeys(filter(None, (best(side.pes, *limit) for limit in limits))))
 
     found = []
-    for column, row in product(forms(sides.columns), forms(sides.rows)):
+    for column, row in product(forms(sides.columns, not grid.is_line), forms(sides.rows, False)):
         stage = AllToAll(grid, column.form, row.form)
         if (
             column.queues + row.queues <= queues

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 
+from waferfold.autogen.algorithms.moving.legs import Leg
 from waferfold.autogen.algorithms.moving.room import check_room, has_room
-from waferfold.autogen.algorithms.moving.shift import Leg, Shift
+from waferfold.autogen.algorithms.moving.shift import Shift
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import Budget, UnroutableError
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Point
 
-_LONGEST_STRIDE = 23  # it takes one colour more, and no chip has over 24
+_LONGEST_STRIDE = 24  # no chip has the colours for a line full of longer ones
 
 
 def strides_recipe(request: Request, costs: Costs) -> Recipe:
@@ -50,7 +51,9 @@ def _ways(offset: Point) -> Iterator[tuple[Leg, ...]]:
         yield (Leg((0, 0), 1),)
         return
     east, south = offset
-    for longest in product(*(range(1, min(max(abs(n), 1), _LONGEST_STRIDE) + 1) for n in offset)):
+    # The whole way takes few colours if most vectors leave the grid.
+    lengths = ([*range(1, min(abs(n), _LONGEST_STRIDE)), abs(n)] for n in offset)
+    for longest in product(*lengths):
         yield _legs(offset, longest)
         yield _legs((east, 0), longest) + _legs((0, south), longest)
 

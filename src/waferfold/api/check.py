@@ -56,7 +56,7 @@ class Check(Reportable):
                 int(np.count_nonzero(steps["ending"] > ADVANCE_OWN)), "control wavelet"
             )
         if self.program.grid != plan.grid:
-            routes += f", on {self.program.grid} PEs, among which every other has its like"
+            routes += f", on {self.program.grid} PEs that stand for the whole grid"
         return [
             ("checker", f"passed: every contribution arrives once, no wait is cyclic, {proved}"),
             ("fabric", f"{counted(steps.size, 'step')}, {routes}"),

@@ -206,6 +206,32 @@ def test_the_checker_follows_filters_and_columns(column, change, message):
         check_schedule(replace(schedule, steps=steps), plan.contract())
 
 
+@pytest.mark.parametrize(
+    ("grid", "offset", "colors"),
+    [(64, 63, 1), (64, 50, 14), ("32x32", (30, -30), 3), ("16x16", (-10, 10), 11)],
+)
+def test_a_shift_that_drops_most_vectors_goes_straight(grid, offset, colors):
+    run = wf.simulate(plan := wf.plan("shift", grid, 256, offset=offset))
+    assert (plan.five_term.depth, plan.resources.colors, run.correct) == (1, colors, True)
+    assert run.cycles == pytest.approx(plan.cycles, rel=0.03)
+
+
+def test_the_input_must_be_left_alone():
+    def in_place(s):
+        for pe in reversed(s.pes[:-1]):
+            s.send(pe, pe + 1)
+        for pe in s.pes[1:]:
+            s.copy(pe, s.input, s.output)
+
+    with pytest.raises(wf.CheckError, match=r"input must stay as it was, and .*test_moves.py"):
+        wf.plan("shift", 5, 4, offset=1, algorithm=in_place)
+
+
+def test_a_formula_is_refused_where_it_does_not_hold(cli):
+    cli("formula shift --offset -6 --grid 8 --length 9").refused("12 PEs or more")
+    cli("formula halo --radius 2 --grid 8x2 --length 9").refused("5 PEs or more")
+
+
 def test_an_output_that_no_pe_sends_to_must_be_left_alone():
     def wrapping(s):
         for pe in s.pes:
@@ -250,6 +276,7 @@ def test_a_plan_that_was_edited_badly_is_refused(cli, line, edit, message):
         ("all-to-all --grid 8x8 --length 6144", ["73,728 bytes", "at most 4,096"]),
         ("all-to-all --grid 128x128 --length 4096", ["at least 16,384", "--axis"]),
         ("all-to-all --grid 4 --length 4 --root 1", ["no root"]),
+        ("shift --grid 9 --length 4 --offset 3 --max-fan-in 1", ["no tree", "max_fan_in"]),
         ("halo --grid 4x4 --length 2500", ["50,000 bytes", "at most 2,457"]),
         ("halo --grid 4x4 --length 3 --dtype bf16", ["Use 2 or 4"]),
         ("halo --grid 4x4 --length 1 --radius 33", ["limit of 32"]),
@@ -260,7 +287,7 @@ def test_a_plan_that_was_edited_badly_is_refused(cli, line, edit, message):
         ("shift --grid 4 --length 1", ["needs an offset"]),
         ("shift --grid 4 --length 1 --offset 1.5", ["DX,DY", "1.5"]),
         ("shift --grid 4x4 --length 1 --offset 1,1 --axis x", ["leaves its line"]),
-        ("shift --grid 4 --length 1 --offset 1 --folded", ["Add wrap"]),
+        ("shift --grid 4 --length 1 --offset 1 --folded", ["Add --wrap"]),
     ],
 )
 def test_refusals(cli, line, words):
@@ -273,6 +300,8 @@ def test_input_output_and_scratch_all_count_against_memory():
     tight = wf.plan("all-to-all", 64, 5120)
     assert (tight.resources.memory_bytes, tight.not_emitted) == (40_960, "")
     assert "Use a length of at most 5,120" in wf.plan("all-to-all", 64, 5184).not_emitted
+    # The columns' rings borrow the output, so a rectangle that nearly fills memory is no slower.
+    assert cycles("all-to-all", "8x8", 3072) < 3.03 * cycles("all-to-all", "8x8", 1024)
 
 
 def test_link_load_as_a_table(cli):
@@ -290,11 +319,12 @@ def test_link_load_as_a_table(cli):
 
 
 def test_a_sweep_records_the_motion_and_resumes_only_its_own(cli):
-    line = "sweep shift --grid 8,4x4 --length 4 --simulate --out s.csv --offset"
+    line = "sweep shift --grid 1x8,4x4 --length 4 --simulate --out s.csv --offset"
     assert cli(line, "-2", "--wrap").status == 0
     found = wf.load_sweep("s.csv")
-    assert found.settings.options == "offset=-2,0 wrap simulate"
+    assert found.settings.options == "offset=-2 wrap simulate"
     assert [row.correct for row in found.rows] == [True, True]
+    assert found.rows[0].cycles == wf.plan("shift", "1x8", 4, offset=(0, -2), wrap=True).cycles
     cli(line, "1", "--wrap").refused("holds a sweep of")
     rows = wf.sweep("all-to-all", 6, "6,8", algorithm="all").rows
     assert [row.cycles is None for row in rows] == [False] * 3 + [True] * 3

@@ -63,9 +63,14 @@ def formula(
         if reach is not None:
             if found != MOVE_PATTERNS[owner]:
                 raise InputError(f"only the formula of {owner} takes its {name}. Leave it out.")
-            found = make(whole_number(f"the {name} of a formula", reach))
+            hops = (
+                str(reach).removeprefix("-") if name == "offset" else reach
+            )  # either way is alike
+            found = make(whole_number(f"the {name} of a formula", hops))
     words = None if length is None else Vector(whole_number("the length", length)).words
     costs, mesh, size = read_sizes([found], grid, words, machine, group_size, cost_model)
+    if mesh and isinstance(found, Pattern) and found.collective in ("shift", "halo"):
+        _check_reach(found, mesh)
     origin = None if root is None else _read_root(found, root, mesh)
     if mesh and origin and isinstance(found, Pattern):
         found = replace(found, distance=mesh.reach(origin))
@@ -99,6 +104,20 @@ def formula(
     return Formula(
         found, costs.machine, mesh, words, size, expression, tuple(phases), value, origin
     )
+
+
+def _check_reach(pattern: Pattern, grid: Grid) -> None:
+    """Such a pattern's distance is its offset or its radius."""
+    lines, least = list(sides(grid).values()), 2 * int(str(pattern.distance))
+    if pattern.collective == "halo":
+        least += 1
+    else:
+        lines = lines[:1]
+    if min(lines) < least:
+        raise InputError(
+            f"this formula for a {pattern.collective} holds for lines of {least} PEs or more. "
+            f"For a {grid} grid, use `plan`."
+        )
 
 
 def _read_root(pattern: Pattern | Search, root: PointLike, grid: Grid | None) -> Point:

@@ -6,7 +6,7 @@ from typing import Any
 
 from waferfold.autogen.moves import Motion
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import MAX_PES, Point, PointLike
+from waferfold.perfmodel.grid import MAX_PES, PointLike
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, quoted, whole_number
 
@@ -29,10 +29,10 @@ def read_motion(
         if value not in (True, False):
             raise InputError(f"{name} must be True or False, not {quoted(value)}.")
     for name, is_given, owner in (
-        ("an offset", offset is not None, "shift"),
-        ("wrap", wrap, "shift"),
-        ("folded", folded, "shift"),
-        ("a radius", radius is not None, "halo"),
+        ("--offset", offset is not None, "shift"),
+        ("--wrap", wrap, "shift"),
+        ("--folded", folded, "shift"),
+        ("--radius", radius is not None, "halo"),
     ):
         if is_given and collective != owner:
             raise InputError(f"{name} is only for a {owner}. Leave it out for {collective}.")
@@ -45,8 +45,9 @@ def read_motion(
     if offset is None:
         raise InputError("a shift needs an offset, such as --offset 1 or --offset 0,-1.")
     if folded and not wrap:
-        raise InputError("a folded line is a ring, so it is only for a shift that wraps. Add wrap.")
-    east, south = _offset(offset, along_y)
+        raise InputError("a folded line is a ring, and needs a shift that wraps. Add --wrap.")
+    numbers = offset_numbers(offset)
+    east, south = (0, *numbers) if along_y and len(numbers) == 1 else (*numbers, 0)[:2]
     if {"x": south, "y": east, "both": 0}[axis]:
         raise InputError(
             f"an offset of {east},{south} leaves its line. Along axis {axis}, give one number."
@@ -94,7 +95,8 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
         )
 
 
-def _offset(value: PointLike, along_y: bool) -> Point:
+def offset_numbers(value: PointLike) -> list[int]:
+    """One or two, as they were given."""
     parts: Sequence[object] = value if isinstance(value, Sequence) else [value]
     if isinstance(value, str):
         parts = value.strip("()[] ").split(",")
@@ -107,6 +109,4 @@ def _offset(value: PointLike, along_y: bool) -> Point:
     numbers = [int(text) for text in texts]
     if max(map(abs, numbers)) > MAX_PES:
         raise InputError(f"an offset of {quoted(value)} is past the limit of {MAX_PES:,} PEs.")
-    if len(numbers) == 1:
-        return (0, numbers[0]) if along_y else (numbers[0], 0)
-    return numbers[0], numbers[1]
+    return numbers

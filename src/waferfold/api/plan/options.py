@@ -23,6 +23,8 @@ from waferfold.support.errors import InputError, choose, nearest, whole_number
 if TYPE_CHECKING:
     import networkx as nx
 
+_FOR_TREES = ("root", "tree", "max_fan_in", "group_size")
+
 
 @dataclass(frozen=True, kw_only=True)
 class PlanOptions:
@@ -81,8 +83,9 @@ class PlanOptions:
             self.folded,
             self.radius,
         )
-        if COLLECTIVES[collective].moves and (self.root is not None or self.tree is not None):
-            raise InputError(f"{collective} has no root and no tree. Leave that out.")
+        for name in _FOR_TREES if COLLECTIVES[collective].moves else ():
+            if getattr(self, name) is not None:
+                raise InputError(f"{collective} has no root and no tree. Leave out {name}.")
         if self.root is not None:
             x, y = as_point("the root", self.root, grid, along_y)
             root = 0 if axis == "y" else x, 0 if axis == "x" else y

@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any
 
 from waferfold.api.plan.facts import is_lower_bound
+from waferfold.api.plan.motion import offset_numbers
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.own import own_name
 from waferfold.api.plan.run import find_plan
@@ -76,7 +77,9 @@ def sweep(
         raise InputError("give jobs, an executor or a scheduler, but only one of them.")
     if not isinstance(executor, Executor | None):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {quoted(executor)}.")
-    settings, earlier = sweep_settings(template, costs, _root_text(root, grids), simulate)
+    # One number is along a row or along a column, by the grid, so both are kept as they were given.
+    offset = None if shared.offset is None else ",".join(map(str, offset_numbers(shared.offset)))
+    settings, earlier = sweep_settings(template, costs, _root_text(root, grids), offset, simulate)
     kept = Checkpoint(out, settings, earlier)
     points = list(product(grids, lengths, algorithms))
     # A function may have changed since the file was saved, and may not travel to a worker.
@@ -84,8 +87,6 @@ def sweep(
     left = [
         point for point in points if point not in kept.rows and not callable(algorithms[point[2]])
     ]
-    if shared.offset is not None:  # one number must mean the same on a row and on a column
-        shared = replace(shared, offset=template.motion.offset)
     shared = replace(shared, machine=costs.machine, root=root, routing=template.routing)
     cost = partial(_row, collective, shared, simulate)
     own_rows = (

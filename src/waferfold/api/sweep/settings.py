@@ -19,7 +19,7 @@ _FIRST_KEYS = (
 
 
 def sweep_settings(
-    request: Request, costs: Costs, root: str | None, simulate: bool
+    request: Request, costs: Costs, root: str | None, offset: str | None, simulate: bool
 ) -> tuple[Settings, list[Settings]]:
     """The settings, and each way that the first release may have written them."""
     machine, vector, motion = costs.machine, request.vector, request.motion
@@ -38,7 +38,7 @@ def sweep_settings(
             "packed": vector.packed,
             "max_fan_in": request.max_fan_in,
             "group_size": request.group_size,
-            "offset": request.collective == "shift" and "{},{}".format(*motion.offset),
+            "offset": offset,
             "wrap": motion.wrap,
             "folded": motion.folded,
             "radius": motion.radius > 1 and motion.radius,

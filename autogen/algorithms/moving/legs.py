@@ -1,0 +1,107 @@
+"""A *leg* of a shift: some rounds in each of which every vector moves on by the same *stride*.
+
+Streams that meet at a router need different channels. Along a line they take them in turn.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import lcm
+
+import numpy as np
+
+from waferfold.autogen.moves import Motion, busiest_cut, longest_trip
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.perfmodel.machine import Count, Record
+from waferfold.support.arrays import Ints
+from waferfold.support.report import counted
+
+
+@dataclass(frozen=True)
+class Leg(Record):
+    """Its rounds share their colours and queues."""
+
+    stride: Point
+    rounds: Count
+
+    def describe(self) -> str:
+        ways = zip(self.stride, (("west", "east"), ("north", "south")), strict=True)
+        stride = " and ".join(f"{abs(hops):,} {names[hops > 0]}" for hops, names in ways if hops)
+        return f"{counted(self.rounds, 'round')} of {stride or 'no hop'}"
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A leg along x, or along y.
+
+    targets: for each coordinate, where it sends to in some round; or -1
+    turns:   for each coordinate, how many streams of its direction lie behind its own
+    counts:  the channels that the streams of its own direction need, and of the other
+    against: for each coordinate, whether its stream runs the other way, as one that wraps does
+    load:    the most streams on one link
+    hops:    of most streams. Those that wrap round may have more, up to `most_hops`
+    """
+
+    targets: Ints
+    turns: Ints
+    counts: tuple[int, int]
+    against: Ints
+    load: int
+    hops: int
+    most_hops: int
+
+    @property
+    def channels(self) -> Ints:
+        counts = np.array(self.counts).clip(1)[self.against]
+        return np.asarray(self.turns % counts + self.against * self.counts[0])
+
+    @property
+    def period(self) -> int:
+        """After how many streams of one direction the channels repeat."""
+        streams = np.bincount(self.against[self.targets >= 0], minlength=2)
+        return lcm(*(n for n, all_of in zip(self.counts, streams, strict=True) if all_of > n))
+
+
+@lru_cache(maxsize=4096)
+def side_of(pes: int, stride: int, wrap: bool, folded: bool, senders: range, rounds: int) -> Side:
+    """`senders` are those of the leg's first round."""
+    reached = Motion((stride, 0), wrap, folded).targets(Grid(pes))[0]
+    targets, at = np.full(pes, -1), np.array(senders)
+    for _ in range(1 if wrap else rounds):
+        targets[at], at = reached[at], reached[at]
+    places, way = np.arange(pes), -1 if stride < 0 else 1
+    against, turns, counts = way * (targets - places) < 0, np.zeros(pes, np.int64), []
+    for own in (np.flatnonzero((targets >= 0) & (against == other)) for other in (False, True)):
+        starts, ends = np.sort([way * own, way * targets[own]], axis=0)
+        order = np.argsort(starts)
+        turns[own[order]] = np.arange(own.size)
+        met = np.searchsorted(starts[order], ends[order], "right") - np.arange(own.size)
+        counts.append(int(met.max(initial=0)))
+    most = longest_trip(targets)
+    load, hops = min(busiest_cut(targets), len(senders)), most if folded else abs(stride)
+    return Side(targets, turns, (counts[0], counts[1]), against.astype(np.int64), load, hops, most)
+
+
+def channel_count(across: Side, down: Side) -> int:
+    if _all_go_one_way(across, down):
+        return across.counts[0] + down.counts[0] - 1
+    return sum(across.counts) * sum(down.counts)
+
+
+def channels(across: Side, down: Side, xs: Ints, ys: Ints) -> Ints:
+    """[y, x]: of the streams from these PEs."""
+    if _all_go_one_way(across, down):
+        return np.add.outer(down.turns[ys], across.turns[xs]) % channel_count(across, down)
+    return np.add.outer(down.channels[ys] * sum(across.counts), across.channels[xs])
+
+
+def periods(across: Side, down: Side) -> tuple[int, int]:
+    """After how many streams the channels repeat, along x and along y."""
+    if _all_go_one_way(across, down):
+        return channel_count(across, down), channel_count(across, down)
+    return across.period, down.period
+
+
+def _all_go_one_way(across: Side, down: Side) -> bool:
+    """On a diagonal that does not wrap, two streams meet only if one is ahead of the other both
+    ways. So the sum of their turns tells them apart, which takes far fewer channels."""
+    return bool(across.hops and down.hops) and not (across.counts[1] or down.counts[1])
