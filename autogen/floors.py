@@ -7,7 +7,8 @@ from itertools import product
 import numpy as np
 
 from waferfold.autogen.collectives import piece_sizes
-from waferfold.autogen.moves import busiest_cut, halo_slots, longest_trip
+from waferfold.autogen.ir.links import busiest_cut
+from waferfold.autogen.moves import halo_slots, longest_trip
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.bounds import least_latencies
 from waferfold.perfmodel.cost_model import Costs
@@ -73,7 +74,7 @@ def _all_to_all(request: Request, latency: Floats) -> float:
 
 
 def _shift(request: Request, latency: Floats) -> float:
-    """A vector goes the longest way, and each line's share of those that cross a cut does so."""
+    """Some vector makes the longest trip, and the links across any cut carry all that cross it."""
     words, targets = request.words, request.motion.targets(request.scope)
     movers = [np.count_nonzero(ends >= 0) / ends.size for ends in targets]
     if not all(movers):

@@ -74,7 +74,7 @@ def shift_moves(grid: Grid, words: int, motion: Motion) -> Moves:
 
 
 def halo_moves(grid: Grid, words: int, motion: Motion) -> Moves:
-    moves = [np.zeros((3, 0), np.int64)]
+    moves = []
     for slot, (east, south) in enumerate(halo_slots(grid, motion.radius)):
         sources, targets = paired(grid, *Motion((-east, -south)).targets(grid))
         moves.append(np.stack([sources, targets, np.full(sources.size, slot)]))
@@ -101,16 +101,6 @@ def paired(grid: Grid, to_x: Ints, to_y: Ints) -> tuple[Ints, Ints]:
     x, y = np.flatnonzero(to_x >= 0), np.flatnonzero(to_y >= 0)
     sources, targets = np.add.outer(y * grid.width, x), np.add.outer(to_y[y] * grid.width, to_x[x])
     return sources.ravel(), targets.ravel()
-
-
-def busiest_cut(targets: Ints) -> int:
-    """If the PEs of a line send to `targets`, the most streams that cross one link one way."""
-    sources, most = np.flatnonzero(targets >= 0), 0
-    for way in (1, -1):
-        own = sources[np.sign(targets[sources] - sources) == way]
-        joins, leaves = (np.bincount(ends, minlength=targets.size) for ends in (own, targets[own]))
-        most = max(most, int(np.abs(np.cumsum(joins - leaves)).max()))
-    return most
 
 
 def longest_trip(targets: Ints) -> int:

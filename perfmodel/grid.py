@@ -111,14 +111,17 @@ def as_grid(value: GridLike) -> Grid:
 PointLike = int | str | Sequence[int]
 
 
+def point_parts(value: PointLike) -> Sequence[object]:
+    """The items of `"3,4"`, of `(3, 4)`, or of one number."""
+    if isinstance(value, str):
+        return value.strip("()[] ").split(",")
+    return value if isinstance(value, Sequence) else [value]
+
+
 def as_point(what: str, value: PointLike, grid: Grid | None, along_y: bool = False) -> Point:
     """A PE of the grid, or of any, from `"3,4"` or `(3, 4)`. One number is x, or y if `along_y`."""
-    if isinstance(value, str):
-        parts: Sequence[object] = value.strip("()[] ").split(",")
-    else:
-        parts = value if isinstance(value, Sequence) else [value]
     try:
-        numbers = [whole_number(what, part, least=0) for part in parts]
+        numbers = [whole_number(what, part, least=0) for part in point_parts(value)]
     except InputError:
         numbers = []
     if len(numbers) == 1:

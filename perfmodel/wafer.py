@@ -99,3 +99,10 @@ class Wafer(Machine):
                 f"of {self.name} has {self.memory_bytes:,} of memory. "
                 f"Use a length of at most {most:,}."
             )
+
+
+def room_for_plan(machine: Wafer, least_bytes: int) -> int:
+    """The memory that a plan may fill, given the buffers that it cannot do without. If those leave
+    room for the code, what an algorithm adds must leave that room too."""
+    leaves_room = least_bytes <= machine.unreserved_bytes
+    return machine.unreserved_bytes if leaves_room else machine.memory_bytes

@@ -40,7 +40,7 @@ def patch_of(request: Request, recipe: Recipe) -> Patch:
 
 def _likes(pes: int, repeat: Repeat) -> Ints:
     """For each coordinate of a line, its like on a line that is shorter by whole periods."""
-    # The first PE has no like, since the example's clock signal starts there.
+    # No other PE may copy the first, since the example's clock signal starts from it alone.
     margin, period = max(repeat.margin, 1), repeat.period
     dropped = max(pes - 2 * margin - period, 0) // period * period
     at = np.arange(pes)

@@ -125,9 +125,10 @@ def output_meaning(request: Request) -> str:
             f"The output of PE (x, y) is the input of PE {source}. "
             f"{'The grid wraps round.' if motion.wrap else kept}{order}"
         )
+    if request.collective != "halo":
+        return ""
     slots = ", ".join(_away(*slot) for slot in halo_slots(request.scope, motion.radius))
-    text = f"The output of PE (x, y) holds, in this order, the inputs of the PEs {slots}. {kept}"
-    return text * (request.collective == "halo")
+    return f"The output of PE (x, y) holds, in this order, the inputs of the PEs {slots}. {kept}"
 
 
 def _away(east: int, south: int) -> str:

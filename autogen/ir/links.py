@@ -44,6 +44,12 @@ def streams_on_links(
     return used
 
 
+def busiest_cut(targets: Ints) -> int:
+    """The most streams on one link, if a line's PEs send to `targets`. A -1 sends nothing."""
+    sources = np.flatnonzero(targets >= 0)
+    return int(streams_on_links(Grid(targets.size), sources, targets[sources]).max())
+
+
 def legs(
     grid: Grid, owners: Ints, sources: Ints, targets: Ints, column_first: Bools
 ) -> tuple[Ints, Ints, Ints]:

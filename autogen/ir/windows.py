@@ -39,7 +39,7 @@ def stream_words(steps: Steps) -> Ints:
 
 def places(steps: Steps) -> Ints:
     """For each step that gives words, the place of its first."""
-    givers, place = givers_in_order(steps), np.zeros(steps.size, np.int64)
+    givers, place = _givers(steps), np.zeros(steps.size, np.int64)
     words = steps["words"][givers].astype(np.int64)
     place[givers] = np.cumsum(words) - words
     return place
@@ -66,7 +66,7 @@ def runs_taken(steps: Steps, receivers: Ints) -> tuple[Ints, Ints, Ints]:
 
 def overlaps(steps: Steps, receivers: Ints) -> tuple[Ints, Ints]:
     """Each send with each of the `receivers` that takes any of its words."""
-    givers, place = givers_in_order(steps), places(steps)
+    givers, place = _givers(steps), places(steps)
     takers, begins, words = runs_taken(steps, receivers)
     first = np.searchsorted(place[givers], begins, "right") - 1
     which, nth = spread(np.searchsorted(place[givers], begins + words) - first)
@@ -119,7 +119,7 @@ def cut_by_places(steps: Steps) -> tuple[Steps, Cut]:
     """
     if np.any((steps["action"] & TAKES > 0) & (steps["action"] & GIVES > 0)):
         raise CheckError("where windows move words, no step may pass its words on.")
-    givers, whole_words = givers_in_order(steps), steps["words"].astype(np.int64)
+    givers, whole_words = _givers(steps), steps["words"].astype(np.int64)
     sent = givers, places(steps)[givers], whole_words[givers]
     taken = runs_taken(steps, np.flatnonzero(steps["action"] & TAKES))
     step, begins, words = (np.append(*both) for both in zip(sent, taken, strict=True))
@@ -150,7 +150,7 @@ def cut_by_places(steps: Steps) -> tuple[Steps, Cut]:
     return parts, Cut(origin, whole_words, np.where(gives & ~is_first, sender_of[edge - 1], -1))
 
 
-def givers_in_order(steps: Steps) -> Ints:
+def _givers(steps: Steps) -> Ints:
     """The steps that give words, stream after stream."""
     givers = np.flatnonzero(steps["action"] & GIVES)
     return givers[np.argsort(heads(steps)[givers], kind="stable")]

@@ -75,7 +75,7 @@ def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
 def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:
     """Whether a built-in algorithm's recipe is known to fit, which spares routing it."""
     if (budget := request.budget) is None:
-        # Those two are always routed on real routers.
+        # Phases, and collectives that move words, are routed on real routers even so.
         return not (recipe.phases(request.words) or request.kind.moves)
     bounds = [stage.needs_at_most(budget.routing == STATIC) for stage in recipe.stages]
     if None in bounds or budget.routing == COUNTED or machine.route_positions < 4:

@@ -19,7 +19,7 @@ from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, slice_ends, tiled
+from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, tiled
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid
@@ -43,7 +43,7 @@ class AllToAll(Stage):
         for _, form, pes in self._lines():
             steps = form.steps(words // form.pes)
             if not self.grid.is_line:
-                _through_scratch(steps, words, is_first=not phases)
+                _through_scratch(steps, form, words, is_first=not phases)
             phases.append(tiled(steps, pes))
         return joined(self.grid, phases)
 
@@ -118,17 +118,16 @@ class AllToAll(Stage):
 
 def ring_scratch(ring: int, line: int, words: int, rows_follow: bool) -> int:
     """The words of scratch for a ring of some PEs. Until the rows begin, the output can serve."""
-    needed = max(block_ring.scratch_blocks(ring), 0) * (words // line)
+    needed = block_ring.scratch_blocks(ring) * (words // line)
     return 0 if rows_follow and needed <= words else needed
 
 
-def _through_scratch(steps: Steps, words: int, is_first: bool) -> None:
+def _through_scratch(steps: Steps, form: Form, words: int, is_first: bool) -> None:
     """Change a line's steps so that the columns' output, and the rows' input, begin the scratch."""
     is_own_scratch = steps["buffer"] == SCRATCH
-    fits_output = is_first and slice_ends(steps[is_own_scratch])[1].max(initial=0) <= words
     steps["by_columns"] = ~is_own_scratch & (not is_first)
     steps["buffer"][steps["buffer"] == (OUTPUT if is_first else INPUT)] = SCRATCH
-    if fits_output:
-        steps["buffer"][is_own_scratch] = OUTPUT
-    else:
+    if ring_scratch(form.longest_ring, form.pes, words, rows_follow=is_first):
         steps["offset"][is_own_scratch] += words
+    else:
+        steps["buffer"][is_own_scratch] = OUTPUT

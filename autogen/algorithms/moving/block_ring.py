@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.algorithms.moving.pace import LineTimes, Pace, stream_ends
+from waferfold.autogen.algorithms.moving.pace import LineTimes
 from waferfold.autogen.ir.steps import INPUT, OUTPUT, RECEIVE, SCRATCH, SEND, Steps, make_steps
 from waferfold.support.arrays import Ints
 
@@ -21,8 +21,9 @@ _Slice = tuple[int, Ints | int, Ints | int]
 
 
 def scratch_blocks(pes: int) -> int:
-    """The pile, which grows into room that the odd rounds no longer need, and the even rounds'."""
-    return max(pes - 1, 2 * pes - 3) if pes > 2 else pes - 1
+    """Rounds take turns at two buffers, of `pes` blocks and of 3 fewer. Each round has fewer blocks
+    to pass on, so the pile can grow into the first."""
+    return max(2 * pes - 3, 0)
 
 
 @dataclass(frozen=True)
@@ -40,20 +41,14 @@ class BlockRing:
     def rounds(self, block: int, channel: int) -> list[Steps]:
         return [self._round(number, block, channel) for number in range(1, len(self.group) + 1)]
 
-    def time(self, pace: Pace, block: int, line: LineTimes) -> None:
+    def time(self, block: int, line: LineTimes) -> None:
         """Note in `line` when each of its PEs ends."""
         pes, targets = self.links
-        hops = np.abs(targets - pes)
         for number in range(1, pes.size + 1):
             sends, receives = self._slices(number)
             words = int(np.max(sends[0][2] + sends[1][2])) * block
             first_send, first_receive = (own[0][2] * block % words for own in (sends, receives))
-            sent, taken = stream_ends(
-                pace, line.ready[pes], line.ready[targets], hops, words, first_send, first_receive
-            )
-            line.end(pes, sent)
-            line.end(targets, taken)
-            line.next_round(pace)
+            line.run_round(pes, targets, words, first_send, first_receive)
 
     def _slices(self, number: int) -> tuple[list[_Slice], list[_Slice]]:
         """The two slices that each PE sends in a round, and the two that its target fills."""

@@ -20,7 +20,7 @@ from waferfold.support.errors import InputError
 
 # By the count of groups: what happens, in order. A pair swaps, and a single group works within
 # itself. Two things that need one link also share a group, or wait for one that does, so they
-# never contend. For that, the second of four groups must be no larger than the third.
+# hardly overlap. For that, the second of four groups must be no larger than the third.
 ORDERS: dict[int, tuple[tuple[int, ...], ...]] = {
     2: ((0, 1), (0,), (1,)),
     3: ((0, 2), (0, 1), (0,), (1,), (2,), (1, 2)),
@@ -75,11 +75,6 @@ class Form(Record):
         """Its PEs; 0 if there is none."""
         own = self.pes * (self.how == "ring" and self.pes > 1)
         return max([own, *(group.longest_ring for group in self.groups)])
-
-    @property
-    def depth(self) -> int:
-        """How many times the line is cut."""
-        return max((1 + group.depth for group in self.groups), default=0)
 
     def describe(self) -> str:
         if self.pes == 1:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.algorithms.moving.pace import LineTimes, pace_of, stream_ends
+from waferfold.autogen.algorithms.moving.pace import LineTimes, pace_of
 from waferfold.autogen.algorithms.recipe import Recipe, joined, summed_terms
 from waferfold.autogen.algorithms.stage import Repeat, Stage
 from waferfold.autogen.ir.layers import Layer
@@ -50,13 +50,9 @@ class Halo(Stage):
         """All the PEs of a column end their rows' work at once, so the two times add."""
         pace, total = pace_of(costs, words), 0.0
         for _, _, pes in self._sides():
-            line = LineTimes(pes.shape[1])
+            line = LineTimes(pace, pes.shape[1])
             for _, sources, targets in _rounds(pes.shape[1], self.radius):
-                ready = line.ready[sources], line.ready[targets]
-                sent, taken = stream_ends(pace, *ready, np.ones_like(sources), words)
-                line.end(sources, sent)
-                line.end(targets, taken)
-                line.next_round(pace)
+                line.run_round(sources, targets, words)
             total += float(line.ready.max())
         return total - pace.gap
 

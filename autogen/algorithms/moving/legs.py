@@ -9,7 +9,8 @@ from math import lcm
 
 import numpy as np
 
-from waferfold.autogen.moves import Motion, busiest_cut, longest_trip
+from waferfold.autogen.ir.links import busiest_cut
+from waferfold.autogen.moves import Motion, longest_trip
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.machine import Count, Record
 from waferfold.support.arrays import Ints

@@ -19,7 +19,7 @@ class Pace:
     gap:    between two steps of a PE
     ramp:   the cycles on a ramp, and so the words that it holds
     buffer: the words that a router holds
-    input_queue, output_queue: the words that a queue holds. These are the middling ones
+    input_queue, output_queue: the words that the median queue holds
     deepest_input: the same for the deepest input queue
     """
 
@@ -43,15 +43,31 @@ class LineTimes:
     ready: when it can begin its next round
     """
 
-    def __init__(self, pes: int) -> None:
+    def __init__(self, pace: Pace, pes: int) -> None:
+        self.pace = pace
         self.ended, self.ready = np.zeros(pes), np.zeros(pes)
 
     def end(self, pes: Ints, cycles: Floats) -> None:
         """These PEs each end a step of the round."""
         self.ended[pes] = np.maximum(self.ended[pes], cycles)
 
-    def next_round(self, pace: Pace) -> None:
-        self.ready = np.where(self.ended > 0, self.ended + pace.gap, 0)
+    def next_round(self) -> None:
+        self.ready = np.where(self.ended > 0, self.ended + self.pace.gap, 0)
+
+    def run_round(
+        self,
+        sources: Ints,
+        targets: Ints,
+        words: int,
+        first_send: Ints | int = 0,
+        first_receive: Ints | int = 0,
+    ) -> None:
+        """Each source sends to its own target, as in `_stream_ends`."""
+        ready, hops = (self.ready[sources], self.ready[targets]), np.abs(targets - sources)
+        sent, taken = _stream_ends(self.pace, *ready, hops, words, first_send, first_receive)
+        self.end(sources, sent)
+        self.end(targets, taken)
+        self.next_round()
 
 
 @lru_cache(maxsize=64)
@@ -72,14 +88,14 @@ def pace_of(costs: Costs, words: int) -> Pace:
     )
 
 
-def stream_ends(
+def _stream_ends(
     pace: Pace,
     sender_ready: Floats,
     receiver_ready: Floats,
     hops: Ints,
     words: int,
-    first_send: Ints | int = 0,
-    first_receive: Ints | int = 0,
+    first_send: Ints | int,
+    first_receive: Ints | int,
 ) -> tuple[Floats, Floats]:
     """When the sender and the receiver end, for streams that each have their links to themselves.
 

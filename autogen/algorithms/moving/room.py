@@ -2,7 +2,7 @@
 
 from waferfold.autogen.ir.threads import table_bytes
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.wafer import Wafer, room_for_plan
 from waferfold.support.errors import NotApplicableError
 
 
@@ -23,8 +23,5 @@ def check_room(request: Request, machine: Wafer, scratch_words: int, steps: int)
 def _needed_and_room(
     request: Request, machine: Wafer, scratch_words: int, steps: int
 ) -> tuple[int, int]:
-    """What an algorithm adds must not be what keeps a plan from being emitted."""
     buffers = (request.words + request.output_words + scratch_words) * request.vector.word_bytes
-    can_be_emitted = request.least_bytes <= machine.unreserved_bytes
-    room = machine.unreserved_bytes if can_be_emitted else machine.memory_bytes
-    return buffers + table_bytes(steps), room
+    return buffers + table_bytes(steps), room_for_plan(machine, request.least_bytes)

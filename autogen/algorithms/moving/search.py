@@ -81,7 +81,7 @@ def _extras(stage: AllToAll, words: int) -> tuple[int, int]:
 
 
 def _steps_beside(ring: int) -> int:
-    """No fewer than a PE has, if it is in rings of so many PEs. A swap takes three at most."""
+    """An upper bound on a PE's steps: those of a ring of so many PEs, and three for each swap."""
     return block_ring.STEPS_A_ROUND * ring + 3 * _MOST_QUEUES
 
 

@@ -2,8 +2,8 @@
 
 A stream moves at one word a cycle, but for its *stalls*: until a source is ready for its turn, and
 until a target is ready for more words than its queue holds. A source does not know that its targets
-are busy. So its first words set out early, and take turns on the links with the stream before them.
-Each pass counts the turns that every stream loses that way, and the next adds them.
+are busy. So its first words set out early, and share the links with the stream before them.
+Each pass counts the cycles that every stream loses that way, and the next pass adds them.
 """
 
 from collections import Counter
@@ -26,7 +26,7 @@ def form_times(form: Form, pace: Pace, block: int) -> tuple[float, tuple[float, 
     """When its last PE ends, and when each of its `parts` sets out, without the launch."""
     lost = Counter[Turns]()
     for _ in range(_PASSES):
-        timed = _Pass(pace, block, LineTimes(form.pes), lost)
+        timed = _Pass(pace, block, LineTimes(pace, form.pes), lost)
         starts = timed.run(form)
         if timed.lost <= lost:
             break
@@ -36,7 +36,7 @@ def form_times(form: Form, pace: Pace, block: int) -> tuple[float, tuple[float, 
 
 @dataclass
 class _Pass:
-    """known_lost: the turns that each stream loses, by an earlier pass
+    """known_lost: the cycles that each stream loses, by an earlier pass
     lost:       the same, as this pass finds them
     timed:      for each stream so far, when its last word would have passed x = 0
     """
@@ -54,14 +54,14 @@ class _Pass:
             if isinstance(part, BlockRing):
                 starts.append(float(self.line.ready[part.group].max()))
                 self._start_ring(part)
-                part.time(self.pace, self.block, self.line)
+                part.time(self.block, self.line)
             else:
                 starts.append(max(self._time(stream) for stream in part))
-                self.line.next_round(self.pace)
+                self.line.next_round()
         return tuple(starts)
 
     def _start_ring(self, ring: BlockRing) -> None:
-        """Count the turns that a ring's first round takes from earlier streams."""
+        """Count the cycles that a ring's first round takes from earlier streams."""
         pes, targets = ring.links
         flows = np.maximum(self.line.ready[pes], self.line.ready[targets])
         for earlier, ended in self.timed.items():
@@ -110,7 +110,7 @@ class _Pass:
         )
 
     def _share_links(self, stream: Turns, sets_out: float, delay: float) -> float:
-        """Count the turns that a stream takes from earlier ones, and return when those have passed.
+        """Count the cycles that a stream takes from earlier ones, and return when those end.
 
         It `sets_out` from x = 0, and stalls by `delay` in all.
         """

@@ -19,7 +19,7 @@ from waferfold.autogen.trees.optimal import MAX_INNER_ROOT_PES
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.wafer import Wafer, room_for_plan
 from waferfold.support.errors import InputError, NotApplicableError, quoted
 
 _MOST_PES_WITHOUT_SUMS = 16_384  # a side
@@ -102,9 +102,7 @@ def check_sides(grid: Grid, kind: Collective) -> None:
 
 def _check_fifo(words: int, vector: Vector, machine: Wafer) -> None:
     """The FIFO must not be what keeps a plan from being emitted, or from fitting at all."""
-    can_be_emitted = vector.bytes <= machine.unreserved_bytes
-    memory = machine.unreserved_bytes if can_be_emitted else machine.memory_bytes
-    needed, room = words * vector.word_bytes, memory - vector.bytes
+    needed, room = words * vector.word_bytes, room_for_plan(machine, vector.bytes) - vector.bytes
     if needed > room:
         raise NotApplicableError(
             f"its FIFO takes {needed:,} bytes, and a PE has {room:,} left beside the vector"

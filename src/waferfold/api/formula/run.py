@@ -63,9 +63,8 @@ def formula(
         if reach is not None:
             if found != MOVE_PATTERNS[owner]:
                 raise InputError(f"only the formula of {owner} takes its {name}. Leave it out.")
-            hops = (
-                str(reach).removeprefix("-") if name == "offset" else reach
-            )  # either way is alike
+            # A shift costs the same in either direction.
+            hops = str(reach).removeprefix("-") if name == "offset" else reach
             found = make(whole_number(f"the {name} of a formula", hops))
     words = None if length is None else Vector(whole_number("the length", length)).words
     costs, mesh, size = read_sizes([found], grid, words, machine, group_size, cost_model)

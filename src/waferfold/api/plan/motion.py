@@ -1,12 +1,11 @@
 """The options and the limits of the collectives that move words: all-to-all, shift and halo."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from waferfold.autogen.moves import Motion
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import MAX_PES, PointLike
+from waferfold.perfmodel.grid import MAX_PES, PointLike, point_parts
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, quoted, whole_number
 
@@ -97,10 +96,7 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
 
 def offset_numbers(value: PointLike) -> list[int]:
     """One or two, as they were given."""
-    parts: Sequence[object] = value if isinstance(value, Sequence) else [value]
-    if isinstance(value, str):
-        parts = value.strip("()[] ").split(",")
-    texts = [str(part).strip() for part in parts]
+    texts = [str(part).strip() for part in point_parts(value)]
     if len(texts) not in (1, 2) or not all(re.fullmatch(r"[-+]?[0-9]{1,30}", t) for t in texts):
         raise InputError(
             "the offset must be DX or DX,DY in whole numbers, such as 1 or 0,-1, "

@@ -35,8 +35,10 @@ def plan_title(plan: PlanFacts) -> str:
 
 def _reach(request: Request) -> str:
     motion = request.motion
+    if request.collective == "halo":
+        return f" (radius {motion.radius})"
     if request.collective != "shift":
-        return f" (radius {motion.radius})" * (request.collective == "halo")
+        return ""
     ends = ", folded" if motion.folded else ", wrapping" * motion.wrap
     return f" (by {motion.offset[0]},{motion.offset[1]}{ends})"
 

@@ -77,7 +77,7 @@ def sweep(
         raise InputError("give jobs, an executor or a scheduler, but only one of them.")
     if not isinstance(executor, Executor | None):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {quoted(executor)}.")
-    # One number is along a row or along a column, by the grid, so both are kept as they were given.
+    # An offset of one number follows each grid's direction, so it is recorded as it was given.
     offset = None if shared.offset is None else ",".join(map(str, offset_numbers(shared.offset)))
     settings, earlier = sweep_settings(template, costs, _root_text(root, grids), offset, simulate)
     kept = Checkpoint(out, settings, earlier)
