@@ -230,6 +230,8 @@ def test_the_input_must_be_left_alone():
 def test_a_formula_is_refused_where_it_does_not_hold(cli):
     cli("formula shift --offset -6 --grid 8 --length 9").refused("12 PEs or more")
     cli("formula halo --radius 2 --grid 8x2 --length 9").refused("5 PEs or more")
+    own = wf.Pattern("shift", 1, "P - 1", "B*(P - 1)", "B", "P - 1", collective="shift")
+    assert wf.formula(own, 8, 4).value == 4 + 7 + 5
 
 
 def test_an_output_that_no_pe_sends_to_must_be_left_alone():

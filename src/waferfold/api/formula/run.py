@@ -68,7 +68,8 @@ def formula(
             found = make(whole_number(f"the {name} of a formula", hops))
     words = None if length is None else Vector(whole_number("the length", length)).words
     costs, mesh, size = read_sizes([found], grid, words, machine, group_size, cost_model)
-    if mesh and isinstance(found, Pattern) and found.collective in ("shift", "halo"):
+    is_built_in = isinstance(pattern, str)
+    if mesh and is_built_in and isinstance(found, Pattern) and found.name in ("shift", "halo"):
         _check_reach(found, mesh)
     origin = None if root is None else _read_root(found, root, mesh)
     if mesh and origin and isinstance(found, Pattern):
