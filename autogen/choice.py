@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.recipe import Recipe, by_speed
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
 from waferfold.autogen.budget import COUNTED, STATIC, UnroutableError
+from waferfold.autogen.groups import partition
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.lowering.resources import (
     resources_of,
@@ -24,10 +25,10 @@ from waferfold.autogen.lowering.resources import (
 )
 from waferfold.autogen.lowering.samples import is_thinned
 from waferfold.autogen.request import Request
+from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipes
 from waferfold.perfmodel.cost_model import Costs
+from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
-
-Outcome = float | str  # an algorithm's cycles, or the reason that it does not apply
 
 
 class DeclinedError(NotApplicableError):
@@ -43,10 +44,18 @@ class DeclinedError(NotApplicableError):
 
 @dataclass(frozen=True)
 class Alternative:
-    """An algorithm that serves the request, and its cycles under exact timing."""
+    """An algorithm that serves the request, and its cycles under exact timing.
+
+    With several lengths, `cycles` is for the longest. `worst_ratio` is then the most that it takes
+    at any of them, over the best for that length alone.
+    """
 
     algorithm: str
     cycles: float
+    worst_ratio: float | None = field(default=None, repr=False)
+
+
+Outcome = Alternative | str  # or the reason that an algorithm does not apply
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,15 @@ class Choice:
     recipe: Recipe
     tried: Mapping[str, Outcome] = field(default_factory=dict)
     sample: FabricProgram | None = None
+
+    def cycles(self, request: Request, costs: Costs) -> float:
+        if isinstance(known := self.tried.get(self.algorithm), Alternative):
+            return known.cycles
+        return self.recipe.cycles(costs, request.words, request.ready)
+
+
+# For each kind of group in a grid: the north-west PEs of those groups, and their choice.
+Chosen = list[tuple[Ints, Choice]]
 
 
 def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:
@@ -95,10 +113,46 @@ def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choi
     return choice
 
 
+def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:
+    """A choice for each kind of group in the grid."""
+    chosen = []
+    for groups in partition(request):
+        choose = choose_algorithm if groups.request.grid == request.scope else choose_or_best
+        chosen.append((groups.corners, choose(groups.request, costs, algorithm)))
+    return chosen
+
+
+def choose_or_best(request: Request, costs: Costs, algorithm: str) -> Choice:
+    """For a group that an edge cuts down, which the named algorithm may not suit."""
+    with suppress(DeclinedError):
+        return choose_algorithm(request, costs, algorithm)
+    return choose_algorithm(request, costs, BEST)
+
+
+@lru_cache(maxsize=128)
+def best_cycles(request: Request, costs: Costs) -> tuple[float, ...]:
+    """For each of the request's lengths, the time of the plan for that length alone."""
+    alone = [request.at_length(length) for length in request.lengths]
+    return tuple(choose_algorithm(each, costs).cycles(each, costs) for each in alone)
+
+
+def judged(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alternative:
+    cycles = cycles_by_length(request, recipe, costs)
+    if not request.lengths:
+        return Alternative(name, cycles[0])
+    pairs = zip(cycles, best_cycles(request, costs), strict=True)
+    return Alternative(name, cycles[-1], max(own / best if best else 1.0 for own, best in pairs))
+
+
+def score(alternative: Alternative) -> float:
+    """What a choice minimises."""
+    return alternative.worst_ratio or alternative.cycles
+
+
 def cost_rivals(
     request: Request, costs: Costs, known: Mapping[str, Outcome], own: str
 ) -> tuple[tuple[Alternative, ...], dict[str, str]]:
-    """The algorithms that apply, from the fastest, and the reasons that the others do not.
+    """The algorithms that apply, from the best, and the reasons that the others do not.
 
     Those in `known` are not costed again. The plan's `own` is listed even if no table has it.
     """
@@ -112,14 +166,21 @@ def cost_rivals(
     names = [name for name in dict.fromkeys([*ALGORITHMS, own]) if name in wanted]
     rare = [name for name in names if name != own and ALGORITHMS[name].traits.seldom_wins]
     found = {name: outcome(name) for name in names if name not in rare}
-    least = min(cycles for cycles in found.values() if not isinstance(cycles, str))
+    least = min(score(each) for each in found.values() if not isinstance(each, str))
     for name in rare:
-        may_win = ALGORITHMS[name].may_take(least, request, costs)
-        if may_win and not isinstance(cycles := outcome(name), str) and cycles < least:
-            found[name] = cycles
-    alternatives = (Alternative(n, float(c)) for n, c in found.items() if not isinstance(c, str))
+        may_win = _may_win(name, least, request, costs)
+        if may_win and not isinstance(each := outcome(name), str) and score(each) < least:
+            found[name] = each
+    alternatives = (each for each in found.values() if not isinstance(each, str))
     left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
-    return tuple(sorted(alternatives, key=lambda alternative: alternative.cycles)), left_out
+    return tuple(sorted(alternatives, key=score)), left_out
+
+
+def _may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
+    """False only if the algorithm is sure to score worse than `least`."""
+    if request.lengths:
+        least *= best_cycles(request, costs)[-1] * (1 + 1e-12)
+    return ALGORITHMS[name].may_take(least, request, costs)
 
 
 def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
@@ -147,6 +208,12 @@ class _Router:
             raise UnroutableError(self.refused[key])
         return self.routed[key]
 
+    def fitting(self, request: Request, recipe: Recipe, costs: Costs) -> Recipe:
+        """The recipe, once it is known to fit the budget. It raises UnroutableError."""
+        if not surely_fits(request, recipe, costs.machine):
+            self.program(request, recipe, costs)
+        return recipe
+
 
 def _fastest(
     request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome]
@@ -173,15 +240,15 @@ def _race(
     # Trees are the slowest to build and to route, so others first set a time for them to beat.
     traits = {name: ALGORITHMS[name].traits for name in names}
     for name in sorted(names, key=lambda name: (traits[name].seldom_wins, traits[name].has_root)):
-        if not ALGORITHMS[name].may_take(least, request, costs):
+        if not _may_win(name, least, request, costs):
             continue
         recipe, outcome = _try(name, request, costs, router, least)
         if outcome is not None:
             tried[name] = outcome
-        if recipe is None or float(tried[name]) > least:
+        if recipe is None or not isinstance(outcome, Alternative) or score(outcome) > least:
             continue
-        if float(tried[name]) < least:
-            fastest, least = [], float(tried[name])
+        if score(outcome) < least:
+            fastest, least = [], score(outcome)
         fastest.append(Choice(name, traits[name], recipe, tried))
     if not fastest:
         return None
@@ -207,35 +274,64 @@ def _try(
 
     One that takes longer than `to_beat` is not worth routing, and may then have no outcome.
     """
+    if request.starts or request.lengths:
+        return _try_tailored(name, request, costs, router, to_beat)
     entry = ALGORITHMS[name]
-
-    def fitting(recipe: Recipe) -> Recipe:
-        if not surely_fits(request, recipe, costs.machine):
-            router.program(request, recipe, costs)
-        return recipe
-
     try:
         own = entry.recipe(request, costs)
-        cycles = float(own.cycles(costs, request.words))
-        if cycles > to_beat and not surely_fits(request, own, costs.machine):
+        outcome = judged(name, request, own, costs)
+        if outcome.cycles > to_beat and not surely_fits(request, own, costs.machine):
             return None, None
-        return fitting(own), cycles
+        return router.fitting(request, own, costs), outcome
     except UnroutableError as reason:
         with suppress(NotApplicableError):
             if builds := _plainer_builds(entry, request, costs):
                 for recipe in by_speed(builds, costs, request.words):
                     with suppress(NotApplicableError):
-                        return fitting(recipe), float(recipe.cycles(costs, request.words))
+                        fitting = router.fitting(request, recipe, costs)
+                        return fitting, judged(name, request, recipe, costs)
         return None, str(reason).removesuffix(".")
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")
 
 
+def _try_tailored(
+    name: str, request: Request, costs: Costs, router: _Router, to_beat: float
+) -> tuple[Recipe | None, Outcome | None]:
+    """It begins from the recipe that ignores the starts, or else the shorter lengths, and so is
+    never worse than that."""
+    entry = ALGORITHMS[name]
+    simpler = replace(request, starts=None) if request.starts else replace(request, lengths=())
+    # Starts only add time, so what is too slow without them is too slow with them.
+    bar = math.inf if entry.late or request.lengths else to_beat
+    recipe, outcome = _try(name, simpler, costs, router, bar)
+    if recipe is None:
+        return None, outcome
+    if request.lengths and not recipe.any_length:
+        return None, FIXES_LENGTH
+    judge = partial(judged, name, request, costs=costs)
+    plain = judge(recipe)
+    for asked in (request, *_plainer_requests(request)):
+        with suppress(NotApplicableError):
+            for found in tailored_recipes(entry, asked, costs, lambda each: score(judge(each))):
+                if score(outcome := judge(found)) <= score(plain):
+                    # A claim holds only for the request that the search was given.
+                    found = found if asked is request else replace(found, optimality="")
+                    return router.fitting(request, found, costs), outcome
+            break
+    return replace(recipe, optimality=""), plain
+
+
 def _plainer_builds(entry: Algorithm, request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    plainer = _plainer_requests(request)
+    if entry.variants is None:
+        return [partial(entry.recipe, asked, costs) for asked in plainer]
+    return [build for asked in (request, *plainer) for build in entry.variants(asked, costs)]
+
+
+def _plainer_requests(request: Request) -> list[Request]:
     """A root in a corner has fewer sides, and a tree for static routes fits any routing."""
     plainer = [replace(request, root=(0, 0))] if request.root is None else []
     if request.budget is not None:
         plainer.insert(0, replace(request, budget=replace(request.budget, routing=STATIC)))
-    if entry.variants is None:
-        return [partial(entry.recipe, asked, costs) for asked in plainer]
-    return [build for asked in (request, *plainer) for build in entry.variants(asked, costs)]
+    return plainer

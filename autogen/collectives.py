@@ -104,9 +104,7 @@ COLLECTIVES = {
     "gather": Collective("pieces", "root"),
     "all-to-all": Collective("all", "all", all_to_all_moves),
     "shift": Collective("all", "all", shift_moves),
-    "halo": Collective(
-        "all", "all", halo_moves, lambda grid, motion: len(halo_slots(grid, motion.radius))
-    ),
+    "halo": Collective("all", "all", halo_moves, lambda *where: len(halo_slots(*where))),
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from waferfold.autogen.collectives import piece_sizes
 from waferfold.autogen.ir.links import busiest_cut
+from waferfold.autogen.late_floors import late_floor
 from waferfold.autogen.moves import halo_slots, longest_trip
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.bounds import least_latencies
@@ -21,9 +22,10 @@ def floor_cycles(request: Request, costs: Costs) -> float:
     grid = request.scope
     if grid.size == 1 and not request.kind.moves:
         return 0
-    cycles = FLOORS[request.collective](
-        request, least_latencies(costs, request.words, max(grid.diameter, 1))
-    )
+    latency = least_latencies(costs, request.words, max(grid.diameter, 1))
+    cycles = FLOORS[request.collective](request, latency)
+    if cycles and (starts := request.ready) is not None:
+        cycles = late_floor(request, starts, latency, cycles)
     return costs.launch + float(cycles) if cycles else 0
 
 
@@ -88,7 +90,7 @@ def _shift(request: Request, latency: Floats) -> float:
 def _halo(request: Request, latency: Floats) -> float:
     """The PE in the middle has the most neighbours."""
     grid, (x, y) = request.scope, request.scope.centre
-    slots = halo_slots(grid, request.motion.radius)
+    slots = halo_slots(grid, request.motion)
     hops = [abs(east + south) for east, south in slots if grid.holds((x + east, y + south))]
     return _taken_in(request.words * np.bincount(hops, minlength=1), latency)
 

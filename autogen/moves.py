@@ -16,12 +16,15 @@ class Motion:
     wrap:   what a shift takes off one edge comes back at the other
     folded: a shift counts the PEs of each line in `folded_order`
     radius: how many neighbours a halo has on each side
+    all_sides: a halo's output has slots for all four sides even on a line, as it must where the
+            grid's edge cuts a block down to one
     """
 
     offset: Point = (0, 0)
     wrap: bool = False
     folded: bool = False
     radius: int = 1
+    all_sides: bool = False
 
     def targets(self, grid: Grid) -> tuple[Ints, Ints]:
         """Where a shift takes each x, and each y; -1 if off the grid."""
@@ -75,24 +78,25 @@ def shift_moves(grid: Grid, words: int, motion: Motion) -> Moves:
 
 def halo_moves(grid: Grid, words: int, motion: Motion) -> Moves:
     moves = []
-    for slot, (east, south) in enumerate(halo_slots(grid, motion.radius)):
+    for slot, (east, south) in enumerate(halo_slots(grid, motion)):
         sources, targets = paired(grid, *Motion((-east, -south)).targets(grid))
         moves.append(np.stack([sources, targets, np.full(sources.size, slot)]))
     sources, targets, slots = np.concatenate(moves, axis=1)
     return _whole_vectors(sources, targets, slots, words)
 
 
-def halo_slots(grid: Grid, radius: int) -> list[Point]:
+def halo_slots(grid: Grid, motion: Motion) -> list[Point]:
     """For each vector in a halo's output, how far east and south its sender is.
 
     They are in the order of the senders. A row has none for columns, and a column none for rows.
 
-    >>> halo_slots(Grid(8, 8), 1)
+    >>> halo_slots(Grid(8, 8), Motion())
     [(0, -1), (-1, 0), (1, 0), (0, 1)]
     """
+    radius, all_sides = motion.radius, motion.all_sides
     away = [*range(-radius, 0), *range(1, radius + 1)]
-    in_row = [(east, 0) for east in away if grid.width > 1 or grid.height == 1]
-    in_column = [(0, south) for south in away if grid.height > 1]
+    in_row = [(east, 0) for east in away if grid.width > 1 or grid.height == 1 or all_sides]
+    in_column = [(0, south) for south in away if grid.height > 1 or all_sides]
     return in_column[:radius] + in_row + in_column[radius:]
 
 

@@ -1,15 +1,18 @@
 """What the user asks for, apart from any algorithm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from waferfold.autogen.budget import COUNTED, STATIC, Budget
 from waferfold.autogen.collectives import COLLECTIVES, NO_MOTION, Collective, Contract
 from waferfold.autogen.moves import Motion
+from waferfold.autogen.starts import Starts
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Floats
 
 OPS = ("sum", "max", "min")
 AXES = ("both", "x", "y")
@@ -23,6 +26,10 @@ class Request:
     axis:       "x" or "y" runs the collective on every row or column by itself
     budget:     the routing, colours and queues; without one, routers are idealised, with no limit
     motion:     how far a shift or a halo reaches
+    block:      it tiles the grid, and each block runs the collective by itself
+    starts:     without them, every PE starts at cycle 0
+    lengths:    if one set of routes must serve several, all of them. `vector` has the longest
+    ops:        if the code must offer several, all of them. `op` is the first
     """
 
     collective: str
@@ -35,6 +42,10 @@ class Request:
     axis: str = "both"
     budget: Budget | None = None
     motion: Motion = NO_MOTION
+    block: Grid | None = None
+    starts: Starts | None = None
+    lengths: tuple[int, ...] = ()
+    ops: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.root is None and self.kind.rooted:
@@ -63,12 +74,25 @@ class Request:
         return self.vector.words
 
     @property
+    def ready(self) -> Floats | None:
+        """The starts, in the form that timing takes."""
+        return None if self.starts is None else self.starts.cycles.astype(np.float64)
+
+    @property
+    def all_ops(self) -> tuple[str, ...]:
+        return self.ops or (self.op,)
+
+    def at_length(self, length: int) -> Self:
+        """For this length alone."""
+        return replace(self, vector=replace(self.vector, length=length), lengths=())
+
+    @property
     def output_words(self) -> int:
         """The length of the second buffer, which takes the result if words move; else 0."""
         return self.kind.output_words(self.scope, self.words, self.motion)
 
     @property
-    def blocks(self) -> int:
+    def vector_blocks(self) -> int:
         """If words move, the equal parts of a vector that each move as one; else 0."""
         if self.kind.moves is None:
             return 0
@@ -77,17 +101,19 @@ class Request:
     @property
     def least_bytes(self) -> int:
         """The buffers that every plan needs. On a rectangle, an all-to-all needs a third."""
-        turns = self.blocks > 1 and not self.scope.is_line
+        turns = self.vector_blocks > 1 and not self.scope.is_line
         return self.vector.bytes * (1 + turns) + self.output_words * self.vector.word_bytes
 
     @property
     def scope(self) -> Grid:
-        """The PEs that work together, which a recipe covers: the grid, or its first line."""
+        """The PEs that work together, which a recipe covers: the grid, a line or a block."""
+        if self.block is not None:
+            return self.block
         width, height = self.grid.width, self.grid.height
         return Grid(1 if self.axis == "y" else width, 1 if self.axis == "x" else height)
 
     def scope_contract(self, root: Point) -> Contract:
-        """What each PE of the scope holds before and after. Any other line is a copy of it."""
+        """What each PE of the scope holds before and after."""
         members = np.arange(self.scope.size)[None]
         return self.kind.contract(members, self.scope, root, self.words, self.motion)
 

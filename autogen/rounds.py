@@ -62,4 +62,4 @@ def _fastest(wafer: Wafer, grid: Grid, words: int) -> tuple[float, str]:
     names = [n for n in applying("allreduce", grid) if not ALGORITHMS[n].traits.row_pattern]
     choice = choose_fastest(request, costs, names)
     name = choice.algorithm
-    return float(choice.tried[name]), ALGORITHMS[name].title or name
+    return choice.cycles(request, costs), ALGORITHMS[name].title or name

@@ -84,7 +84,7 @@ class Grid:
 GridLike = Grid | int | str | Sequence[int]
 
 
-def as_grid(value: GridLike) -> Grid:
+def as_grid(value: GridLike, what: str = "grid") -> Grid:
     """A grid from `512`, `"64x64"` or `(64, 64)`.
 
     >>> as_grid("64 X 32")
@@ -102,7 +102,7 @@ def as_grid(value: GridLike) -> Grid:
         numbers = []
     if len(numbers) not in (1, 2):
         raise InputError(
-            f"the grid must be W or WxH in whole numbers, 1 or more, such as 512 or 64x64, "
+            f"the {what} must be W or WxH in whole numbers, 1 or more, such as 512 or 64x64, "
             f"not {quoted(value)}."
         )
     return Grid(*numbers)

@@ -79,11 +79,11 @@ class Runtime:
     def memcpy_d2h(self, words, name, *where, **options):
         words[:] = [word for array in self._arrays(name, *where, **options) for word in array]
 
-    def launch(self, name, **_):
+    def launch(self, name, *arguments, **_):
         pes = list(self.pes.values())
         for pe in pes:
             pe.unblocked = 0
-            pe.exports[self.get_id(name)]()
+            pe.exports[self.get_id(name)](*map(int, arguments))
         self.fabric.run(pes, random.Random(0))
         require(all(pe.unblocked == 1 for pe in pes), "every PE must hand back to the host, once")
         self.spoil([e.get("output", e["buffer"]) for pe in pes if "buffer" in (e := pe.exports)])

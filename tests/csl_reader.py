@@ -148,6 +148,9 @@ class Pe:
     def at_comptime_assert(self, holds):
         require(holds, "a compile-time assertion failed")
 
+    def at_assert(self, holds):
+        require(holds, "an assertion failed")
+
     def at_zeros(self, shape):
         return Array(*shape, [0] * shape[0])
 

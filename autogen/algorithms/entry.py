@@ -56,6 +56,7 @@ class Algorithm:
     notes:   by collective, what a report says beside its time
     at_least: a quick lower bound on its cycles, if its recipe is slow to build
     variants: builds of its other recipes, for a budget that the fastest does not fit
+    late:    its recipe for PEs that start late, if it can do better than to ignore that
     """
 
     build: Build
@@ -68,6 +69,7 @@ class Algorithm:
     notes: Mapping[str, str] = field(default_factory=dict)
     at_least: Callable[[Request, Costs], float] | None = None
     variants: Callable[[Request, Costs], list[Callable[[], Recipe]]] | None = None
+    late: Build | None = None
 
     def may_take(self, cycles: float, request: Request, costs: Costs) -> bool:
         """False only if it is sure to take longer."""

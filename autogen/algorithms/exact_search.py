@@ -6,6 +6,7 @@ from functools import partial
 from waferfold.autogen.algorithms.on_a_tree import tree_recipe
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.request import Request
+from waferfold.autogen.trees.late import late_tree
 from waferfold.autogen.trees.optimal import optimal_family, optimal_tree
 from waferfold.autogen.trees.pinwheel import pinwheel_start, pinwheel_tree
 from waferfold.perfmodel.cost_model import Costs
@@ -37,6 +38,17 @@ def _fastest_tree(request: Request, costs: Costs) -> Recipe:
     )
 
 
+def late_recipe(request: Request, costs: Costs) -> Recipe:
+    """The search that knows when each PE starts."""
+    grid, starts, cap = request.scope, request.ready, request.cap
+    assert starts is not None
+    tree = late_tree(costs, grid, request.words, starts, cap, request.root)
+    if not grid.is_line or request.root is None:
+        return tree_recipe(request, tree)
+    family = optimal_family(grid, request.root) + f", within a nested fan-in of {cap}" * bool(cap)
+    return tree_recipe(request, tree, _claim(request, f"{family}, for these starts"))
+
+
 def pinwheel_recipe(request: Request, costs: Costs) -> Recipe:
     tree = pinwheel_tree(costs, request.scope, request.words, request.cap, request.root)
     return tree_recipe(request, tree)
@@ -56,8 +68,11 @@ def _exact_search(request: Request, costs: Costs) -> Recipe:
         # Under a cap, a free root on a rectangle is picked from a few, not from all.
         exact = request.root is not None or request.scope.is_line
         family = f"{family}, within a nested fan-in of {cap}" if exact else ""
-    claim = {
+    return tree_recipe(request, tree, _claim(request, family) if family else "")
+
+
+def _claim(request: Request, family: str) -> str:
+    return {
         "reduce": f"the fastest of all {family}",
         "allreduce": f"the fastest reduce then broadcast, of all {family}",
     }.get(request.collective, "")
-    return tree_recipe(request, tree, claim if family else "")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.autogen.algorithms.moving.pace import pace_of
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.budget import Usage
@@ -12,6 +13,7 @@ from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.arrays import Floats
 from waferfold.support.report import counted
 
 
@@ -20,6 +22,8 @@ class Flood(Stage):
     kind = "flood"
     meets_at_root = True
     is_regular = True
+    any_length = True
+    counts_stalls = True
 
     grid: Grid
     root: Point
@@ -27,6 +31,29 @@ class Flood(Stage):
     def cycles(self, costs: Costs, words: int) -> float:
         distances = np.arange(1, self.grid.reach(self.root) + 1)
         return words + float(costs.latency(words, distances).max())
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        """A late PE stalls the multicast once its queue is full, and with it the PEs beyond.
+
+        The stall spreads back to the root, so it may hold up other branches too. The farthest PE
+        that it delays lies beyond the late PE, beyond its column's fork, or beyond the root.
+        """
+        grid, (root_x, root_y), pace = self.grid, self.root, pace_of(costs, words)
+        y, x = np.divmod(np.arange(grid.size), grid.width)
+        across, down = np.abs(x - root_x), np.abs(y - root_y)
+        in_column = np.where(y < root_y, y, grid.height - 1 - y)
+        in_row = np.where(x < root_x, x, grid.width - 1 - x) + max(root_y, grid.height - 1 - root_y)
+        ends = starts + words
+        for back, beyond in (
+            (0, in_column),
+            (down, in_row),
+            (down + across, grid.reach(self.root)),
+        ):
+            held = pace.ramp + pace.deepest_input + back * (pace.hop + pace.buffer)
+            resumes = starts + 1 + back + pace.hop * beyond + pace.ramp
+            ends = np.maximum(ends, np.where(words > held, resumes + words - held, 0))
+        ends[grid.index(self.root)] = starts[grid.index(self.root)] + self.cycles(costs, words)
+        return float(ends.max())
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         links = self.grid.size - 1

@@ -28,7 +28,7 @@ class Patch:
 def patch_of(request: Request, recipe: Recipe) -> Patch:
     """For one group of PEs. It is the whole of that, unless the recipe repeats."""
     scope, stages = request.scope, recipe.stages
-    request = replace(request, grid=scope, axis="both")
+    request = replace(request, grid=scope, axis="both", block=None, starts=None)
     if len(stages) != 1 or (repeats := stages[0].repeats()) is None:
         return Patch(request, recipe, np.arange(scope.width), np.arange(scope.height))
     xs, ys = _likes(scope.width, repeats[0]), _likes(scope.height, repeats[1])

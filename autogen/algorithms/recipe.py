@@ -5,7 +5,7 @@ spare it the listing of those, of which a whole-wafer ring has billions.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
@@ -17,6 +17,7 @@ from waferfold.autogen.ir.steps import ANY_CHANNEL, Steps, check_size, in_sequen
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
 
 
@@ -41,15 +42,25 @@ class Recipe:
         if self.grid.size == 1:
             object.__setattr__(self, "stages", tuple(s for s in self.stages if s.moves_words))
 
-    def cycles(self, costs: Costs, words: int) -> float:
+    @property
+    def any_length(self) -> bool:
+        """Whether its routes serve every length."""
+        return all(stage.any_length for stage in self.stages)
+
+    def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
         """Exact timing. Where that comes from the steps, it counts their busiest link too."""
-        closed = self.closed_form_cycles(costs, words)
-        return views.schedule_cycles(self.schedule(words), costs) if closed is None else closed
+        if starts is None:
+            closed = self.closed_form_cycles(costs, words)
+        else:
+            closed = self._late_closed_form(costs, words, starts)
+        if closed is None:
+            return views.schedule_cycles(self.schedule(words), costs, starts)
+        return closed
 
     def closed_form_cycles(self, costs: Costs, words: int) -> float | None:
         if not self.stages:
             return 0
-        if len(self.stages) > 1 and not all(stage.meets_at_root for stage in self.stages):
+        if self._stages_overlap:
             return None
         parts = [stage.cycles(costs, words) for stage in self.stages]
         if None in parts:
@@ -71,11 +82,18 @@ class Recipe:
         """Empty unless the recipe is one stage in phases."""
         return self.stages[0].phases(words) if len(self.stages) == 1 else []
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
-        layers = [stage.layers(costs, words) for stage in self.stages]
-        if None in layers:
-            return views.schedule_layers(self.schedule(words), costs)
-        return [layer for own in layers for layer in own or ()]
+    def layers(self, costs: Costs, words: int, starts: Floats | None = None) -> list[Layer]:
+        by_stage = [stage.layers(costs, words) for stage in self.stages]
+        layers = [layer for own in by_stage for layer in own or ()]
+        if None in by_stage:
+            layers = views.schedule_layers(self.schedule(words), costs)
+        if starts is None or not layers:
+            return layers
+        # The layers' cycles are for a standing start. Only the first stage can tell its late ones.
+        layers = [replace(layer, cycles=None) for layer in layers]
+        if (sends := self.stages[0].late_sends(costs, words, starts)) is not None:
+            layers[0] = replace(layers[0], cycles=costs.launch + sends[layers[0].sources])
+        return layers
 
     def steps(self, words: int) -> Steps:
         return joined(self.grid, [stage.steps(words) for stage in self.stages])
@@ -85,6 +103,24 @@ class Recipe:
         if words not in self._schedules:
             self._schedules[words] = Schedule(self.grid, words, self.steps(words))
         return self._schedules[words]
+
+    @property
+    def _stages_overlap(self) -> bool:
+        return len(self.stages) > 1 and not all(stage.meets_at_root for stage in self.stages)
+
+    def _late_closed_form(self, costs: Costs, words: int, starts: Floats) -> float | None:
+        """A later stage waits for the root, which ends the stage before it last of all."""
+        if not self.stages:
+            return 0
+        if self._stages_overlap:
+            return None
+        ready = starts.copy()
+        for stage in self.stages:
+            if (end := stage.late_cycles(costs, words, ready)) is None:
+                return None
+            ready[self.grid.index(self.root)] = end + float(costs.step(words)) - words
+        assert end is not None
+        return costs.launch + end
 
     def _alone(self, stage: Stage, words: int) -> Schedule:
         if len(self.stages) == 1:

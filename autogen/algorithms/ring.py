@@ -28,6 +28,7 @@ from waferfold.autogen.ir.steps import (
 )
 from waferfold.autogen.moves import folded_order
 from waferfold.autogen.request import Request
+from waferfold.autogen.starts import alike_but_for_delay
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
@@ -67,6 +68,19 @@ class Ring(Stage):
             # The outer lines now differ, but the last to end is what the slowest start gives.
             ready[chunks == size] += free.max()
         return max(end, _run(costs, chunks, _rounds(outer, False, self.gathers), ready)[1])
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        """As `cycles`, but each line that starts in a way of its own is timed by itself."""
+        (outer, inner), ready = self._pes.shape, starts[self._pes]
+        chunks, rounds = _chunks(words, outer), _rounds(inner, self.scatters, self.gathers)
+        free, end = _run_lines(costs, chunks, _rounds(outer, self.scatters, False), ready.T)
+        ready = free.T
+        for size in np.unique(chunks[chunks > 0]):
+            own = chunks == size
+            ready[own], done = _run_lines(costs, _chunks(size, inner), rounds, ready[own])
+            end = max(end, done)
+        last = _run(costs, chunks, _rounds(outer, False, self.gathers), ready.max(axis=1))
+        return max(end, last[1])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         outer, inner = self._pes.shape
@@ -190,6 +204,15 @@ def _run(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floa
     latency, step = costs.latency(sizes[:, None], [1, 2]), costs.step(sizes)
     timed = _time_rounds.sized(chunks.size * len(rounds))
     return timed(chunks, _hops(chunks.size), latency, step, rounds.start, rounds.stop, ready)
+
+
+def _run_lines(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
+    """The same for several lines. `ready` is [line, position]."""
+    if not rounds:
+        return ready, 0.0
+    patterns, which, delays = alike_but_for_delay(ready)
+    free, ends = zip(*(_run(costs, chunks, rounds, own.copy()) for own in patterns), strict=True)
+    return np.array(free)[which] + delays[:, None], float(np.max(np.array(ends)[which] + delays))
 
 
 @kernel

@@ -10,8 +10,11 @@ from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.support.arrays import Floats
 
 STAGES: dict[str, type["Stage"]] = {}
+# The metadata of a field that a saved plan leaves out while it has its default.
+STORED_IF_SET = {"stored_if_set": True}
 
 
 class Repeat(NamedTuple):
@@ -31,12 +34,16 @@ class Stage(ABC):
     meets_at_root: it ends at the root, or begins there, so its cycles add to another such stage's
     is_regular: PEs that do the same on the same channels are routed alike, so a few stand for all
     moves_words: it leaves its result in the output, so even one PE alone has work to do
+    any_length: each of its steps moves a whole vector, so the same routes serve every length
+    counts_stalls: its late cycles hold even where a late PE keeps its senders waiting
     """
 
     kind: ClassVar[str]
     meets_at_root: ClassVar[bool] = False
     is_regular: ClassVar[bool] = False
     moves_words: ClassVar[bool] = False
+    any_length: ClassVar[bool] = False
+    counts_stalls: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -48,6 +55,14 @@ class Stage(ABC):
 
     def cycles(self, costs: Costs, words: int) -> float | None:
         """Exact timing, without the launch."""
+        return None
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float | None:
+        """The same, if each PE starts at its own cycle."""
+        return None
+
+    def late_sends(self, costs: Costs, words: int, starts: Floats) -> Floats | None:
+        """With those starts: when each PE begins to send, if it sends just once."""
         return None
 
     def terms(self, costs: Costs, words: int) -> FiveTerms | None:
@@ -62,7 +77,7 @@ class Stage(ABC):
         """Its phases, if it is a whole collective in phases. It is then proved a line at a time."""
         return []
 
-    def phase_ends(self, costs: Costs, words: int) -> list[float]:
+    def phase_ends(self, costs: Costs, words: int, starts: Floats | None = None) -> list[float]:
         """The cycle by which each of its `phases` has ended everywhere, without the launch."""
         return []
 

@@ -12,7 +12,7 @@ import numpy as np
 from annotated_types import Interval
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.stage import STAGES, Stage
+from waferfold.autogen.algorithms.stage import STAGES, STORED_IF_SET, Stage
 from waferfold.autogen.ir.steps import COLUMNS, DEFAULTS, Steps, make_steps
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.machine import Record
@@ -31,16 +31,17 @@ _STORED_AS: dict[object, object] = {Tree: _StoredTree, Steps: _StoredSteps}
 
 
 def stages_to_list(recipe: Recipe) -> list[Document]:
-    shared = _shared_fields(recipe)
-    return [
-        {"kind": stage.kind}
-        | {
-            name: _stored(value)
-            for name, value in ((name, getattr(stage, name)) for name in _field_types(type(stage)))
-            if name not in shared or shared[name] != value
-        }
-        for stage in recipe.stages
-    ]
+    documents = []
+    for stage in recipe.stages:
+        own = fields(stage)  # type: ignore[arg-type]
+        implied = {each.name: each.default for each in own if each.metadata == STORED_IF_SET}
+        implied |= _shared_fields(recipe)
+        values = {name: getattr(stage, name) for name in _field_types(type(stage))}
+        documents.append(
+            {"kind": stage.kind}
+            | {n: _stored(v) for n, v in values.items() if n not in implied or implied[n] != v}
+        )
+    return documents
 
 
 def stages_from_list(documents: list[Document], outline: Recipe) -> tuple[Stage, ...]:

@@ -58,6 +58,7 @@ ALGORITHMS = {
         _WHOLE_VECTORS,
         Traits(searched=True, chooses_root=True, exact=True),
         title="optimal tree",
+        late=exact_search.late_recipe,
     ),
     "autogen": _on_a_tree(
         on_a_tree.autogen_recipe,

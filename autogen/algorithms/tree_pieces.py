@@ -14,12 +14,13 @@ from waferfold.autogen.budget import Usage
 from waferfold.autogen.collectives import holdings
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.links import streams_on_links
+from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.costs import last_starts
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
 
@@ -39,10 +40,15 @@ class TreePieces(Stage):
         latency, step = np.full(tree.grid.size, -np.inf), np.zeros(tree.grid.size)
         latency[children] = costs.latency(sizes, tree.hops[children])
         step[children] = costs.step(sizes)
-        timed = last_starts.sized(tree.grid.size)
-        free = timed(tree.top_down, tree.parents, latency, step, False)[tree.root]
+        timed, ready = last_starts.sized(tree.grid.size), np.zeros(tree.grid.size)
+        free = timed(tree.top_down, tree.parents, latency, step, ready, False)[tree.root]
         last = np.flatnonzero(tree.parents[children] == tree.root)[-1]
         return float(free - step[children[last]] + sizes[last])
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        """From its steps, which are few, since most PEs of a large grid own no word."""
+        schedule = Schedule(self.tree.grid, words, self.steps(words))
+        return float(schedule.times(costs, starts[None])[1][0])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         tree, (children, _, sizes) = self.tree, self._messages(words)

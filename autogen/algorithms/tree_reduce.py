@@ -11,7 +11,7 @@ from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, make_steps
 from waferfold.autogen.trees.costs import reduce_terms, start_cycles
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Floats, Ints
 from waferfold.support.report import counted
 
 
@@ -20,11 +20,19 @@ class TreeReduce(Stage):
     kind = "tree-reduce"
     meets_at_root = True
     is_regular = True
+    any_length = True
+    counts_stalls = True
 
     tree: Tree
 
     def cycles(self, costs: Costs, words: int) -> float:
         return float(start_cycles(self.tree, costs, words)[self.tree.root]) + words
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        return float(self.late_sends(costs, words, starts)[self.tree.root]) + words
+
+    def late_sends(self, costs: Costs, words: int, starts: Floats) -> Floats:
+        return start_cycles(self.tree, costs, words, starts)
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         return reduce_terms(self.tree, costs, words)

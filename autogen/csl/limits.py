@@ -42,23 +42,25 @@ def is_packed_when_written(request: Request, machine: Wafer, recipe: Recipe) -> 
 
 def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
     """WSE-2's @fmaxh takes one element a cycle, where a packed word brings two."""
-    is_max = request.kind.reduces and COMBINE[request.op].get(request.vector.dtype) == "@fmaxh"
+    builtins = [COMBINE[op].get(request.vector.dtype) for op in request.all_ops]
+    is_max = request.kind.reduces and "@fmaxh" in builtins
     return is_max and request.vector.packed and machine.architecture == "wse2"
 
 
 def why_no_operation(request: Request) -> str:
-    dtype, known = request.vector.dtype, COMBINE[request.op]
-    if dtype in known or not request.kind.reduces:
-        return ""
-    others = ", ".join(known)
-    return f"the SDK has no vector operation for the {request.op} of {dtype}, only of {others}"
+    dtype = request.vector.dtype
+    for op in request.all_ops if request.kind.reduces else ():
+        if dtype not in COMBINE[op]:
+            others = ", ".join(COMBINE[op])
+            return f"the SDK has no vector operation for the {op} of {dtype}, only of {others}"
+    return ""
 
 
 def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
     """`beside` is the bytes of scratch, FIFO and table that a PE needs beside its buffers."""
     vector, room = request.vector, machine.unreserved_bytes - beside
     longest = min(max(room, 0) // (request.least_bytes // vector.length), _MOST_ELEMENTS)
-    longest -= longest % (request.blocks * (1 + vector.packed) or 1)
+    longest -= longest % (request.vector_blocks * (1 + vector.packed) or 1)
     if vector.length <= longest:
         return ""
     if request.least_bytes <= room:

@@ -1,6 +1,6 @@
 """A program's operations as the lines of a table, which the emitted module runs one by one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.sharing import Sharing, sides
 from waferfold.autogen.ir.steps import Steps, slice_ends
 from waferfold.autogen.ir.threads import Threads, operations
+from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 
 # Two more actions: the end of a thread, and sending a control wavelet.
@@ -34,11 +35,14 @@ class Lines:
 
     bounds:      where each PE's lines begin, and last their count
     first_sends: for each PE, which of its lines begins its thread of sends; None with one thread
+    shapes:      those of the slices by columns, which a line names by its place here, from 1. Each
+                 is a count of columns, negative if it runs backwards, and the grid that has them
     """
 
     table: Steps
     bounds: Ints
     first_sends: Ints | None
+    shapes: list[tuple[int, Grid]]
 
 
 def program_lines(program: FabricProgram) -> Lines:
@@ -62,16 +66,14 @@ def program_lines(program: FabricProgram) -> Lines:
     table["action"][line], table["ending"][line] = ops["action"], ops["ending"] * ~commands
     table["input"][line], table["output"][line] = ops["in_queue"].clip(0), ops["out_queue"].clip(0)
     table["buffer"][line], table["stride"][line] = ops["buffer"], ops["stride"]
-    if (by_columns := np.flatnonzero(ops["by_columns"])).size:
-        columns = ops["words"] * ops["stride"] * program.grid.width // program.words
-        table["shape"][line[by_columns]] = columns[by_columns]
+    shapes, table["shape"][line] = _shapes(ops, program)
     lowest = slice_ends(ops)[0]
     table["first"][line], table["stop"][line] = lowest, lowest + ops["words"]
     after_data = line[commands] + 1
     table["action"][after_data], table["ending"][after_data] = COMMAND, ops["ending"][commands]
     table["output"][after_data] = ops["out_queue"][commands]
     if not threads.overlap:
-        return Lines(table, bounds, None)
+        return Lines(table, bounds, None, shapes)
     for own, other, before in (
         (threads.receiving, threads.sending, threads.sends_before),
         (threads.sending, threads.receiving, threads.receives_before),
@@ -79,7 +81,17 @@ def program_lines(program: FabricProgram) -> Lines:
         # If what it waits for belongs to an earlier PE, it waits for nothing.
         reached = np.append(0, end[other])[before] - bounds[ops["pe"][own]]
         table["after"][line[own]] = reached.clip(0)
-    return Lines(table, bounds, starts[1::2] - bounds[:-1])
+    return Lines(table, bounds, starts[1::2] - bounds[:-1], shapes)
+
+
+def _shapes(ops: Steps, program: FabricProgram) -> tuple[list[tuple[int, Grid]], Ints]:
+    """As in `Lines`, and the number of each operation's shape, or 0."""
+    own, numbers = np.flatnonzero(ops["by_columns"]), np.zeros(ops.size, np.int64)
+    grids, widths = ops["by_columns"][own] - 1, np.array([each.width for each in program.shapes])
+    columns = ops["words"][own] * ops["stride"][own] * widths[grids] // program.words
+    found, which = np.unique(np.column_stack([columns, grids]), axis=0, return_inverse=True)
+    numbers[own] = 1 + which
+    return [(count, program.shapes[grid]) for count, grid in found.tolist()], numbers
 
 
 def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms: Ints) -> Lines:
@@ -113,7 +125,7 @@ def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms
             popularity.append(_count_alike(slots, value * works) * works)
         best = np.argmax(popularity, axis=0)
         table[name][has_slice], table[f"{name}_from"][has_slice] = np.choose(best, ways), best
-    return Lines(table, lines.bounds, lines.first_sends)
+    return replace(lines, table=table)
 
 
 def _count_alike(slots: Ints, values: Ints) -> Ints:

@@ -33,8 +33,9 @@ class Placement:
 
 @dataclass(frozen=True)
 class ClockSignal:
-    """The word from the root to all, by which the example aligns the PEs' clocks."""
+    """The word from one PE of each group to the rest, by which the example aligns their clocks."""
 
+    source: Point
     color: int
     input_queue: int
     output_queue: int
@@ -69,24 +70,28 @@ def dsr_ids(given: tuple[int, ...], count: int, program: FabricProgram) -> tuple
 
 
 def clock_signal(
-    program: FabricProgram, tables: Tables, where: Placement, machine: Wafer
+    program: FabricProgram, tables: Tables, where: Placement, machine: Wafer, root: Point | None
 ) -> ClockSignal | None:
-    """On what the module leaves free, or None. A root sends it, and every other PE receives it."""
-    if program.grid.size == 1:
+    """On what the module leaves free, or None.
+
+    If all the groups have one `root`, that sends it. Otherwise each one's north-west corner does.
+    """
+    if any(shape.size == 1 for shape in program.shapes):
         return None
     whole, colors = Budget.whole(machine), program.colors
     inputs, outputs = list(whole.queues), list(whole.output_queues(machine))
     for pe in tables.programs:
-        free, queues, bound = inputs, program.input_queues, pe.inputs
-        if pe.is_root:
-            free, queues, bound = outputs, program.output_queues, pe.outputs
-        taken = [queue for queue, color in zip(queues, bound, strict=True) if color != NO_COLOR]
-        free[:] = [queue for queue in free if queue not in taken]
+        for free, queues, bound, may_use in (
+            (inputs, program.input_queues, pe.inputs, not (root and pe.is_root)),
+            (outputs, program.output_queues, pe.outputs, not root or pe.is_root),
+        ):
+            taken = [queue for queue, color in zip(queues, bound, strict=True) if color != NO_COLOR]
+            free[:] = [queue for queue in free if not (may_use and queue in taken)]
     for color in whole.colors if inputs and outputs else ():
         tasks = _free_tasks([*colors, color], machine)
         spare = [task for task in tasks if task not in where.task_ids]
         if color not in colors and spare and set(where.task_ids) <= set(tasks):
-            return ClockSignal(color, inputs[0], outputs[0], spare[0])
+            return ClockSignal(root or (0, 0), color, inputs[0], outputs[0], spare[0])
     return None
 
 

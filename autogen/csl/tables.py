@@ -11,6 +11,7 @@ from waferfold.autogen.csl.lines import COLUMNS, Lines, by_coordinates, program_
 from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram, switch_keys
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
+from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints, places_among_equals
 
 RUN = 16  # PEs of a row that are looked up together
@@ -46,6 +47,8 @@ class Tables:
               its filter's start, period and words kept, or zeros
     roles:    a program, and then 1 + the index of each of its switches, and then zeros
     sharing:  the shares that scripts count in, if any does
+    shapes:   as in `Lines`
+    tile:     the PEs that have a role here. It repeats across the whole grid
     """
 
     columns: list[str]
@@ -57,22 +60,21 @@ class Tables:
     rows: list[list[int]]
     row_of: list[int]
     sharing: Sharing
+    shapes: list[tuple[int, Grid]]
+    tile: Grid
 
 
 def program_tables(
-    program: FabricProgram,
-    root: int,
-    sharings: Iterable[Sharing] = (),
-    likes: tuple[Ints, Ints] | None = None,
+    program: FabricProgram, roots: Ints, sharings: Iterable[Sharing], xs: Ints, ys: Ints
 ) -> Tables:
     """Slices are told by the PEs' pieces, or by one of `sharings`, if that saves programs.
 
-    If the program is for a patch, `likes` has its x for each x of the whole grid, and its y.
+    The program may be for a grid that stands for the tile: `xs` has its x for each x of the tile,
+    and `ys` its y.
     """
     grid, lines = program.grid, program_lines(program)
     (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
     forms = _forms(scripts)[script_of]
-    xs, ys = likes or (np.arange(grid.width), np.arange(grid.height))
     for rule in dict.fromkeys([*sharings, sharing]):
         # A PE of a patch stands for many, whose shares differ.
         if len(scripts) == forms.max() + 1 or xs.size * ys.size > grid.size:
@@ -83,7 +85,7 @@ def program_tables(
     first_sends = np.zeros(grid.size, int) if lines.first_sends is None else lines.first_sends
     bound = _queue_colors(program, "in", program.input_queues)
     outputs = _queue_colors(program, "out", program.output_queues)
-    is_root, inputs = np.arange(grid.size) == root, bound.shape[1]
+    is_root, inputs = np.isin(np.arange(grid.size), roots), bound.shape[1]
     distinct, program_of = _shared(
         np.column_stack([script_of, first_sends, is_root, bound, outputs])
     )
@@ -102,9 +104,9 @@ def program_tables(
     padded = np.pad(role_of, ((0, 0), (0, -xs.size % RUN)))
     runs, run_of = _shared(padded.reshape(-1, RUN))
     rows, row_of = _shared(run_of.reshape(ys.size, -1))
-    return Tables(
-        _columns(scripts), scripts, programs, switches, roles, runs, rows, row_of.tolist(), sharing
-    )
+    layout = switches, roles, runs, rows, row_of.tolist()
+    tile = Grid(xs.size, ys.size)
+    return Tables(_columns(scripts), scripts, programs, *layout, sharing, lines.shapes, tile)
 
 
 def _scripts(lines: Lines) -> tuple[list[Steps], Ints]:

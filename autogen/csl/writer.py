@@ -2,13 +2,14 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 import jinja2
 import numpy as np
 
+from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.csl.limits import COMBINE
 from waferfold.autogen.csl.lines import COMMAND, DONE
 from waferfold.autogen.csl.placement import Placement, clock_signal
@@ -17,8 +18,7 @@ from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, FILLS, FORWARD, RECEIVE, RELAY, SEND
 from waferfold.autogen.moves import halo_slots
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import Point
+from waferfold.autogen.request import OPS, Request
 from waferfold.perfmodel.machine_files import built_in_names
 from waferfold.perfmodel.vector import DTYPE_BYTES
 from waferfold.perfmodel.wafer import Wafer
@@ -54,16 +54,16 @@ def write_csl(
     machine: Wafer,
     program: FabricProgram,
     tables: Tables,
-    root: Point,
+    recipes: Sequence[Recipe],
     where: Placement,
     facts: dict[str, object],
 ) -> dict[str, str]:
-    """Each file's text by its name, from the program of one group of PEs.
+    """Each file's text by its name, from the program of the PEs that stand for the grid.
 
-    `facts` are more values for the templates.
+    `recipes` has one for each kind of group, and `facts` are more values for the templates.
     """
     vector, lines = request.vector, np.concatenate(tables.scripts)
-    op = request.op if request.kind.reduces else "sum"
+    ops, root = request.all_ops if request.kind.reduces else ("sum",), recipes[0].root
     values = {
         **facts,
         "request": request,
@@ -87,16 +87,20 @@ def write_csl(
         "fifo_words": int(program.steps["fifo"].max()),
         "has_switches": program.route_positions > 1,
         "has_filters": bool(program.filters.size),
-        "signal": clock_signal(program, tables, where, machine),
+        "signal": clock_signal(program, tables, where, machine, None if recipes[1:] else root),
         "has_idle_pes": any(where.origin),
-        "op": op,
+        "has_lone_pes": any(shape.size == 1 for shape in program.shapes),
+        "has_cut_blocks": any(recipe.grid != request.scope for recipe in recipes),
+        "ops": {op: OPS.index(op) for op in ops},
+        "takes_calls": bool(request.lengths or request.ops),
+        "any_length": all(recipe.any_length for recipe in recipes),
         "result_place": _RESULT_PLACES[request.kind.after],
         "output_length": request.output_words * (1 + vector.packed),
         "output_meaning": output_meaning(request),
-        "halo_slots": halo_slots(request.scope, request.motion.radius),
-        "shapes": sorted(set(lines["shape"].tolist()) - {0}),
+        "halo_slots": halo_slots(request.scope, request.motion),
+        "shapes": tables.shapes,
         "is_16_bit": DTYPE_BYTES[vector.dtype] == 2,
-        "combine": COMBINE[op].get(vector.dtype),
+        "combine": {op: COMBINE[op].get(vector.dtype) for op in ops},
         "untested": UNTESTED,
         "RUN": RUN,
         "NO_COLOR": NO_COLOR,
@@ -110,11 +114,18 @@ def write_csl(
 
 def output_meaning(request: Request) -> str:
     """If words move, what a PE's output holds once it is done."""
-    motion, length = request.motion, request.vector.length
+    meaning = _output_of_one_group(request)
+    if meaning and request.block is not None:
+        meaning += f" Each {request.block} block of PEs, or what an edge leaves of it, is a grid."
+    return meaning
+
+
+def _output_of_one_group(request: Request) -> str:
+    motion, length, blocks = request.motion, request.vector.length, request.vector_blocks
     if request.collective == "all-to-all":
         order = "along its line" if request.scope.is_line else "row by row"
         return (
-            f"The input is {request.blocks} blocks of {length // request.blocks}, and block j "
+            f"The input is {blocks} blocks of {length // blocks}, and block j "
             f"goes to PE j, counting {order}. Block i of the output comes from PE i."
         )
     kept = "Where a PE is off the grid, that part of the output is left as it was."
@@ -127,7 +138,7 @@ def output_meaning(request: Request) -> str:
         )
     if request.collective != "halo":
         return ""
-    slots = ", ".join(_away(*slot) for slot in halo_slots(request.scope, motion.radius))
+    slots = ", ".join(_away(*slot) for slot in halo_slots(request.scope, motion))
     return f"The output of PE (x, y) holds, in this order, the inputs of the PEs {slots}. {kept}"
 
 

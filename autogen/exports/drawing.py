@@ -8,10 +8,14 @@ from waferfold.perfmodel.grid import Grid
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
-    """`roots` are the PEs to mark: one for a tree, one a line for a run on every line, or none."""
+    """`roots` are the PEs to mark: one for a tree, one for each line or block, or none.
+
+    If lines or blocks each work alone, `first` is the drawing of one, which a picture shows.
+    """
 
     title: str
     subtitle: str
     grid: Grid
     roots: tuple[int, ...]
     layers: tuple[Layer, ...]
+    first: "Drawing | None" = None

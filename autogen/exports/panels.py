@@ -46,7 +46,8 @@ class Colours:
         if layer.cycles is not None:
             label, values = "start (cycles, modelled)", layer.cycles
         elif _leads_out(drawing, layer) and np.all(hops == 1):
-            label, values = "hops from the root", _from_roots(drawing, layer.targets).astype(float)
+            label = "hops from the root"
+            values = drawing.grid.hops(layer.targets, drawing.roots[0]).astype(float)
         else:
             label, values = "length (hops)", hops.astype(float)
         return cls(label, values, ScalarMappable(Normalize(0, values.max(initial=1)), PALETTE))
@@ -194,16 +195,6 @@ def _leads_out(drawing: Drawing, layer: Layer) -> bool:
     return bool(drawing.roots) and not np.isin(layer.targets, drawing.roots).any()
 
 
-def _from_roots(drawing: Drawing, pes: Ints) -> Ints:
-    """The hops to the nearest root. Several roots fill a row or a column."""
-    y, x = np.divmod(pes, drawing.grid.width)
-    down, across = np.divmod(np.array(drawing.roots), drawing.grid.width)
-    nearest = y.clip(down.min(), down.max()) * drawing.grid.width + x.clip(
-        across.min(), across.max()
-    )
-    return drawing.grid.hops(pes, nearest)
-
-
 def _longest(hops: Ints) -> Ints:
     """The longest streams. Of many that tie, an even spread, as neighbours would merge."""
     least = max(2, np.sort(hops)[-_LONGEST:].min(initial=hops.max(initial=0)))
@@ -253,17 +244,6 @@ def _mark_pes(axes: Axes, x: Ints, y: Ints) -> None:
 
 def _mark_roots(axes: Axes, x: Ints, y: Ints) -> None:
     if x.size:
-        crowded = x.size > 32
-        shown = slice(None, None, 1 + x.size // _PLACES)
-        size = 8 if crowded else 55
         axes.scatter(
-            x[shown],
-            y[shown],
-            s=size,
-            c="k",
-            edgecolors="w",
-            linewidths=0.7 * (not crowded),
-            marker="D",
-            zorder=5,
-            label="root",
+            x, y, s=55, c="k", edgecolors="w", linewidths=0.7, marker="D", zorder=5, label="root"
         )

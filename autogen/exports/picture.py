@@ -20,6 +20,7 @@ _RECTANGLE_SIDES = (24, 12)
 @plain_style()
 def figure(drawing: Drawing) -> Figure:
     """The picture as a matplotlib figure, to show or to change."""
+    drawing = drawing.first or drawing
     grid, none = drawing.grid, np.zeros(0, np.int64)
     layers = drawing.layers or (Layer("", none, none, none),)
     most, close = _LINE_SIDES if grid.is_line else _RECTANGLE_SIDES

@@ -1,7 +1,7 @@
 """One look for an algorithm in every plot. Markers repeat the colours' distinction, for print."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from matplotlib.axes import Axes
 
@@ -17,6 +17,12 @@ from waferfold.support.pictures import (
     doubling_along,
     literal,
 )
+
+X = TypeVar("X", bound=float)
+Times = dict[X, dict[str, float]]  # at each x, the time of each line
+
+TIME_LABEL = "time (cycles, modelled)"
+MOST_LINES = 12  # that a legend can tell apart
 
 _BEST = "#332288", "h"
 # In the order of the table of algorithms. Those that are left over go to users' own.
@@ -41,17 +47,36 @@ def line(algorithm: str, among: Iterable[str] = ()) -> dict[str, Any]:
     return {"color": shade, "marker": marker, "ms": 4, "label": literal(algorithm), "zorder": order}
 
 
+def numbered_line(name: str, among: Sequence[str]) -> dict[str, Any]:
+    """As `line`, for lines that are not algorithms. Each takes its look by its place."""
+    shade, marker = _LOOKS[among.index(name) % len(_LOOKS)]
+    return {"color": shade, "marker": marker, "ms": 4, "label": literal(name)}
+
+
+def series(times: Times[X]) -> dict[str, tuple[list[X], list[float]]]:
+    """For each line, its x's and its times."""
+    found: dict[str, tuple[list[X], list[float]]] = {}
+    for x, at_x in times.items():
+        for name, time in at_x.items():
+            xs, ys = found.setdefault(name, ([], []))
+            xs.append(x)
+            ys.append(time)
+    return found
+
+
 def time_lines(
-    axes: Axes, label: str, times: dict[int, dict[str, float]], among: Iterable[str] = ()
+    axes: Axes,
+    label: str,
+    times: Times[X],
+    among: Sequence[str] = (),
+    look: Callable[[str, Sequence[str]], dict[str, Any]] = line,
 ) -> None:
     """A line for each algorithm, through its times at each x."""
-    names = dict.fromkeys(name for found in times.values() for name in found)
-    for name in names:
-        points = [(x, found[name]) for x, found in times.items() if name in found]
-        axes.loglog(*zip(*points, strict=True), **line(name, among))
+    for name, points in series(times).items():
+        axes.loglog(*points, **look(name, among))
     decades_along(axes.yaxis)
     doubling_along(axes, label)
-    axes.set_ylabel("time (cycles, modelled)")
+    axes.set_ylabel(TIME_LABEL)
 
 
 def _look(algorithm: str, among: Iterable[str]) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import EAST, WEST
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import Steps, one_after_another, tiled
+from waferfold.autogen.starts import alike_but_for_delay
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Bools, Floats, Ints
@@ -116,21 +117,22 @@ def links_in_use(phases: Sequence[Phase], grid: Grid) -> int:
     return int(used.sum())
 
 
-def phase_ends(phases: Sequence[Phase], grid: Grid, costs: Costs) -> list[float]:
+def phase_ends(
+    phases: Sequence[Phase], grid: Grid, costs: Costs, starts: Floats | None = None
+) -> list[float]:
     """Exact timing, without the launch: the cycle by which each phase has ended everywhere."""
-    ready, ends = np.zeros(grid.size), []
+    ready, ends = np.zeros(grid.size) if starts is None else starts.copy(), []
     for phase in phases:
         end = 0.0
         for each in phase.lines:
-            starts = ready[each.pes]
+            own = ready[each.pes]
             if phase is phases[-1]:
                 # Only the last end matters now, and the latest start of each PE gives that.
-                starts = starts.max(axis=0, keepdims=True)
+                own = own.max(axis=0, keepdims=True)
             # Lines that start alike, but for a delay, run alike.
-            delay, kinds = starts.min(axis=1, keepdims=True), dict[bytes, int]()
-            kind = [kinds.setdefault(line.tobytes(), len(kinds)) for line in starts - delay]
-            free, done = each.task.times(costs, np.array([np.frombuffer(key) for key in kinds]))
-            ready[each.pes] = free[kind] + delay
-            end = max(end, float(np.max(done[kind] + delay[:, 0])))
+            patterns, which, delays = alike_but_for_delay(own)
+            free, done = each.task.times(costs, patterns)
+            ready[each.pes] = free[which] + delays[:, None]
+            end = max(end, float(np.max(done[which] + delays)))
         ends.append(end)
     return ends

@@ -48,6 +48,8 @@ class FabricProgram:
     """routes: sorted by PE and colour, and in their order within each switch
     steps:  each PE's steps in their order. They match the schedule's index for index
     link_hops: the words times the links that each crosses
+    groups: the shapes of the groups of PEs that each work alone, unless the grid is the only one.
+            A slice `by_columns` names its shape by its place here, from 1
     """
 
     grid: Grid
@@ -56,6 +58,11 @@ class FabricProgram:
     steps: NDArray[Any]
     link_hops: int
     filters: NDArray[Any] = field(default_factory=lambda: np.zeros(0, FILTER))
+    groups: tuple[Grid, ...] = ()
+
+    @property
+    def shapes(self) -> tuple[Grid, ...]:
+        return self.groups or (self.grid,)
 
     @property
     def words(self) -> int:

@@ -18,7 +18,7 @@ Each step costs a gap, so streaming algorithms take few and long ones, whose end
   `sender`. They hold one port each, so the PE can take words in while it still sends others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -93,6 +93,11 @@ class Buffers:
         used = [slice_ends(steps[steps["buffer"] == buffer])[1] for buffer in (OUTPUT, SCRATCH)]
         return cls(words, int(used[0].max(initial=output_words)), int(used[1].max(initial=0)))
 
+    @classmethod
+    def largest(cls, buffers: Iterable["Buffers"]) -> Self:
+        """With room for any of these."""
+        return cls(*np.max([each.sizes for each in buffers], axis=0).tolist())
+
     @property
     def sizes(self) -> Ints:
         return np.array([self.input, self.output, self.scratch])
@@ -117,12 +122,15 @@ class Buffers:
         words = f"word {first}" if first == last else f"words {first} to {last}"
         return words if buffer == INPUT else f"{BUFFER_NAMES[buffer]} {words}"
 
-    def hold(self, steps: Steps) -> NDArray[np.bool_]:
-        """For each step, whether its slice has words, and all of them lie in its buffer."""
+    def hold(self, steps: Steps, shapes: int = 1) -> NDArray[np.bool_]:
+        """For each step, whether its slice has words, and all of them lie in its buffer.
+
+        `shapes` is how many a slice by columns can choose from.
+        """
         known = np.isin(steps["buffer"], (INPUT, OUTPUT, SCRATCH))
         low, high = slice_ends(steps)
         inside = (low >= 0) & (high <= self.sizes[steps["buffer"] * known])
-        known &= np.isin(steps["by_columns"], (0, 1))
+        known &= np.isin(steps["by_columns"], range(shapes + 1))
         return np.asarray(known & inside & (steps["words"] > 0) & (steps["stride"] != 0))
 
 
@@ -192,7 +200,7 @@ def one_after_another(parts: Sequence[Steps]) -> Steps:
 
 
 def tiled(steps: Steps, pes: Ints) -> Steps:
-    """One line's steps, again on each of the lines in `pes`, which is [line, PE]."""
+    """One line's or block's steps, again on each of those in `pes`, which is [line, PE]."""
     line = np.arange(len(pes)).repeat(steps.size)
     copies = shifted(np.tile(steps, len(pes)), line * steps.size)
     copies["pe"] = pes[:, steps["pe"]].ravel()

@@ -55,10 +55,13 @@ def busiest_shared_link(schedule: Schedule, costs: Costs) -> SharedLink | None:
     return SharedLink(*ends, int(senders[direction, y, x]), int(words.max()), float(least))
 
 
-def schedule_cycles(schedule: Schedule, costs: Costs) -> float:
+def schedule_cycles(schedule: Schedule, costs: Costs, starts: Floats | None = None) -> float:
     """Exact timing, or what the busiest link needs if that is more."""
     link = busiest_shared_link(schedule, costs)
-    return max(schedule.cycles(costs), link.cycles if link else 0)
+    if starts is None:
+        return max(schedule.cycles(costs), link.cycles if link else 0)
+    timed = costs.launch + schedule.times(costs, starts[None])[1][0]
+    return float(max(timed, starts.min() + link.cycles if link else 0))
 
 
 def holds_up_senders(schedule: Schedule, costs: Costs) -> bool:

@@ -1,48 +1,98 @@
-"""From a recipe on a request's scope to the whole grid: the same again on every row or column."""
+"""From recipes, each for one group of PEs, to the whole grid: the same again in every group."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.program import FabricProgram, switch_keys
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.ir.steps import check_size, tiled
+from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_another, tiled
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
-from waferfold.perfmodel.grid import Point
+from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
 
 
-def groups(request: Request) -> Ints:
-    """[group, index in the scope]: the PEs of the grid."""
-    cells = np.arange(request.grid.size).reshape(request.grid.height, request.grid.width)
-    return {"both": cells.reshape(1, -1), "x": cells, "y": cells.T}[request.axis]
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The groups that run one recipe. `request` is for one alone, and `pes` is [group, member]."""
+
+    request: Request
+    recipe: Recipe
+    pes: Ints
+
+    @property
+    def roots(self) -> Ints:
+        return self.pes[:, self.recipe.grid.index(self.recipe.root)]
+
+    def contract(self) -> Contract:
+        return replace(self.request.scope_contract(self.recipe.root), groups=self.pes)
+
+    def schedule(self) -> Schedule:
+        """Of one group."""
+        request = self.request
+        steps = self.recipe.steps(request.words)
+        return Schedule(request.grid, request.words, steps, request.output_words)
 
 
-def contract(request: Request, root: Point) -> Contract:
-    return replace(request.scope_contract(root), groups=groups(request))
+def schedule(grid: Grid, parts: Sequence[Part], schedules: Sequence[Schedule]) -> Schedule:
+    """From a schedule for each part."""
+    if schedules[0].grid == grid:
+        return schedules[0]
+    check_size(sum(own.steps.size * len(p.pes) for p, own in zip(parts, schedules, strict=True)))
+    steps = [tiled(own.steps, part.pes) for part, own in zip(parts, schedules, strict=True)]
+    return replace(schedules[0], grid=grid, steps=one_after_another(steps))
 
 
-def schedule(request: Request, recipe: Recipe) -> Schedule:
-    steps, pes = recipe.steps(request.words), groups(request)
-    check_size(steps.size * len(pes))
-    if request.axis != "both":
-        steps = tiled(steps, pes)
-    return Schedule(request.grid, request.words, steps, request.output_words)
+def program(grid: Grid, parts: Sequence[Part], programs: Sequence[FabricProgram]) -> FabricProgram:
+    """From a program for each part. Its steps match those of `schedule`, index for index."""
+    if programs[0].grid == grid:
+        return programs[0]
+    shapes = tuple(dict.fromkeys(own.grid for own in programs))
+    routes, filters, steps, link_hops = list[Steps](), list[Steps](), list[Steps](), 0
+    for part, own in zip(parts, programs, strict=True):
+        routes.append(_in_each_group(own.routes, part.pes))
+        filters.append(_in_each_group(own.filters, part.pes))
+        copies, listed = _in_each_group(own.steps, part.pes), sum(map(len, steps))
+        first_of_group = listed + own.steps.size * np.arange(len(part.pes)).repeat(own.steps.size)
+        copies["after"] = np.where(copies["after"] < 0, -1, copies["after"] + first_of_group)
+        copies["by_columns"] *= 1 + shapes.index(own.grid)
+        steps.append(copies)
+        link_hops += own.link_hops * len(part.pes)
+    all_routes = np.concatenate(routes)
+    return FabricProgram(
+        grid,
+        Buffers.largest(own.buffers for own in programs),
+        all_routes[np.argsort(switch_keys(all_routes), kind="stable")],
+        np.concatenate(steps),
+        link_hops,
+        np.concatenate(filters),
+        shapes,
+    )
 
 
-def terms(request: Request, recipe: Recipe, costs: Costs) -> FiveTerms:
-    one, copies = recipe.terms(costs, request.words), request.grid.size // request.scope.size
-    return replace(one, energy=one.energy * copies, links=one.links * copies)
+def terms(parts: Sequence[Part], costs: Costs) -> FiveTerms:
+    """Energy and links add up over the groups. Each other term is the largest of any group."""
+    each = [(part.recipe.terms(costs, part.request.words), len(part.pes)) for part in parts]
+    return FiveTerms(
+        depth=max(own.depth for own, _ in each),
+        distance=max(own.distance for own, _ in each),
+        energy=sum(own.energy * copies for own, copies in each),
+        contention=max(own.contention for own, _ in each),
+        links=sum(own.links * copies for own, copies in each),
+        cycles=max(own.cycles for own, _ in each),
+    )
 
 
-def layers(request: Request, recipe: Recipe, costs: Costs) -> tuple[Layer, ...]:
-    pes = groups(request)
-    return tuple(
+def layers(part: Part, of_one_group: Sequence[Layer]) -> list[Layer]:
+    pes = part.pes
+    return [
         Layer(
             layer.label,
             pes[:, layer.sources].ravel(),
@@ -51,28 +101,45 @@ def layers(request: Request, recipe: Recipe, costs: Costs) -> tuple[Layer, ...]:
             None if layer.cycles is None else np.tile(layer.cycles, len(pes)),
             layer.column_first,
         )
-        for layer in recipe.layers(costs, request.words)
-    )
+        for layer in of_one_group
+    ]
 
 
-def forest(request: Request, tree: Tree) -> tuple[Ints, Ints]:
-    """Parents and order over the whole grid, with -1 at the root of each line."""
-    pes = groups(request)
-    parents, order = np.empty((2, request.grid.size), np.int64)
-    parents[pes], order[pes] = np.where(tree.parents < 0, -1, pes[:, tree.parents]), tree.order
+def forest(grid: Grid, parts: Sequence[Part]) -> tuple[Ints, Ints]:
+    """Parents and order over the whole grid, with -1 at each root, and in a group with no tree."""
+    parents, order = np.full(grid.size, -1), np.zeros(grid.size, np.int64)
+    for part in parts:
+        if (tree := part.recipe.tree) is not None:
+            parents[part.pes], order[part.pes] = _parents_in_grid(tree, part.pes), tree.order
     return parents, order
 
 
-def tree_of_forest(request: Request, parents: Ints, order: Ints | None) -> Tree:
-    """The inverse of `forest`."""
-    if request.axis == "both":
-        return Tree(request.grid, parents, order)
-    first, stride = groups(request)[0], request.grid.width if request.axis == "y" else 1
-    own = np.where(parents[first] < 0, parents[first], parents[first] // stride)
-    tree = Tree(request.scope, own, None if order is None else order[first])
-    alike = forest(request, tree)
-    differs = (alike[0] != parents) | (alike[1] != (alike[1] if order is None else order))
+def tree_of_forest(grid: Grid, shape: Grid, pes: Ints, parents: Ints, order: Ints | None) -> Tree:
+    """The inverse of `forest`, for the groups `pes` of one part."""
+    if shape == grid:
+        return Tree(grid, parents, order)
+    first = pes[0]
+    own = np.searchsorted(first, parents[first]).clip(max=first.size - 1)
+    own = np.where(parents[first] < 0, parents[first], own)
+    differs = (own >= 0) & (first[own.clip(0)] != parents[first]) & (pes == first)
+    if not differs.any():
+        tree = Tree(shape, own, None if order is None else order[first])
+        differs = _parents_in_grid(tree, pes) != parents[pes]
+        differs |= order is not None and order[pes] != tree.order
     if differs.any():
-        pe = request.grid.point(int(np.argmax(differs)))
-        raise CheckError(f"every line must run the same tree within itself, and PE {pe} does not.")
+        raise CheckError(
+            "every line or block must run the same tree within itself as those planned with it, "
+            f"and PE {grid.point(pes[differs].min())} does not."
+        )
     return tree
+
+
+def _parents_in_grid(tree: Tree, pes: Ints) -> Ints:
+    return np.where(tree.parents < 0, -1, pes[:, tree.parents])
+
+
+def _in_each_group(table: Steps, pes: Ints) -> Steps:
+    """One group's rows of a table that has a column `pe`, again for each of the groups."""
+    copies = np.tile(table, len(pes))
+    copies["pe"] = pes[:, table["pe"]].ravel()
+    return copies

@@ -1,5 +1,6 @@
 """What a recipe takes of the chip, and whether that is within its request's budget."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import COUNTED, STATIC
 from waferfold.autogen.ir.program import FabricProgram
-from waferfold.autogen.ir.steps import memory_bytes
+from waferfold.autogen.ir.steps import Buffers, memory_bytes
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.lowering.samples import sample_schedule
 from waferfold.autogen.request import Request, narrowed_budget
@@ -49,13 +50,19 @@ class Resources:
 
 
 def resources_of(program: FabricProgram, vector: Vector) -> Resources:
+    return resources_together([program], vector)
+
+
+def resources_together(programs: Sequence[FabricProgram], vector: Vector) -> Resources:
+    """Of programs that run side by side, each on its own PEs, as one module."""
+    buffers = Buffers.largest(each.buffers for each in programs)
     return Resources(
-        len(program.colors),
-        len(program.input_queues),
-        len(program.output_queues),
-        program.route_positions,
-        int(np.bincount(program.filters["pe"]).max(initial=0)),
-        memory_bytes(vector, program.buffers, program.steps),
+        len({color for each in programs for color in each.colors}),
+        len({queue for each in programs for queue in each.input_queues}),
+        len({queue for each in programs for queue in each.output_queues}),
+        max(each.route_positions for each in programs),
+        max(int(np.bincount(each.filters["pe"]).max(initial=0)) for each in programs),
+        max(memory_bytes(vector, buffers, each.steps) for each in programs),
     )
 
 

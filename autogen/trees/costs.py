@@ -9,12 +9,13 @@ from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 
 
-def start_cycles(tree: Tree, costs: Costs, words: int) -> Floats:
+def start_cycles(tree: Tree, costs: Costs, words: int, starts: Floats | None = None) -> Floats:
     """The cycle at which each PE begins its last step, not counting the launch."""
     size = tree.grid.size
     by_hops = costs.latency(words, np.arange(1, max(1, tree.hops.max()) + 1))
     latency, step = by_hops[tree.hops - 1], np.full(size, costs.step(words))
-    return last_starts.sized(size)(tree.top_down, tree.parents, latency, step, True)
+    ready = np.zeros(size) if starts is None else starts
+    return last_starts.sized(size)(tree.top_down, tree.parents, latency, step, ready, True)
 
 
 def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = False) -> FiveTerms:
@@ -33,19 +34,19 @@ def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = Fals
 
 @kernel
 def last_starts(
-    top_down: Ints, parents: Ints, latency: Floats, step: Floats, streaming: bool
+    top_down: Ints, parents: Ints, latency: Floats, step: Floats, ready: Floats, streaming: bool
 ) -> Floats:
     """When each PE starts to send: with its last receive if `streaming`, and else after it.
 
-    `latency` and `step` are those of each PE's message to its parent.
+    `latency` and `step` are those of each PE's message to its parent, and `ready` its start.
     """
-    start = np.zeros(parents.size)
+    start = ready.copy()
     end = parents.size
     while end > 1:
         parent, first = parents[top_down[end - 1]], end - 1
         while parents[top_down[first - 1]] == parent:
             first -= 1
-        begin = free = 0.0
+        begin = free = ready[parent]
         for child in top_down[first:end]:
             begin = max(free, start[child] + latency[child])
             free = begin + step[child]

@@ -77,7 +77,7 @@ def fill_table(
     latency[i - 1] is that of i hops. `unit` gives S(1, 1) and R(1, 1) for each level.
     """
     levels = 1 if cap is None else cap + 1
-    bisect = _is_affine(latency)
+    bisect = is_affine(latency)
     cuts = levels * p * q * ((p + q).bit_length() if bisect else (p + q) // 2)
     if levels * p * q > MAX_TABLE_CELLS:
         raise NotApplicableError(
@@ -103,7 +103,7 @@ def corner_table(costs: Costs, grid: Grid, words: int, cap: int | None) -> CutTa
     return fill_table(grid.width, grid.height, latency, float(costs.step(words)), cap=cap)
 
 
-def _is_affine(latency: Floats) -> bool:
+def is_affine(latency: Floats) -> bool:
     if latency.size < 2:
         return True
     slope = (latency[-1] - latency[0]) / (latency.size - 1)

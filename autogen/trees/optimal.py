@@ -126,11 +126,7 @@ def _crossed(search: _Search, transposed: bool) -> Iterator[_Candidate]:
         for cap in np.unique(caps):
             row = replace(rows, start=rows.start[: cap + 1]).unfold(x + 1, width - x, (-1, 1))
             each[:, caps == cap] = np.stack(row[:2])[:, None]
-        parents, order = patterns.join_rows((each[0], each[1]), (across[0], across[1]), x)
-        if transposed:
-            parents = np.where(parents < 0, -1, parents % width * height + parents // width)
-            parents, order = (a.reshape(height, width).T.ravel() for a in (parents, order))
-        return Tree(search.grid, parents, order)
+        return patterns.crossed(search.grid, each, (across[0], across[1]), x, transposed)
 
     # Under a cap the rows differ, so try the root that suits each level of it.
     for at in np.unique(np.argmin(starts + search.flood[width - 1 - xs], axis=1)):

@@ -73,6 +73,16 @@ def join_rows(rows: tuple[Ints, Ints], column: tuple[Ints, Ints], x: int) -> tup
     return parents.ravel(), order.ravel()
 
 
+def crossed(grid: Grid, rows: Ints, column: tuple[Ints, Ints], x: int, transposed: bool) -> Tree:
+    """As `join_rows`, with `rows` as one array. If `transposed`, those are the grid's columns."""
+    parents, order = join_rows((rows[0], rows[1]), column, x)
+    if transposed:
+        height, width = rows[0].shape
+        parents = np.where(parents < 0, -1, parents % width * height + parents // width)
+        parents, order = (a.reshape(height, width).T.ravel() for a in (parents, order))
+    return Tree(grid, parents, order)
+
+
 def cells_from(grid: Grid, near: Point, turned: bool) -> Ints:
     """[x, y]: the PEs, counted from the corner nearest to a point. If `turned`, [y, x]."""
     east, south = 2 * near[0] >= grid.width, 2 * near[1] >= grid.height

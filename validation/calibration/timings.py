@@ -24,8 +24,9 @@ from waferfold.support.tables import MissingColumnsError, Row, read_table
 
 MAX_CYCLES = 1e15
 
-# From the path of a saved plan to its request, algorithm and recipe.
-PlanLoader = Callable[[Path], tuple[Request, str, Recipe]]
+# From the path of a saved plan to its request, its algorithm, and its slowest group's recipe and
+# starts.
+PlanLoader = Callable[[Path], tuple[Request, str, Recipe, Floats | None]]
 
 _DESCRIBING = ("algorithm", "grid", "length")
 
@@ -35,6 +36,9 @@ _DEFAULTS = {
     "root_x": ("0",),
     "root_y": ("0",),
     "axis": ("both",),
+    "block": (),
+    "starts": (),
+    "skew": ("0", "0,0"),
     "packed": ("false", "no", "0"),
     "max_fan_in": (),
 }
@@ -48,6 +52,7 @@ class Timing:
     algorithm: str
     recipe: Recipe
     cycles: float
+    starts: Floats | None = None
 
     def to_dict(self) -> dict[str, Any]:
         request = self.request
@@ -82,7 +87,7 @@ def read_timings(
 def modelled_cycles(timings: Sequence[Timing], machine: Wafer) -> Floats:
     """Exact timing of each."""
     costs = Costs(machine)
-    return np.array([t.recipe.cycles(costs, t.request.words) for t in timings], np.float64)
+    return np.array([t.recipe.cycles(costs, t.request.words, t.starts) for t in timings], float)
 
 
 def relative_errors(timings: Sequence[Timing], cycles: Floats) -> Floats:
@@ -135,7 +140,7 @@ def _check_origin(row: Row, machine: Wafer) -> None:
 
 def _planned_timing(row: Row, load_plan: PlanLoader) -> Timing:
     try:
-        request, algorithm, recipe = load_plan(Path(row.path).parent / row.text("plan"))
+        request, algorithm, recipe, starts = load_plan(Path(row.path).parent / row.text("plan"))
     except WaferfoldError as error:
         raise InputError(str(error)) from None
     x, y = recipe.root
@@ -159,7 +164,7 @@ def _planned_timing(row: Row, load_plan: PlanLoader) -> Timing:
                 f"{column} is {quoted(row.text(column))}, and the plan has "
                 f"{'none' if value is None else value}. Correct it, or leave it empty."
             )
-    return _checked(Timing(request, algorithm, recipe, _cycles(row, request)))
+    return _checked(Timing(request, algorithm, recipe, _cycles(row, request), starts))
 
 
 def _stated(row: Row, column: str, planned: object, axis: str) -> object:

@@ -60,7 +60,7 @@ FIRST_SWITCH, END_SWITCH, IN_STEP, OUT_STEP, IN_FREE, OUT_FREE, TILE_SIZE = rang
 # `cells` begins with a lane that never holds a word, for a finished switch, and then the tiles.
 TILES = LANE_SIZE + SLOT_SIZE
 # The clock. It starts at 1, so that a cycle is never 0.
-NOW, TIMERS_DONE, TIMERS_SET, STEPS_LEFT = range(4)
+NOW, TIMERS_DONE, TIMERS_SET, STEPS_LEFT, STARTED = range(5)
 LAST_CYCLE = 2**31 - 2**22
 SWEEP_CYCLES = 8
 AHEAD = 4 * SWEEP_CYCLES  # the cycles that `awake` holds
@@ -73,6 +73,7 @@ class State(NamedTuple):
     """ranks:  the rank of the word in each slot, if links favour the earlier stream; else empty
     marked_at: for each marked slot, when it arrives
     timers: [n, 2], a cycle too far off for `awake`, and a tile to wake then
+    starts: the same for each tile's start, in order of their cycles
     awake:  [cycle % AHEAD, entry], a bit for each of an entry's 64 tiles
     bands:  the last cycle at which a band has a tile awake. An entry's band is entry >> band_shift
     ready:  room to list one tile's switches
@@ -83,6 +84,7 @@ class State(NamedTuple):
     ranks: Cells
     marked_at: Cells
     timers: Ints
+    starts: Ints
     awake: Ints
     bands: Ints
     band_shift: int
@@ -457,6 +459,18 @@ def _set_timer(state: State, tile: int, cycle: int, gap: int) -> None:
 
 
 @inline
+def _ring_timers(state: State, timers: Ints, done: int, count: int, now: int) -> int:
+    """Wake the tiles that are soon due, and return how many of the timers are then done.
+
+    Timers are in order to within a sweep, so looking two ahead misses none of this one's.
+    """
+    while done < count and timers[done, 0] < now + 2 * SWEEP_CYCLES:
+        _wake_tile(state, timers[done, 0], timers[done, 1])
+        done += 1
+    return done
+
+
+@inline
 def _send_command(state: State, at: int, step: int, now: int) -> bool:
     """A step's control wavelet, if it can leave. True if it did."""
     cells, sink = state.cells, state.cells[step + OUT]
@@ -560,16 +574,11 @@ def advance(
     visits: int,
 ) -> bool:
     """Run whole sweeps until about `visits` tiles were visited. False once nothing can move."""
-    timers, bands, clock = state.timers, state.bands, state.clock
+    timers, starts, bands, clock = state.timers, state.starts, state.bands, state.clock
     while visits > 0 and clock[NOW] < LAST_CYCLE:
         now = clock[NOW]
-        # Timers are in order to within a sweep, so looking two ahead misses none of this one's.
-        while clock[TIMERS_DONE] < clock[TIMERS_SET]:
-            cycle, tile = timers[clock[TIMERS_DONE], 0], timers[clock[TIMERS_DONE], 1]
-            if cycle >= now + 2 * SWEEP_CYCLES:
-                break
-            _wake_tile(state, cycle, tile)
-            clock[TIMERS_DONE] += 1
+        clock[TIMERS_DONE] = _ring_timers(state, timers, clock[TIMERS_DONE], clock[TIMERS_SET], now)
+        clock[STARTED] = _ring_timers(state, starts, clock[STARTED], len(starts), now)
         horizon = -1
         for front in range(bands.size + SWEEP_CYCLES):
             if front < bands.size and bands[front] >= now:
@@ -583,8 +592,11 @@ def advance(
                     )
         if horizon >= 0:
             clock[NOW] = now + SWEEP_CYCLES
-        elif clock[TIMERS_DONE] < clock[TIMERS_SET]:
-            clock[NOW] = timers[clock[TIMERS_DONE], 0] - SWEEP_CYCLES
-        else:
+            continue
+        due = starts[clock[STARTED], 0] if clock[STARTED] < len(starts) else EMPTY
+        if clock[TIMERS_DONE] < clock[TIMERS_SET]:
+            due = min(due, timers[clock[TIMERS_DONE], 0])
+        if due == EMPTY:
             return False
+        clock[NOW] = due - SWEEP_CYCLES
     return True

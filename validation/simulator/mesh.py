@@ -67,8 +67,10 @@ def mesh_bytes(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
     return (1 + favour_earlier) * records + scratch + 40 * len(program.colors) * program.grid.size
 
 
-def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> Mesh:
-    """The state before the first cycle."""
+def build_mesh(
+    program: FabricProgram, machine: Wafer, favour_earlier: bool, starts: Ints | None = None
+) -> Mesh:
+    """The state before the first cycle. A PE's ports are closed until its start."""
     grid, routes, colors = program.grid, program.routes, program.colors
     (ops, origin), first_routes = operations(program.steps), program.first_routes
     strides = np.array([1, -1, grid.width, -grid.width, 0, 0, 0])
@@ -142,7 +144,9 @@ def build_mesh(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
     _write_steps(cells, program.buffers.addresses(ops), ops, step_at, tile_at)
     _queue_on_lanes(cells, step_at[taking], ops["words"][taking])
 
-    state = _first_state(program, ops, cells, favour_earlier)
+    opens = np.ones(grid.size, np.int64) + (0 if starts is None else starts)
+    cells[tile_at + e.IN_FREE] = cells[tile_at + e.OUT_FREE] = opens
+    state = _first_state(program, ops, cells, opens, favour_earlier)
     lanes = lane_at, ends, np.array(colors, np.int64)[lane_colors]
     return Mesh(state, *lanes, ops, origin, step_at, switch_at, filter_at)
 
@@ -181,22 +185,26 @@ def _write_filters(cells: Cells, table: Cells, program: FabricProgram, filter_at
     table[filtered, e.FILTER], table[filtered, e.ALONE] = filter_at[own[filtered]], 0
 
 
-def _first_state(program: FabricProgram, ops: Steps, cells: Cells, favour_earlier: bool) -> State:
-    """Timers wake every tile at cycle 1, with room for one at each step's end and each command."""
+def _first_state(
+    program: FabricProgram, ops: Steps, cells: Cells, opens: Ints, favour_earlier: bool
+) -> State:
+    """Each tile wakes when it `opens`. There is a timer for each step's end and each command."""
     grid, commands = program.grid, np.count_nonzero(ops["ending"] > ADVANCE_OWN)
-    timers = np.ones((grid.size + ops.size + commands, 2), np.int64)
-    timers[: grid.size, 1] = np.arange(grid.size)
+    timers, tiles = np.ones((ops.size + commands, 2), np.int64), np.argsort(opens, kind="stable")
+    starts = np.column_stack([opens[tiles], tiles])
     # A band holds a row, and little more, so that a sweep touches few pages of `memory` at once.
     shift = ((grid.width - 1) // 64).bit_length() if grid.height > 1 else 2
     bands = np.zeros((grid.size >> 6 + shift) + 1, np.int64)
     awake = np.zeros((e.AHEAD, bands.size << shift), np.int64)
-    clock, ready = np.array([1, 0, grid.size, ops.size]), np.zeros(len(program.colors), np.uint32)
+    clock, ready = np.array([1, 0, 0, ops.size, 0]), np.zeros(len(program.colors), np.uint32)
     ranks, marked_at = (
         np.zeros(cells.size * favour_earlier, np.uint32),
         np.zeros(cells.size, np.uint32),
     )
-    meant = homes(grid, program.buffers).astype(np.uint32)
-    return State(cells, ranks, marked_at, timers, awake, bands, shift, clock, ready, meant)
+    plain = np.arange(program.buffers.words)
+    by_columns = (homes(shape, program.buffers)[plain.size :] for shape in program.shapes)
+    meant = np.concatenate([plain, *by_columns]).astype(np.uint32)
+    return State(cells, ranks, marked_at, timers, starts, awake, bands, shift, clock, ready, meant)
 
 
 def _alone(program: FabricProgram, first_routes: Bools) -> Bools:

@@ -72,15 +72,17 @@ def run_program(
     op: str = "sum",
     *,
     favour_earlier: bool = False,
+    starts: Ints | None = None,
     progress: Progress | None = None,
 ) -> Run:
     """Run the program on `memory`, [PE, address], in place. A deadlock raises CheckError at once.
 
-    Colours share a link round-robin, or with `favour_earlier` by their streams' ranks.
+    Colours share a link round-robin, or with `favour_earlier` by their streams' ranks. Each PE
+    waits for its cycle in `starts`, while its router runs from the first.
     """
     _check_safe(program, memory)
     check_memory(mesh_bytes(program, machine, favour_earlier))
-    mesh = build_mesh(program, machine, favour_earlier)
+    mesh = build_mesh(program, machine, favour_earlier, starts)
     state, cells, total = mesh.state, mesh.state.cells, program.link_hops
     links, rounded = mesh.lanes[mesh.lane_ends < RAMP], np.zeros(2 * program.buffers.words)
     arithmetic = _DTYPES[vector.dtype], _OPS[op], half_values(vector.dtype), rounded
@@ -149,7 +151,7 @@ def _check_safe(program: FabricProgram, memory: Words) -> None:
     if memory.shape != (program.grid.size, program.buffers.words) or memory.dtype != np.int32:
         raise InputError("memory must be an int32 array with a row of words for each PE.")
     stray = (steps["pe"] < 0) | (steps["pe"] >= program.grid.size) | (steps["after"] >= steps.size)
-    stray |= ~program.buffers.hold(steps) | (
+    stray |= ~program.buffers.hold(steps, len(program.shapes)) | (
         (steps["ending"] != 0) & (steps["action"] & SENDS == 0)
     )
     if stray.any():

@@ -23,7 +23,7 @@ from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, tiled
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import InputError, NotApplicableError
 
 
@@ -33,6 +33,7 @@ class AllToAll(Stage):
 
     kind = "all-to-all"
     moves_words = True
+    counts_stalls = True
 
     grid: Grid
     columns: Form | None = None
@@ -49,9 +50,12 @@ class AllToAll(Stage):
 
     def cycles(self, costs: Costs, words: int) -> float:
         """All the PEs of a row end their columns' work at once, so the two times add."""
-        pace = pace_of(costs, words // self.grid.size)
-        times = [form_times(form, pace, words // form.pes)[0] for _, form, _ in self._lines()]
-        return sum(times) + pace.gap * (len(times) - 1)
+        return self._timed(costs, words, ())
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        """On a rectangle, each PE is taken to start as late as any in its row."""
+        _, _, pes = next(self._lines())
+        return self._timed(costs, words, tuple(starts[pes].max(axis=0).tolist()))
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         parts = []
@@ -69,7 +73,7 @@ class AllToAll(Stage):
         """A multicast is one arrow, since one for each sender and receiver would hide the rest."""
         pace, began, layers = pace_of(costs, words // self.grid.size), costs.launch, []
         for name, form, pes in self._lines():
-            ended, starts = form_times(form, pace, words // form.pes)
+            ended, starts = form_times(form, pace, words // form.pes, ())
             multicasts, rings = list[tuple[int, int, float]](), list[tuple[int, int, float]]()
             for part, start in zip(form.parts(), starts, strict=True):
                 if isinstance(part, BlockRing):
@@ -107,6 +111,12 @@ class AllToAll(Stage):
             for name, form, _ in self._lines()
         ]
         return max(rings) + words * (not self.grid.is_line)
+
+    def _timed(self, costs: Costs, words: int, ready: tuple[float, ...]) -> float:
+        pace, times = pace_of(costs, words // self.grid.size), list[float]()
+        for _, form, _ in self._lines():
+            times.append(form_times(form, pace, words // form.pes, () if times else ready)[0])
+        return sum(times) + pace.gap * (len(times) - 1)
 
     def _lines(self) -> Iterator[tuple[str, Form, Ints]]:
         """For each phase: its name, its form, and its PEs as [line, PE]."""

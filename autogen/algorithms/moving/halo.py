@@ -5,13 +5,13 @@ For a wider halo they do that again, each passing on what it last got from its o
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from waferfold.autogen.algorithms.moving.pace import LineTimes, pace_of
 from waferfold.autogen.algorithms.recipe import Recipe, joined, summed_terms
-from waferfold.autogen.algorithms.stage import Repeat, Stage
+from waferfold.autogen.algorithms.stage import STORED_IF_SET, Repeat, Stage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import (
     INPUT,
@@ -24,11 +24,11 @@ from waferfold.autogen.ir.steps import (
     make_steps,
     tiled,
 )
-from waferfold.autogen.moves import halo_slots
+from waferfold.autogen.moves import Motion, halo_slots
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import counted
 
@@ -37,9 +37,12 @@ from waferfold.support.report import counted
 class Halo(Stage):
     kind = "halo"
     moves_words = True
+    any_length = True
+    counts_stalls = True
 
     grid: Grid
     radius: int
+    all_sides: bool = field(default=False, metadata=STORED_IF_SET)  # as in `Motion`
 
     def steps(self, words: int) -> Steps:
         lines = [(self._line_steps(pes.shape[1], way, words), pes) for _, way, pes in self._sides()]
@@ -50,11 +53,22 @@ class Halo(Stage):
         """All the PEs of a column end their rows' work at once, so the two times add."""
         pace, total = pace_of(costs, words), 0.0
         for _, _, pes in self._sides():
-            line = LineTimes(pace, pes.shape[1])
+            line = LineTimes(pace, np.zeros(pes.shape[1]))
             for _, sources, targets in _rounds(pes.shape[1], self.radius):
                 line.run_round(sources, targets, words)
             total += float(line.ready.max())
         return total - pace.gap
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        """The lines now differ, so they are laid end to end and timed together."""
+        pace, ready = pace_of(costs, words), starts.copy()
+        for _, _, pes in self._sides():
+            lines, firsts = LineTimes(pace, ready[pes].ravel()), np.arange(0, pes.size, len(pes[0]))
+            for _, *ends in _rounds(pes.shape[1], self.radius):
+                sources, targets = (np.add.outer(firsts, each).ravel() for each in ends)
+                lines.run_round(sources, targets, words)
+            ready[pes] = lines.ready.reshape(pes.shape)
+        return float(ready.max()) - pace.gap
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         parts = []
@@ -88,10 +102,14 @@ class Halo(Stage):
         return f"neighbours swap vectors, in {' and then '.join(rounds)}"
 
     def check(self, request: Request, costs: Costs) -> None:
-        if request.collective != "halo" or request.motion.radius != self.radius:
+        if request.collective != "halo" or request.motion != self._motion:
             raise NotApplicableError(f"its stage is for a halo of radius {self.radius}")
         if self.grid.size == 1:
             raise NotApplicableError("one PE has no neighbours")
+
+    @property
+    def _motion(self) -> Motion:
+        return Motion(radius=self.radius, all_sides=self.all_sides)
 
     def _sides(self) -> Iterator[tuple[str, Point, Ints]]:
         """The rows and the columns: their name, one hop along them, and their PEs as [line, PE]."""
@@ -101,7 +119,7 @@ class Halo(Stage):
                 yield name, way, lines
 
     def _line_steps(self, pes: int, way: Point, words: int) -> Steps:
-        slots, rounds = halo_slots(self.grid, self.radius), []
+        slots, rounds = halo_slots(self.grid, self._motion), []
 
         def offsets(away: Ints) -> Ints:
             """Of the vectors of the PEs that lie so far on along the line; 0 for a PE's own."""
@@ -144,5 +162,5 @@ def _rounds(pes: int, radius: int) -> Iterator[tuple[int, Ints, Ints]]:
 
 
 def halo_recipe(request: Request, _: Costs) -> Recipe:
-    grid = request.scope
-    return Recipe(grid, (0, 0), (Halo(grid, request.motion.radius),) * (grid.size > 1))
+    grid, motion = request.scope, request.motion
+    return Recipe(grid, (0, 0), (Halo(grid, motion.radius, motion.all_sides),) * (grid.size > 1))

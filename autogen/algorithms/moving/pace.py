@@ -43,16 +43,16 @@ class LineTimes:
     ready: when it can begin its next round
     """
 
-    def __init__(self, pace: Pace, pes: int) -> None:
+    def __init__(self, pace: Pace, starts: Floats) -> None:
         self.pace = pace
-        self.ended, self.ready = np.zeros(pes), np.zeros(pes)
+        self.ended, self.ready = np.zeros(starts.size), starts
 
     def end(self, pes: Ints, cycles: Floats) -> None:
         """These PEs each end a step of the round."""
         self.ended[pes] = np.maximum(self.ended[pes], cycles)
 
     def next_round(self) -> None:
-        self.ready = np.where(self.ended > 0, self.ended + self.pace.gap, 0)
+        self.ready = np.where(self.ended > 0, self.ended + self.pace.gap, self.ready)
 
     def run_round(
         self,

@@ -37,7 +37,7 @@ from waferfold.autogen.moves import Motion, paired
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 
 
@@ -45,6 +45,8 @@ from waferfold.support.errors import NotApplicableError
 class Shift(Stage):
     kind = "shift"
     moves_words = True
+    any_length = True
+    counts_stalls = True
 
     grid: Grid
     legs: tuple[Leg, ...]
@@ -102,6 +104,19 @@ class Shift(Stage):
             for axis, side in enumerate(sides):
                 detours[axis] = max(detours[axis], side.most_hops - side.hops)
         return cycles - pace.gap + pace.hop * sum(detours)
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        """A late PE delays every round from its first, and rounds are taken to be equally long."""
+        cycles, late = self.cycles(costs, words), starts.reshape(self.grid.height, -1)
+        delays = []
+        for done, (leg, xs, ys) in enumerate(self._holders()):
+            across, down = self._sides[leg]
+            senders = late[np.ix_(ys, xs)].max()
+            # A receiver is not needed until the first word reaches it.
+            latency = float(pace_of(costs, words).latency(across.hops + down.hops))
+            receivers = late[np.ix_(down.targets[ys], across.targets[xs])].max() - latency
+            delays.append(max(senders, receivers) - cycles * done / self.rounds // 1)
+        return cycles + float(max(delays))
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         # The hops of each vector, along x and along y.

@@ -36,10 +36,11 @@ def strides_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe
         raise UnroutableError("it needs more colours or queues")
 
     def extras(shift: Shift) -> tuple[int, int]:
-        return shift.scratch_words(words), 2 * shift.rounds
+        return shift.scratch_words(longest.words), 2 * shift.rounds
 
-    check_room(request, machine, *min(map(extras, shifts)))
-    shifts = [shift for shift in shifts if has_room(request, machine, *extras(shift))]
+    longest = request.at_length(max(request.lengths, default=request.vector.length))
+    check_room(longest, machine, *min(map(extras, shifts)))
+    shifts = [shift for shift in shifts if has_room(longest, machine, *extras(shift))]
     shifts.sort(key=lambda shift: (shift.cycles(costs, words), len(shift.legs), shift.colors))
     best = {len(shift.legs): shift for shift in reversed(shifts)}.values()
     return [partial(Recipe, grid, (0, 0), (shift,)) for shift in shifts if shift in best]

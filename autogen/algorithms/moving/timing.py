@@ -22,11 +22,16 @@ _PASSES = 3
 
 
 @lru_cache(maxsize=256)
-def form_times(form: Form, pace: Pace, block: int) -> tuple[float, tuple[float, ...]]:
-    """When its last PE ends, and when each of its `parts` sets out, without the launch."""
+def form_times(
+    form: Form, pace: Pace, block: int, ready: tuple[float, ...]
+) -> tuple[float, tuple[float, ...]]:
+    """When its last PE ends, and when each of its `parts` sets out, without the launch.
+
+    `ready` has each PE's start, and is empty if all are 0.
+    """
     lost = Counter[Turns]()
     for _ in range(_PASSES):
-        timed = _Pass(pace, block, LineTimes(pace, form.pes), lost)
+        timed = _Pass(pace, block, LineTimes(pace, np.array(ready or [0.0] * form.pes)), lost)
         starts = timed.run(form)
         if timed.lost <= lost:
             break

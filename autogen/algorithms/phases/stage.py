@@ -20,6 +20,7 @@ from waferfold.perfmodel.cost_model import Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer, room_for_plan
+from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, NotApplicableError, quoted
 
 _MOST_PES_WITHOUT_SUMS = 16_384  # a side
@@ -47,7 +48,12 @@ class InPhases(Stage):
     def cycles(self, costs: Costs, words: int) -> float:
         return max(self.phase_ends(costs, words))
 
-    def phase_ends(self, costs: Costs, words: int) -> list[float]:
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        return max(self.phase_ends(costs, words, starts))
+
+    def phase_ends(self, costs: Costs, words: int, starts: Floats | None = None) -> list[float]:
+        if starts is not None:
+            return phase_ends(self.phases(words), self.grid, costs, starts)
         if (costs, words) not in self._ends:
             self._ends[costs, words] = phase_ends(self.phases(words), self.grid, costs)
         return self._ends[costs, words]

@@ -73,11 +73,15 @@ class OneSpine(SplitStage):
         keys = np.concatenate([column.roles[below], self._column_keys, spine.roles[along]])
         depths = np.concatenate([column.depths + x.size, spine.depths])
         order = np.lexsort((keys, -depths[receivers]))
-        lengths, kinds = np.unique(hops[order], return_inverse=True)
-        sizes = share(words, self.shape.pieces)
-        latency, step = costs.latency(sizes[:, None], lengths), costs.step(sizes)
-        timed = _last_start.sized(self.shape.pieces * order.size)
-        return float(timed(senders[order], receivers[order], kinds, latency, step) + sizes[-1])
+        streams = senders[order], receivers[order], hops[order]
+        return self._timed(costs, words, streams, np.zeros(depths.size))
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        """The columns now differ, so every PE is timed."""
+        tree, senders = self._tree, self._tree.senders
+        senders = senders[np.lexsort((tree.order[senders], -tree.depths[senders]))]
+        streams = senders, tree.parents[senders], tree.hops[senders]
+        return self._timed(costs, words, streams, starts)
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         return reduce_terms(self._tree, costs, words, column_first=not self.shape.turned)
@@ -103,6 +107,16 @@ class OneSpine(SplitStage):
         lines, spine = ("rows", "column") if self.shape.turned else ("columns", "row")
         pieces = self.shape.pieces
         return f"{pieces} pieces, through groups along the {lines} and then along one {spine}"
+
+    def _timed(
+        self, costs: Costs, words: int, streams: tuple[Ints, Ints, Ints], starts: Floats
+    ) -> float:
+        """`streams` has the senders, receivers and hops of one piece, in an order to run."""
+        (senders, receivers, hops), sizes = streams, share(words, self.shape.pieces)
+        lengths, kinds = np.unique(hops, return_inverse=True)
+        latency, step = costs.latency(sizes[:, None], lengths), costs.step(sizes)
+        timed = _last_start.sized(self.shape.pieces * hops.size)
+        return float(timed(senders, receivers, kinds, latency, step, starts) + sizes[-1])
 
     @property
     def _column(self) -> GroupedLine:
@@ -161,13 +175,12 @@ class OneSpine(SplitStage):
 
 @kernel
 def _last_start(
-    senders: Ints, receivers: Ints, kinds: Ints, latency: Floats, step: Floats
+    senders: Ints, receivers: Ints, kinds: Ints, latency: Floats, step: Floats, ready: Floats
 ) -> float:
     """When the last stream is taken. Streams are in an order to run; `latency` is [piece, kind]."""
-    nodes = max(senders.max(), receivers.max()) + 1
-    free, leaves = np.zeros(nodes), 0.0
+    free, leaves = ready.copy(), 0.0
     for piece in range(step.size):
-        start = np.full(nodes, leaves)
+        start = ready + leaves
         for at in range(senders.size):
             receiver = receivers[at]
             start[receiver] = max(free[receiver], start[senders[at]] + latency[piece, kinds[at]])

@@ -40,30 +40,11 @@ class TwoSpines(SplitStage):
     spines = 2
 
     def cycles(self, costs: Costs, words: int) -> float:
-        """A piece at a time, over two columns and the spines: O(pieces (W + H))."""
-        width, height = self.shape.sides(self.grid)
-        halves, sizes, spines = (
-            share(words, 2),
-            self._slices(words)[1],
-            np.arange(self.shape.pieces) % 2,
-        )
-        step, hop = costs.step(sizes), costs.latency(sizes, 1)
-        to_spine, to_root = costs.latency(sizes, 2 - spines), costs.latency(sizes, 1 + spines)
-        to_far_end = costs.latency(sizes, width - spines)
-        # When each port is free: up a column from its far end, and along each spine from its own.
-        handed, sent = costs.latency(halves, 1) + costs.step(halves), costs.step(halves)[::-1]
-        taking, sending = (np.repeat(time[:, None], width - 1, axis=1) for time in (handed, sent))
-        column, root = np.zeros(height - 1), 0.0
-        for piece, spine in enumerate(spines):
-            starts = _chain(column, 0, hop[piece])  # the root's column has one PE more than others
-            column = starts + step[piece]
-            added = np.maximum(taking[spine], starts[-2] + to_spine[piece]) + step[piece]
-            arrives = starts[-1] + to_far_end[piece]
-            passed = _chain(np.maximum(added, sending[spine]), arrives, hop[piece])
-            taking[spine] = sending[spine] = passed + step[piece]
-            begins = max(root, passed[-1] + to_root[piece])
-            root = begins + step[piece]
-        return float(begins + sizes[-1])
+        """Beside the root's, one column stands for all: O(pieces (W + H))."""
+        return self._timed(costs, words, np.zeros((2, self.shape.sides(self.grid)[1])))
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        return self._timed(costs, words, starts[self._cells])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         halves = list(zip(self._trees, share(words, 2).tolist(), strict=True))
@@ -135,6 +116,30 @@ class TwoSpines(SplitStage):
         chains, spines = ("rows", "columns") if self.shape.turned else ("columns", "rows")
         return f"{self.shape.pieces} pieces, chained along the {chains} and merged on two {spines}"
 
+    def _timed(self, costs: Costs, words: int, starts: Floats) -> float:
+        """A piece at a time. `starts` is [x, y]."""
+        width, halves = self.shape.sides(self.grid)[0], share(words, 2)
+        sizes, spines = self._slices(words)[1], np.arange(self.shape.pieces) % 2
+        step, hop = costs.step(sizes), costs.latency(sizes, 1)
+        to_spine, to_root = costs.latency(sizes, 2 - spines), costs.latency(sizes, 1 + spines)
+        to_far_end = costs.latency(sizes, width - spines)
+        # When each port is free: up a column from its far end, and along each spine from its own.
+        root, own, others = starts[0, 0], starts[0, :0:-1], starts[:0:-1, :1:-1]
+        on_spines = np.broadcast_to(starts[:0:-1, :2].T, (2, width - 1))
+        handed = np.maximum(on_spines, on_spines[::-1] + costs.latency(halves, 1)[:, None])
+        taking = handed + costs.step(halves)[:, None]
+        sending = on_spines + costs.step(halves)[::-1, None]
+        for piece, spine in enumerate(spines):
+            own, others = _chain(own, 0, hop[piece]), _chain(others, 0, hop[piece])
+            added = np.maximum(taking[spine], others[:, -1] + to_spine[piece]) + step[piece]
+            arrives = own[-1] + to_far_end[piece]
+            passed = _chain(np.maximum(added, sending[spine]), arrives, hop[piece])
+            own, others = own + step[piece], others + step[piece]
+            taking[spine] = sending[spine] = passed + step[piece]
+            begins = max(root, passed[-1] + to_root[piece])
+            root = begins + step[piece]
+        return float(begins + sizes[-1])
+
     def _slices(self, words: int) -> Ints:
         """[offset or size, piece], in the order that they are sent."""
         sizes = share(share(words, 2), self.shape.pieces // 2)
@@ -164,7 +169,6 @@ class TwoSpines(SplitStage):
 
 def _chain(free: Floats, arrives: float, hop: float) -> Floats:
     """When each PE of a chain starts a piece, given when it is free and when the first gets it."""
-    delays = hop * np.arange(free.size)
-    return np.asarray(
-        np.maximum(np.maximum.accumulate(free - delays), arrives) + delays, np.float64
-    )
+    delays = hop * np.arange(free.shape[-1])
+    waits = np.maximum.accumulate(free - delays, axis=-1)
+    return np.asarray(np.maximum(waits, arrives) + delays, np.float64)

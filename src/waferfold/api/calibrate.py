@@ -10,12 +10,14 @@ from typing import Any
 
 import tomli_w
 
+from waferfold.api.plan.facts import part_facts
 from waferfold.api.plan.files import load_plan
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.machine import Source
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike, built_in_names, load_wafer
 from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, choose, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
@@ -189,9 +191,10 @@ def _name(base: Wafer, out: PathLike | None) -> str:
     return name
 
 
-def _saved_plan(path: Path) -> tuple[Request, str, Recipe]:
+def _saved_plan(path: Path) -> tuple[Request, str, Recipe, Floats | None]:
     plan = load_plan(path)
-    return plan.request, plan.algorithm, plan.recipe
+    slowest = max(part_facts(plan), key=lambda part: part.cycles)
+    return plan.request, plan.algorithm, slowest.recipe, slowest.request.ready
 
 
 def _constants(fit: str | Iterable[str]) -> list[str]:

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+from waferfold.api.plan.facts import parts_of
 from waferfold.api.plan.files import load_plan
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import replan
-from waferfold.autogen.algorithms.patch import patch_of
-from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
+from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.lowering.routing import route
-from waferfold.autogen.request import Request
+from waferfold.autogen.lowering.stand_in import stand_in
+from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
@@ -88,22 +90,33 @@ def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check
     """Check a plan, or a saved one, without moving data. A broken one raises CheckError."""
     plan = plan_on(plan, machine)
     if plan.request.kind.moves and plan.grid.size > _MOST_PES_CHECKED_WHOLE:
-        patch = patch_of(plan.request, plan.recipe)
-        return check_as(plan, patch.request, patch.recipe)
-    return check_as(plan, plan.request, plan.recipe)
+        small = stand_in(plan.grid, parts_of(plan))
+        return check_as(plan, small.grid, small.parts)
+    return check_as(plan, plan.grid, parts_of(plan))
 
 
-def check_as(plan: Plan, request: Request, recipe: Recipe) -> Check:
-    """Check a plan on its own request and recipe, or on smaller ones that stand for them."""
-    schedule = replicate.schedule(request, recipe)
+def check_as(plan: Plan, grid: Grid, parts: Sequence[Part]) -> Check:
+    """Check a plan on its own grid and parts, or on smaller ones that stand for them.
+
+    One group of each part is proved. Its routes stay within it, so the others are copies.
+    """
+    schedules = [part.schedule() for part in parts]
+    schedule = replicate.schedule(grid, parts, schedules)
+    programs = [_proved(plan, part, own) for part, own in zip(parts, schedules, strict=True)]
+    return Check(plan, schedule, replicate.program(grid, parts, programs))
+
+
+def _proved(plan: Plan, part: Part, schedule: Schedule) -> FabricProgram:
+    request, recipe = part.request, part.recipe
+    contract = request.scope_contract(recipe.root)
     if phases := recipe.phases(request.words):
-        check_phases(phases, recipe.grid, request.scope_contract(recipe.root))
+        check_phases(phases, recipe.grid, contract)
     else:
-        check_schedule(schedule, replicate.contract(request, recipe.root))
+        check_schedule(schedule, contract)
     with declining(plan.algorithm):
         program = route(schedule, plan.machine, request.budget)
     check_routes(program, schedule, plan.machine)
-    return Check(plan, schedule, program)
+    return program
 
 
 def plan_on(plan: Plan | PathLike, machine: MachineLike | None) -> Plan:

@@ -5,19 +5,20 @@ import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from waferfold.api.check import check_as, plan_on
 from waferfold.api.plan.budget import IdsLike, listed_ids
+from waferfold.api.plan.facts import part_facts, parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
-from waferfold.api.plan.options import PlanOptions
-from waferfold.api.plan.report import chip_facts, plan_title, with_caveat
+from waferfold.api.plan.options import LengthsLike, PlanOptions, read_lengths
+from waferfold.api.plan.report import call_text, chip_facts, length_tables, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
-from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.budget import COUNTED, listed
-from waferfold.autogen.choice import Choice
 from waferfold.autogen.csl import limits, placement, writer
 from waferfold.autogen.csl.tables import program_tables
-from waferfold.autogen.request import Request
+from waferfold.autogen.lowering.stand_in import stand_in
 from waferfold.perfmodel.grid import GridLike, PointLike, as_point
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.files import PathLike
@@ -55,20 +56,23 @@ class Emission(Reportable):
             ("PE programs", f"{used['pe_programs']:,} distinct"),
             ("next", "README.md there has the commands to build and run the example"),
         ]
-        return Report(f"CSL for {plan_title(plan)}", [Facts(facts), writer.UNTESTED])
+        return Report(
+            f"CSL for {plan_title(plan)}", [Facts(facts), *length_tables(plan), writer.UNTESTED]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         plan = self.plan
         found = {"algorithm": plan.algorithm, "root": list(plan.root), "cycles": plan.cycles}
         counts = {"routing": plan.routing, "resources": plan.resources and asdict(plan.resources)}
         about = {"basis": "modelled", "files": list(self.files), "caveat": writer.UNTESTED}
-        return found | self.resources | counts | about
+        calls = {"lengths": list(map(asdict, plan.lengths)), "ops": list(plan.request.all_ops)}
+        return found | calls | self.resources | counts | about
 
 
 def emit(
     collective: str | None = None,
     grid: GridLike | None = None,
-    length: int | str | None = None,
+    length: LengthsLike | None = None,
     *,
     plan: Plan | PathLike | None = None,
     out: PathLike | None = None,
@@ -82,6 +86,7 @@ def emit(
     """Write a collective as a CSL module, with an example, to the folder `out`.
 
     Give the arguments of `plan`, or a `plan`. Either way, that very plan is written.
+    With a list of lengths or of ops, the module has `run_with`, which takes them when it is called.
     `name` starts the module's file names. `task_id`, `dsr_id` and `origin` are what the example
     passes it; a module that sends while it receives takes two of each id, and a FIFO takes a
     third DSR id.
@@ -114,11 +119,12 @@ def _emission(
     plan: Plan, name: str, origin: tuple[int, int], tasks: tuple[int, ...], dsrs: tuple[int, ...]
 ) -> Emission:
     request, machine = plan.request, plan.machine
-    # With an axis, every line runs a copy of the first.
-    patch = patch_of(request, plan.recipe)
-    program = check_as(plan, patch.request, patch.recipe).program
-    sharings = filter(None, (stage.sharing() for stage in plan.recipe.stages))
-    tables = program_tables(program, program.grid.index(plan.root), sharings, (patch.xs, patch.ys))
+    small, recipes = stand_in(plan.grid, parts_of(plan)), [p.recipe for p in part_facts(plan)]
+    program = check_as(plan, small.grid, small.parts).program
+    # A stage's rule for its slices holds only for its own shape of group.
+    sharings = [] if recipes[1:] else filter(None, (each.sharing() for each in recipes[0].stages))
+    roots = np.concatenate([part.roots for part in small.parts])
+    tables = program_tables(program, roots, sharings, small.xs, small.ys)
     threads = 2 if any(pe.first_send for pe in tables.programs) else 1
     task_ids = placement.task_ids(tasks, threads, program, machine)
     dsr_ids = placement.dsr_ids(dsrs, threads + bool(program.steps["fifo"].any()), program)
@@ -137,17 +143,19 @@ def _emission(
         "title": f"{plan_title(plan)}, by {plan.algorithm}. Written by waferfold.",
         "cycles": plan.cycles,
         "predicted": _predicted(plan),
+        "calls": call_text(plan),
         "resources": resources,
         "takes": plan.resources,
     }
-    files = writer.write_csl(request, machine, program, tables, plan.root, where, facts)
+    files = writer.write_csl(request, machine, program, tables, recipes, where, facts)
     files["plan.json"] = json.dumps(plan.to_dict(), separators=(",", ":")) + "\n"
     return Emission(plan, files, resources)
 
 
-def _new_plan(collective: str, grid: GridLike, length: int | str, options: PlanOptions) -> Plan:
+def _new_plan(collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions) -> Plan:
     """What no plan could cure is refused ahead of the search, which can be long."""
-    request, costs = options.request(collective, grid, 1)
+    request, costs = replace(options, starts=None).request(collective, grid, 1)
+    length = read_lengths(length)
     request = replace(request, vector=options.vector(length))
     if request.routing == COUNTED:
         _refuse("counted routes are for an idealised router. Choose switched or static")
@@ -159,19 +167,17 @@ def _new_plan(collective: str, grid: GridLike, length: int | str, options: PlanO
 
 def _as_the_chip_sends(plan: Plan) -> Plan:
     request = plan.request
-    if not limits.is_packed_when_written(request, plan.machine, plan.recipe):
+    if not all(
+        limits.is_packed_when_written(request, plan.machine, p.recipe) for p in parts_of(plan)
+    ):
         return plan
     warnings.warn(
         f"{plan.machine.name} packs 16-bit elements, so this plan is written and timed packed. "
         "Planning it again may find a faster one.",
         stacklevel=3,
     )
-    return _for_request(plan, replace(request, vector=replace(request.vector, packed=True)))
-
-
-def _for_request(plan: Plan, request: Request) -> Plan:
-    recipe = replace(plan.recipe, optimality="")
-    return Plan.of(request, plan.costs, Choice(plan.algorithm, plan.traits, recipe))
+    packed = replace(request, vector=replace(request.vector, packed=True))
+    return Plan.of(packed, plan.costs, rechosen(plan))
 
 
 def _refuse(reason: str) -> None:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.check import Check, check_as, plan_on
+from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
+from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.machine_files import MachineLike
 from waferfold.support.errors import choose, whole_number
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import IMAGE_SUFFIXES, check_output, write_whole
-from waferfold.support.report import Facts, Report, Reportable, counted
+from waferfold.support.report import Facts, Report, Reportable, Table, counted, number
 from waferfold.support.tables import table_text
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.link_table import LINK_COLUMNS, link_records
@@ -34,15 +36,30 @@ LINKS = ("round-robin", "earliest")
 LINK_LOAD_SUFFIXES = (".csv", *IMAGE_SUFFIXES)
 
 
+@dataclass(frozen=True)
+class Call:
+    """One run of a plan, at one of its lengths and with one of its ops."""
+
+    length: int
+    op: str
+    cycles: int
+    modelled_cycles: float
+    correct: bool
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Simulation(Reportable):
-    """A plan's run on the simulator, beside NumPy's result and the modelled time."""
+    """A plan's run on the simulator, beside NumPy's result and the modelled time.
+
+    `calls` has a run for each of the plan's lengths and ops. All else is of its longest length.
+    """
 
     checked: Check
     run: Run
     comparison: data.Comparison
     links: str
     wall_seconds: float
+    calls: tuple[Call, ...] = ()
 
     @property
     def plan(self) -> Plan:
@@ -54,7 +71,7 @@ class Simulation(Reportable):
 
     @property
     def correct(self) -> bool:
-        return self.comparison.correct
+        return self.comparison.correct and all(call.correct for call in self.calls)
 
     @property
     def link_hops(self) -> int:
@@ -76,7 +93,7 @@ class Simulation(Reportable):
             *self.checked.facts(),
             ("run", f"{work}, in {self.wall_seconds:.2f} s on this computer"),
         ]
-        return Report(self._title, [Facts(facts)])
+        return Report(self._title, [Facts(facts), self._table_of_calls()])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -86,6 +103,7 @@ class Simulation(Reportable):
             "cycles": self.cycles,
             "modelled_cycles": self.plan.cycles,
             "correct": self.correct,
+            "calls": [asdict(call) for call in self.calls],
             "error": self.comparison.error,
             "error_bound": self.comparison.bound,
             "links": self.links,
@@ -126,6 +144,21 @@ class Simulation(Reportable):
 
             save_figure(self.plot_link_load(), path)
 
+    def _table_of_calls(self) -> Table | str:
+        reduces, rows = self.plan.request.kind.reduces, []
+        for call in self.calls:
+            times = map(number, (call.cycles, call.modelled_cycles))
+            result = ("right" if call.correct else "WRONG") + f" for {call.op}" * reduces
+            rows.append((number(call.length), *times, result))
+        return (
+            Table(("length", "simulated", "modelled", "result"), rows, "rrrl") if rows[1:] else ""
+        )
+
+    @property
+    def _call(self) -> Call:
+        plan = self.plan
+        return Call(plan.length, plan.request.op, self.cycles, plan.cycles, self.correct)
+
     @property
     def _title(self) -> str:
         return f"simulation: {plan_title(self.plan)}, by {self.plan.algorithm}"
@@ -145,20 +178,58 @@ def simulate(
     the stream that is consumed earlier. `progress` is called with link hops made, and to make.
     """
     links, seed = choose("links", links, LINKS), whole_number("the seed", seed, least=0)
-    began = time.perf_counter()
-    plan = plan_on(plan, machine)
-    vector, op, contract = plan.request.vector, plan.request.op, plan.contract()
-    check_memory(data.data_bytes(contract, vector.words + contract.output_words))
-    check_cycles(plan.recipe.cycles(Costs(plan.machine), vector.words))
-    checked = check_as(plan, plan.request, plan.recipe)
-    program, earliest = checked.program, links == "earliest"
-    words = program.buffers.words
-    check_memory(data.data_bytes(contract, words) + mesh_bytes(program, plan.machine, earliest))
+    began, plan = time.perf_counter(), plan_on(plan, machine)
+    first = _run(plan, links, seed, progress)
+    calls = [first._call]
+    for request in _other_calls(plan.request):
+        calls.append(
+            _run(Plan.of(request, plan.costs, rechosen(plan)), links, seed, progress)._call
+        )
+    calls.sort(key=lambda call: call.length)
+    return replace(first, wall_seconds=time.perf_counter() - began, calls=tuple(calls))
+
+
+def _other_calls(request: Request) -> list[Request]:
+    """Every length and every op at least once. An op changes no time, so not every pair is run."""
+    lengths, ops = request.lengths[::-1] or (request.vector.length,), request.all_ops
+    return [
+        replace(request.at_length(lengths[n % len(lengths)]), op=ops[n % len(ops)], ops=())
+        for n in range(1, max(len(lengths), len(ops)))
+    ]
+
+
+def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simulation:
+    """At the plan's longest length, with its first op."""
+    vector, op, starts, parts = (
+        plan.request.vector,
+        plan.request.op,
+        plan.request.starts,
+        parts_of(plan),
+    )
+    contracts, earliest = [part.contract() for part in parts], links == "earliest"
+    check_memory(sum(data.data_bytes(c, vector.words + c.output_words) for c in contracts))
+    usual = Costs(plan.machine)
+    check_cycles(max(p.recipe.cycles(usual, vector.words, p.request.ready) for p in parts))
+    checked = check_as(plan, plan.grid, parts)
+    program, words = checked.program, checked.program.buffers.words
+    of_data = sum(data.data_bytes(contract, words) for contract in contracts)
+    check_memory(of_data + mesh_bytes(program, plan.machine, earliest))
     memory = data.random_memory(plan.grid.size, vector, op, seed, words)
-    expected = data.expected_values(memory, contract, vector, op)
+    expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
     run = run_program(
-        program, plan.machine, memory, vector, op, favour_earlier=earliest, progress=progress
+        program,
+        plan.machine,
+        memory,
+        vector,
+        op,
+        favour_earlier=earliest,
+        starts=None if starts is None else starts.cycles,
+        progress=progress,
     )
     rounded = data.rounded_on_the_way(checked.schedule, run.rounded)
-    comparison = data.compare(memory, contract, vector, expected, rounded)
-    return Simulation(checked, run, comparison, links, time.perf_counter() - began)
+    found = [
+        data.compare(memory, contract, vector, values, rounded)
+        for contract, values in zip(contracts, expected, strict=True)
+    ]
+    worst = max(found, key=lambda each: (not each.correct, each.error))
+    return Simulation(checked, run, worst, links, 0.0)

@@ -10,7 +10,11 @@ COLLECTIVES = (
     "or halo."
 )
 GRID = Option("--grid", metavar="W[xH]", help="A row of W PEs, or W by H.")
-LENGTH = Option("--length", metavar="N", help="Elements in the whole vector.")
+LENGTH = Option(
+    "--length",
+    metavar="N|LIST",
+    help="Elements in the whole vector. With a list, such as 1,8,32, one set of routes serves all.",
+)
 
 Machine = Annotated[
     str | None,
@@ -39,7 +43,19 @@ Axis = Annotated[
     ),
 ]
 Op = Annotated[
-    str | None, Option("--op", metavar="sum|max|min", help="How to combine.  [default: sum]")
+    str | None,
+    Option("--op", metavar="sum|max|min", help="How to combine; or a list.  [default: sum]"),
+]
+Block = Annotated[
+    str | None, Option("--block", metavar="WxH", help="Each block of this size works by itself.")
+]
+Starts = Annotated[
+    str | None,
+    Option("--starts", metavar="FILE", help="When PEs start: a CSV of x, y and cycle."),
+]
+Skew = Annotated[
+    str | None,
+    Option("--skew", metavar="DX[,DY]", help="PEs start so many cycles later, east and south."),
 ]
 Dtype = Annotated[
     str | None, Option("--dtype", metavar="TYPE", help="f32 (the default), i32, f16, bf16 or i16.")

@@ -22,13 +22,27 @@ def sweep(
         str, Option("--grid", metavar="LIST", help="Such as 4..512 or 8x8,16x4. A range doubles.")
     ],
     length: Annotated[str, Option("--length", metavar="LIST", help="Such as 1,64..4096.")],
-    machine: shared.Machine = None,
+    machine: Annotated[
+        str | None,
+        Option("--machine", metavar="LIST", help="Built-in machines, or files.  [default: wse2]"),
+    ] = None,
+    set: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="NAME=LIST",
+            help="Values for a machine's constant: ramp_cycles=1..8 doubles, and 1..8:1 steps.",
+        ),
+    ] = None,
     algorithm: Annotated[
         str, Option("--algorithm", metavar="LIST", help="Names that plan takes, or all.")
     ] = "best",
     group_size: options.GroupSize = None,
     root: shared.Root = None,
     axis: shared.Axis = None,
+    block: shared.Block = None,
+    starts: shared.Starts = None,
+    skew: shared.Skew = None,
     op: shared.Op = None,
     dtype: shared.Dtype = None,
     packed: shared.Packed = False,
@@ -55,7 +69,7 @@ def sweep(
         Option("--format", metavar="csv|text|json", help="[default: csv, or text with --out]"),
     ] = None,
 ) -> None:
-    """Plan a collective over lists of grids, lengths and algorithms."""
+    """Plan a collective over lists of machines, grids, lengths and algorithms."""
     format = choose("format", format or ("text" if out else "csv"), ("csv", "text", "json"))
     if out and out.lower().endswith(IMAGE_SUFFIXES):
         raise InputError(f"a sweep's --out takes its rows, as .csv. For {out}, use --plot.")
@@ -64,6 +78,7 @@ def sweep(
             collective,
             grid,
             length,
+            set=set,
             simulate=simulate,
             out=out,
             jobs=jobs,

@@ -1,5 +1,8 @@
 """Names for the array types in use, and what NumPy lacks."""
 
+from collections.abc import Callable, Sequence
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,6 +25,23 @@ def places_among_equals(ordered: Ints) -> Ints:
     [0, 1, 2, 0, 0, 1]
     """
     return np.arange(ordered.size) - np.searchsorted(ordered, ordered)
+
+
+def least_by_zooming(values: Sequence[int], score: Callable[[int], float], tries: int) -> int:
+    """The value of least score, if there are no more than `tries`. Of more it tries so many, evenly
+    spaced, and then does the same between the neighbours of the best.
+
+    >>> least_by_zooming(range(1000), lambda value: abs(value - 371), tries=5)
+    371
+    """
+    score, low, high, best = cache(score), 0, len(values) - 1, 0
+    while True:
+        places = sorted({best, *np.linspace(low, high, tries).round().astype(int).tolist()})
+        best = min(places, key=lambda place: score(values[place]))
+        if high - low < tries:
+            return values[best]
+        at = places.index(best)
+        low, high = places[max(at - 1, 0)] + (at > 0), places[min(at + 1, len(places) - 1)]
 
 
 def rms(errors: Floats) -> float:

@@ -44,7 +44,9 @@ def expand(
             raise InputError(f"the range {quoted(item)} runs backwards. Put the smaller first.")
         while sizes != last:
             found[sizes] = None
-            sizes = tuple(min(size * factor, end) for size, end in zip(sizes, last, strict=True))
+            sizes = tuple(
+                min(size * factor or 1, end) for size, end in zip(sizes, last, strict=True)
+            )
         found[last] = None
         if len(found) > most:
             break

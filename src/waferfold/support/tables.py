@@ -198,6 +198,8 @@ def _records(
 
 
 def _clean(cell: str) -> str:
+    if cell.isascii():  # far quicker, for a table with a row for each PE of a wafer
+        return cell.strip()
     return "".join(c for c in cell if unicodedata.category(c) != "Cf").strip()
 
 
@@ -207,6 +209,8 @@ def _bare(name: str) -> str:
 
 def _readings(text: str) -> dict[str, float]:
     """What the text is worth under each decimal mark that it could have been written with."""
+    if text.isascii() and text.isdigit() and len(text) < 16:
+        return dict.fromkeys(".,", float(text))
     text = re.sub(r"[\s'\u2019_]", " ", text.replace("\u2212", "-"))
     readings = {}
     for mark, other in (".,", ",."):

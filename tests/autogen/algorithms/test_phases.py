@@ -2,15 +2,16 @@
 
 import json
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from csl_cases import is_right, read
 
 import waferfold as wf
+from waferfold.api.plan.facts import part_facts
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.choice import Choice
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.validation.check.schedule import check_schedule
@@ -74,7 +75,7 @@ def every_shape(seed, side=14, lengths=(1, 2, 9, 70, 301), **options):
     plan = wf.plan(collective, grid, rng.choice(lengths), **options)
     for build in search.phases_variants(plan.request, plan.costs):
         if (recipe := build()).stages:
-            yield replace(plan, _choice=replace(plan._choice, recipe=recipe, tried={}, sample=None))
+            yield wf.Plan.of(plan.request, plan.costs, Choice(plan.algorithm, plan.traits, recipe))
 
 
 @pytest.mark.parametrize("seed", range(48))
@@ -135,7 +136,7 @@ def test_a_packed_vector_of_odd_length_streams_to_any_root(root):
 )
 def test_a_few_lines_take_what_all_of_them_do(collective, grid, length):
     plan = wf.plan(collective, grid, length, algorithm="phases")
-    assert plan._sample.steps.size < plan.schedule().steps.size
+    assert part_facts(plan)[0].sample.steps.size < plan.schedule().steps.size
     assert wf.check(plan).to_dict()["resources"] == plan.to_dict()["resources"]
 
 

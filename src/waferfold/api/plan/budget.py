@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from waferfold.autogen.algorithms.table import BEST, applying
 from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage, listed
-from waferfold.autogen.choice import Choice, DeclinedError, choose_algorithm
+from waferfold.autogen.choice import Chosen, DeclinedError, choose_for_groups
 from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.wafer import Wafer
@@ -51,20 +51,20 @@ def moved_to(request: Request, old: Wafer, new: Wafer) -> Request:
 
 def choose_within_budget(
     request: Request, costs: Costs, algorithm: str
-) -> tuple[Request, Costs, Choice, str]:
+) -> tuple[Request, Costs, Chosen, str]:
     """The arguments of `Plan.of`. A refusal names the nearest budget that would do.
 
     With the default budget, an algorithm that no real router can run gets counted routes.
     """
     try:
-        return request, costs, choose_algorithm(request, costs, algorithm), ""
+        return request, costs, choose_for_groups(request, costs, algorithm), ""
     except NotApplicableError as refusal:
         if request.budget is None:
             raise
         reason = refusal.reason if isinstance(refusal, DeclinedError) else ""
     # If it fails on idealised routers too, then the budget is not the cause.
     counted = replace(request, budget=None)
-    choice = choose_algorithm(counted, costs, algorithm)
+    choice = choose_for_groups(counted, costs, algorithm)
     if not narrowed_budget(request, costs.machine):
         return (
             counted,
@@ -99,13 +99,15 @@ def _least_budget(request: Request, costs: Costs, algorithm: str) -> Usage | Non
     queues = sorted(whole.queues, key=lambda queue: queue not in costs.machine.output_queues)
     names = applying(request.collective, request.scope) if algorithm == BEST else [algorithm]
 
+    standing = replace(request, starts=None)
+
     def fits(color_count: int, queue_count: int) -> bool:
         budget = replace(
             whole, colors=whole.colors[:color_count], queues=tuple(queues[:queue_count])
         )
         for name in names:
             with suppress(NotApplicableError):
-                return bool(choose_algorithm(replace(request, budget=budget), costs, name))
+                return bool(choose_for_groups(replace(standing, budget=budget), costs, name))
         return False
 
     most = len(whole.colors)

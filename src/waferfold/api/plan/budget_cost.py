@@ -1,12 +1,15 @@
 """What static routes, or a narrow budget of colours and queues, cost a plan."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.budget import COUNTED, STATIC, Budget, Usage
-from waferfold.autogen.choice import Choice, choose_algorithm
-from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.choice import choose_for_groups
+from waferfold.autogen.groups import groups_at
+from waferfold.autogen.lowering.resources import resources_together
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.errors import NotApplicableError
@@ -63,13 +66,15 @@ class BudgetCost:
 
 
 def budget_cost(
-    request: Request, costs: Costs, choice: Choice, program: FabricProgram, algorithm: str | None
+    request: Request, costs: Costs, parts: Sequence[PartFacts], algorithm: str | None
 ) -> BudgetCost:
     """Plan `algorithm` again with other budgets. A user's own has None, and stays as it is."""
     assert request.budget is not None
-    queues = {*program.input_queues, *program.output_queues}
-    used = Usage(len(queues), len(program.colors), len(program.output_queues))
-    cycles = choice.recipe.cycles(costs, request.words)
+    choice, programs = parts[0].choice, [part.sample for part in parts]
+    queues = {queue for each in programs for queue in (*each.input_queues, *each.output_queues)}
+    takes = resources_together(programs, request.vector)
+    used = Usage(len(queues), takes.colors, takes.output_queues)
+    cycles = max(part.cycles for part in parts)
     whole = None if request.routing == COUNTED else Budget.whole(costs.machine)
     free = cycles_of(replace(request, budget=whole), costs, algorithm) if algorithm else None
     is_capped = request.routing == STATIC and (choice.traits.exact or choice.traits.last_resort)
@@ -83,7 +88,7 @@ def budget_cost(
 def cycles_of(request: Request, costs: Costs, algorithm: str) -> float | None:
     """None if the algorithm does not apply."""
     try:
-        choice = choose_algorithm(request, costs, algorithm)
+        chosen = choose_for_groups(request, costs, algorithm)
     except NotApplicableError:
         return None
-    return plain(float(choice.tried[choice.algorithm]))
+    return plain(max(own.cycles(groups_at(request, at).request, costs) for at, own in chosen))

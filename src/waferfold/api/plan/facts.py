@@ -5,60 +5,82 @@ from functools import cached_property
 from typing import Self
 
 from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of
+from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.autogen.budget import COUNTED, UnroutableError
-from waferfold.autogen.choice import Alternative, Choice, cost_rivals
+from waferfold.autogen.choice import (
+    Alternative,
+    Choice,
+    Chosen,
+    best_cycles,
+    choose_for_groups,
+    score,
+)
 from waferfold.autogen.collectives import Contract
-from waferfold.autogen.csl.limits import combines_at_half_rate, why_not_written
+from waferfold.autogen.csl.limits import why_not_written
 from waferfold.autogen.floors import floor_cycles
+from waferfold.autogen.groups import corners_by_shape, groups_at
 from waferfold.autogen.ir import views
-from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
-from waferfold.autogen.lowering.bundles import hides_commands
-from waferfold.autogen.lowering.resources import (
-    Resources,
-    resources_of,
-    sample_program,
-    thinning_is_exact,
-)
+from waferfold.autogen.lowering.resources import Resources, resources_together
 from waferfold.autogen.request import Request, narrowed_budget
+from waferfold.autogen.tailoring import cycles_by_length
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import number, plain
+
+
+@dataclass(frozen=True)
+class LengthCost:
+    """A plan's modelled cycles at one of its lengths, and those of the best for that one alone."""
+
+    length: int
+    cycles: float
+    best_cycles: float
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PlanFacts:
-    """A request and the recipe chosen for it. Each cost is worked out when it is first needed."""
+    """A request and the recipes chosen for it. Each cost is worked out when it is first needed.
+
+    Where blocks differ, the algorithm, recipe, root and tree are those of the north-west one, and
+    the costs are those of the whole grid.
+    """
 
     request: Request
     machine: Wafer
     cost_model: CostModel
-    _choice: Choice
+    _parts: tuple[PartFacts, ...]
     why_counted: str = ""  # if real routers were asked for, and cannot run it
 
     @classmethod
-    def of(cls, request: Request, costs: Costs, choice: Choice, why_counted: str = "") -> Self:
-        """For a recipe that is known to fit the request's budget."""
-        return cls(request, costs.machine, costs.model, choice, why_counted)
+    def of(
+        cls, request: Request, costs: Costs, choice: Choice | Chosen, why_counted: str = ""
+    ) -> Self:
+        """For recipes that are known to fit the request's budget."""
+        if isinstance(choice, Choice):
+            choice = [(corners_by_shape(request)[request.scope], choice)]
+        parts = (PartFacts(groups_at(request, corners), costs, own) for corners, own in choice)
+        return cls(request, costs.machine, costs.model, tuple(parts), why_counted)
 
     @property
     def algorithm(self) -> str:
-        return self._choice.algorithm
+        return self._parts[0].choice.algorithm
 
     @property
     def recipe(self) -> Recipe:
-        return self._choice.recipe
+        return self._parts[0].recipe
 
     @property
     def traits(self) -> Traits:
         """The algorithm's properties."""
-        return self._choice.traits
+        return self._parts[0].choice.traits
 
     @property
     def collective(self) -> str:
@@ -70,6 +92,7 @@ class PlanFacts:
 
     @property
     def length(self) -> int:
+        """The longest, if there are several. `cycles` and the other costs are for it."""
         return self.request.vector.length
 
     @property
@@ -78,7 +101,7 @@ class PlanFacts:
 
     @property
     def tree(self) -> Tree | None:
-        """The tree, if the algorithm is one tree. With an axis, it is that of one line."""
+        """The tree, if the algorithm is one tree. It spans one line or block."""
         return self.recipe.tree
 
     @property
@@ -93,9 +116,39 @@ class PlanFacts:
     @cached_property
     def cycles(self) -> float:
         """Exact timing, or what `busiest_link` needs if that is more."""
-        if isinstance(known := self._choice.tried.get(self.algorithm), float):
-            return plain(known)
-        return plain(self.recipe.cycles(self.costs, self.request.words))
+        return plain(self._slowest.cycles)
+
+    @cached_property
+    def lengths(self) -> tuple[LengthCost, ...]:
+        """The cost at each length that was asked for, from the shortest."""
+        if not self.request.lengths:
+            return (LengthCost(self.length, self.cycles, plain(self.alternatives[0].cycles)),)
+        own = (cycles_by_length(part.request, part.recipe, self.costs) for part in self._parts)
+        best = (best_cycles(part.request, self.costs) for part in self._parts)
+        slowest = ([plain(max(each)) for each in zip(*times, strict=True)] for times in (own, best))
+        return tuple(map(LengthCost, self.request.lengths, *slowest))
+
+    @cached_property
+    def cycles_ignoring_starts(self) -> float | None:
+        """With starts, what the plan for a standing start takes under them."""
+        if self.request.starts is None or self._asked_for is None:
+            return None
+        try:
+            chosen = choose_for_groups(
+                replace(self.request, starts=None), self.costs, self._asked_for
+            )
+        except NotApplicableError:
+            return None
+        untimed = [(corners, replace(choice, tried={})) for corners, choice in chosen]
+        return PlanFacts.of(self.request, self.costs, untimed).cycles
+
+    @cached_property
+    def held_up_by(self) -> Point | None:
+        """With starts, the PE that the result waits for: were it later, the result would be too."""
+        if self.request.starts is None or not self.cycles:
+            return None
+        pes = self._slowest.groups.pes[:, self._slowest.member_holding_up()]
+        return self.grid.point(pes[self.request.starts.cycles[pes].argmax()])
 
     @property
     def seconds(self) -> float:
@@ -104,7 +157,7 @@ class PlanFacts:
     @cached_property
     def floor_cycles(self) -> float:
         """No algorithm is faster than this."""
-        return plain(floor_cycles(self.request, self.costs))
+        return plain(max(floor_cycles(part.request, self.costs) for part in self._parts))
 
     @cached_property
     def phases(self) -> tuple[tuple[str, float], ...]:
@@ -112,22 +165,25 @@ class PlanFacts:
         words, costs = self.request.words, self.costs
         if not (phases := self.recipe.phases(words)):
             return ()
-        ends = (costs.launch + end for end in self.recipe.stages[0].phase_ends(costs, words))
+        stage, starts = self.recipe.stages[0], self._parts[0].request.ready
+        ends = (costs.launch + end for end in stage.phase_ends(costs, words, starts))
         return tuple((phase.label, plain(end)) for phase, end in zip(phases, ends, strict=True))
 
     @cached_property
     def five_term(self) -> FiveTerms:
-        return replicate.terms(self.request, self.recipe, self.costs)
+        return replicate.terms(parts_of(self), self.costs)
 
-    @property
+    @cached_property
     def alternatives(self) -> tuple[Alternative, ...]:
-        """Every algorithm that applies, this one too, from the fastest."""
-        return self._rivals[0]
+        """Every algorithm that applies, this one too, from the fastest. With several lengths, they
+        go by their worst ratio."""
+        rivals = (self._on_all_parts(each.algorithm) for each in self._parts[0].rivals[0])
+        return tuple(sorted(rivals, key=score))
 
     @property
     def left_out(self) -> dict[str, str]:
         """Why each of the other algorithms does not apply."""
-        return self._rivals[1]
+        return self._parts[0].rivals[1]
 
     @property
     def routing(self) -> str:
@@ -138,7 +194,7 @@ class PlanFacts:
     def resources(self) -> Resources | None:
         """What it takes of the chip. None for a counted plan that cannot be routed at all."""
         try:
-            return resources_of(self._sample, self.request.vector)
+            return resources_together([part.sample for part in self._parts], self.request.vector)
         except UnroutableError:
             return None
 
@@ -148,7 +204,9 @@ class PlanFacts:
         if self.routing == COUNTED:
             because = f", since {self.why_counted}" if self.why_counted else ""
             return f"its routes are counted, which no chip can do{because}"
-        reason = why_not_written(self.request, self.machine, self.recipe, self._sample)
+        busy = [part for part in self._parts if part.recipe.stages] or self._parts[:1]
+        reasons = (why_not_written(p.request, self.machine, p.recipe, p.sample) for p in busy)
+        reason = next(filter(None, reasons), "")
         if any(stage.why_not_written(self.request.words) for stage in self.recipe.stages):
             for other in (each for each in self.alternatives if each.algorithm != self.algorithm):
                 return (
@@ -161,13 +219,13 @@ class PlanFacts:
         """With static routes, or fewer colours or queues than are free, what that cost."""
         if not narrowed_budget(self.request, self.machine):
             return None
-        return budget_cost(self.request, self.costs, self._choice, self._sample, self._asked_for)
+        return budget_cost(self.request, self.costs, self._parts, self._asked_for)
 
     @cached_property
     def packed_cycles(self) -> float | None:
         """For 16-bit elements that travel one to a word, the cycles if they were packed."""
         vector = self.request.vector
-        if vector.word_bytes > 2 or vector.length % (2 * self.request.blocks or 1):
+        if vector.word_bytes > 2 or vector.length % (2 * self.request.vector_blocks or 1):
             return None
         packed = replace(self.request, vector=replace(vector, packed=True))
         return cycles_of(packed, self.costs, self._asked_for or BEST)
@@ -186,83 +244,65 @@ class PlanFacts:
     @cached_property
     def busiest_link(self) -> views.SharedLink | None:
         """In a plan that is timed from its steps: of the links that several PEs send over."""
-        if self._timed_steps is None:
-            return None
-        return views.busiest_shared_link(self._timed_steps, self.costs)
+        return self._slowest.busiest_link
 
     @cached_property
     def timing_caveat(self) -> str:
         """Why a run may take longer than `cycles`; empty if no reason is known."""
-        if combines_at_half_rate(self.request, self.machine):
-            return (
-                "a lower bound, since WSE-2 takes the max of only one element a cycle: combining "
-                "can take twice as long as modelled or simulated"
-            )
-        if link := self.busiest_link:
-            return (
-                f"a lower bound, since streams share links: the busiest, from PE {link.source} to "
-                f"PE {link.target}, carries {link.words:,} words of {link.senders:,} PEs, so "
-                "simulate it"
-            )
-        if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
-            return "a lower bound, since busy receivers hold senders up, so simulate it"
-        takes_turns = self.recipe.split is not None and self.recipe.split.spines > 1
-        if takes_turns and not hides_commands(self.machine) and self.routing != COUNTED:
-            return "a lower bound, since with no gap its streams contend for links, so simulate it"
-        return self._tree_caveat()
+        return next(filter(None, (p.timing_caveat for p in (self._slowest, *self._parts))), "")
 
     def schedule(self) -> Schedule:
         """Every step of every PE, built on demand."""
-        return replicate.schedule(self.request, self.recipe)
+        parts = parts_of(self)
+        return replicate.schedule(self.grid, parts, [part.schedule() for part in parts])
 
     def contract(self) -> Contract:
-        """What each PE holds before and after."""
-        return replicate.contract(self.request, self.root)
+        """What each PE holds before and after, in the groups that run `recipe`."""
+        return self._parts[0].part.contract()
 
-    @cached_property
-    def _sample(self) -> FabricProgram:
-        thin = (
-            thinning_is_exact(self.request, self.recipe, self.machine) and not self.traits.may_cross
-        )
-        return self._choice.sample or sample_program(self.request, self.recipe, self.machine, thin)
+    @property
+    def _slowest(self) -> PartFacts:
+        return max(self._parts, key=lambda part: part.cycles)
 
     @property
     def _asked_for(self) -> str | None:
         """What to plan again for a comparison: `best`, unless this plan is not the best."""
         if self.algorithm not in ALGORITHMS:
             return None
-        return BEST if self.cycles <= self.alternatives[0].cycles else self.algorithm
+        return BEST if is_best(self) else self.algorithm
 
-    @cached_property
-    def _rivals(self) -> tuple[tuple[Alternative, ...], dict[str, str]]:
-        known = {**self._choice.tried, self.algorithm: self.cycles}
-        return cost_rivals(self.request, self.costs, known, self.algorithm)
+    def _on_all_parts(self, algorithm: str) -> Alternative:
+        """Where it does not apply, a part takes its best. This plan's own is as it was planned."""
+        rows = []
+        for part in self._parts:
+            name = part.choice.algorithm if algorithm == self.algorithm else algorithm
+            own = part.rivals[0]
+            rows.append(next((each for each in own if each.algorithm == name), own[0]))
+        worst = max(map(score, rows)) if self.request.lengths else None
+        return Alternative(algorithm, max(each.cycles for each in rows), worst)
 
-    @cached_property
-    def _timed_steps(self) -> Schedule | None:
-        """The schedule of one group, unless the time has a closed form."""
-        words = self.request.words
-        if self.tree is not None or self.recipe.closed_form_cycles(self.costs, words) is not None:
-            return None
-        return self.recipe.schedule(words)
 
-    def _tree_caveat(self) -> str:
-        """Exact timing gives each stream its links to itself.
+def part_facts(plan: PlanFacts) -> tuple[PartFacts, ...]:
+    return plan._parts
 
-        Built-in trees take turns on a link, and a user's own may not. Under a narrow budget no
-        switch may hold a stream back, so an early one takes slots from the one that is needed. The
-        optimal tree's streams come just in time, and a gap of a few cycles absorbs what they lose.
-        """
-        machine, narrow = self.machine, narrowed_budget(self.request, self.machine) is not None
-        absorbed = machine.gap_cycles >= 2 * (machine.ramp_cycles + machine.buffer_words)
-        early = narrow and not (self.traits.exact and absorbed)
-        if self.tree is None or not (early or self.traits.may_cross):
-            return ""
-        if (shared := int(self.tree.link_streams().max())) < 2:
-            return ""
-        return (
-            f"a lower bound if the {shared} streams on its busiest link run at once, so simulate it"
-        )
+
+def parts_of(plan: PlanFacts) -> list[replicate.Part]:
+    return [each.part for each in plan._parts]
+
+
+def rechosen(plan: PlanFacts) -> Chosen:
+    """The plan's recipes for another request or machine, where they have no claim to be optimal."""
+    chosen = []
+    for part in plan._parts:
+        recipe, old = replace(part.recipe, optimality=""), part.choice
+        chosen.append((part.groups.corners, Choice(old.algorithm, old.traits, recipe)))
+    return chosen
+
+
+def is_best(plan: PlanFacts) -> bool:
+    """Whether no rival beats it."""
+    own = next(each for each in plan.alternatives if each.algorithm == plan.algorithm)
+    return score(own) <= score(plan.alternatives[0])
 
 
 def is_lower_bound(plan: PlanFacts) -> bool:

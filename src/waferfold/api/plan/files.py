@@ -8,11 +8,15 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from waferfold.api.plan import own
 from waferfold.api.plan.budget import choose_within_budget
+from waferfold.api.plan.facts import part_facts
 from waferfold.api.plan.format_1 import format_1_recipe
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.result import FORMAT, Plan, routed_plan
 from waferfold.autogen.algorithms.on_a_tree import check_caps
 from waferfold.autogen.algorithms.patch import patch_of
@@ -23,13 +27,16 @@ from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.choice import Choice, choose_algorithm
 from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.groups import Groups, corners_by_shape, groups_at
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering.replicate import tree_of_forest
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import per_pe_array
 from waferfold.perfmodel.cost_model import CostModel, Costs
+from waferfold.perfmodel.grid import Grid, Point, as_point
 from waferfold.perfmodel.machine import Record
 from waferfold.perfmodel.machine_files import machine_from_dict
+from waferfold.support.arrays import Ints
 from waferfold.support.documents import Document, check_format, read_json, validated
 from waferfold.support.errors import CheckError, InputError, NotApplicableError, choose, located
 from waferfold.support.files import PathLike
@@ -42,13 +49,14 @@ MAX_PLAN_BYTES = 256 * 2**20
 _OPTIONS = (
     *("root", "axis", "op", "dtype", "packed"),
     *("max_fan_in", "group_size", "routing", "colors", "queues"),
-    *("offset", "wrap", "folded", "radius"),
+    *("offset", "wrap", "folded", "radius", "block", "skew"),
 )
 # The format and the recipe's large parts, and the results, which are worked out again.
 _READ_APART = (
     *("format", "parents", "order", "stages", "basis", "seconds", "floor_cycles", "five_term"),
     *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
     *("resources", "not_emitted", "packed_cycles", "folded_cycles", "phases"),
+    *("starts", "other_blocks", "cycles_ignoring_starts", "held_up_by"),
 )
 
 
@@ -61,22 +69,47 @@ class _Expressions(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Saved(Record):
-    """The request, as a plan holds it."""
+class _Length(Record):
+    length: int
+    cycles: float | None = None
+    best_cycles: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Chosen(Record):
+    """What was chosen for some groups, but for its stages and its tree."""
+
+    algorithm: str
+    root: tuple[int, int]
+    split: SplitShape | None = None
+    cycles: float | None = None
+    optimality: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OtherBlocks(_Chosen):
+    corners: list[tuple[int, int]]
+    block: tuple[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Saved(_Chosen):
+    """The request, as a plan holds it, and the choice for its first group."""
 
     collective: str
-    algorithm: str
     grid: tuple[int, int]
-    root: tuple[int, int]
     root_is_free: bool = False
     axis: str = "both"
+    block: tuple[int, int] | None = None
     op: str = "sum"
+    ops: tuple[str, ...] = ()
     length: int
+    lengths: tuple[_Length, ...] = ()
+    skew: tuple[int, int] | None = None
     dtype: str = "f32"
     packed: bool = False
     max_fan_in: int | None = None
     group_size: int | None = None
-    split: SplitShape | None = None
     routing: str = "switched"
     colors: tuple[int, ...] | None = None
     queues: tuple[int, ...] | None = None
@@ -86,8 +119,6 @@ class _Saved(Record):
     radius: int | None = None
     machine: dict[str, Any] | str
     cost_model: _Expressions | None = None
-    cycles: float | None = None
-    optimality: str | None = None
 
 
 def load_plan(path: PathLike) -> Plan:
@@ -115,52 +146,121 @@ def load_plan(path: PathLike) -> Plan:
 
 
 def _rebuild(saved: _Saved, document: Document) -> Plan:
+    request, costs = _request(saved, document)
+    others = [_other_blocks(each, n) for n, each in enumerate(_listed(document, "other_blocks"), 1)]
+    corners = _corners(request, [blocks for blocks, _ in others])
+    told_root = request.root
+    if saved.root_is_free and not request.kind.rooted:
+        request = replace(request, root=None)
+
+    chosen = []
+    for at, (part, keys) in zip(corners, [(saved, document), *others], strict=True):
+        groups = groups_at(request, at)
+        root = told_root if part is saved else _root_within(part.root, groups.request)
+        outline = _outline(part, document, request.grid, groups, root, bool(others))
+        if (choice := _choice(part, keys, groups.request, costs, outline)) is None:
+            return Plan.of(*choose_within_budget(request, costs, _name(part.algorithm, outline)))
+        chosen.append((at, choice))
+    plan = routed_plan(request, costs, chosen)
+    if _is_as_saved(plan, document, [part.cycles for part, _ in others]):
+        return plan
+    return routed_plan(request, costs, [(p.groups.corners, _edited(p)) for p in part_facts(plan)])
+
+
+def _request(saved: _Saved, document: Document) -> tuple[Request, Costs]:
     machine, options = saved.machine, {key: getattr(saved, key) for key in _OPTIONS}
     if COLLECTIVES[choose("collective", saved.collective, COLLECTIVES)].moves:
         options["root"] = None
+    # A list of one says no more than the key beside it, which may have been edited.
+    lengths = [each.length for each in saved.lengths] if saved.lengths[1:] else [saved.length]
+    if saved.ops[1:]:
+        options["op"] = saved.op, *saved.ops
+    if max(lengths) != saved.length:
+        raise InputError(f"its length, {saved.length:,}, must be the longest of its lengths.")
+    if not isinstance(starts := document.get("starts"), list | None):
+        raise InputError("the key 'starts' must list the cycles of each row of PEs, or be null.")
     request, costs = PlanOptions(
         machine=machine if isinstance(machine, str) else machine_from_dict(machine, "machine"),
         cost_model=CostModel(**vars(saved.cost_model)) if saved.cost_model else None,
+        starts=starts,
         **options,
-    ).request_as_given(saved.collective, saved.grid, saved.length)
+    ).request_as_given(saved.collective, saved.grid, lengths)
     check_moves_fit(request, costs.machine)
-    outline = _outline(saved, document, request)
-    if saved.root_is_free and not request.kind.rooted:
-        if saved.split and (top := saved.split.free_root) != request.root:
-            raise CheckError(f"its root is {request.root}, but its split leads to {top}.")
-        request = replace(request, root=None)
+    return request, costs
 
+
+def _other_blocks(document: Document, number: int) -> tuple[_OtherBlocks, Document]:
+    keys = {key: value for key, value in document.items() if key != "stages"}
+    return validated(_OtherBlocks, keys, f"entry {number} of other_blocks"), document
+
+
+def _corners(request: Request, others: list[_OtherBlocks]) -> list[Ints]:
+    """For each part, the north-west PEs of its groups. The first has those that are left over."""
+    grid, found = request.grid, []
+    left = {
+        grid.point(corner): shape
+        for shape, corners in corners_by_shape(request).items()
+        for corner in corners.tolist()
+    }
+    for blocks in others:
+        shapes = {left.pop(corner, None) for corner in blocks.corners}
+        if shapes != {Grid(*blocks.block)}:
+            raise InputError(
+                "each entry of other_blocks must list the corners of blocks of its size, and each "
+                "only once."
+            )
+        found.append(np.array([grid.index(corner) for corner in blocks.corners]))
+    if (0, 0) not in left or set(left.values()) != {request.scope}:
+        raise InputError("other_blocks must list every block that an edge cuts, and not the first.")
+    return [np.array([grid.index(corner) for corner in left]), *found]
+
+
+def _root_within(root: Point, request: Request) -> Point | None:
+    """The root that was saved for some other blocks, if their request leaves it free."""
+    if request.root not in (None, root) and request.kind.rooted:
+        raise CheckError(f"the root of its {request.grid} blocks is {request.root}, not {root}.")
+    return as_point("the root of other_blocks", root, request.grid)
+
+
+def _outline(
+    saved: _Chosen, document: Document, grid: Grid, groups: Groups, root: Point | None, mixed: bool
+) -> Recipe:
+    """The recipe without its stages. If parts are `mixed`, some may have no tree."""
+    tree, request = None, groups.request
+    if "parents" in document:
+        parents, order = per_pe_array("parents", document["parents"], grid), None
+        if document.get("order"):
+            order = per_pe_array("order", document["order"], grid)
+        if not mixed or np.any(parents[groups.pes] != -1):
+            tree = tree_of_forest(grid, request.grid, groups.pes, parents, order)
+            if (top := tree.grid.point(tree.root)) != root:
+                raise CheckError(f"its root is {root}, but its parents lead to {top}.")
+    if request.root is None and saved.split and (top := saved.split.free_root) != root:
+        raise CheckError(f"its root is {root}, but its split leads to {top}.")
+    return Recipe(request.grid, root or (0, 0), (), tree, split=saved.split)
+
+
+def _choice(
+    saved: _Chosen, document: Document, request: Request, costs: Costs, outline: Recipe
+) -> Choice | None:
+    """None for a file of format 1, written by hand, that only names its algorithm."""
     name = _name(saved.algorithm, outline)
     with own.declining(name):
-        if document["format"] == 1:
+        if document.get("format") == 1:
             recipe = format_1_recipe(name, request, outline)
         else:
-            recipe = replace(outline, stages=stages_from_list(_stages(document), outline))
+            stages = stages_from_list(_listed(document, "stages", required=True), outline)
+            recipe = replace(outline, stages=stages)
         if recipe is not None:
             _check_parts(name, request, costs, recipe)
     if recipe is None:
         if name not in ALGORITHMS:
             raise InputError(f"format 1 cannot hold the steps of {name}. Save the plan again.")
-        return Plan.of(*choose_within_budget(request, costs, name))
-
+        return None
     traits = own.OWN_STEPS if recipe.tree is None else own.OWN_TREE
     traits = ALGORITHMS[name].traits if name in ALGORITHMS else traits
-    recipe = replace(recipe, optimality=printable(saved.optimality or "") if traits.exact else "")
-    plan = routed_plan(request, costs, Choice(name, traits, recipe))
-    return plan if _is_as_saved(plan, document) else _edited(plan)
-
-
-def _outline(saved: _Saved, document: Document, request: Request) -> Recipe:
-    """The recipe without its stages."""
-    tree = None
-    if "parents" in document:
-        parents, order = per_pe_array("parents", document["parents"], request.grid), None
-        if document.get("order"):
-            order = per_pe_array("order", document["order"], request.grid)
-        tree = tree_of_forest(request, parents, order)
-        if (top := tree.grid.point(tree.root)) != request.root:
-            raise CheckError(f"its root is {request.root}, but its parents lead to {top}.")
-    return Recipe(request.scope, request.root or (0, 0), (), tree, split=saved.split)
+    claim = printable(saved.optimality or "") if traits.exact else ""
+    return Choice(name, traits, replace(recipe, optimality=claim))
 
 
 def _name(saved: str, outline: Recipe) -> str:
@@ -171,11 +271,12 @@ def _name(saved: str, outline: Recipe) -> str:
     return own.CUSTOM if saved == own.CUSTOM else choose("algorithm", saved, ALGORITHMS)
 
 
-def _stages(document: Document) -> list[Document]:
-    stages = document.get("stages")
-    if not isinstance(stages, list) or not all(isinstance(stage, dict) for stage in stages):
-        raise InputError("the key 'stages' must list the stages, each with its kind.")
-    return stages
+def _listed(document: Document, key: str, required: bool = False) -> list[Document]:
+    items = document.get(key, None if required else [])
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        what = "the stages, each with its kind" if key == "stages" else "objects"
+        raise InputError(f"the key {key!r} must list {what}.")
+    return items
 
 
 def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> None:
@@ -214,14 +315,17 @@ def _prove(request: Request, recipe: Recipe) -> None:
     check_schedule(Schedule(recipe.grid, request.words, steps, contract.output_words), contract)
 
 
-def _is_as_saved(plan: Plan, document: Document) -> bool:
-    """Whether the costs that the file states all still hold."""
-    if plan.cycles != document.get("cycles"):
+def _is_as_saved(plan: Plan, document: Document, of_others: list[float | None]) -> bool:
+    """Whether the costs that the file states all still hold. `of_others` are those of its parts."""
+    if plan.cycles != document.get("cycles") or of_others != [
+        p.cycles for p in part_facts(plan)[1:]
+    ]:
         return False
     # If the algorithm was renamed, the saved table of rivals gives that name other cycles.
     own_row = {"algorithm": plan.algorithm, "cycles": plan.cycles}
-    rivals = document.get("alternatives")
-    if isinstance(rivals, list) and own_row not in rivals:
+    if isinstance(rivals := document.get("alternatives"), list) and not any(
+        isinstance(row, dict) and row | own_row == row for row in rivals
+    ):
         return False
     # A later release may prove a higher floor than the one that was saved.
     floor, terms = document.get("floor_cycles", 0), asdict(plan.five_term)
@@ -229,24 +333,24 @@ def _is_as_saved(plan: Plan, document: Document) -> bool:
     return floor_holds and document.get("five_term", terms) == terms
 
 
-def _edited(plan: Plan) -> Plan:
+def _edited(part: PartFacts) -> Choice:
     """An edited plan claims no optimality, and is custom unless its name still describes it."""
-    request, costs, name = plan.request, plan.costs, plan.algorithm
-    choice = Choice(name, plan.traits, replace(plan.recipe, optimality=""))
-    if plan.tree is not None and not _gives_tree(name, plan):
-        own.own_tree(request, plan.tree)  # refuses one whose streams crowd a link
-        choice = replace(choice, algorithm=own.CUSTOM, traits=own.OWN_TREE)
-    elif plan.tree is None and name in ALGORITHMS and not _is_usual(name, request, plan.recipe):
-        choice = replace(choice, algorithm=own.CUSTOM, traits=own.OWN_STEPS)
-    return routed_plan(request, costs, choice)
+    request, recipe, name = part.request, part.recipe, part.choice.algorithm
+    choice = Choice(name, part.choice.traits, replace(recipe, optimality=""))
+    if recipe.tree is not None and not _gives_tree(name, part):
+        own.own_tree(request, recipe.tree)  # refuses one whose streams crowd a link
+        return replace(choice, algorithm=own.CUSTOM, traits=own.OWN_TREE)
+    if recipe.tree is None and name in ALGORITHMS and not _is_usual(name, request, recipe):
+        return replace(choice, algorithm=own.CUSTOM, traits=own.OWN_STEPS)
+    return choice
 
 
-def _gives_tree(name: str, plan: Plan) -> bool:
-    """Whether a fixed pattern has the plan's tree. A search is not run again to find out."""
-    if name not in ALGORITHMS or plan.traits.searched:
+def _gives_tree(name: str, part: PartFacts) -> bool:
+    """Whether a fixed pattern has the part's tree. A search is not run again to find out."""
+    if name not in ALGORITHMS or part.choice.traits.searched:
         return False
     try:
-        rooted = replace(plan.request, root=plan.root, budget=None)
-        return choose_algorithm(rooted, plan.costs, name).recipe.tree == plan.tree
+        rooted = replace(part.request, root=part.recipe.root, budget=None, starts=None, lengths=())
+        return choose_algorithm(rooted, part.costs, name).recipe.tree == part.recipe.tree
     except NotApplicableError:
         return False

@@ -1,8 +1,10 @@
 """The options and the limits of the collectives that move words: all-to-all, shift and halo."""
 
+import math
 import re
 from typing import Any
 
+from waferfold.autogen.groups import corners_by_shape
 from waferfold.autogen.moves import Motion
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.grid import MAX_PES, PointLike, point_parts
@@ -64,27 +66,31 @@ def motion_keys(request: Request) -> dict[str, Any]:
 
 def check_moves_fit(request: Request, machine: Wafer) -> None:
     """Refuse a length that cannot be cut into blocks, and buffers that a PE has no room for."""
-    grid, vector, blocks = request.scope, request.vector, request.blocks
+    grid, vector, blocks = request.scope, request.vector, request.vector_blocks
     if not blocks:
         return
     if blocks > 1 and max(grid.width, grid.height) > MAX_ALL_TO_ALL_SIDE:
         raise InputError(f"an all-to-all is planned for up to {MAX_ALL_TO_ALL_SIDE:,} PEs a side.")
-    unit = blocks * (1 + vector.packed)
+    sizes = [shape.size for shape in corners_by_shape(request)] if blocks > 1 else [1]
+    unit = math.lcm(*sizes) * (1 + vector.packed)
     # Every buffer is a whole number of vectors.
     longest = machine.memory_bytes // round(request.least_bytes / vector.length) // unit * unit
     if not longest:
+        cure = "a block that divides the grid" if sizes[1:] else "a smaller grid, or one --axis"
         raise InputError(
             f"an all-to-all on {grid} PEs needs a length of at least {unit:,}, and a PE of "
-            f"{machine.name} has no room for that. Choose a smaller grid, or one --axis."
+            f"{machine.name} has no room for that. Choose {cure}."
         )
-    if spare := vector.length % unit:
-        below = min(vector.length - spare, longest)
+    for asked in (each for each in request.lengths or [vector.length] if each % unit):
+        below = min(asked - asked % unit, longest)
         near = [f"{length:,}" for length in (below, below + unit) if 0 < length <= longest]
         why = f"a block for each of the {blocks:,} PEs" if blocks > 1 else "whole words"
+        if at_edges := " or ".join(f"{size:,}" for size in dict.fromkeys(sizes[1:])):
+            why += f", or of the {at_edges} that work together at an edge"
         why += ", and 16-bit elements travel two to a word" * vector.packed
         raise InputError(
             f"the length must be a multiple of {unit:,}: {request.collective} moves {why}. "
-            f"Use {' or '.join(near)}, not {vector.length:,}."
+            f"Use {' or '.join(near)}, not {asked:,}."
         )
     if vector.length > longest:
         raise InputError(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from waferfold.api.plan.budget import IdsLike, with_budget
 from waferfold.api.plan.motion import read_motion
+from waferfold.api.plan.starts import StartsLike, starts_on
 from waferfold.autogen.algorithms.table import BEST
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.collectives import COLLECTIVES
@@ -15,13 +16,17 @@ from waferfold.autogen.csl.limits import must_pack
 from waferfold.autogen.request import AXES, OPS, Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, as_cost_model
-from waferfold.perfmodel.grid import GridLike, PointLike, as_grid, as_point
+from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_grid, as_point
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike, load_wafer
 from waferfold.perfmodel.vector import Vector
+from waferfold.support import ranges
 from waferfold.support.errors import InputError, choose, nearest, whole_number
 
 if TYPE_CHECKING:
     import networkx as nx
+
+LengthsLike = int | str | Iterable[int | str]
+MAX_LENGTHS = 32
 
 _FOR_TREES = ("root", "tree", "max_fan_in", "group_size")
 
@@ -34,7 +39,7 @@ class PlanOptions:
     algorithm: str | Written = BEST
     root: PointLike | None = None
     axis: str = "both"
-    op: str = "sum"
+    op: str | Iterable[str] = "sum"
     dtype: str = "f32"
     packed: bool = False
     max_fan_in: int | str | None = None
@@ -48,6 +53,9 @@ class PlanOptions:
     wrap: bool = False
     folded: bool = False
     radius: int | str | None = None
+    block: GridLike | None = None
+    starts: StartsLike | None = None
+    skew: PointLike | None = None
 
     @classmethod
     def of(cls, command: str, keywords: Mapping[str, Any], but: tuple[str, ...] = ()) -> Self:
@@ -57,10 +65,13 @@ class PlanOptions:
             raise InputError(f"{command} takes no {unknown[0]}. {nearest(unknown[0], known)}")
         return cls(**keywords)
 
-    def vector(self, length: int | str) -> Vector:
-        return Vector(whole_number("the length", length), self.dtype, self.packed)
+    def vector(self, length: LengthsLike) -> Vector:
+        """Of the longest."""
+        return Vector(read_lengths(length)[-1], self.dtype, self.packed)
 
-    def request(self, collective: str, grid: GridLike, length: int | str) -> tuple[Request, Costs]:
+    def request(
+        self, collective: str, grid: GridLike, length: LengthsLike
+    ) -> tuple[Request, Costs]:
         """What to plan. A chip that always packs 16-bit elements is planned for as it is."""
         request, costs = self.request_as_given(collective, grid, length)
         if must_pack(request, costs.machine):
@@ -68,41 +79,86 @@ class PlanOptions:
         return request, costs
 
     def request_as_given(
-        self, collective: str, grid: GridLike, length: int | str
+        self, collective: str, grid: GridLike, length: LengthsLike
     ) -> tuple[Request, Costs]:
         """Read the options, and refuse what does not fit the machine."""
-        vector, grid, axis = self.vector(length), as_grid(grid), choose("axis", self.axis, AXES)
-        collective, root = choose("collective", collective, COLLECTIVES), None
-        along_y = axis == "y" or (axis == "both" and grid.width == 1)
+        lengths = read_lengths(length)
+        vector, grid, axis = self.vector(lengths), as_grid(grid), choose("axis", self.axis, AXES)
+        collective, scope = choose("collective", collective, COLLECTIVES), self._scope(grid, axis)
+        along_y = axis == "y" or (axis == "both" and scope.width == 1)
+        southward = axis == "y" or (along_y and scope.height > 1)
         motion = read_motion(
-            collective,
-            axis,
-            axis == "y" or (along_y and grid.height > 1),
-            self.offset,
-            self.wrap,
-            self.folded,
-            self.radius,
+            collective, axis, southward, self.offset, self.wrap, self.folded, self.radius
         )
         for name in _FOR_TREES if COLLECTIVES[collective].moves else ():
             if getattr(self, name) is not None:
                 raise InputError(f"{collective} has no root and no tree. Leave out {name}.")
-        if self.root is not None:
-            x, y = as_point("the root", self.root, grid, along_y)
-            root = 0 if axis == "y" else x, 0 if axis == "x" else y
+        if len(lengths) > 1:
+            _check_takes_lengths(collective)
+        ops = _read_ops(self.op)
         request = Request(
             collective,
             grid,
             vector,
             max_fan_in=_optional_number("the cap on fan-in", self.max_fan_in),
             group_size=_optional_number("the group size", self.group_size),
-            op=choose("op", self.op, OPS),
-            root=root,
+            op=ops[0],
+            root=self._root(grid, axis, along_y),
             axis=axis,
             motion=motion,
+            lengths=lengths if len(lengths) > 1 else (),
+            ops=ops if len(ops) > 1 and COLLECTIVES[collective].reduces else (),
         )
         costs = Costs(load_wafer(self.machine), as_cost_model(self.cost_model))
         costs.machine.check_fits(grid, vector)
+        request = replace(request, starts=starts_on(grid, self.starts, self.skew, southward))
+        request = _in_blocks(request, scope)
         return with_budget(request, costs, self.routing, self.colors, self.queues), costs
+
+    def block_within(self, grid: Grid) -> Grid:
+        """A block that is larger than the grid is cut down, as at any edge."""
+        block = grid if self.block is None else as_grid(self.block, "block")
+        return Grid(min(block.width, grid.width), min(block.height, grid.height))
+
+    def _scope(self, grid: Grid, axis: str) -> Grid:
+        block = self.block_within(grid)
+        return Grid(1 if axis == "y" else block.width, 1 if axis == "x" else block.height)
+
+    def _root(self, grid: Grid, axis: str, along_y: bool) -> Point | None:
+        if self.root is None:
+            return None
+        what = "the root" if self.block is None else "the root, which counts within a block,"
+        x, y = as_point(what, self.root, self.block_within(grid), along_y)
+        return 0 if axis == "y" else x, 0 if axis == "x" else y
+
+
+def read_lengths(length: LengthsLike) -> tuple[int, ...]:
+    """From the shortest."""
+    return tuple(sorted(ranges.whole_numbers("length", length, MAX_LENGTHS)))
+
+
+def _read_ops(op: str | Iterable[str]) -> tuple[str, ...]:
+    if not (
+        ops := tuple(dict.fromkeys(choose("op", each, OPS) for each in ranges.items("ops", op)))
+    ):
+        raise InputError(f"the list of ops is empty. Choose from: {', '.join(OPS)}.")
+    return ops
+
+
+def _check_takes_lengths(collective: str) -> None:
+    if COLLECTIVES[collective].in_pieces or collective == "all-to-all":
+        raise InputError(
+            f"{collective} takes one length: each PE's part of the vector, and the filters that "
+            "pick it out, are fixed when the code is written. Plan a module for each length."
+        )
+
+
+def _in_blocks(request: Request, scope: Grid) -> Request:
+    """Blocks that are whole rows or columns are just an axis."""
+    for axis in (request.axis, "x", "y"):
+        if (lines := replace(request, axis=axis)).scope == scope:
+            return lines
+    return replace(request, axis="both", block=scope)
 
 
 def _optional_number(what: str, value: int | str | None) -> int | None:

@@ -1,12 +1,13 @@
 """A tree or an algorithm of the user's own, as a choice to set beside the built-in ones."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.on_a_tree import NO_BROADCAST, tree_recipe
 from waferfold.autogen.algorithms.written import Written, listed_recipe, run_written
-from waferfold.autogen.choice import Choice
+from waferfold.autogen.choice import Choice, Chosen, choose_algorithm
+from waferfold.autogen.groups import corners_by_shape, groups_at
 from waferfold.autogen.ir.source_lines import function_name
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
@@ -27,6 +28,23 @@ def own_name(function: Written) -> str:
 
 def is_own_name(name: str) -> bool:
     return name.endswith(_MARK)
+
+
+def own_algorithm_in_groups(request: Request, costs: Costs, function: Written) -> Chosen:
+    """The function is run once for each shape of group."""
+    chosen = []
+    for shape, corners in corners_by_shape(request).items():
+        with nullcontext() if shape == request.scope else located(f"on {shape} PEs at an edge"):
+            choice = own_algorithm(groups_at(request, corners).request, costs, function)
+        chosen.append((corners, choice))
+    return chosen
+
+
+def own_tree_in_groups(request: Request, costs: Costs, tree: Tree) -> Chosen:
+    """The tree spans a whole group. One that an edge cuts down takes the best algorithm."""
+    whole, *cut = corners_by_shape(request).values()
+    chosen = [(whole, own_tree(request, tree))]
+    return chosen + [(at, choose_algorithm(groups_at(request, at).request, costs)) for at in cut]
 
 
 def own_algorithm(request: Request, costs: Costs, function: Written) -> Choice:

@@ -1,15 +1,18 @@
 """A plan on one screen."""
 
 from collections import defaultdict
+from dataclasses import astuple
 
-from waferfold.api.plan.facts import PlanFacts, is_lower_bound
+from waferfold.api.plan.facts import PlanFacts, is_best, is_lower_bound, part_facts
+from waferfold.api.plan.groups_report import group_facts, group_name, start_facts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED
 from waferfold.autogen.csl.limits import is_packed_when_written
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.autogen.request import Request
+from waferfold.autogen.tailoring import FIXES_LENGTH
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL
-from waferfold.support.report import Facts, Report, Table, Verbatim, counted, number
+from waferfold.support.report import Block, Facts, Report, Table, Verbatim, counted, number
 
 _ROUTINGS = {
     SWITCHED: "switched, as real routers can be",
@@ -26,11 +29,13 @@ _CONSTANTS = {
 
 def plan_title(plan: PlanFacts) -> str:
     request = plan.request
-    op = f" ({request.op})" if request.kind.reduces and request.op != "sum" else ""
-    lines = {"both": "", "x": "each row of ", "y": "each column of "}[request.axis]
+    ops = ", ".join(request.all_ops)
+    op = f" ({ops})" if request.kind.reduces and ops != "sum" else ""
+    lines = f"each {group_name(request)} of " if group_name(request) else ""
     pes = "1 PE" if plan.grid.size == 1 else f"{plan.grid} PEs"
     what = f"{plan.collective}{op}{_reach(request)}"
-    return f"{what} of {request.vector} on {lines}{pes} of {plan.machine.name}"
+    vector = "up to " * bool(request.lengths) + str(request.vector)
+    return f"{what} of {vector} on {lines}{pes} of {plan.machine.name}"
 
 
 def _reach(request: Request) -> str:
@@ -47,11 +52,14 @@ def plan_report(plan: PlanFacts) -> Report:
     terms = plan.five_term
     shape = "; then ".join(stage.describe() for stage in plan.recipe.stages)
     time = f"{counted(plan.cycles, 'cycle')}, {plan.seconds * 1e6:,.3f} µs"
+    time += f" at length {plan.length:,}" * bool(plan.request.lengths)
     whose = "the paper's" if plan.cost_model.five_term == DEFAULT_MODEL.five_term else "your own"
     facts = [
         ("algorithm", _algorithm(plan)),
         ("time", with_caveat(f"{time} (modelled: {_model(plan)})", plan)),
         ("floor", _floor(plan)),
+        *start_facts(plan),
+        *group_facts(plan),
         *_folding(plan),
         ("root", _root(plan) if plan.has_root else "none: this algorithm has no use for one"),
         ("shape", shape or "nothing has to be sent"),
@@ -66,7 +74,22 @@ def plan_report(plan: PlanFacts) -> Report:
     ]
     drawn = sketch(plan.tree) if plan.tree is not None and plan.recipe.stages else ""
     outline = Verbatim(drawn) if drawn else _phases(plan)
-    return Report(plan_title(plan), [Facts(facts), outline, _alternatives(plan), *_left_out(plan)])
+    tables: list[Block] = [*length_tables(plan), _alternatives(plan), *_left_out(plan)]
+    return Report(plan_title(plan), [Facts(facts), outline, *tables])
+
+
+def length_tables(plan: PlanFacts) -> list[Table]:
+    """With several lengths, a table of what each takes on the shared routes."""
+    if not plan.request.lengths:
+        return []
+    rows = [
+        (
+            *map(number, astuple(each)),
+            f"{each.cycles / each.best_cycles if each.cycles else 1:.2f}x",
+        )
+        for each in plan.lengths
+    ]
+    return [Table(("length", "cycles", "best alone", "ratio"), rows, "rrrr")]
 
 
 def _folding(plan: PlanFacts) -> list[tuple[str, str]]:
@@ -90,9 +113,22 @@ def chip_facts(plan: PlanFacts) -> list[tuple[str, str]]:
         "routing": routing,
         "takes": str(plan.resources or ""),
         "16-bit": _packing(plan),
+        "calls": call_text(plan),
         "code": f"cannot be emitted: {plan.not_emitted}" if plan.not_emitted else _negation(plan),
     }
     return [(name, text) for name, text in facts.items() if text]
+
+
+def call_text(plan: PlanFacts) -> str:
+    """What the module takes when it is called, if the user asked for any choice."""
+    request = plan.request
+    if not (request.lengths or request.ops):
+        return ""
+    ops = f", and {' or '.join(request.ops)}" * bool(request.ops)
+    if all(part.recipe.any_length for part in part_facts(plan)):
+        even = "even " * bool(request.kind.moves and request.vector.packed)
+        return f"any {even}length up to {plan.length:,}{ops}"
+    return f"only the length {plan.length:,}{ops}: {FIXES_LENGTH}"
 
 
 def _packing(plan: PlanFacts) -> str:
@@ -111,7 +147,7 @@ def _packing(plan: PlanFacts) -> str:
 
 
 def _negation(plan: PlanFacts) -> str:
-    if not (plan.request.kind.reduces and plan.request.op == "min"):
+    if not (plan.request.kind.reduces and "min" in plan.request.all_ops):
         return ""
     return "the SDK has no min, so each PE negates its vector before and after; that is not timed"
 
@@ -124,8 +160,11 @@ def _model(plan: PlanFacts) -> str:
 
 
 def _algorithm(plan: PlanFacts) -> str:
-    claim = plan.recipe.optimality
-    fastest = all(plan.cycles <= other.cycles for other in plan.alternatives)
+    claim, fastest = plan.recipe.optimality, is_best(plan)
+    if plan.request.lengths and fastest:
+        claim = "of all that were tried, it has the least worst ratio to each length's own best"
+    elif claim and not part_facts(plan)[0].groups.start_alike:
+        claim += f", if every {group_name(plan.request)} runs the same"
     # A plan that ignores the given root has an unfair start on rivals that must use it.
     fair = plan.has_root or plan.request.root is None
     if (
@@ -147,6 +186,9 @@ def with_caveat(time: str, plan: PlanFacts) -> str:
 def _root(plan: PlanFacts) -> str:
     (x, y), request = plan.root, plan.request
     where = {"both": f"({x}, {y})", "x": f"x = {x} in each row", "y": f"y = {y} in each column"}
+    where["both"] += " in each block" * (request.block is not None)
+    if len({part.recipe.root for part in part_facts(plan)}) > 1:
+        where[request.axis] = where[request.axis].replace("each", "the first")
     chosen = request.root is None and plan.traits.chooses_root
     return where[request.axis] + ", chosen by the search" * chosen
 
@@ -178,7 +220,10 @@ def _alternatives(plan: PlanFacts) -> Table:
             notes.append("a lower bound")
         notes += _notes(plan, other.algorithm)
         ratio = other.cycles / plan.cycles if plan.cycles else 1
+        ratio = other.worst_ratio or ratio
         rows.append((other.algorithm, number(other.cycles), f"{ratio:,.2f}x", "; ".join(notes)))
+    if plan.request.lengths:
+        return Table(("algorithm", f"cycles at {plan.length:,}", "worst ratio", ""), rows, "lrrl")
     return Table(("algorithm", "cycles", "ratio", ""), rows, "lrrl")
 
 

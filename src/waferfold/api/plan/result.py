@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, replace
+from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import over_budget
-from waferfold.api.plan.facts import PlanFacts
+from waferfold.api.plan.facts import PlanFacts, part_facts, parts_of
+from waferfold.api.plan.groups_report import group_name
 from waferfold.api.plan.motion import motion_keys
 from waferfold.api.plan.own import declining
+from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.report import plan_report, plan_title
+from waferfold.api.plan.starts import starts_keys
 from waferfold.autogen.algorithms.stored import stages_to_list
 from waferfold.autogen.budget import COUNTED, UnroutableError
-from waferfold.autogen.choice import Choice
+from waferfold.autogen.choice import Chosen
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.request import Request, narrowed_budget
+from waferfold.autogen.tailoring import FIXES_LENGTH
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
+from waferfold.perfmodel.grid import Grid
+from waferfold.support.errors import NotApplicableError
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Report, Reportable, number, plain
@@ -38,7 +45,7 @@ class Plan(PlanFacts, Reportable):
 
     def to_dict(self) -> dict[str, Any]:
         request, link = self.request, self.busiest_link
-        budget = narrowed_budget(request, self.machine)
+        budget, (_, *others) = narrowed_budget(request, self.machine), part_facts(self)
         document: dict[str, Any] = {
             "format": FORMAT,
             "collective": self.collective,
@@ -47,13 +54,17 @@ class Plan(PlanFacts, Reportable):
             "root": list(self.root),
             "root_is_free": request.root is None,
             "axis": request.axis,
+            "block": request.block and [request.block.width, request.block.height],
             "op": request.op,
+            "ops": list(request.all_ops),
             **asdict(request.vector),
             "max_fan_in": request.max_fan_in,
             "group_size": request.group_size,
             **motion_keys(request),
+            **starts_keys(self.grid, request.starts),
             "split": self.recipe.split and self.recipe.split.to_dict(),
             "stages": stages_to_list(self.recipe),
+            "other_blocks": [_part_keys(self.grid, part) for part in others],
             "phases": [{"phase": label, "ends": end} for label, end in self.phases],
             "routing": self.routing,
             "colors": budget and list(budget.colors),
@@ -65,6 +76,9 @@ class Plan(PlanFacts, Reportable):
             "cost_model": None if self.cost_model == DEFAULT_MODEL else self.cost_model.to_dict(),
             "basis": "modelled",
             "cycles": self.cycles,
+            "lengths": [asdict(each) for each in self.lengths],
+            "cycles_ignoring_starts": self.cycles_ignoring_starts,
+            "held_up_by": self.held_up_by and list(self.held_up_by),
             "packed_cycles": self.packed_cycles,
             "folded_cycles": self.folded_cycles,
             "timing_caveat": self.timing_caveat or None,
@@ -82,12 +96,13 @@ class Plan(PlanFacts, Reportable):
             "optimality": self.recipe.optimality or None,
             "alternatives": [
                 {"algorithm": other.algorithm, "cycles": plain(other.cycles)}
+                | ({"worst_ratio": other.worst_ratio} if request.lengths else {})
                 for other in self.alternatives
             ],
             "left_out": self.left_out,
         }
-        if self.tree is not None:
-            parents, order = replicate.forest(request, self.tree)
+        if any(part.recipe.tree is not None for part in part_facts(self)):
+            parents, order = replicate.forest(self.grid, parts_of(self))
             document |= {"parents": parents.tolist(), "order": order.tolist()}
         return document
 
@@ -112,23 +127,50 @@ class Plan(PlanFacts, Reportable):
             subtitle += "; on idealised routers"
         if self.busiest_link:
             subtitle += "; a lower bound, since streams share links"
-        layers = replicate.layers(self.request, self.recipe, self.costs)
-        roots = replicate.groups(self.request)[:, self.request.scope.index(self.root)].tolist()
-        return Drawing(plan_title(self), subtitle, self.grid, tuple(roots * self.has_root), layers)
+        title, parts = plan_title(self), parts_of(self)
+        own = [p.recipe.layers(self.costs, p.request.words, p.request.ready) for p in parts]
+        layers = tuple(chain.from_iterable(map(replicate.layers, parts, own)))
+        has_roots = (self.request.kind.rooted or p.choice.traits.has_root for p in part_facts(self))
+        roots = tuple(root for part in compress(parts, has_roots) for root in part.roots.tolist())
+        first = None
+        if (scope := self.request.scope) != self.grid:
+            shown = f"{subtitle}; the first {group_name(self.request)} is shown"
+            root = (scope.index(self.root),) * self.has_root
+            first = Drawing(title, shown, scope, root, tuple(own[0]))
+        return Drawing(title, subtitle, self.grid, roots, layers, first)
 
 
-def routed_plan(request: Request, costs: Costs, choice: Choice) -> Plan:
-    """The plan of a recipe that may not fit. One that is over a budget of the user's is refused,
+def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
+    """The plan of recipes that may not fit. One that is over a budget of the user's is refused,
     and one that is past the machine itself is kept, on counted routes."""
-    plan = Plan.of(request, costs, choice)
-    try:
-        if request.budget is not None:
-            _ = plan._sample
-    except UnroutableError as reason:
-        if narrowed_budget(request, costs.machine):
-            if reason.needs is not None:
-                raise over_budget(request, costs.machine, choice.algorithm, reason.needs) from None
-            with declining(choice.algorithm):
-                raise
-        return Plan.of(replace(request, budget=None), costs, choice, str(reason))
+    plan = Plan.of(request, costs, chosen)
+    for part in part_facts(plan):
+        name = part.choice.algorithm
+        if request.lengths and not part.recipe.any_length:
+            raise NotApplicableError(f"{name} cannot serve several lengths: {FIXES_LENGTH}.")
+        try:
+            if request.budget is not None:
+                _ = part.sample
+        except UnroutableError as reason:
+            if narrowed_budget(request, costs.machine):
+                if reason.needs is not None:
+                    raise over_budget(request, costs.machine, name, reason.needs) from None
+                with declining(name):
+                    raise
+            return Plan.of(replace(request, budget=None), costs, chosen, str(reason))
     return plan
+
+
+def _part_keys(grid: Grid, part: PartFacts) -> dict[str, Any]:
+    """Blocks that differ from the first. Their tree is in the whole grid's `parents`."""
+    recipe = part.recipe
+    return {
+        "corners": [list(grid.point(corner)) for corner in part.groups.corners],
+        "block": [recipe.grid.width, recipe.grid.height],
+        "algorithm": part.choice.algorithm,
+        "root": list(recipe.root),
+        "split": recipe.split and recipe.split.to_dict(),
+        "stages": stages_to_list(recipe),
+        "cycles": plain(part.cycles),
+        "optimality": recipe.optimality or None,
+    }

@@ -1,13 +1,19 @@
 """A saved sweep: opening it, and adding to it while the sweep runs."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from waferfold.api.plan.own import is_own_name
 from waferfold.api.sweep.result import COLUMNS, FORMAT, Sweep
-from waferfold.api.sweep.rows import Settings, SweepPoint, SweepRow
+from waferfold.api.sweep.rows import (
+    CONSTANTS,
+    RowKey,
+    Settings,
+    SweepRow,
+    settings_of,
+    with_settings,
+)
 from waferfold.autogen.algorithms.table import choices
 from waferfold.perfmodel.grid import as_grid
 from waferfold.support.documents import check_format
@@ -21,6 +27,7 @@ MAX_SWEEP_BYTES = 64 * 2**20
 SAVE_SECONDS = 1
 
 _WHOLE = ("root_x", "root_y", "simulated_cycles")
+_SHARED = ("collective", "machine", "options", "machine_hash")
 _REAL = ("cycles", "seconds", "floor_cycles", "five_term_cycles")
 
 
@@ -35,14 +42,15 @@ def load_sweep(path: PathLike) -> Sweep:
 class Checkpoint:
     """The rows of a sweep so far, which are kept in a file if one is named.
 
-    `earlier` are the ways in which an earlier version wrote the same settings.
+    `wanted` has the settings of each of its machines, with the ways in which an earlier version
+    wrote the same.
     """
 
     def __init__(
-        self, path: PathLike | None, settings: Settings, earlier: Sequence[Settings] = ()
+        self, path: PathLike | None, wanted: Mapping[Settings, Sequence[Settings]]
     ) -> None:
-        self.rows: dict[SweepPoint, SweepRow] = {}
-        self._path, self._settings, self._earlier = path, settings, earlier
+        self.rows: dict[RowKey, SweepRow] = {}
+        self._path, self._wanted = path, wanted
         self._seen: tuple[int, int] | None = None
         self._due, self._unsaved = 0.0, False
         if path is not None:
@@ -50,7 +58,7 @@ class Checkpoint:
             self._take_in(path)
 
     def add(self, rows: Sequence[SweepRow]) -> None:
-        self.rows.update((row.point, row) for row in rows)
+        self.rows.update(((settings_of(row), row.point), row) for row in rows)
         self._unsaved |= bool(rows)
         if self._unsaved and (began := time.monotonic()) >= self._due:
             self.save()
@@ -60,13 +68,13 @@ class Checkpoint:
     def save(self) -> None:
         if self._path is not None and self._unsaved:
             self._take_in(self._path)
-            Sweep.of(self._settings, self.rows.values()).save(self._path)
+            Sweep.of(next(iter(self._wanted)), self.rows.values()).save(self._path)
             self._seen, self._unsaved = _stamp(self._path), False
 
     def _take_in(self, path: PathLike) -> None:
         """What the file held at first, or what another sweep has added since."""
         if (stamp := _stamp(path)) and stamp != self._seen:
-            held = _rows_to_resume(path, self._settings, self._earlier)
+            held = _rows_to_resume(path, self._wanted)
             self.rows, self._seen = held | self.rows, stamp
 
 
@@ -77,8 +85,8 @@ def _stamp(path: PathLike) -> tuple[int, int] | None:
 
 
 def _rows_to_resume(
-    path: PathLike, settings: Settings, earlier: Sequence[Settings]
-) -> dict[SweepPoint, SweepRow]:
+    path: PathLike, wanted: Mapping[Settings, Sequence[Settings]]
+) -> dict[RowKey, SweepRow]:
     """What a file already holds. One that holds anything else is refused, and so left alone."""
     try:
         found = _read(path, to_rewrite=True)
@@ -86,35 +94,73 @@ def _rows_to_resume(
         raise InputError(f"{path} exists, and is not a sweep. Choose another file.") from None
     if found is None:
         return {}
-    if found.settings not in (settings, *earlier):
-        wanted = Sweep(settings, ()).title
-        held = f"a sweep of {found.title}, not of {wanted}"
-        if found.title == wanted:
-            held = f"a sweep on {settings.machine} from when it had other figures"
-        elif found.title == wanted.replace(" packed", ""):
-            held += ". On WSE-2, 16-bit elements are always packed"
+    now = {then: settings for settings, earlier in wanted.items() for then in (settings, *earlier)}
+    if held := _other_sweep(found, now):
         raise InputError(f"{path} holds {held}. Choose another file, or delete it.")
-    return {row.point: row for row in found.rows}
+    rows = (with_settings(row, now.get(settings_of(row), settings_of(row))) for row in found.rows)
+    return {(settings_of(row), row.point): row for row in rows}
+
+
+def _other_sweep(found: Sweep, now: Mapping[Settings, Settings]) -> str:
+    """What the file holds, if this sweep cannot add to it.
+
+    It may hold other machines, and other values of constants, beside one of this sweep's machines.
+    """
+    held = {now.get(settings, settings) for settings in map(settings_of, found.rows)}
+    wanted, first = {each.label: each for each in now.values()}, next(iter(now.values()))
+    ours, theirs = Sweep(first, ()).title, found.title
+    if any(_job(each) != _job(first) for each in held) or not (
+        {each.machine for each in held} & {each.machine for each in wanted.values()}
+    ):
+        return f"a sweep of {theirs}, not of {ours}"
+    for each in held:
+        if (own := wanted.get(each.label, each)).options != each.options:
+            why = ". On WSE-2, 16-bit elements are always packed" * ("packed" in own.options)
+            return f"a sweep of {theirs}, not of {ours}{why}"
+        if own != each:
+            return f"a sweep on {each.machine} from when it had other figures"
+    return ""
+
+
+def _job(settings: Settings) -> tuple[str, ...]:
+    """What the rows of one sweep share whatever their machine, which may decide the packing."""
+    return settings.collective, *(word for word in settings.options.split() if word != "packed")
 
 
 def _read(path: PathLike, to_rewrite: bool) -> Sweep | None:
     lines = read_table(
-        path, COLUMNS, numeric=_REAL, to_rewrite=to_rewrite, max_bytes=MAX_SWEEP_BYTES
+        path,
+        COLUMNS,
+        CONSTANTS,
+        numeric=(*_REAL, *CONSTANTS),
+        to_rewrite=to_rewrite,
+        max_bytes=MAX_SWEEP_BYTES,
     )
     if lines and not lines[-1].has("format"):  # cut short, as by a copy that was interrupted
         lines.pop()
-    settings, rows = None, []
+    known, rows = dict[str, Settings](), list[SweepRow]()
     for line in lines:
         with line.located():
-            check_format(line.whole("format"), FORMAT)
-            own = Settings(*(_text(line, field.name) or "" for field in fields(Settings)))
-            if own != (settings := settings or own):
+            own = _settings(line, to_rewrite)
+            first = settings_of(rows[0]) if rows else own
+            is_alike = own == first or (line.whole("format") > 1 and _job(own) == _job(first))
+            if not is_alike or known.setdefault(own.label, own) != own:
                 raise InputError("this row is from another sweep. Keep one sweep in a file.")
-            rows.append(_row(line))
-    return None if settings is None else Sweep(settings, tuple(rows))
+            rows.append(_row(line, known[own.label]))
+    return Sweep(settings_of(rows[0]), tuple(rows)) if rows else None
 
 
-def _row(line: Row) -> SweepRow:
+def _settings(line: Row, to_rewrite: bool) -> Settings:
+    check_format(format := line.whole("format"), FORMAT)
+    keys = [key for key in CONSTANTS if line.has(key)]
+    if format == 1 and keys and to_rewrite:
+        raise InputError(f"the column {keys[0]} is your own, and would be lost. Remove it.")
+    constants = tuple((key, plain(line.number(key))) for key in keys if format > 1)
+    collective, machine, options, machine_hash = (_text(line, key) or "" for key in _SHARED)
+    return Settings(collective, machine, options, machine_hash, constants)
+
+
+def _row(line: Row, settings: Settings) -> SweepRow:
     values: dict[str, Any] = {key: _text(line, key) for key in ("chosen", "reason")}
     values |= {key: line.whole(key) for key in _WHOLE if line.has(key)}
     values |= {key: plain(line.number(key)) for key in _REAL if line.has(key)}
@@ -122,7 +168,8 @@ def _row(line: Row) -> SweepRow:
         values["correct"] = choose("truth", line.text("correct"), ("true", "false")) == "true"
     name = line.text("algorithm")
     algorithm = name if is_own_name(name) else choose("algorithm", name, choices())
-    return SweepRow(as_grid(line.text("grid")), line.whole("length"), algorithm, **values)
+    point = as_grid(line.text("grid")), line.whole("length"), algorithm
+    return SweepRow(*point, **values, _settings=settings)
 
 
 def _text(line: Row, column: str) -> str | None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.sweep.rows import Settings, SweepRow
+from waferfold.api.sweep.rows import CONSTANTS, Settings, SweepRow, settings_of
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Facts, Report, Reportable, Table, counted, number
@@ -15,21 +15,22 @@ from waferfold.support.tables import table_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
+FORMAT = 2  # a sweep of one machine, with no constant set, is still written in format 1
 MOST_SHOWN = 40
 
 
 # The format comes last, so that a line that was cut short shows.
 COLUMNS = (
     *("collective", "machine", "grid", "width", "height"),
-    *(field.name for field in fields(SweepRow)[1:]),
+    *(field.name for field in fields(SweepRow)[1:-1]),
     *("options", "machine_hash", "format"),
 )
 
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Reportable):
-    """`resumed` counts the rows that were read from the file, and not computed again."""
+    """`settings` are those of its first machine. `resumed` counts the rows that were read from the
+    file, and not computed again."""
 
     settings: Settings
     rows: tuple[SweepRow, ...]
@@ -37,24 +38,28 @@ class Sweep(Reportable):
 
     @classmethod
     def of(cls, settings: Settings, rows: Iterable[SweepRow], resumed: int = 0) -> Sweep:
-        return cls(settings, tuple(sorted(rows, key=lambda row: row.rank)), resumed)
+        ordered = sorted(rows, key=lambda row: (row.machine, settings_of(row).constants, row.rank))
+        return cls(settings_of(ordered[0]) if ordered else settings, tuple(ordered), resumed)
 
     @property
     def title(self) -> str:
         settings = self.settings
         options = f" ({settings.options})" if settings.options else ""
-        return f"{settings.collective} on {settings.machine}{options}"
+        machines = ", ".join(dict.fromkeys(row.machine for row in self.rows)) or settings.machine
+        by = f", by {' and '.join(self._constants)}" * bool(self._constants)
+        return f"{settings.collective} on {machines}{options}{by}"
 
     def records(self) -> list[dict[str, Any]]:
         """The rows with the columns of the CSV, as for `pandas.DataFrame`."""
-        shared = asdict(self.settings) | {"format": FORMAT}
-        merged = (
-            shared | vars(row) | vars(row.grid) | {"grid": str(row.grid)} for row in self.rows
-        )
-        return [{column: row[column] for column in COLUMNS} for row in merged]
+        columns, format, records = self._columns, FORMAT if self._is_what_if else 1, []
+        for row in self.rows:
+            values = vars(settings_of(row)) | row.constants | vars(row) | vars(row.grid)
+            values |= {"grid": str(row.grid), "format": format}
+            records.append({column: values.get(column) for column in columns})
+        return records
 
     def to_csv(self) -> str:
-        return table_text(COLUMNS, self.records())
+        return table_text(self._columns, self.records())
 
     def save(self, path: PathLike) -> None:
         """Write the rows as .csv, which `load_sweep` opens."""
@@ -67,7 +72,12 @@ class Sweep(Reportable):
     def report(self) -> Report:
         simulated = any(row.simulated_cycles is not None for row in self.rows)
         header = ["grid", "length", "algorithm", "modelled cycles", *["simulated"] * simulated, ""]
-        lines = [_line(row, simulated) for row in self.rows[:MOST_SHOWN]]
+        lines, align = [_line(row, simulated) for row in self.rows[:MOST_SHOWN]], "rrlr"
+        if self._is_what_if:
+            keys = self._constants
+            header, align = ["machine", *keys, *header], "l" + "r" * len(keys) + align
+            for line, row in zip(lines, self.rows, strict=False):
+                line[:0] = row.machine, *(str(row.constants.get(key, "-")) for key in keys)
         counts = {
             "not shown here": len(self.rows) - len(lines),
             "could not run": sum(row.cycles is None and row.correct is None for row in self.rows),
@@ -77,14 +87,30 @@ class Sweep(Reportable):
         facts = [(label, counted(count, "row")) for label, count in counts.items() if count]
         return Report(
             f"sweep of {self.title}: {counted(len(self.rows), 'row')}",
-            [Table(header, lines, f"rrlr{'r' * simulated}l"), Facts(facts) if facts else ""],
+            [Table(header, lines, f"{align}{'r' * simulated}l"), Facts(facts) if facts else ""],
         )
 
     def plot(self) -> Figure:
-        """Cycles against the length or the grid, whichever has more values."""
+        """Cycles against the length, the grid or a constant, whichever has the most values."""
         from waferfold.api.sweep.plot import sweep_figure
 
         return sweep_figure(self.title, self.rows)
+
+    @property
+    def _constants(self) -> list[str]:
+        used = {key for row in self.rows for key, _ in settings_of(row).constants}
+        return [key for key in CONSTANTS if key in used]
+
+    @property
+    def _is_what_if(self) -> bool:
+        return bool(self._constants) or any(
+            row.machine != self.settings.machine for row in self.rows
+        )
+
+    @property
+    def _columns(self) -> list[str]:
+        """Each constant that is set follows the machine."""
+        return [*COLUMNS[:2], *self._constants, *COLUMNS[2:]]
 
 
 def _line(row: SweepRow, simulated: bool) -> list[str]:

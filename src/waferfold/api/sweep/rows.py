@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from waferfold.autogen.algorithms.table import choices
 from waferfold.perfmodel.grid import Grid
 
 SweepPoint = tuple[Grid, int, str]  # the grid, the length and the algorithm
+Constants = tuple[tuple[str, float], ...]
+
+# The keys of a wafer that a sweep can set.
+CONSTANTS = (
+    *("clock_mhz", "memory_bytes", "hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles"),
+    *("buffer_words", "route_positions", "filters", "fifos", "reserved_bytes"),
+)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What all of a sweep's rows share. `options` are those of `plan` that were changed."""
+    """What a sweep's rows on one machine share. `options` are those of `plan` that were changed,
+    and `constants` those of the machine."""
 
     collective: str
     machine: str
     options: str
     machine_hash: str
+    constants: Constants = ()
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.machine, *(f"{key}={value}" for key, value in self.constants)])
+
+
+RowKey = tuple[Settings, SweepPoint]
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,16 @@ class SweepRow:
     simulated_cycles: int | None = None
     correct: bool | None = None
     reason: str | None = None
+    _settings: Settings = field(kw_only=True, repr=False)
+
+    @property
+    def machine(self) -> str:
+        return self._settings.machine
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """Those of the machine that the sweep set."""
+        return dict(self._settings.constants)
 
     @property
     def point(self) -> SweepPoint:
@@ -56,3 +82,11 @@ class SweepRow:
             else [len(names), *map(ord, self.algorithm)]
         )
         return self.grid.size, self.grid.width, self.length, *place
+
+
+def settings_of(row: SweepRow) -> Settings:
+    return row._settings
+
+
+def with_settings(row: SweepRow, settings: Settings) -> SweepRow:
+    return replace(row, _settings=settings)

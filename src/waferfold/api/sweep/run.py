@@ -10,20 +10,23 @@ from numbers import Integral
 from typing import Any
 
 from waferfold.api.plan.facts import is_lower_bound
-from waferfold.api.plan.motion import offset_numbers
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.own import own_name
 from waferfold.api.plan.run import find_plan
+from waferfold.api.plan.starts import read_starts, starts_on
 from waferfold.api.simulate import simulate as simulate_plan
 from waferfold.api.sweep.files import Checkpoint
+from waferfold.api.sweep.machines import MachinesLike, SetLike, what_ifs
 from waferfold.api.sweep.result import Sweep
-from waferfold.api.sweep.rows import SweepPoint, SweepRow
+from waferfold.api.sweep.rows import RowKey, SweepRow
 from waferfold.api.sweep.settings import sweep_settings
 from waferfold.autogen.algorithms.table import BEST, choices, serving
 from waferfold.autogen.algorithms.written import Written
-from waferfold.autogen.budget import COUNTED
+from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED
+from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.perfmodel.grid import Grid, GridLike, PointLike, as_grid, as_point
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
+from waferfold.perfmodel.machine_files import DEFAULT_WAFER
+from waferfold.perfmodel.wafer import Wafer
 from waferfold.support import parallel, ranges
 from waferfold.support.errors import CheckError, InputError, choose, quoted, whole_number
 from waferfold.support.files import PathLike
@@ -34,6 +37,8 @@ MAX_JOBS = 256
 
 _AHEAD = 1024  # points out at once on an executor whose size is unknown
 
+_Task = tuple[RowKey, Wafer, str | Written]  # a point, with its machine and its algorithm
+
 
 def sweep(
     collective: str,
@@ -41,7 +46,8 @@ def sweep(
     length: int | str | Iterable[int | str],
     *,
     algorithm: str | Written | Iterable[str | Written] = BEST,
-    machine: MachineLike = DEFAULT_WAFER,
+    machine: MachinesLike = DEFAULT_WAFER,
+    set: SetLike | None = None,
     root: PointLike | None = None,
     simulate: bool = False,
     out: PathLike | None = None,
@@ -51,9 +57,12 @@ def sweep(
     progress: Callable[[int, int], None] | None = None,
     **options: Any,
 ) -> Sweep:
-    """Plan every combination of the grids, lengths and algorithms. `options` are those of `plan`.
+    """Plan every combination of the machines, grids, lengths and algorithms.
 
-    Each is one value, a list, or text such as "1,4..512", in which a range doubles. As in `plan`,
+    `options` are those of `plan`. `set` has lists for a machine's constants, such as
+    {"ramp_cycles": "1..8"}, and each machine is swept with every combination of them.
+
+    A list may be one value, or text such as "1,4..512", in which a range doubles. As in `plan`,
     a tuple of two numbers is one grid. The algorithm "all" is each that serves the collective.
     Rows are saved to the .csv `out` as they finish, and those already there are not run again.
     An algorithm may be a function of a `Builder`. Its rows are run every time, in this process.
@@ -62,14 +71,13 @@ def sweep(
     >>> [row.cycles for row in sweep("reduce", 512, "64..256").rows]
     [780, 907, 1154]
     """
-    shared = PlanOptions.of("sweep", {"machine": machine, **options}, but=("tree",))
-    # What is wrong at every point is bad input, and not a row.
-    template, costs = shared.request(collective, 1, 1)
-    if template.kind.moves and root is not None:
-        raise InputError(f"{template.collective} has no root. Leave that out.")
+    shared = PlanOptions.of("sweep", options, but=("tree",))
+    collective, machines = choose("collective", collective, COLLECTIVES), what_ifs(machine, set)
+    if COLLECTIVES[collective].moves and root is not None:
+        raise InputError(f"{collective} has no root. Leave that out.")
     grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
-    algorithms = _algorithms(algorithm, template.collective)
-    if (count := len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
+    algorithms = _algorithms(algorithm, collective)
+    if (count := len(machines) * len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
         raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}. Sweep in parts.")
     if (jobs := whole_number("jobs", jobs)) > MAX_JOBS:
         raise InputError(f"{jobs:,} jobs are past the limit of {MAX_JOBS}. Use a Dask scheduler.")
@@ -77,22 +85,21 @@ def sweep(
         raise InputError("give jobs, an executor or a scheduler, but only one of them.")
     if not isinstance(executor, Executor | None):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {quoted(executor)}.")
-    # An offset of one number follows each grid's direction, so it is recorded as it was given.
-    offset = None if shared.offset is None else ",".join(map(str, offset_numbers(shared.offset)))
-    settings, earlier = sweep_settings(template, costs, _root_text(root, grids), offset, simulate)
-    kept = Checkpoint(out, settings, earlier)
-    points = list(product(grids, lengths, algorithms))
+    shared, root_text = _for_all_points(shared, root, grids), _root_text(root, grids)
+    each = [sweep_settings(collective, shared, own, root_text, simulate) for own in machines]
+    kept = Checkpoint(out, dict(each))
+    wafers = {settings: own.wafer for (settings, _), own in zip(each, machines, strict=True)}
+    points = list(product(wafers, product(grids, lengths, algorithms)))
     # A function may have changed since the file was saved, and may not travel to a worker.
-    own = [point for point in points if callable(algorithms[point[2]])]
-    left = [
-        point for point in points if point not in kept.rows and not callable(algorithms[point[2]])
-    ]
-    shared = replace(shared, machine=costs.machine, root=root, routing=template.routing)
+    own, left = list[_Task](), list[_Task]()
+    for key in points:
+        settings, (_, _, name) = key
+        if callable(algorithms[name]):
+            own.append((key, wafers[settings], algorithms[name]))
+        elif key not in kept.rows:
+            left.append((key, wafers[settings], name))
     cost = partial(_row, collective, shared, simulate)
-    own_rows = (
-        [_row(collective, replace(shared, algorithm=algorithms[point[2]]), simulate, point)]
-        for point in own
-    )
+    own_rows = ([cost(task)] for task in own)
     done = resumed = count - len(left) - len(own)
     try:
         with closing(_run(cost, left, jobs, executor, scheduler)) as batches:
@@ -103,12 +110,12 @@ def sweep(
                     progress(done, count)
     finally:
         kept.save()
-    return Sweep.of(settings, [kept.rows[point] for point in points], resumed)
+    return Sweep.of(points[0][0], [kept.rows[point] for point in points], resumed)
 
 
 def _run(
-    cost: Callable[[SweepPoint], SweepRow],
-    points: list[SweepPoint],
+    cost: Callable[[_Task], SweepRow],
+    points: list[_Task],
     jobs: int,
     executor: Executor | None,
     scheduler: str | None,
@@ -125,16 +132,29 @@ def _run(
             yield from parallel.in_batches(cost, points, executor, jobs + 1 if jobs > 1 else _AHEAD)
 
 
-def _row(collective: str, options: PlanOptions, simulate: bool, point: SweepPoint) -> SweepRow:
-    grid, length, algorithm = point
-    row = SweepRow(*point)
+def _for_all_points(options: PlanOptions, root: PointLike | None, grids: list[Grid]) -> PlanOptions:
+    """With the starts read once, and seen to suit one of the grids."""
+    starts = None if options.starts is None else read_starts(options.starts)
+    for grid in grids:
+        try:
+            starts_on(grid, starts, options.skew, along_y=False)
+            break
+        except InputError:
+            if grid == grids[-1]:
+                raise
+    routing = choose("routing", options.routing or SWITCHED, ROUTINGS)
+    return replace(options, root=root, routing=routing, starts=starts)
+
+
+def _row(collective: str, options: PlanOptions, simulate: bool, task: _Task) -> SweepRow:
+    (settings, point), machine, algorithm = task
+    row, (grid, length, _) = SweepRow(*point, _settings=settings), point
     try:
-        if not callable(options.algorithm):
-            options = replace(options, algorithm=algorithm)
+        options = replace(options, machine=machine, algorithm=algorithm)
         plan = find_plan(collective, grid, length, options)
         x, y = plan.root if plan.has_root else (None, None)
         times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
-        row = SweepRow(*point, plan.algorithm, x, y, *times)
+        row = SweepRow(*point, plan.algorithm, x, y, *times, _settings=settings)
         if is_lower_bound(plan):
             row = replace(row, reason=f"its cycles are {plan.timing_caveat}.")
         if plan.routing == COUNTED and options.routing != COUNTED:

@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from typing import Any
 
+from waferfold.api.plan.motion import offset_numbers
+from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.starts import StartsLike, StartsTable, read_starts, skew_numbers
+from waferfold.api.sweep.machines import WhatIf
 from waferfold.api.sweep.rows import Settings
 from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED, Budget
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
-from waferfold.support.report import printable
+from waferfold.perfmodel.cost_model import DEFAULT_MODEL
+from waferfold.perfmodel.grid import as_grid
 
 # The keys of a machine that the first release hashed.
 _FIRST_KEYS = (
@@ -19,9 +23,15 @@ _FIRST_KEYS = (
 
 
 def sweep_settings(
-    request: Request, costs: Costs, root: str | None, offset: str | None, simulate: bool
+    collective: str, given: PlanOptions, what_if: WhatIf, root: str | None, simulate: bool
 ) -> tuple[Settings, list[Settings]]:
-    """The settings, and each way that the first release may have written them."""
+    """The settings on one machine, and each way that the first release may have written them."""
+    # What is wrong at every point is bad input, and not a row.
+    anywhere = replace(given, machine=what_if.wafer, root=None, starts=None, skew=None)
+    request, costs = anywhere.request(collective, 1, 1)
+    # An offset or a skew of one number follows each grid's direction, so it is kept as given.
+    offset = None if given.offset is None else ",".join(map(str, offset_numbers(given.offset)))
+    skew = None if given.skew is None else ",".join(map(str, skew_numbers(given.skew)))
     machine, vector, motion = costs.machine, request.vector, request.motion
     budget, whole = request.budget or Budget.whole(machine, COUNTED), Budget.whole(machine)
     colors, queues = (
@@ -33,7 +43,7 @@ def sweep_settings(
         options = {
             "root": root,
             "axis": request.axis != "both" and request.axis,
-            "op": request.op != "sum" and request.op,
+            "op": request.all_ops != ("sum",) and ",".join(request.all_ops),
             "dtype": vector.dtype != "f32" and vector.dtype,
             "packed": vector.packed,
             "max_fan_in": request.max_fan_in,
@@ -42,6 +52,9 @@ def sweep_settings(
             "wrap": motion.wrap,
             "folded": motion.folded,
             "radius": motion.radius > 1 and motion.radius,
+            "block": given.block is not None and as_grid(given.block),
+            "starts": given.starts is not None and _starts_hash(given.starts),
+            "skew": skew,
             "routing": routing,
             "colors": colors and ",".join(map(str, colors)),
             "queues": queues and ",".join(map(str, queues)),
@@ -49,8 +62,8 @@ def sweep_settings(
             "simulate": bool(simulate),
         }
         changed = (key if on is True else f"{key}={on}" for key, on in options.items() if on)
-        name = printable(machine.name).strip()
-        return Settings(request.collective, name, " ".join(changed), _hash(figures))
+        shared = request.collective, what_if.name, " ".join(changed), _hash(figures)
+        return Settings(*shared, what_if.constants)
 
     figures = machine.figures()
     # The first release named no routing: it listed all colours and queues for static routes, and
@@ -66,6 +79,14 @@ def sweep_settings(
         for each in (first, without_queue_1)
     ]
     return written(figures, budget.routing * (budget.routing != SWITCHED), colors, queues), earlier
+
+
+def _starts_hash(starts: StartsLike) -> str:
+    if isinstance(read := read_starts(starts), StartsTable):
+        return _hash(
+            {"rows": sorted((*pe, cycle) for pe, (_, cycle) in read.rows.items() if cycle)}
+        )
+    return _hash({"array": read.tolist()})
 
 
 def _hash(document: dict[str, Any]) -> str:

@@ -1,0 +1,59 @@
+"""What late starts add to a floor: a PE can move none of its words before it starts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from waferfold.autogen.collectives import holdings
+from waferfold.autogen.moves import Motion, halo_slots, paired
+from waferfold.autogen.request import Request
+from waferfold.support.arrays import Floats, Ints
+
+# For each PE: so many words pass one of its ports, and each then has at least so many hops to go.
+Duty = tuple[Ints, Ints]
+
+
+def late_floor(request: Request, starts: Floats, latency: Floats, standing: float) -> float:
+    """`standing` is the floor if all start at once, and `latency` the least for each distance."""
+    grid, root = request.scope, request.root or (0, 0)
+    before, after = (
+        np.diff(holdings(holders, grid, root, request.words)).ravel()
+        for holders in (request.kind.before, request.kind.after)
+    )
+    duties = _moving(request) if request.kind.moves else _in_place(request, before, after)
+    ends = (np.max(starts + n + latency[hops], where=n > 0, initial=0) for n, hops in duties)
+    return float(max(starts[before > 0].min() + standing, *ends))
+
+
+def _in_place(request: Request, before: Ints, after: Ints) -> Iterator[Duty]:
+    """`before` and `after` are the words that each PE holds."""
+    grid, kind = request.scope, request.kind
+    pes, stay = np.arange(grid.size), np.zeros(grid.size, np.int64)
+    yield after if kind.reduces else after - before, stay  # what it takes in
+    if kind.after == "all":
+        yield before, grid.reaches()
+    elif kind.after == "root":
+        yield before, grid.hops(pes, grid.index(request.root or (0, 0)))
+    else:
+        yield before - after, stay + 1
+        yield np.minimum(before, after[0]) * (pes > 0), grid.hops(pes, 0)  # the first piece
+
+
+def _moving(request: Request) -> Iterator[Duty]:
+    grid, words, motion = request.scope, request.words, request.motion
+    stay = np.zeros(grid.size, np.int64)
+    if request.collective == "all-to-all":
+        yield stay + words, stay
+        yield stay + words // grid.size, grid.reaches()
+        return
+    ways = [motion]
+    if request.collective == "halo":
+        ways = [Motion((-east, -south)) for east, south in halo_slots(grid, motion)]
+    taken = stay.copy()
+    for way in ways:
+        sources, targets = paired(grid, *way.targets(grid))
+        sent, hops = stay.copy(), stay.copy()
+        sent[sources], hops[sources] = words, grid.hops(sources, targets)
+        taken[targets] += words
+        yield sent, hops
+    yield taken, stay

@@ -1,0 +1,52 @@
+"""When each PE starts: the cycle at which it has its vector, and calls the collective."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from waferfold.perfmodel.grid import Point
+from waferfold.support.arrays import Floats, Ints
+
+# A float then still has room for the fractions that `holding_up` adds.
+MAX_START = 100_000_000
+_FRACTION = 2.0**-25
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """`cycles` has one for each PE. With a `skew`, they grow by that eastward and southward."""
+
+    cycles: Ints
+    skew: Point | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Starts) and np.array_equal(self.cycles, other.cycles)
+
+    def __hash__(self) -> int:
+        return hash(self.cycles.tobytes())
+
+
+def alike_but_for_delay(starts: Floats) -> tuple[Floats, Ints, Floats]:
+    """For [group, PE]: the distinct patterns of starts, which one each group has, and its delay.
+
+    >>> patterns, which, delays = alike_but_for_delay(np.array([[0.0, 5], [2, 7], [3, 3]]))
+    >>> patterns.tolist(), which.tolist(), delays.tolist()
+    ([[0.0, 5.0], [0.0, 0.0]], [0, 0, 1], [0.0, 2.0, 3.0])
+    """
+    delays, known = starts.min(axis=1), dict[bytes, int]()
+    which = [known.setdefault(own.tobytes(), len(known)) for own in starts - delays[:, None]]
+    return np.array([np.frombuffer(key) for key in known]), np.array(which), delays
+
+
+def holding_up(cycles: Callable[[Floats], float], starts: Floats) -> int:
+    """The PE from whose start the longest path sets out. If several tie, it is a late one.
+
+    Each start gets a tiny fraction of a cycle that tells its PE. The time is one start plus the
+    path from there, so it grows by just that PE's fraction.
+    """
+    plain = cycles(starts)
+    unit = min(_FRACTION, 4096 * float(np.spacing(plain)))
+    tags = np.arange(starts.size) + starts.size * (starts > starts.min())
+    grown = cycles(starts + unit * tags) - plain
+    return round((grown - round(grown)) / unit) % starts.size

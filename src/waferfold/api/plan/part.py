@@ -1,0 +1,131 @@
+"""What is known of one *part* of a plan: the groups of PEs that run one recipe.
+
+Most plans have one part. Blocks that an edge cuts down are another, and so are blocks that start in
+a way of their own.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.budget import COUNTED
+from waferfold.autogen.choice import Alternative, Choice, cost_rivals, judged
+from waferfold.autogen.csl.limits import combines_at_half_rate
+from waferfold.autogen.groups import Groups
+from waferfold.autogen.ir import views
+from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering.bundles import hides_commands
+from waferfold.autogen.lowering.replicate import Part
+from waferfold.autogen.lowering.resources import sample_program, thinning_is_exact
+from waferfold.autogen.request import Request, narrowed_budget
+from waferfold.autogen.starts import holding_up
+from waferfold.perfmodel.cost_model import Costs
+
+
+@dataclass(frozen=True, eq=False)
+class PartFacts:
+    """Its times are those of its slowest group, and its PEs count from that group's corner."""
+
+    groups: Groups
+    costs: Costs
+    choice: Choice
+
+    @property
+    def request(self) -> Request:
+        return self.groups.request
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.choice.recipe
+
+    @property
+    def part(self) -> Part:
+        return Part(self.request, self.recipe, self.groups.pes)
+
+    @cached_property
+    def cycles(self) -> float:
+        return self.choice.cycles(self.request, self.costs)
+
+    @cached_property
+    def sample(self) -> FabricProgram:
+        request, machine = self.request, self.costs.machine
+        thin = thinning_is_exact(request, self.recipe, machine) and not self.choice.traits.may_cross
+        return self.choice.sample or sample_program(request, self.recipe, machine, thin)
+
+    @cached_property
+    def rivals(self) -> tuple[tuple[Alternative, ...], dict[str, str]]:
+        name, known = self.choice.algorithm, dict(self.choice.tried)
+        if not isinstance(known.get(name), Alternative):
+            known[name] = judged(name, self.request, self.recipe, self.costs)
+        return cost_rivals(self.request, self.costs, known, name)
+
+    @cached_property
+    def busiest_link(self) -> views.SharedLink | None:
+        if self._timed_steps is None:
+            return None
+        return views.busiest_shared_link(self._timed_steps, self.costs)
+
+    def member_holding_up(self) -> int:
+        """The PE of a group whose start the result waits for."""
+        starts = self.request.ready
+        timed = partial(self.recipe.cycles, self.costs, self.request.words)
+        return holding_up(timed, np.zeros(self.recipe.grid.size) if starts is None else starts)
+
+    @cached_property
+    def timing_caveat(self) -> str:
+        request, machine, split = self.request, self.costs.machine, self.recipe.split
+        if combines_at_half_rate(request, machine):
+            return (
+                "a lower bound, since WSE-2 takes the max of only one element a cycle: combining "
+                "can take twice as long as modelled or simulated"
+            )
+        if link := self.busiest_link:
+            return (
+                f"a lower bound, since streams share links: the busiest, from PE {link.source} to "
+                f"PE {link.target}, carries {link.words:,} words of {link.senders:,} PEs, so "
+                "simulate it"
+            )
+        if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
+            return "a lower bound, since busy receivers hold senders up, so simulate it"
+        takes_turns = split is not None and split.spines > 1
+        if takes_turns and not hides_commands(machine) and request.routing != COUNTED:
+            return "a lower bound, since with no gap its streams contend for links, so simulate it"
+        return self._late_caveat() or self._tree_caveat()
+
+    @cached_property
+    def _timed_steps(self) -> Schedule | None:
+        """The schedule of one group, unless the time has a closed form."""
+        recipe, words = self.recipe, self.request.words
+        if recipe.tree is not None or recipe.closed_form_cycles(self.costs, words) is not None:
+            return None
+        return recipe.schedule(words)
+
+    def _late_caveat(self) -> str:
+        starts = self.request.starts
+        if starts is None or not np.ptp(starts.cycles):
+            return ""
+        if all(stage.counts_stalls for stage in self.recipe.stages):
+            return ""
+        return "a lower bound, since late PEs hold their senders up, so simulate it"
+
+    def _tree_caveat(self) -> str:
+        """Exact timing gives each stream its links to itself.
+
+        Built-in trees take turns on a link, and a user's own may not. Under a narrow budget no
+        switch may hold a stream back, so an early one takes slots from the one that is needed. The
+        optimal tree's streams come just in time, and a gap of a few cycles absorbs what they lose.
+        """
+        machine, traits, tree = self.costs.machine, self.choice.traits, self.recipe.tree
+        narrow = narrowed_budget(self.request, machine) is not None
+        absorbed = machine.gap_cycles >= 2 * (machine.ramp_cycles + machine.buffer_words)
+        early = narrow and not (traits.exact and absorbed)
+        if tree is None or not (early or traits.may_cross):
+            return ""
+        if (shared := int(tree.link_streams().max())) < 2:
+            return ""
+        return (
+            f"a lower bound if the {shared} streams on its busiest link run at once, so simulate it"
+        )

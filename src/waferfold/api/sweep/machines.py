@@ -1,0 +1,104 @@
+"""The machines of a sweep: several by name, and each with every value of some of its constants."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import product
+
+from waferfold.api.sweep.rows import CONSTANTS, Constants
+from waferfold.perfmodel.machine_files import MachineLike, load_machine, load_wafer
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support import ranges
+from waferfold.support.errors import InputError, choose, quoted, whole_number
+from waferfold.support.report import plain, printable
+
+MAX_MACHINES = 1024
+
+MachinesLike = MachineLike | Iterable[MachineLike]
+SetLike = str | Iterable[str] | Mapping[str, object]
+
+_SHORT_NAMES = {key.removesuffix("_cycles"): key for key in CONSTANTS}
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    """`wafer` is the machine called `name`, with these `constants` in place of its own."""
+
+    name: str
+    constants: Constants
+    wafer: Wafer
+
+
+def what_ifs(machines: MachinesLike, set: SetLike | None) -> list[WhatIf]:
+    wafers, lists = _wafers(machines), _lists_by_constant(set or {})
+    if (count := len(wafers) * math.prod(map(len, lists.values()))) > MAX_MACHINES:
+        raise InputError(f"{count:,} machines are past the limit of {MAX_MACHINES:,}. Set fewer.")
+    found = []
+    for (name, wafer), values in product(wafers.items(), product(*lists.values())):
+        constants = tuple(zip(lists, values, strict=True))
+        changed = load_machine(wafer, **dict(constants))
+        found.append(WhatIf(name, constants, load_wafer(changed)))
+    return found
+
+
+def _wafers(machines: MachinesLike) -> dict[str, Wafer]:
+    """By the names that their rows have."""
+    listed = machines if isinstance(machines, Iterable) else [machines]
+    if isinstance(machines, str):  # a file's own name may hold a comma
+        is_file = os.path.isfile(machines)  # noqa: PTH113 (Path.is_file raises on a long name)
+        listed = [machines] if is_file else [each.strip() for each in machines.split(",")]
+    found: dict[str, Wafer] = {}
+    for wafer in map(load_wafer, listed):
+        if found.setdefault(printable(wafer.name).strip(), wafer).figures() != wafer.figures():
+            raise InputError(
+                f"two machines are called {wafer.name}, and their rows could not be told apart. "
+                "Give each a name of its own."
+            )
+    if not found:
+        raise InputError("the list of machines is empty. Name one, such as wse2.")
+    return found
+
+
+def _lists_by_constant(given: SetLike) -> dict[str, list[float]]:
+    """In the order of the machine's own keys."""
+    found: dict[str, list[float]] = {}
+    texts = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    pairs = given.items() if isinstance(given, Mapping) else map(_pair, texts)
+    for name, values in pairs:
+        if (key := choose("constant", name, CONSTANTS, _SHORT_NAMES)) in found:
+            raise InputError(f"{key} is set twice. List its values together, as in {key}=1,2.")
+        each = (_values(key, item) for item in ranges.items(f"values of {key}", values))
+        found[key] = list(dict.fromkeys(value for values in each for value in values))
+        if not found[key]:
+            raise InputError(f"the list for {key} is empty. Give it a value.")
+    return {key: found[key] for key in CONSTANTS if key in found}
+
+
+def _pair(text: object) -> tuple[str, object]:
+    name, equals, values = str(text).partition("=")
+    if not equals or "=" in values:
+        raise InputError(
+            f"each --set takes one NAME=LIST, such as ramp_cycles=1..8, not {quoted(text)}."
+        )
+    return name, values
+
+
+def _values(key: str, item: object) -> list[float]:
+    """One number, a range that doubles, or a range with a step: `0..40:10`."""
+    text = str(item).strip()
+    if re.fullmatch(r"[0-9]{1,15}\.[0-9]+", text):
+        return [plain(float(text))]
+
+    def read(value: object) -> int:
+        return whole_number(key, value, least=0)
+
+    ends, has_step, step = text.partition(":")
+    doubling = ranges.numbers(f"values of {key}", ends, read, MAX_MACHINES)
+    if not has_step:
+        return list(doubling)
+    stepped = range(doubling[0], doubling[-1] + 1, whole_number(f"the step of {key}", step))
+    if len(stepped) > MAX_MACHINES:
+        raise InputError(f"give from 1 to {MAX_MACHINES:,} values of {key}.")
+    return list(stepped)
