@@ -27,6 +27,7 @@ refresh: .venv/has-test-slow
 	$(BIN)/waferfold plan reduce --grid 22x22 --root 10,10 --length 32 --machine wse2-ideal --algorithm split --out docs/images/split-one.png
 	$(BIN)/waferfold plan allreduce --grid 12 --length 240 --machine wse2-ideal --algorithm phases --out docs/images/phases.png
 	$(BIN)/waferfold plan all-to-all --grid 32 --length 1024 --out docs/images/all-to-all.png
+	$(BIN)/waferfold plan reduce --grid 70x64 --length 8 --block 16x16 --out docs/images/block.png
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

@@ -25,7 +25,7 @@ from waferfold.autogen.lowering.resources import (
 )
 from waferfold.autogen.lowering.samples import is_thinned
 from waferfold.autogen.request import Request
-from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipes
+from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipe
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
@@ -312,13 +312,13 @@ def _try_tailored(
     judge = partial(judged, name, request, costs=costs)
     plain = judge(recipe)
     for asked in (request, *_plainer_requests(request)):
-        with suppress(NotApplicableError):
-            for found in tailored_recipes(entry, asked, costs, lambda each: score(judge(each))):
-                if score(outcome := judge(found)) <= score(plain):
-                    # A claim holds only for the request that the search was given.
-                    found = found if asked is request else replace(found, optimality="")
-                    return router.fitting(request, found, costs), outcome
+        found = tailored_recipe(entry, asked, costs, recipe, lambda each: score(judge(each)))
+        if found is None or score(outcome := judge(found)) > score(plain):
             break
+        with suppress(UnroutableError):
+            # A claim holds only for the request that the search was given.
+            found = found if asked is request else replace(found, optimality="")
+            return router.fitting(request, found, costs), outcome
     return replace(recipe, optimality=""), plain
 
 

@@ -16,10 +16,12 @@ from waferfold.support.errors import NotApplicableError
 
 FIXES_LENGTH = "its slices of the vector, and any filter, are fixed for one length"
 
-# The lengths that a search is run for, from the shortest to the longest, are this ratio apart.
+# The lengths that a search may be run for, from the shortest to the longest, are this ratio apart.
 _SPACING = 1.05
-# So many of them are tried at a time. Each takes about a second on a wafer.
-_TRIES_TIMES_PES, _LEAST_TRIES, _MOST_TRIES = 50_000, 5, 48
+# A search that is quick is run under each of these caps on the fan-in too, and for more lengths at
+# a time. It is quick up to this much work: a line of 1,750 PEs, or 220x220.
+_CAPS, _QUICK_WORK = (2, 3, 4, 5), 50_000
+_QUICK_TRIES, _SLOW_TRIES = 12, 5
 
 
 def cycles_by_length(request: Request, recipe: Recipe, costs: Costs) -> list[float]:
@@ -28,40 +30,55 @@ def cycles_by_length(request: Request, recipe: Recipe, costs: Costs) -> list[flo
     return [float(recipe.cycles(costs, request.at_length(n).words, starts)) for n in lengths]
 
 
-def tailored_recipes(
-    entry: Algorithm, request: Request, costs: Costs, score: Callable[[Recipe], float]
-) -> list[Recipe]:
-    """What is worth trying, beside the recipe that ignores the starts or the shorter lengths."""
+def tailored_recipe(
+    entry: Algorithm,
+    request: Request,
+    costs: Costs,
+    plain: Recipe,
+    score: Callable[[Recipe], float],
+) -> Recipe | None:
+    """What may beat the `plain` recipe, which ignores the starts, or else the shorter lengths."""
     build = entry.late if request.starts else entry.build if entry.traits.searched else None
     if build is None:
-        return []
-    if request.lengths:
-        return _for_lengths_between(build, request, costs, score)
-    with suppress(NotApplicableError):
-        return [build(request, costs)]
-    return []
+        return None
+    if not request.lengths:
+        with suppress(NotApplicableError):
+            return build(request, costs)
+        return None
+    grid, caps = request.scope, [request.max_fan_in]
+    is_quick = grid.size + max(grid.width, grid.height) ** 2 // 64 <= _QUICK_WORK
+    if entry.traits.exact and plain.tree is not None and is_quick:
+        # A search that knows the starts is slower, so it tries only the cap that won without them.
+        lower = (max(plain.tree.nested_fan_in, 1),) if request.starts else _CAPS
+        caps += [cap for cap in lower if cap < (request.cap or math.inf)]
+    tries = _QUICK_TRIES if is_quick and not request.starts else _SLOW_TRIES
+    asked = [replace(request, max_fan_in=cap) for cap in caps]
+    found = [_for_a_length_between(build, each, costs, score, tries) for each in asked]
+    return min(filter(None, found), key=score, default=None)
 
 
-def _for_lengths_between(
-    build: Build, request: Request, costs: Costs, score: Callable[[Recipe], float]
-) -> list[Recipe]:
-    """The best recipe for several lengths is often the search's answer for one between them."""
-    best: list[tuple[float, Recipe]] = []
+def _for_a_length_between(
+    build: Build, request: Request, costs: Costs, score: Callable[[Recipe], float], tries: int
+) -> Recipe | None:
+    """The best recipe for several lengths is often the search's answer for one between them.
+
+    A long vector pays for each child that a PE takes, so a cap on the fan-in keeps a tree that was
+    made for a short one from being slow on it.
+    """
+    best, least = None, math.inf
 
     def tried(length: int) -> float:
+        nonlocal best, least
         try:
             recipe = build(replace(request, vector=replace(request.vector, length=length)), costs)
         except NotApplicableError:
             return math.inf
-        found = score(recipe) if recipe.any_length else math.inf
-        if found < (best[0][0] if best else math.inf):
-            best[:] = [(found, replace(recipe, optimality=""))]
+        if (found := score(recipe) if recipe.any_length else math.inf) < least:
+            best, least = replace(recipe, optimality=""), found
         return found
 
     shortest, longest = request.lengths[0], request.lengths[-1]
     count = math.ceil(math.log(longest / shortest, _SPACING)) + 1
     lengths = np.unique(np.geomspace(shortest, longest, count).round().astype(int)).tolist()
-    # A search that knows the starts is far slower.
-    tries = 0 if request.starts else min(_TRIES_TIMES_PES // request.scope.size, _MOST_TRIES)
-    least_by_zooming(lengths, tried, max(tries, _LEAST_TRIES))
-    return [recipe for _, recipe in best]
+    least_by_zooming(lengths, tried, tries)
+    return best

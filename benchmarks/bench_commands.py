@@ -14,6 +14,10 @@ TARGETS = [
     ("plan allreduce --grid 750x994 --length 256", 6, None),
     ("plan allreduce --grid 750x994 --length 8192", 4, None),
     ("plan all-to-all --grid 512x512 --length 1024 --axis x", 5, None),
+    ("plan reduce --grid 1000 --length 256 --machine wse2-ideal --skew 3", 5, None),
+    ("plan reduce --grid 750x994 --length 256 --skew 2,1", 15, None),
+    ("plan allreduce --grid 750x994 --length 256 --skew 2,1", 15, None),
+    ("plan allreduce --grid 420 --length 1,8,32,128 --machine wse3", 5, None),
     ("plan halo --grid 750x994 --length 256", 3, None),
     ("plan reduce --grid 1000000 --length 256 --machine wse2-ideal", 10, None),
 ]

@@ -1,8 +1,12 @@
 import json
+import runpy
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from csl_host import Runtime
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
@@ -42,5 +46,24 @@ def cli(capsys, tmp_path, monkeypatch):
     def run(line, *more):
         status = main([*line.split(), *map(str, more)])
         return Run(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def run_example(tmp_path, monkeypatch):
+    """Run the host script on the example's text. `spoil` may change memory after each launch."""
+
+    def run(emitted, spoil=lambda buffers: None, force=False):
+        emitted.save(tmp_path, force=force)
+        arch = emitted.plan.machine.architecture
+        sdk = SimpleNamespace(
+            SdkRuntime=lambda *_, **__: Runtime(emitted.files, arch, spoil),
+            MemcpyDataType=SimpleNamespace(MEMCPY_16BIT=16, MEMCPY_32BIT=32),
+            MemcpyOrder=SimpleNamespace(ROW_MAJOR=0),
+        )
+        monkeypatch.setitem(sys.modules, "cerebras.sdk.runtime.sdkruntimepybind", sdk)
+        monkeypatch.setattr(sys, "argv", ["run.py"])
+        runpy.run_path(str(tmp_path / "run.py"), run_name="__main__")
 
     return run

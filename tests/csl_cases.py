@@ -48,13 +48,19 @@ def emitted_case(seed, origin=None):
             return wf.emit(*job, origin=origin, **options), plan
 
 
-def read(emitted, origin=(0, 0), runs=1, files=None, seed=0):
-    """The module in a kernel that has a spare column beyond it, and gives only released params."""
+def read(emitted, origin=(0, 0), runs=1, files=None, seed=0, calls=()):
+    """The module in a kernel that has a spare column beyond it, and gives only released params.
+
+    `calls` has the length, and maybe the op, of each call of `run_with`.
+    """
     plan, name = emitted.plan, emitted.plan.collective.replace("-", "_")
     size = origin[0] + plan.grid.width + 1, origin[1] + plan.grid.height
     params = {"x0": origin[0], "y0": origin[1], "task_id": emitted.resources["task_ids"][0]}
     files, vector = emitted.files | (files or {}), plan.request.vector
-    arch, calls = plan.machine.architecture or "wse3", [name] * runs
+    arch, calls = (
+        plan.machine.architecture or "wse3",
+        [(name, *call) for call in calls] or [name] * runs,
+    )
     output = emitted.resources["output_bytes"] * vector.length // vector.bytes
     job = vector.length, vector.dtype, calls, seed, output
     return run_modules(files, arch, size, {name: params}, *job)

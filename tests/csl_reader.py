@@ -291,7 +291,8 @@ def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, see
 
     Each PE makes the `calls` that hold it, each on a new buffer of small whole numbers, and each
     straight from the callback of the last. So there is no barrier. With an `output` of so many
-    elements, each call also gets a new one of those, full of UNWRITTEN.
+    elements, each call also gets a new one of those, full of UNWRITTEN. A call is a module's name,
+    or that with the length, and maybe the op, for its `run_with`.
     """
     fabric, calls, pes = Fabric(arch), calls or list(modules), []
     layouts = {n: Pe(files, fabric).load(f"{n}_layout.csl", **ps) for n, ps in modules.items()}
@@ -305,7 +306,10 @@ def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, see
             require(todo and not pe.running, "the callback must run once, and last")
             todo.pop(0)
             if todo:
-                loaded[todo[0][0]].v_run(*todo[0][1:])
+                name, arrays, more = todo[0]
+                module = loaded[name]
+                ops = [getattr(module, f"v_{op.upper()}") for op in more[1:]]
+                (module.v_run_with if more else module.v_run)(*arrays, *more[:1], *ops)
 
         for name, module in layouts.items():
             if module.v_holds(x, y):
@@ -313,12 +317,13 @@ def run_modules(files, arch, size, modules, length, dtype="f32", calls=None, see
                 params = module.v_get_params(x, y)
                 loaded[name] = pe.load(f"{name}_pe.csl", params=params, callback=call_next)
         todo.append(None)
-        for call, name in enumerate(calls):
+        for call, asked in enumerate(calls):
+            name, *more = [asked] if isinstance(asked, str) else asked
             buffers[call, y, x] = buffer = pe.at_zeros((length, dtype))
             buffer[:] = to_bits(before[call, y, x], dtype).tolist()
             outputs[call, y, x] = result = pe.at_zeros((output, dtype))
             result[:] = to_bits([UNWRITTEN] * output, dtype).tolist()
-            todo += [(name, buffer, *[result] * bool(output))] * (name in loaded)
+            todo += [(name, [buffer, *[result] * bool(output)], more)] * (name in loaded)
         call_next()
         pes.append(pe)
         unfinished.append(todo)

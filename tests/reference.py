@@ -42,12 +42,12 @@ def route(source, target, width):
     return links
 
 
-def start(tree, width, latency, step, pe=0):
+def start(tree, width, latency, step, pe=0, starts=None):
     """When a PE begins its last step. `latency` is a function of the hops."""
-    begin = free = 0
+    begin = free = 0 if starts is None else starts[pe]
     for child in tree[pe]:
         hops = len(route(child, pe, width))
-        begin = max(free, start(tree, width, latency, step, child) + latency(hops))
+        begin = max(free, start(tree, width, latency, step, child, starts) + latency(hops))
         free = begin + step
     return begin
 

@@ -35,7 +35,7 @@ class Stage(ABC):
     is_regular: PEs that do the same on the same channels are routed alike, so a few stand for all
     moves_words: it leaves its result in the output, so even one PE alone has work to do
     any_length: each of its steps moves a whole vector, so the same routes serve every length
-    counts_stalls: its late cycles hold even where a late PE keeps its senders waiting
+    counts_stalls: its late cycles allow for a late receiver that keeps its sender from the others
     """
 
     kind: ClassVar[str]

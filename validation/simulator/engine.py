@@ -73,7 +73,7 @@ class State(NamedTuple):
     """ranks:  the rank of the word in each slot, if links favour the earlier stream; else empty
     marked_at: for each marked slot, when it arrives
     timers: [n, 2], a cycle too far off for `awake`, and a tile to wake then
-    starts: the same for each tile's start, in order of their cycles
+    starts: the same for when each router and each late PE starts, in order of their cycles
     awake:  [cycle % AHEAD, entry], a bit for each of an entry's 64 tiles
     bands:  the last cycle at which a band has a tile awake. An entry's band is entry >> band_shift
     ready:  room to list one tile's switches

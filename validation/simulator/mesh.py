@@ -188,10 +188,13 @@ def _write_filters(cells: Cells, table: Cells, program: FabricProgram, filter_at
 def _first_state(
     program: FabricProgram, ops: Steps, cells: Cells, opens: Ints, favour_earlier: bool
 ) -> State:
-    """Each tile wakes when it `opens`. There is a timer for each step's end and each command."""
+    """Each tile wakes at cycle 1 for its router, and again when its PE `opens`. There is room for a
+    timer at each step's end and each command."""
     grid, commands = program.grid, np.count_nonzero(ops["ending"] > ADVANCE_OWN)
-    timers, tiles = np.ones((ops.size + commands, 2), np.int64), np.argsort(opens, kind="stable")
-    starts = np.column_stack([opens[tiles], tiles])
+    timers, late = np.ones((ops.size + commands, 2), np.int64), np.flatnonzero(opens > 1)
+    late = late[np.argsort(opens[late], kind="stable")]
+    wakes = np.append(np.ones(grid.size, np.int64), opens[late])
+    starts = np.column_stack([wakes, np.append(np.arange(grid.size), late)])
     # A band holds a row, and little more, so that a sweep touches few pages of `memory` at once.
     shift = ((grid.width - 1) // 64).bit_length() if grid.height > 1 else 2
     bands = np.zeros((grid.size >> 6 + shift) + 1, np.int64)

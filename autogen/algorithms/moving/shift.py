@@ -106,7 +106,10 @@ class Shift(Stage):
         return cycles - pace.gap + pace.hop * sum(detours)
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """A late PE delays every round from its first, and rounds are taken to be equally long."""
+        """A late PE delays every round from its first, and rounds are taken to be equally long.
+
+        That errs high where streams share links, since one that is late may have them to itself.
+        """
         cycles, late = self.cycles(costs, words), starts.reshape(self.grid.height, -1)
         delays = []
         for done, (leg, xs, ys) in enumerate(self._holders()):

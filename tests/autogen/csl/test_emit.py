@@ -3,19 +3,16 @@
 import json
 import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from conftest import FIXTURES, ROOT
 from csl_cases import COLLECTIVES, MACHINES, emitted_case, is_right, read
-from csl_host import Runtime
 from csl_syntax import CslError, builtins_in, parse
 from move_cases import move_case
 from own_algorithms import through_scratch_and_fifo
@@ -45,6 +42,7 @@ def every_kind():
         *(wf.emit("allreduce", (12, 6), 4, machine="wse3", **options) for options in variants),
         wf.emit("all-to-all", (4, 3), 24, algorithm="in-turn"),
         wf.emit("scatter", 9, 20, algorithm="star"),
+        wf.emit("allreduce", (7, 5), "1,9", op="sum,min", block="3x3", skew=2, origin=(1, 1)),
         wf.emit("allreduce", 5, 9, algorithm="ring", dtype="f16", machine="wse1"),
         wf.emit("reduce", 5, 8, algorithm=through_scratch_and_fifo),
     ]
@@ -57,25 +55,6 @@ def test_every_file_parses(every_kind):
         compile(emitted.files["run.py"], "run.py", "exec")
     with pytest.raises(CslError, match="syntax"):
         parse(every_kind[0].files["kernel.csl"] + "}")
-
-
-@pytest.fixture
-def run_example(tmp_path, monkeypatch):
-    """Run the host script on the example's text. `spoil` may change memory after each launch."""
-
-    def run(emitted, spoil=lambda buffers: None, force=False):
-        emitted.save(tmp_path, force=force)
-        arch = emitted.plan.machine.architecture
-        sdk = SimpleNamespace(
-            SdkRuntime=lambda *_, **__: Runtime(emitted.files, arch, spoil),
-            MemcpyDataType=SimpleNamespace(MEMCPY_16BIT=16, MEMCPY_32BIT=32),
-            MemcpyOrder=SimpleNamespace(ROW_MAJOR=0),
-        )
-        monkeypatch.setitem(sys.modules, "cerebras.sdk.runtime.sdkruntimepybind", sdk)
-        monkeypatch.setattr(sys, "argv", ["run.py"])
-        runpy.run_path(str(tmp_path / "run.py"), run_name="__main__")
-
-    return run
 
 
 @pytest.mark.parametrize("seed", range(21))

@@ -44,9 +44,9 @@ def start_facts(plan: PlanFacts) -> list[tuple[str, str]]:
         late = f"a skew of {starts.skew[0]},{starts.skew[1]}"
     facts = [("starts", f"{late}, the last at cycle {cycles.max():,}{_gain(plan)}")]
     if (pe := plan.held_up_by) is not None:
-        facts.append(
-            ("held up by", f"PE {pe}, which starts at cycle {cycles[plan.grid.index(pe)]:,}")
-        )
+        start = int(cycles[plan.grid.index(pe)])
+        spare = ": the late PEs have time to spare" * (not start)
+        facts.append(("held up by", f"PE {pe}, which starts at cycle {start:,}{spare}"))
     return facts
 
 

@@ -104,10 +104,14 @@ class PartFacts:
         return recipe.schedule(words)
 
     def _late_caveat(self) -> str:
-        starts = self.request.starts
-        if starts is None or not np.ptp(starts.cycles):
+        """Exact timing lets a sender go on though its receiver has not started. That matters
+        little where the receivers would have to wait for the late PE's own words anyway."""
+        request, kind = self.request, self.request.kind
+        if request.starts is None or not np.ptp(request.starts.cycles):
             return ""
-        if all(stage.counts_stalls for stage in self.recipe.stages):
+        hands_out = not kind.reduces and kind.after != "root"
+        is_counted = all(stage.counts_stalls for stage in self.recipe.stages)
+        if is_counted or not (hands_out or self._timed_steps):
             return ""
         return "a lower bound, since late PEs hold their senders up, so simulate it"
 

@@ -101,7 +101,7 @@ class Plan(PlanFacts, Reportable):
             ],
             "left_out": self.left_out,
         }
-        if any(part.recipe.tree is not None for part in part_facts(self)):
+        if self.tree or any(part.recipe.tree and part.recipe.grid.size > 1 for part in others):
             parents, order = replicate.forest(self.grid, parts_of(self))
             document |= {"parents": parents.tolist(), "order": order.tolist()}
         return document

@@ -40,7 +40,10 @@ def sweep_figure(title: str, points: Sequence[SweepRow]) -> Figure:
                 times.setdefault(view.value(row), {})[view.line(row)] = row.cycles
         _draw(axes, view, dict(sorted(times.items())), lines)
         axes.set_title(literal(name))
-    legend_below(figure)
+    if view.lines_are_machines:
+        legend_below(figure, max(across, 2))  # a machine with its constants has a long name
+    else:
+        legend_below(figure)
     return figure
 
 
@@ -79,7 +82,7 @@ class _View:
         name = shape if self.x == _PES else f"{row.grid} PEs"
         name += f", length {row.length:,}" * (self.x != _LENGTH)
         in_panels = self.machines_differ and not self.lines_are_machines
-        return f"{_machine(row, self.x)}\n{name}" if in_panels else name
+        return f"{_machine(row, self.x)}: {name}" if in_panels else name
 
 
 def _machine(row: SweepRow, but: str) -> str:

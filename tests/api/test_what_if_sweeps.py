@@ -1,0 +1,142 @@
+"""Sweeps over several machines, and over a machine's constants."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import FIXTURES
+
+import waferfold as wf
+
+JOB = "reduce", "9,3x4", 16
+
+
+def test_each_row_is_the_plan_on_its_own_machine():
+    lists = {"gap": [39, 0], "ramp_cycles": "1..4"}
+    rows = wf.sweep(*JOB, machine="wse3, wse2", set=lists, jobs=2).rows
+    assert [(row.machine, *row.constants.values()) for row in rows[::2]] == [
+        (name, ramp, gap) for name in ("wse2", "wse3") for ramp in (1, 2, 4) for gap in (0, 39)
+    ]
+    for row in rows:
+        machine = wf.load_machine(row.machine, **row.constants)
+        assert row.cycles == wf.plan("reduce", row.grid, 16, machine=machine).cycles
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("gap_cycles=0..5", [0, 1, 2, 4, 5]),
+        ("Gap-Cycles=0..40:15,7", [0, 7, 15, 30]),
+        ("clock_mhz=850,1100.5", [850, 1100.5]),
+    ],
+)
+def test_lists_of_values(text, values, tmp_path):
+    result = wf.sweep("reduce", 4, 2, set=text, out=tmp_path / "rows.csv")
+    assert [value for row in result.rows for value in row.constants.values()] == values
+    assert wf.load_sweep(tmp_path / "rows.csv").rows == result.rows
+
+
+def test_a_stored_sweep_of_one_machine_grows_into_a_what_if(tmp_path):
+    (path := tmp_path / "rows.csv").write_text(
+        (FIXTURES / "wse2-sweep-format-1-switched.csv").read_text()
+    )
+    stored, job = [row.cycles for row in wf.load_sweep(path).rows], ("reduce", "4,9", 8)
+    assert wf.sweep(*job, machine=["wse2", "wse3"], out=path).resumed == 2
+    assert wf.sweep(*job, set="ramp=3,5", out=path).resumed == 0
+    assert wf.sweep(*job, set="ramp=5,7", machine="wse2,wse3", out=path).resumed == 2
+    assert wf.sweep(*job, machine="wse3", out=path).resumed == 2
+    whole = wf.load_sweep(path)
+    assert (len(whole.rows), whole.to_csv()) == (14, path.read_text())
+    assert [row.cycles for row in whole.rows[:2]] == stored
+    assert [(r["ramp_cycles"], r["format"]) for r in whole.records()[1:3]] == [(None, 2), (3, 2)]
+
+
+def test_a_file_of_other_machines_or_figures_is_left_alone(cli):
+    line = "sweep reduce --grid 4 --length 2 --out rows.csv --set ramp=1,2"
+    Path("a,b.toml").write_text('base = "wse2"\nname = "mine"')
+    assert cli(line, "--machine", "a,b.toml").status == 0
+    before = Path("rows.csv").read_text()
+    cli(line, "--machine", "wse2,wse3").refused("a sweep of reduce on mine", "not of")
+    cli(line, "--machine", "a,b.toml", "--skew", 1).refused("not of")
+    Path("a,b.toml").write_text('base = "wse3"\nname = "mine"')
+    cli(line, "--machine", "a,b.toml").refused("other figures")
+    assert Path("rows.csv").read_text() == before
+
+
+def test_a_column_of_your_own_is_not_taken_for_a_constant(tmp_path):
+    wf.sweep("reduce", 4, 2, out=(path := tmp_path / "rows.csv"))
+    header, row = path.read_text().splitlines()
+    path.write_text(f"{header},gap_cycles\n{row},see notes\n")
+    assert wf.load_sweep(path).rows[0].constants == {}
+    with pytest.raises(wf.InputError, match="would be lost"):
+        wf.sweep("reduce", 4, 2, out=path)
+
+
+def test_only_one_of_two_machines_may_pack(tmp_path):
+    job = {"machine": "wse2,wse3", "dtype": "f16", "out": tmp_path / "rows.csv"}
+    options = [record["options"] for record in wf.sweep("reduce", 4, 8, **job).records()]
+    assert options == ["dtype=f16 packed", "dtype=f16"]
+    assert wf.sweep("reduce", 4, 8, **job).resumed == 2
+
+
+def test_blocks_starts_and_ops_are_options_of_a_sweep(tmp_path):
+    (starts := tmp_path / "late.csv").write_text("x,y,cycle\n5,0,90\n")
+    options = {"block": 4, "starts": starts, "op": "sum,max"}
+    small, large = wf.sweep("reduce", "4,10", 8, out=tmp_path / "rows.csv", **options).rows
+    assert "outside the 4x1 grid" in small.reason
+    assert large.cycles == wf.plan("reduce", 10, 8, **options).cycles
+    starts.write_text("x,y,cycle\n5,0,91\n")
+    with pytest.raises(wf.InputError, match="Choose another file"):
+        wf.sweep("reduce", "4,10", 8, out=tmp_path / "rows.csv", **options)
+    skewed = wf.sweep("reduce", 10, 8, skew=3)
+    assert skewed.rows[0].cycles == wf.plan("reduce", 10, 8, starts=3 * np.arange(10)).cycles
+    assert skewed.title == "reduce on wse2 (skew=3)"
+
+
+@pytest.mark.parametrize(
+    ("options", "x_label", "labels", "panels"),
+    [
+        ({"set": "ramp=1..8", "machine": "wse2,wse3"}, "ramp_cycles", ["wse2", "wse3"], 1),
+        (
+            {"set": "gap=0,9", "length": "1..4"},
+            "length",
+            ["wse2 gap_cycles=0", "wse2 gap_cycles=9"],
+            1,
+        ),
+        ({"machine": "wse2,wse3", "algorithm": "chain,star"}, "length", ["chain", "star"], 2),
+    ],
+)
+def test_a_plot_tells_the_machines_apart(options, x_label, labels, panels):
+    result = wf.sweep("reduce", 6, **{"length": 4} | options)
+    figure = result.plot()
+    assert [x_label in axes.get_xlabel() for axes in figure.axes] == [True] * panels
+    assert [line.get_label() for line in figure.axes[0].lines] == labels
+    drawn = [y for axes in figure.axes for line in axes.lines for y in line.get_ydata()]
+    assert sorted(drawn) == sorted(row.cycles for row in result.rows)
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ("--set ramp_cycle=1", ["Did you mean 'ramp_cycles'"]),
+        ("--set ramp_cycles", ["NAME=LIST"]),
+        ("--set ramp=1,gap=2", ["NAME=LIST"]),
+        ("--set ramp=", ["ramp_cycles must be a whole number"]),
+        ("--set ramp=1.5", ["ramp_cycles"]),
+        ("--set ramp=8..1", ["backwards"]),
+        ("--set ramp=1..8:0", ["step"]),
+        ("--set hop=0..2", ["hop_cycles"]),
+        ("--set ramp=1 --set ramp_cycles=2", ["set twice"]),
+        ("--set gap=0..100000:1", ["1,024 values"]),
+        ("--set gap=0..99:1 --set launch=0..99:1", ["10,000 machines"]),
+        ("--machine wse2,dgx-a100", ["dgx-a100 is of kind"]),
+    ],
+)
+def test_bad_lists_get_one_message(cli, more, words):
+    cli(f"sweep reduce --grid 4 --length 2 {more}").refused(*words)
+
+
+def test_two_machines_of_one_name_are_refused():
+    machines = [wf.load_machine("wse2", gap_cycles=gap) for gap in (1, 2)]
+    with pytest.raises(wf.InputError, match="a name of its own"):
+        wf.sweep(*JOB, machine=machines)
