@@ -9,25 +9,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
-import numpy as np
-
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.recipe import Recipe, by_speed
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
 from waferfold.autogen.budget import COUNTED, STATIC, UnroutableError
-from waferfold.autogen.groups import partition
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.lowering.resources import (
-    resources_of,
     sample_program,
     surely_fits,
     thinning_is_exact,
 )
 from waferfold.autogen.lowering.samples import is_thinned
 from waferfold.autogen.request import Request
-from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipe
+from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipe, worst_ratio
+from waferfold.autogen.trial_routing import TrialRouter, what_it_takes
 from waferfold.perfmodel.cost_model import Costs
-from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
 
 
@@ -47,12 +43,13 @@ class Alternative:
     """An algorithm that serves the request, and its cycles under exact timing.
 
     With several lengths, `cycles` is for the longest. `worst_ratio` is then the most that it takes
-    at any of them, over the best for that length alone.
+    at any of them, over the best for that length alone, and `by_length` has the cycles at each.
     """
 
     algorithm: str
     cycles: float
     worst_ratio: float | None = field(default=None, repr=False)
+    by_length: tuple[float, ...] = field(default=(), repr=False)
 
 
 Outcome = Alternative | str  # or the reason that an algorithm does not apply
@@ -73,10 +70,6 @@ class Choice:
         if isinstance(known := self.tried.get(self.algorithm), Alternative):
             return known.cycles
         return self.recipe.cycles(costs, request.words, request.ready)
-
-
-# For each kind of group in a grid: the north-west PEs of those groups, and their choice.
-Chosen = list[tuple[Ints, Choice]]
 
 
 def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:
@@ -113,22 +106,6 @@ def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choi
     return choice
 
 
-def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:
-    """A choice for each kind of group in the grid."""
-    chosen = []
-    for groups in partition(request):
-        choose = choose_algorithm if groups.request.grid == request.scope else choose_or_best
-        chosen.append((groups.corners, choose(groups.request, costs, algorithm)))
-    return chosen
-
-
-def choose_or_best(request: Request, costs: Costs, algorithm: str) -> Choice:
-    """For a group that an edge cuts down, which the named algorithm may not suit."""
-    with suppress(DeclinedError):
-        return choose_algorithm(request, costs, algorithm)
-    return choose_algorithm(request, costs, BEST)
-
-
 @lru_cache(maxsize=128)
 def best_cycles(request: Request, costs: Costs) -> tuple[float, ...]:
     """For each of the request's lengths, the time of the plan for that length alone."""
@@ -140,8 +117,8 @@ def judged(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alterna
     cycles = cycles_by_length(request, recipe, costs)
     if not request.lengths:
         return Alternative(name, cycles[0])
-    pairs = zip(cycles, best_cycles(request, costs), strict=True)
-    return Alternative(name, cycles[-1], max(own / best if best else 1.0 for own, best in pairs))
+    ratio = worst_ratio(cycles, best_cycles(request, costs))
+    return Alternative(name, cycles[-1], ratio, tuple(cycles))
 
 
 def score(alternative: Alternative) -> float:
@@ -158,7 +135,7 @@ def cost_rivals(
     """
 
     def outcome(name: str) -> Outcome:
-        found = known[name] if name in known else _try(name, request, costs, _Router())[1]
+        found = known[name] if name in known else _try(name, request, costs, TrialRouter())[1]
         assert found is not None
         return found
 
@@ -178,7 +155,7 @@ def cost_rivals(
 
 def _may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
     """False only if the algorithm is sure to score worse than `least`."""
-    if request.lengths:
+    if request.lengths and least < math.inf:
         least *= best_cycles(request, costs)[-1] * (1 + 1e-12)
     return ALGORITHMS[name].may_take(least, request, costs)
 
@@ -190,37 +167,12 @@ def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
     return "".join(stage.why_not_written(request.words) for stage in recipe.stages)
 
 
-@dataclass(frozen=True)
-class _Router:
-    """It routes each recipe of one request at most once. With `thin`, on a sample of the PEs."""
-
-    thin: bool = True
-    routed: dict[object, FabricProgram] = field(default_factory=dict)
-    refused: dict[object, str] = field(default_factory=dict)
-
-    def program(self, request: Request, recipe: Recipe, costs: Costs) -> FabricProgram:
-        if (key := recipe.stages) not in self.routed and key not in self.refused:
-            try:
-                self.routed[key] = sample_program(request, recipe, costs.machine, self.thin)
-            except UnroutableError as reason:
-                self.refused[key] = str(reason)
-        if key in self.refused:
-            raise UnroutableError(self.refused[key])
-        return self.routed[key]
-
-    def fitting(self, request: Request, recipe: Recipe, costs: Costs) -> Recipe:
-        """The recipe, once it is known to fit the budget. It raises UnroutableError."""
-        if not surely_fits(request, recipe, costs.machine):
-            self.program(request, recipe, costs)
-        return recipe
-
-
 def _fastest(
     request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome]
 ) -> Choice | None:
     """The race is judged on samples of the PEs. Where those may mislead, the winner is then routed
     on every PE, and if it does not fit after all, the race is run again on every PE."""
-    choice = _race(request, costs, names, tried, _Router())
+    choice = _race(request, costs, names, tried, TrialRouter())
     if (
         choice is None
         or thinning_is_exact(request, choice.recipe, costs.machine)
@@ -230,11 +182,11 @@ def _fastest(
     try:
         return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))
     except UnroutableError:
-        return _race(request, costs, names, tried, _Router(thin=False))
+        return _race(request, costs, names, tried, TrialRouter(thin=False))
 
 
 def _race(
-    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome], router: _Router
+    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome], router: TrialRouter
 ) -> Choice | None:
     fastest, least = list[Choice](), math.inf
     # Trees are the slowest to build and to route, so others first set a time for them to beat.
@@ -256,19 +208,13 @@ def _race(
     winner = fastest[0]
     if request.budget is not None and any(c.recipe.stages != winner.recipe.stages for c in fastest):
         programs = (router.program(request, each.recipe, costs) for each in fastest)
-        takes = [_what_it_takes(program, request) for program in programs]
+        takes = [what_it_takes(program, request) for program in programs]
         winner = fastest[takes.index(min(takes))]
     return replace(winner, sample=router.routed.get(winner.recipe.stages))
 
 
-def _what_it_takes(program: FabricProgram, request: Request) -> tuple[int, ...]:
-    """The scarcest thing first, and last the longest table of steps on a PE."""
-    steps = int(np.bincount(program.steps["pe"]).max(initial=0))
-    return *resources_of(program, request.vector).scarcest_first, steps
-
-
 def _try(
-    name: str, request: Request, costs: Costs, router: _Router, to_beat: float = math.inf
+    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
 ) -> tuple[Recipe | None, Outcome | None]:
     """The algorithm's own recipe if it fits the budget, and else the fastest plainer one.
 
@@ -296,10 +242,13 @@ def _try(
 
 
 def _try_tailored(
-    name: str, request: Request, costs: Costs, router: _Router, to_beat: float
+    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float
 ) -> tuple[Recipe | None, Outcome | None]:
-    """It begins from the recipe that ignores the starts, or else the shorter lengths, and so is
-    never worse than that."""
+    """As `_try`, for late starts or several lengths.
+
+    It first solves a simpler request: the same with no starts or, if there are none, with only the
+    longest length. A tailored recipe replaces that answer only if it scores no worse.
+    """
     entry = ALGORITHMS[name]
     simpler = replace(request, starts=None) if request.starts else replace(request, lengths=())
     # Starts only add time, so what is too slow without them is too slow with them.

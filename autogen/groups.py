@@ -15,8 +15,9 @@ from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 
 # Groups of one shape that start in different ways each get a search of their own, up to so many
-# ways, and so many PEs in all.
+# ways, and so many PEs in all. A list of lengths takes dozens of searches for each way.
 MOST_PATTERNS, MOST_PATTERN_PES = 64, 16_384
+MOST_PATTERNS_WITH_LENGTHS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +42,12 @@ class Groups:
 def partition(request: Request) -> list[Groups]:
     """The whole grid's groups. The first of them is in the north-west corner."""
     found, starts = [], request.ready
+    most = MOST_PATTERNS_WITH_LENGTHS if request.lengths else MOST_PATTERNS
     for corners in corners_by_shape(request).values():
         groups = groups_at(request, corners)
         if starts is not None and not groups.start_alike:
             patterns, which, _ = alike_but_for_delay(starts[groups.pes])
-            if len(patterns) <= MOST_PATTERNS and patterns.size <= MOST_PATTERN_PES:
+            if len(patterns) <= most and patterns.size <= MOST_PATTERN_PES:
                 found += [groups_at(request, corners[which == n]) for n in range(len(patterns))]
                 continue
         found.append(groups)
@@ -80,6 +82,14 @@ def groups_at(request: Request, corners: Ints) -> Groups:
         request, grid=shape, axis="both", block=None, root=root, starts=starts, motion=motion
     )
     return Groups(alone, pes, alike)
+
+
+def latest_group(request: Request, groups: Groups) -> Groups:
+    """One that starts last. A floor needs a real group's starts, not each member's latest."""
+    if request.starts is None or groups.start_alike:
+        return groups
+    last = request.starts.cycles[groups.pes].max(axis=1).argmax()
+    return groups_at(request, groups.corners[[last]])
 
 
 def _cuts(pes: int, side: int) -> dict[int, Ints]:

@@ -1,5 +1,6 @@
 """What late starts add to a floor: a PE can move none of its words before it starts."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,7 +23,14 @@ def late_floor(request: Request, starts: Floats, latency: Floats, standing: floa
     )
     duties = _moving(request) if request.kind.moves else _in_place(request, before, after)
     ends = (np.max(starts + n + latency[hops], where=n > 0, initial=0) for n, hops in duties)
-    return float(max(starts[before > 0].min() + standing, *ends))
+    return float(max(starts[before > 0].min() + standing, _shared_work(request, starts), *ends))
+
+
+def _shared_work(request: Request, starts: Floats) -> float:
+    """An allreduce's words are each received 2 (P - 1) times, by PEs that have started."""
+    if request.collective != "allreduce":
+        return 0
+    return math.ceil((float(starts.sum()) + 2 * request.words * (starts.size - 1)) / starts.size)
 
 
 def _in_place(request: Request, before: Ints, after: Ints) -> Iterator[Duty]:

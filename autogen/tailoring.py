@@ -1,7 +1,7 @@
 """Tailoring an algorithm to the kernel that calls it: to its lengths, and to its late starts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -30,6 +30,11 @@ def cycles_by_length(request: Request, recipe: Recipe, costs: Costs) -> list[flo
     return [float(recipe.cycles(costs, request.at_length(n).words, starts)) for n in lengths]
 
 
+def worst_ratio(cycles: Iterable[float], best: Iterable[float]) -> float:
+    """Both have a time for each length."""
+    return max(own / least if least else 1.0 for own, least in zip(cycles, best, strict=True))
+
+
 def tailored_recipe(
     entry: Algorithm,
     request: Request,
@@ -37,7 +42,10 @@ def tailored_recipe(
     plain: Recipe,
     score: Callable[[Recipe], float],
 ) -> Recipe | None:
-    """What may beat the `plain` recipe, which ignores the starts, or else the shorter lengths."""
+    """A recipe that is searched for the request's starts and lengths. None if there is no search.
+
+    `plain` is the algorithm's recipe for the simpler request, which this one has to beat.
+    """
     build = entry.late if request.starts else entry.build if entry.traits.searched else None
     if build is None:
         return None

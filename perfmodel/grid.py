@@ -115,6 +115,8 @@ def point_parts(value: PointLike) -> Sequence[object]:
     """The items of `"3,4"`, of `(3, 4)`, or of one number."""
     if isinstance(value, str):
         return value.strip("()[] ").split(",")
+    if isinstance(value, np.ndarray):
+        return list(value.flat)
     return value if isinstance(value, Sequence) else [value]
 
 

@@ -64,6 +64,7 @@ def write_csl(
     """
     vector, lines = request.vector, np.concatenate(tables.scripts)
     ops, root = request.all_ops if request.kind.reduces else ("sum",), recipes[0].root
+    any_length = all(recipe.any_length for recipe in recipes)
     values = {
         **facts,
         "request": request,
@@ -93,7 +94,9 @@ def write_csl(
         "has_cut_blocks": any(recipe.grid != request.scope for recipe in recipes),
         "ops": {op: OPS.index(op) for op in ops},
         "takes_calls": bool(request.lengths or request.ops),
-        "any_length": all(recipe.any_length for recipe in recipes),
+        "any_length": any_length,
+        "run_with_meaning": _run_with_meaning(request, any_length),
+        "edge_roots": _edge_roots(request, recipes),
         "result_place": _RESULT_PLACES[request.kind.after],
         "output_length": request.output_words * (1 + vector.packed),
         "output_meaning": output_meaning(request),
@@ -110,6 +113,31 @@ def write_csl(
         for name, template in _templates().items()
     }
     return {name: text for name, text in files.items() if text}
+
+
+def _run_with_meaning(request: Request, any_length: bool) -> str:
+    length, kind = request.vector.length, request.kind
+    arguments = ("input, output" if kind.moves else "buffer") + ", length" + ", op" * kind.reduces
+    how = f"for a length of {length}, which its slices fix"
+    if any_length:
+        how = f"on the first `length` elements, from 1 to {length}"
+    if kind.reduces:
+        how += ", with the op " + " or ".join(op.upper() for op in request.all_ops)
+    sentences = [f"run_with({arguments}) does the same {how}."]
+    if kind.moves and request.vector.packed:
+        sentences.append("The length must be even.")
+    if request.collective == "halo":
+        sentences.append("The vectors in the output then lie `length` apart.")
+    sentences.append("All the PEs that work together must make the same calls, in the same order.")
+    return " ".join(sentences)
+
+
+def _edge_roots(request: Request, recipes: Sequence[Recipe]) -> str:
+    """A sentence to add, if some block is too small to hold the root."""
+    x, y = recipes[0].root
+    if not request.kind.rooted or all(recipe.grid.holds((x, y)) for recipe in recipes):
+        return ""
+    return f" A block's root is its PE ({x}, {y}) or, if an edge cuts that off, its nearest PE."
 
 
 def output_meaning(request: Request) -> str:

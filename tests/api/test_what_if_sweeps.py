@@ -140,3 +140,10 @@ def test_two_machines_of_one_name_are_refused():
     machines = [wf.load_machine("wse2", gap_cycles=gap) for gap in (1, 2)]
     with pytest.raises(wf.InputError, match="a name of its own"):
         wf.sweep(*JOB, machine=machines)
+
+
+def test_a_clock_shows_as_real_time():
+    sweep = wf.sweep("reduce", 8, 4, set={"clock_mhz": [500, 1000]})
+    cycles = sweep.rows[0].cycles
+    assert f"{cycles} {2 * cycles} by" in " ".join(str(sweep).split())
+    assert list(sweep.plot().axes[0].lines[0].get_ydata()) == pytest.approx([2 * cycles, cycles])

@@ -150,6 +150,22 @@ def test_lengths_blocks_and_starts_combine(collective, tmp_path, run_example):
     run_example(wf.emit(plan=plan, origin=(0, 1)), force=True)
 
 
+@pytest.mark.parametrize("algorithm", ["chain", "best"])
+@pytest.mark.parametrize(("pes", "block", "skew"), [(17, 16, None), (13, 11, 5)])
+def test_with_blocks_the_worst_ratio_is_the_whole_grids(algorithm, pes, block, skew):
+    plan = wf.plan("reduce", pes, "8,200", block=block, skew=skew, algorithm=algorithm)
+    (own,) = (each for each in plan.alternatives if each.algorithm == plan.algorithm)
+    assert own.worst_ratio == worst(plan)
+
+
+def test_with_lengths_the_gain_from_the_starts_is_in_the_worst_ratio():
+    starts = 500 * (np.arange(40) == 17)
+    plan, standing = (wf.plan("reduce", 40, "1,16", starts=each) for each in (starts, None))
+    before = worst(wf.plan("reduce", 40, "1,16", starts=starts, tree=standing.tree))
+    assert before > worst(plan)
+    assert f"from {before:.2f}x to {worst(plan):.2f}x" in " ".join(str(plan).split())
+
+
 def test_a_list_is_read_in_any_order_and_one_length_is_no_list():
     assert wf.plan("reduce", 9, [32, 1, 32]).to_dict() == wf.plan("reduce", 9, "1,32").to_dict()
     assert [each.length for each in wf.plan("reduce", 9, "2..8").lengths] == [2, 4, 8]

@@ -7,29 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+from late_cases import MACHINES, late_case
 from move_cases import MOVES
 
 import waferfold as wf
-from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.trees import late
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
-
-MACHINES = ("wse2", "wse3", "wse2-ideal")
-
-
-def random_starts(rng, width, height=1):
-    """Random ones, one late PE, or a skew."""
-    starts = np.zeros((height, width), int)
-    match rng.integers(3):
-        case 0:
-            return rng.integers(1, rng.choice([30, 300, 3000]), starts.shape)
-        case 1:
-            starts[rng.integers(height), rng.integers(width)] = rng.choice([100, 1000])
-            return starts
-    return np.add.outer(
-        np.arange(height) * rng.integers(20), np.arange(width) * rng.integers(1, 20)
-    )
 
 
 def rule(plan):
@@ -115,21 +99,7 @@ def test_rows_past_the_limit_share_a_tree_and_say_so():
     assert "if every row runs the same" in " ".join(str(plan).split())
 
 
-def late_case(seed):
-    rng, collective = np.random.default_rng(seed), list(COLLECTIVES)[seed % 10]
-    width, height = (int(rng.integers(2, 24)), 1) if rng.integers(2) else rng.integers(2, 8, 2)
-    length, options = int(rng.choice([1, 8, 64, 300])), {"machine": MACHINES[seed // 10 % 2]}
-    if collective == "all-to-all":
-        length = int(width * height * rng.choice([1, 4]))
-    if collective == "shift":
-        offset = int(rng.integers(1, width)), int(rng.integers(height))
-        options |= {"offset": offset, "wrap": bool(rng.integers(2))}
-    if COLLECTIVES[collective].rooted:
-        options["root"] = int(rng.integers(width)), int(rng.integers(height))
-    return (collective, (width, height), length), options, random_starts(rng, width, height)
-
-
-# The simulated time over the modelled, as docs/kernels.md gives it.
+# The simulated time over the modelled. docs/kernels.md says why these differ.
 RATIOS = {
     "scatter": (1, 1.4),
     "all-gather": (1, 1.4),
@@ -304,3 +274,44 @@ def test_a_saved_plan_keeps_its_starts(given, tmp_path, run_example):
     assert json.loads((tmp_path / "plan.json").read_text()) == plan.to_dict()
     (tmp_path / "t.csv").write_text(f"plan,cycles\np.json,{plan.cycles + 11}\n")
     assert wf.calibrate(tmp_path / "t.csv", fit="launch").machine.launch_cycles == 72 + 11
+
+
+def test_a_table_with_no_rows_means_that_no_pe_is_late(tmp_path):
+    (path := tmp_path / "s.csv").write_text("x,y,cycle\n")
+    assert wf.plan("reduce", 5, 4, starts=path).to_dict() == wf.plan("reduce", 5, 4).to_dict()
+
+
+@pytest.mark.parametrize("error", ["#VALUE!", "#N/A", "#DIV/0!", "#NAME?"])
+def test_a_spreadsheets_error_is_no_comment(cli, error):
+    Path("s.csv").write_text(f"cycle,x,y\n# a note\n{error},1,0\n7,2,0\n")
+    cli("plan reduce --grid 3 --length 4 --starts s.csv").refused("line 3", "cycle")
+
+
+def test_a_skew_follows_the_grid_and_not_the_block():
+    assert wf.plan("reduce", "4x6", 4, block="1x3", skew=2).to_dict()["skew"] == [2, 0]
+    assert wf.plan("reduce", "4x6", 4, skew=np.array([2, 3])).to_dict()["skew"] == [2, 3]
+    with pytest.warns(UserWarning, match="no PE starts late"):
+        wf.plan("reduce", 4, 4, skew="0,5")
+    halves = np.array([0, 9], np.float16)
+    assert wf.plan("reduce", 2, 4, starts=halves).to_dict()["starts"] == [[0, 9]]
+
+
+def test_each_row_is_drawn_at_its_own_cycles():
+    drawing = wf.plan("reduce", "16x2", 4, axis="x", skew="0,500").drawing()
+    standing = wf.plan("reduce", 16, 4, algorithm="optimal").drawing().layers[0].cycles
+    first, second = drawing.layers[0].cycles.reshape(2, -1)
+    assert first.min() == standing.min()
+    assert np.array_equal(drawing.first.layers[0].cycles, first)
+    assert np.array_equal(second, first + 500)
+
+
+def test_an_allreduces_floor_counts_the_work_that_is_left_after_the_starts():
+    plan = wf.plan("allreduce", 4, 1000, starts=[0, 400, 400, 400], machine="wse2-ideal")
+    assert plan.floor_cycles == 300 + 2 * 1000 * 3 // 4 <= wf.simulate(plan).cycles
+
+
+def test_the_floor_of_rows_that_share_a_tree_is_one_rows_own():
+    starts = np.random.default_rng(0).integers(400, size=(70, 40))
+    plan = wf.plan("reduce", "40x70", 4, axis="x", starts=starts, algorithm="chain")
+    rows = (wf.plan("reduce", 40, 4, starts=row, algorithm="chain") for row in starts)
+    assert plan.floor_cycles in {row.floor_cycles for row in rows}

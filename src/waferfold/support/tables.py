@@ -24,7 +24,8 @@ _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 100
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA = r"'*\s*[=+\-@]"
-_COMMENT = r"#(?![0-9]+$)"  # but #1 numbers a row
+# But #1 numbers a row, and #VALUE! and #N/A are a spreadsheet's errors.
+_COMMENT = re.compile(r"#(?![0-9]+$|[A-Z/0]+[!?]$|N/A$)")
 _BLANKS = frozenset(["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"])
 
 
@@ -53,6 +54,8 @@ class Row:
         return self._one_of(column, _readings(self.text(column)), "a number")
 
     def whole(self, column: str) -> int:
+        if _is_digits(cell := self.cells.get(column, "")):
+            return int(cell)
         readings = _readings(self.text(column))
         whole = {mark: value for mark, value in readings.items() if value.is_integer()}
         if self.decimal_mark in readings and self.decimal_mark not in whole:
@@ -84,6 +87,7 @@ def read_table(
     *,
     numeric: Sequence[str] = (),
     to_rewrite: bool = False,
+    may_be_empty: bool = False,
     max_bytes: int = MAX_FILE_BYTES,
 ) -> list[Row]:
     """The rows under the header that names all of `required`. Other columns are ignored.
@@ -105,7 +109,7 @@ def read_table(
     width = max(place for place, cell in enumerate(header) if cell) + 1
     found: dict[int, dict[str, str]] = {}
     for line, cells in _records(text, delimiter, path, skip=header_line):
-        if not any(cells) or re.match(_COMMENT, cells[0]) or [_bare(c) for c in cells] == names:
+        if not any(cells) or _COMMENT.match(cells[0]) or _repeats_header(cells, names):
             continue
         if any(cells[width:]):
             raise InputError(
@@ -121,9 +125,9 @@ def read_table(
                 f"{path} holds columns or notes of your own, which would be lost. "
                 "Remove them, or choose another file."
             )
-    elif not found:
+    elif not (found or may_be_empty):
         raise InputError(f"{path} has a header and no rows. Add some.")
-    numbers = [cells.get(column, "") for cells in found.values() for column in numeric]
+    numbers = {cells.get(column, "") for cells in found.values() for column in numeric}
     mark = _decimal_mark(numbers, delimiter)
     return [Row(str(path), line, cells, mark) for line, cells in found.items()]
 
@@ -141,6 +145,10 @@ def _cell(value: object) -> object:
     if isinstance(value, str):
         return re.sub(f"^(?={_FORMULA})", "'", printable(value))
     return str(value).lower() if isinstance(value, bool) else value
+
+
+def _repeats_header(cells: Sequence[str], names: Sequence[str]) -> bool:
+    return not cells[0].isdigit() and [_bare(cell) for cell in cells] == names
 
 
 def _find_header(text: str, required: Sequence[str], path: PathLike) -> tuple[str, int, list[str]]:
@@ -207,9 +215,14 @@ def _bare(name: str) -> str:
     return re.sub(r"[-_\s#]", "", _clean(name).lower())
 
 
+def _is_digits(text: str) -> bool:
+    """Most cells are, and need no parsing."""
+    return text.isascii() and text.isdigit() and len(text) < 16
+
+
 def _readings(text: str) -> dict[str, float]:
     """What the text is worth under each decimal mark that it could have been written with."""
-    if text.isascii() and text.isdigit() and len(text) < 16:
+    if _is_digits(text):
         return dict.fromkeys(".,", float(text))
     text = re.sub(r"[\s'\u2019_]", " ", text.replace("\u2212", "-"))
     readings = {}
@@ -224,7 +237,7 @@ def _readings(text: str) -> dict[str, float]:
     return readings
 
 
-def _decimal_mark(numbers: Sequence[str], delimiter: str) -> str:
+def _decimal_mark(numbers: Iterable[str], delimiter: str) -> str:
     shown = {mark for found in map(_readings, numbers) if len(found) == 1 for mark in found}
     if not shown and delimiter == ",":
         return "."

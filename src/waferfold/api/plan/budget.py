@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from waferfold.autogen.algorithms.table import BEST, applying
 from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage, listed
-from waferfold.autogen.choice import Chosen, DeclinedError, choose_for_groups
+from waferfold.autogen.choice import DeclinedError
+from waferfold.autogen.group_choice import Chosen, choose_for_groups
 from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.wafer import Wafer

@@ -7,7 +7,7 @@ from typing import Any
 
 from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.budget import COUNTED, STATIC, Budget, Usage
-from waferfold.autogen.choice import choose_for_groups
+from waferfold.autogen.group_choice import choose_for_groups
 from waferfold.autogen.groups import groups_at
 from waferfold.autogen.lowering.resources import resources_together
 from waferfold.autogen.request import Request

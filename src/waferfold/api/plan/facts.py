@@ -1,5 +1,6 @@
 """What is known of a plan, apart from how it is shown and saved."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,24 +11,18 @@ from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.autogen.budget import COUNTED, UnroutableError
-from waferfold.autogen.choice import (
-    Alternative,
-    Choice,
-    Chosen,
-    best_cycles,
-    choose_for_groups,
-    score,
-)
+from waferfold.autogen.choice import Alternative, Choice, best_cycles, score
 from waferfold.autogen.collectives import Contract
 from waferfold.autogen.csl.limits import why_not_written
 from waferfold.autogen.floors import floor_cycles
-from waferfold.autogen.groups import corners_by_shape, groups_at
+from waferfold.autogen.group_choice import Chosen, choose_for_groups
+from waferfold.autogen.groups import corners_by_shape, groups_at, latest_group
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.resources import Resources, resources_together
 from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.autogen.tailoring import cycles_by_length
+from waferfold.autogen.tailoring import cycles_by_length, worst_ratio
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
@@ -123,24 +118,15 @@ class PlanFacts:
         """The cost at each length that was asked for, from the shortest."""
         if not self.request.lengths:
             return (LengthCost(self.length, self.cycles, plain(self.alternatives[0].cycles)),)
-        own = (cycles_by_length(part.request, part.recipe, self.costs) for part in self._parts)
-        best = (best_cycles(part.request, self.costs) for part in self._parts)
-        slowest = ([plain(max(each)) for each in zip(*times, strict=True)] for times in (own, best))
-        return tuple(map(LengthCost, self.request.lengths, *slowest))
+        own = _slowest_by_length(
+            cycles_by_length(p.request, p.recipe, self.costs) for p in self._parts
+        )
+        return tuple(map(LengthCost, self.request.lengths, own, self._best_by_length))
 
     @cached_property
     def cycles_ignoring_starts(self) -> float | None:
         """With starts, what the plan for a standing start takes under them."""
-        if self.request.starts is None or self._asked_for is None:
-            return None
-        try:
-            chosen = choose_for_groups(
-                replace(self.request, starts=None), self.costs, self._asked_for
-            )
-        except NotApplicableError:
-            return None
-        untimed = [(corners, replace(choice, tried={})) for corners, choice in chosen]
-        return PlanFacts.of(self.request, self.costs, untimed).cycles
+        return self._ignoring_starts.cycles if self._ignoring_starts else None
 
     @cached_property
     def held_up_by(self) -> Point | None:
@@ -157,7 +143,8 @@ class PlanFacts:
     @cached_property
     def floor_cycles(self) -> float:
         """No algorithm is faster than this."""
-        return plain(max(floor_cycles(part.request, self.costs) for part in self._parts))
+        latest = (latest_group(self.request, part.groups) for part in self._parts)
+        return plain(max(floor_cycles(group.request, self.costs) for group in latest))
 
     @cached_property
     def phases(self) -> tuple[tuple[str, float], ...]:
@@ -260,6 +247,22 @@ class PlanFacts:
         """What each PE holds before and after, in the groups that run `recipe`."""
         return self._parts[0].part.contract()
 
+    @cached_property
+    def _ignoring_starts(self) -> "PlanFacts | None":
+        if self.request.starts is None or self._asked_for is None:
+            return None
+        standing = replace(self.request, starts=None)
+        try:
+            chosen = choose_for_groups(standing, self.costs, self._asked_for)
+        except NotApplicableError:
+            return None
+        untimed = [(corners, replace(choice, tried={})) for corners, choice in chosen]
+        return PlanFacts.of(self.request, self.costs, untimed)
+
+    @cached_property
+    def _best_by_length(self) -> tuple[float, ...]:
+        return _slowest_by_length(best_cycles(part.request, self.costs) for part in self._parts)
+
     @property
     def _slowest(self) -> PartFacts:
         return max(self._parts, key=lambda part: part.cycles)
@@ -278,15 +281,28 @@ class PlanFacts:
             name = part.choice.algorithm if algorithm == self.algorithm else algorithm
             own = part.rivals[0]
             rows.append(next((each for each in own if each.algorithm == name), own[0]))
-        worst = max(map(score, rows)) if self.request.lengths else None
-        return Alternative(algorithm, max(each.cycles for each in rows), worst)
+        if not self.request.lengths:
+            return Alternative(algorithm, max(each.cycles for each in rows))
+        cycles = _slowest_by_length(each.by_length for each in rows)
+        return Alternative(algorithm, cycles[-1], worst_ratio(cycles, self._best_by_length), cycles)
+
+
+def _slowest_by_length(parts: Iterable[Iterable[float]]) -> tuple[float, ...]:
+    return tuple(plain(max(each)) for each in zip(*parts, strict=True))
+
+
+def ignoring_starts(plan: PlanFacts) -> PlanFacts | None:
+    """With starts, the plan for a standing start, timed under them."""
+    return plan._ignoring_starts
 
 
 def part_facts(plan: PlanFacts) -> tuple[PartFacts, ...]:
+    """What is known of each kind of block or line."""
     return plan._parts
 
 
 def parts_of(plan: PlanFacts) -> list[replicate.Part]:
+    """Just the recipe of each kind of block or line, and its PEs."""
     return [each.part for each in plan._parts]
 
 

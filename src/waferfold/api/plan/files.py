@@ -76,7 +76,7 @@ class _Length(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Chosen(Record):
+class _StoredChoice(Record):
     """What was chosen for some groups, but for its stages and its tree."""
 
     algorithm: str
@@ -87,13 +87,13 @@ class _Chosen(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OtherBlocks(_Chosen):
+class _OtherBlocks(_StoredChoice):
     corners: list[tuple[int, int]]
     block: tuple[int, int]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Saved(_Chosen):
+class _Saved(_StoredChoice):
     """The request, as a plan holds it, and the choice for its first group."""
 
     collective: str
@@ -223,7 +223,12 @@ def _root_within(root: Point, request: Request) -> Point | None:
 
 
 def _outline(
-    saved: _Chosen, document: Document, grid: Grid, groups: Groups, root: Point | None, mixed: bool
+    saved: _StoredChoice,
+    document: Document,
+    grid: Grid,
+    groups: Groups,
+    root: Point | None,
+    mixed: bool,
 ) -> Recipe:
     """The recipe without its stages. If parts are `mixed`, some may have no tree."""
     tree, request = None, groups.request
@@ -241,7 +246,7 @@ def _outline(
 
 
 def _choice(
-    saved: _Chosen, document: Document, request: Request, costs: Costs, outline: Recipe
+    saved: _StoredChoice, document: Document, request: Request, costs: Costs, outline: Recipe
 ) -> Choice | None:
     """None for a file of format 1, written by hand, that only names its algorithm."""
     name = _name(saved.algorithm, outline)

@@ -76,7 +76,7 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
     # Every buffer is a whole number of vectors.
     longest = machine.memory_bytes // round(request.least_bytes / vector.length) // unit * unit
     if not longest:
-        cure = "a block that divides the grid" if sizes[1:] else "a smaller grid, or one --axis"
+        cure = "a --block that divides the grid" if sizes[1:] else "a smaller grid, or one --axis"
         raise InputError(
             f"an all-to-all on {grid} PEs needs a length of at least {unit:,}, and a PE of "
             f"{machine.name} has no room for that. Choose {cure}."

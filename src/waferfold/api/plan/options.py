@@ -111,7 +111,8 @@ class PlanOptions:
         )
         costs = Costs(load_wafer(self.machine), as_cost_model(self.cost_model))
         costs.machine.check_fits(grid, vector)
-        request = replace(request, starts=starts_on(grid, self.starts, self.skew, southward))
+        is_column = axis == "y" or (grid.width == 1 and grid.height > 1)
+        request = replace(request, starts=starts_on(grid, self.starts, self.skew, is_column))
         request = _in_blocks(request, scope)
         return with_budget(request, costs, self.routing, self.colors, self.queues), costs
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager, nullcontext
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.on_a_tree import NO_BROADCAST, tree_recipe
 from waferfold.autogen.algorithms.written import Written, listed_recipe, run_written
-from waferfold.autogen.choice import Choice, Chosen, choose_algorithm
+from waferfold.autogen.choice import Choice, choose_algorithm
+from waferfold.autogen.group_choice import Chosen
 from waferfold.autogen.groups import corners_by_shape, groups_at
 from waferfold.autogen.ir.source_lines import function_name
 from waferfold.autogen.request import Request

@@ -4,7 +4,7 @@ Most plans have one part. Blocks that an edge cuts down are another, and so are 
 a way of their own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -15,14 +15,17 @@ from waferfold.autogen.choice import Alternative, Choice, cost_rivals, judged
 from waferfold.autogen.csl.limits import combines_at_half_rate
 from waferfold.autogen.groups import Groups
 from waferfold.autogen.ir import views
+from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.bundles import hides_commands
 from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import sample_program, thinning_is_exact
 from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.autogen.starts import holding_up
 from waferfold.perfmodel.cost_model import Costs
+from waferfold.support.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,26 @@ class PartFacts:
         if self._timed_steps is None:
             return None
         return views.busiest_shared_link(self._timed_steps, self.costs)
+
+    def layers(self, starts: Floats | None) -> list[Layer]:
+        """The streams of all its groups, for the whole grid's `starts`.
+
+        Groups that start in different ways have no times in common, so those are left out.
+        """
+        own = self.recipe.layers(self.costs, self.request.words, self.request.ready)
+        layers = replicate.layers(self.part, own)
+        if starts is None or self.request.starts is None:
+            return layers
+        if not self.groups.start_alike:
+            return [replace(layer, cycles=None) for layer in layers]
+        # The recipe was timed for the latest group, and the others are that much earlier.
+        delays = starts[self.groups.corners] - starts[self.groups.corners].max()
+        return [
+            layer
+            if layer.cycles is None
+            else replace(layer, cycles=layer.cycles + delays.repeat(one.sources.size))
+            for layer, one in zip(layers, own, strict=True)
+        ]
 
     def member_holding_up(self) -> int:
         """The PE of a group whose start the result waits for."""

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import astuple
 
 from waferfold.api.plan.facts import PlanFacts, is_best, is_lower_bound, part_facts
-from waferfold.api.plan.groups_report import group_facts, group_name, start_facts
+from waferfold.api.plan.groups_report import group_facts, group_name
+from waferfold.api.plan.starts_report import start_facts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED
 from waferfold.autogen.csl.limits import is_packed_when_written

@@ -17,9 +17,9 @@ from waferfold.api.plan.report import plan_report, plan_title
 from waferfold.api.plan.starts import starts_keys
 from waferfold.autogen.algorithms.stored import stages_to_list
 from waferfold.autogen.budget import COUNTED, UnroutableError
-from waferfold.autogen.choice import Chosen
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
+from waferfold.autogen.group_choice import Chosen
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.autogen.tailoring import FIXES_LENGTH
@@ -128,15 +128,17 @@ class Plan(PlanFacts, Reportable):
         if self.busiest_link:
             subtitle += "; a lower bound, since streams share links"
         title, parts = plan_title(self), parts_of(self)
-        own = [p.recipe.layers(self.costs, p.request.words, p.request.ready) for p in parts]
-        layers = tuple(chain.from_iterable(map(replicate.layers, parts, own)))
+        starts = self.request.ready
+        layers = tuple(chain.from_iterable(part.layers(starts) for part in part_facts(self)))
         has_roots = (self.request.kind.rooted or p.choice.traits.has_root for p in part_facts(self))
         roots = tuple(root for part in compress(parts, has_roots) for root in part.roots.tolist())
         first = None
         if (scope := self.request.scope) != self.grid:
             shown = f"{subtitle}; the first {group_name(self.request)} is shown"
             root = (scope.index(self.root),) * self.has_root
-            first = Drawing(title, shown, scope, root, tuple(own[0]))
+            own = None if starts is None else starts[parts[0].pes[0]]
+            streams = self.recipe.layers(self.costs, self.request.words, own)
+            first = Drawing(title, shown, scope, root, tuple(streams))
         return Drawing(title, subtitle, self.grid, roots, layers, first)
 
 

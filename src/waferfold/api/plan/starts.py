@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,12 +82,18 @@ def _skewed(grid: Grid, skew: PointLike, along_y: bool) -> Starts:
     last = max(east, south, east * (grid.width - 1) + south * (grid.height - 1))
     _check_cycle(last, f"with a skew of {quoted(skew)}, the last PE")
     cycles = np.add.outer(south * np.arange(grid.height), east * np.arange(grid.width))
+    if (east or south) and grid.size > 1 and not cycles.any():
+        message = f"a skew of {east},{south} runs across the {grid} grid, so no PE starts late."
+        warnings.warn(message, stacklevel=2)
     return Starts(cycles.ravel(), (east, south))
 
 
 def _read_file(path: PathLike) -> StartsTable:
     rows: dict[Point, tuple[int, int]] = {}
-    for row in read_table(path, _COLUMNS, numeric=_COLUMNS, max_bytes=MAX_STARTS_BYTES):
+    table = read_table(
+        path, _COLUMNS, numeric=_COLUMNS, may_be_empty=True, max_bytes=MAX_STARTS_BYTES
+    )
+    for row in table:
         with row.located():
             x, y, cycle = map(row.whole, _COLUMNS)
             _check_cycle(cycle, f"PE ({x}, {y})")
@@ -123,7 +130,7 @@ def _read_array(starts: ArrayLike) -> NDArray[np.int64]:
         )
     for place in (np.argmin(array), np.argmax(array)):
         index = ", ".join(map(str, np.unravel_index(place, array.shape)))
-        _check_cycle(array.flat[place], f"the PE of starts[{index}]")
+        _check_cycle(array.flat[place].item(), f"the PE of starts[{index}]")
     return array.astype(np.int64)
 
 

@@ -33,12 +33,16 @@ def sweep_figure(title: str, points: Sequence[SweepRow]) -> Figure:
         note = "; ".join(filter(None, [note, f"lower bounds: {', '.join(bounds)}"]))
     figure = titled(title, max(6.5, 4 * across), 0.8 + 3.4 * down, note)
     lines = list(dict.fromkeys(map(view.line, rows)))
+    sets_clock = any("clock_mhz" in row.constants for row in rows)  # which changes no cycles
     for place, name in enumerate(shown, 1):
         axes, times = figure.add_subplot(down, across, place), dict[float, dict[str, float]]()
         for row in rows:
-            if row.cycles and view.panel(row) == name:
-                times.setdefault(view.value(row), {})[view.line(row)] = row.cycles
+            if row.cycles and row.seconds and view.panel(row) == name:
+                time = row.seconds * 1e9 if sets_clock else row.cycles
+                times.setdefault(view.value(row), {})[view.line(row)] = time
         _draw(axes, view, dict(sorted(times.items())), lines)
+        if sets_clock:
+            axes.set_ylabel("nanoseconds (modelled)")
         axes.set_title(literal(name))
     if view.lines_are_machines:
         legend_below(figure, max(across, 2))  # a machine with its constants has a long name

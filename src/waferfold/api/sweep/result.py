@@ -75,8 +75,12 @@ class Sweep(Reportable):
         lines, align = [_line(row, simulated) for row in self.rows[:MOST_SHOWN]], "rrlr"
         if self._is_what_if:
             keys = self._constants
+            if "clock_mhz" in keys:
+                header, align = [*header[:4], "nanoseconds", *header[4:]], align + "r"
             header, align = ["machine", *keys, *header], "l" + "r" * len(keys) + align
             for line, row in zip(lines, self.rows, strict=False):
+                if "clock_mhz" in keys:  # which changes no cycles
+                    line.insert(4, "-" if row.seconds is None else f"{row.seconds * 1e9:,.0f}")
                 line[:0] = row.machine, *(str(row.constants.get(key, "-")) for key in keys)
         counts = {
             "not shown here": len(self.rows) - len(lines),

@@ -137,7 +137,7 @@ def _for_all_points(options: PlanOptions, root: PointLike | None, grids: list[Gr
     starts = None if options.starts is None else read_starts(options.starts)
     for grid in grids:
         try:
-            starts_on(grid, starts, options.skew, along_y=False)
+            starts_on(grid, starts, options.skew, along_y=options.axis == "y" or grid.width == 1)
             break
         except InputError:
             if grid == grids[-1]:

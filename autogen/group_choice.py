@@ -1,0 +1,29 @@
+"""Choosing an algorithm for each kind of block or line in a grid."""
+
+from contextlib import suppress
+
+from waferfold.autogen.algorithms.table import BEST
+from waferfold.autogen.choice import Choice, DeclinedError, choose_algorithm
+from waferfold.autogen.groups import partition
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.support.arrays import Ints
+
+# For each kind of group in a grid: the north-west PEs of those groups, and their choice.
+Chosen = list[tuple[Ints, Choice]]
+
+
+def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:
+    """A choice for each kind of group in the grid."""
+    chosen = []
+    for groups in partition(request):
+        choose = choose_algorithm if groups.request.grid == request.scope else choose_or_best
+        chosen.append((groups.corners, choose(groups.request, costs, algorithm)))
+    return chosen
+
+
+def choose_or_best(request: Request, costs: Costs, algorithm: str) -> Choice:
+    """For a group that an edge cuts down, which the named algorithm may not suit."""
+    with suppress(DeclinedError):
+        return choose_algorithm(request, costs, algorithm)
+    return choose_algorithm(request, costs, BEST)

@@ -1,0 +1,43 @@
+"""Routing the candidates for a plan, to see whether each fits and what it takes of the chip."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.budget import UnroutableError
+from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.lowering.resources import resources_of, sample_program, surely_fits
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.cost_model import Costs
+
+
+@dataclass(frozen=True)
+class TrialRouter:
+    """It routes each recipe of one request at most once. With `thin`, on a sample of the PEs."""
+
+    thin: bool = True
+    routed: dict[object, FabricProgram] = field(default_factory=dict)
+    refused: dict[object, str] = field(default_factory=dict)
+
+    def program(self, request: Request, recipe: Recipe, costs: Costs) -> FabricProgram:
+        if (key := recipe.stages) not in self.routed and key not in self.refused:
+            try:
+                self.routed[key] = sample_program(request, recipe, costs.machine, self.thin)
+            except UnroutableError as reason:
+                self.refused[key] = str(reason)
+        if key in self.refused:
+            raise UnroutableError(self.refused[key])
+        return self.routed[key]
+
+    def fitting(self, request: Request, recipe: Recipe, costs: Costs) -> Recipe:
+        """The recipe, once it is known to fit the budget. It raises UnroutableError."""
+        if not surely_fits(request, recipe, costs.machine):
+            self.program(request, recipe, costs)
+        return recipe
+
+
+def what_it_takes(program: FabricProgram, request: Request) -> tuple[int, ...]:
+    """The scarcest thing first, and last the longest table of steps on a PE."""
+    steps = int(np.bincount(program.steps["pe"]).max(initial=0))
+    return *resources_of(program, request.vector).scarcest_first, steps
