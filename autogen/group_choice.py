@@ -17,12 +17,12 @@ def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:
     """A choice for each kind of group in the grid."""
     chosen = []
     for groups in partition(request):
-        choose = choose_algorithm if groups.request.grid == request.scope else choose_or_best
+        choose = choose_algorithm if groups.request.grid == request.scope else _choose_or_best
         chosen.append((groups.corners, choose(groups.request, costs, algorithm)))
     return chosen
 
 
-def choose_or_best(request: Request, costs: Costs, algorithm: str) -> Choice:
+def _choose_or_best(request: Request, costs: Costs, algorithm: str) -> Choice:
     """For a group that an edge cuts down, which the named algorithm may not suit."""
     with suppress(DeclinedError):
         return choose_algorithm(request, costs, algorithm)

@@ -12,7 +12,7 @@ from late_cases import late_case
 REQUESTS = 400
 
 
-def main():
+def main() -> None:
     ratios = defaultdict(list)
     for seed in range(REQUESTS):
         job, options, starts = late_case(seed, longest_line=60, longest_side=12)

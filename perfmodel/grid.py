@@ -120,15 +120,28 @@ def point_parts(value: PointLike) -> Sequence[object]:
     return value if isinstance(value, Sequence) else [value]
 
 
+def signed_parts(value: PointLike) -> list[int]:
+    """One or two whole numbers of either sign, as they were given. Empty for anything else."""
+    texts = [str(part).strip() for part in point_parts(value)]
+    if len(texts) not in (1, 2) or not all(re.fullmatch(r"[-+]?[0-9]{1,30}", t) for t in texts):
+        return []
+    return [int(text) for text in texts]
+
+
+def x_and_y(numbers: Sequence[int], along_y: bool) -> Point:
+    """From one or two numbers. One alone is x, or y if `along_y`, and the other is then 0."""
+    if len(numbers) == 2:
+        return numbers[0], numbers[1]
+    return (0, numbers[0]) if along_y else (numbers[0], 0)
+
+
 def as_point(what: str, value: PointLike, grid: Grid | None, along_y: bool = False) -> Point:
     """A PE of the grid, or of any, from `"3,4"` or `(3, 4)`. One number is x, or y if `along_y`."""
     try:
         numbers = [whole_number(what, part, least=0) for part in point_parts(value)]
     except InputError:
         numbers = []
-    if len(numbers) == 1:
-        numbers = [0, numbers[0]] if along_y else [numbers[0], 0]
-    if len(numbers) != 2 or (grid and not grid.holds((numbers[0], numbers[1]))):
+    if len(numbers) not in (1, 2) or (grid and not grid.holds(x_and_y(numbers, along_y))):
         end = f"to {grid.width - 1},{grid.height - 1} on a {grid} grid" if grid else "up"
         raise InputError(f"{what} must be X or X,Y from 0,0 {end}, not {quoted(value)}.")
-    return numbers[0], numbers[1]
+    return x_and_y(numbers, along_y)

@@ -10,7 +10,7 @@ from typing import Any
 
 import tomli_w
 
-from waferfold.api.plan.facts import part_facts
+from waferfold.api.plan.facts import slowest_part
 from waferfold.api.plan.files import load_plan
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.request import Request
@@ -193,7 +193,7 @@ def _name(base: Wafer, out: PathLike | None) -> str:
 
 def _saved_plan(path: Path) -> tuple[Request, str, Recipe, Floats | None]:
     plan = load_plan(path)
-    slowest = max(part_facts(plan), key=lambda part: part.cycles)
+    slowest = slowest_part(plan)
     return plan.request, plan.algorithm, slowest.recipe, slowest.request.ready
 
 

@@ -200,12 +200,8 @@ def _other_calls(request: Request) -> list[Request]:
 
 def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simulation:
     """At the plan's longest length, with its first op."""
-    vector, op, starts, parts = (
-        plan.request.vector,
-        plan.request.op,
-        plan.request.starts,
-        parts_of(plan),
-    )
+    vector, op, starts = plan.request.vector, plan.request.op, plan.request.starts
+    parts = parts_of(plan)
     contracts, earliest = [part.contract() for part in parts], links == "earliest"
     check_memory(sum(data.data_bytes(c, vector.words + c.output_words) for c in contracts))
     usual = Costs(plan.machine)

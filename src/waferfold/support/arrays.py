@@ -28,8 +28,10 @@ def places_among_equals(ordered: Ints) -> Ints:
 
 
 def least_by_zooming(values: Sequence[int], score: Callable[[int], float], tries: int) -> int:
-    """The value of least score, if there are no more than `tries`. Of more it tries so many, evenly
-    spaced, and then does the same between the neighbours of the best.
+    """A value with a low score, found without scoring them all.
+
+    It scores `tries` evenly spaced values, and then does the same between the neighbours of the
+    best. The answer is sure to be the least only if there are no more values than `tries`.
 
     >>> least_by_zooming(range(1000), lambda value: abs(value - 371), tries=5)
     371

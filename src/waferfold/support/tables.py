@@ -24,7 +24,8 @@ _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 100
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA = r"'*\s*[=+\-@]"
-# But #1 numbers a row, and #VALUE! and #N/A are a spreadsheet's errors.
+# A row that starts with # is a comment. But #1 numbers a row, and #VALUE! and #N/A are a
+# spreadsheet's errors.
 _COMMENT = re.compile(r"#(?![0-9]+$|[A-Z/0]+[!?]$|N/A$)")
 _BLANKS = frozenset(["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"])
 
@@ -216,7 +217,7 @@ def _bare(name: str) -> str:
 
 
 def _is_digits(text: str) -> bool:
-    """Most cells are, and need no parsing."""
+    """Most cells hold only digits, and need none of the slower parsing."""
     return text.isascii() and text.isdigit() and len(text) < 16
 
 

@@ -22,7 +22,7 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.resources import Resources, resources_together
 from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.autogen.tailoring import cycles_by_length, worst_ratio
+from waferfold.autogen.tailoring import worst_ratio
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
@@ -118,9 +118,7 @@ class PlanFacts:
         """The cost at each length that was asked for, from the shortest."""
         if not self.request.lengths:
             return (LengthCost(self.length, self.cycles, plain(self.alternatives[0].cycles)),)
-        own = _slowest_by_length(
-            cycles_by_length(p.request, p.recipe, self.costs) for p in self._parts
-        )
+        own = _slowest_by_length(part.outcome.by_length for part in self._parts)
         return tuple(map(LengthCost, self.request.lengths, own, self._best_by_length))
 
     @cached_property
@@ -299,6 +297,11 @@ def ignoring_starts(plan: PlanFacts) -> PlanFacts | None:
 def part_facts(plan: PlanFacts) -> tuple[PartFacts, ...]:
     """What is known of each kind of block or line."""
     return plan._parts
+
+
+def slowest_part(plan: PlanFacts) -> PartFacts:
+    """The one whose time is the plan's."""
+    return plan._slowest
 
 
 def parts_of(plan: PlanFacts) -> list[replicate.Part]:

@@ -153,11 +153,11 @@ def _rebuild(saved: _Saved, document: Document) -> Plan:
     if saved.root_is_free and not request.kind.rooted:
         request = replace(request, root=None)
 
-    chosen = []
+    chosen, forest = [], _forest(document, request.grid)
     for at, (part, keys) in zip(corners, [(saved, document), *others], strict=True):
         groups = groups_at(request, at)
         root = told_root if part is saved else _root_within(part.root, groups.request)
-        outline = _outline(part, document, request.grid, groups, root, bool(others))
+        outline = _outline(part, forest, request.grid, groups, root, bool(others))
         if (choice := _choice(part, keys, groups.request, costs, outline)) is None:
             return Plan.of(*choose_within_budget(request, costs, _name(part.algorithm, outline)))
         chosen.append((at, choice))
@@ -222,9 +222,18 @@ def _root_within(root: Point, request: Request) -> Point | None:
     return as_point("the root of other_blocks", root, request.grid)
 
 
+def _forest(document: Document, grid: Grid) -> tuple[Ints, Ints | None] | None:
+    """The parents and order of the whole grid, if the plan has any tree."""
+    if "parents" not in document:
+        return None
+    parents = per_pe_array("parents", document["parents"], grid)
+    order = per_pe_array("order", document["order"], grid) if document.get("order") else None
+    return parents, order
+
+
 def _outline(
     saved: _StoredChoice,
-    document: Document,
+    forest: tuple[Ints, Ints | None] | None,
     grid: Grid,
     groups: Groups,
     root: Point | None,
@@ -232,10 +241,8 @@ def _outline(
 ) -> Recipe:
     """The recipe without its stages. If parts are `mixed`, some may have no tree."""
     tree, request = None, groups.request
-    if "parents" in document:
-        parents, order = per_pe_array("parents", document["parents"], grid), None
-        if document.get("order"):
-            order = per_pe_array("order", document["order"], grid)
+    if forest is not None:
+        parents, order = forest
         if not mixed or np.any(parents[groups.pes] != -1):
             tree = tree_of_forest(grid, request.grid, groups.pes, parents, order)
             if (top := tree.grid.point(tree.root)) != root:
@@ -322,9 +329,8 @@ def _prove(request: Request, recipe: Recipe) -> None:
 
 def _is_as_saved(plan: Plan, document: Document, of_others: list[float | None]) -> bool:
     """Whether the costs that the file states all still hold. `of_others` are those of its parts."""
-    if plan.cycles != document.get("cycles") or of_others != [
-        p.cycles for p in part_facts(plan)[1:]
-    ]:
+    others = [part.cycles for part in part_facts(plan)[1:]]
+    if plan.cycles != document.get("cycles") or others != of_others:
         return False
     # If the algorithm was renamed, the saved table of rivals gives that name other cycles.
     own_row = {"algorithm": plan.algorithm, "cycles": plan.cycles}

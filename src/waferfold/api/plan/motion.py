@@ -1,13 +1,12 @@
 """The options and the limits of the collectives that move words: all-to-all, shift and halo."""
 
 import math
-import re
 from typing import Any
 
 from waferfold.autogen.groups import corners_by_shape
 from waferfold.autogen.moves import Motion
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import MAX_PES, PointLike, point_parts
+from waferfold.perfmodel.grid import MAX_PES, PointLike, signed_parts, x_and_y
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, quoted, whole_number
 
@@ -47,8 +46,7 @@ def read_motion(
         raise InputError("a shift needs an offset, such as --offset 1 or --offset 0,-1.")
     if folded and not wrap:
         raise InputError("a folded line is a ring, and needs a shift that wraps. Add --wrap.")
-    numbers = offset_numbers(offset)
-    east, south = (0, *numbers) if along_y and len(numbers) == 1 else (*numbers, 0)[:2]
+    east, south = x_and_y(offset_numbers(offset), along_y)
     if {"x": south, "y": east, "both": 0}[axis]:
         raise InputError(
             f"an offset of {east},{south} leaves its line. Along axis {axis}, give one number."
@@ -81,7 +79,8 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
             f"an all-to-all on {grid} PEs needs a length of at least {unit:,}, and a PE of "
             f"{machine.name} has no room for that. Choose {cure}."
         )
-    for asked in (each for each in request.lengths or [vector.length] if each % unit):
+    if uneven := [length for length in request.lengths or [vector.length] if length % unit]:
+        asked = uneven[0]
         below = min(asked - asked % unit, longest)
         near = [f"{length:,}" for length in (below, below + unit) if 0 < length <= longest]
         why = f"a block for each of the {blocks:,} PEs" if blocks > 1 else "whole words"
@@ -102,13 +101,11 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
 
 def offset_numbers(value: PointLike) -> list[int]:
     """One or two, as they were given."""
-    texts = [str(part).strip() for part in point_parts(value)]
-    if len(texts) not in (1, 2) or not all(re.fullmatch(r"[-+]?[0-9]{1,30}", t) for t in texts):
+    if not (numbers := signed_parts(value)):
         raise InputError(
             "the offset must be DX or DX,DY in whole numbers, such as 1 or 0,-1, "
             f"not {quoted(value)}."
         )
-    numbers = [int(text) for text in texts]
     if max(map(abs, numbers)) > MAX_PES:
         raise InputError(f"an offset of {quoted(value)} is past the limit of {MAX_PES:,} PEs.")
     return numbers

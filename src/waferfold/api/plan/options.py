@@ -139,9 +139,8 @@ def read_lengths(length: LengthsLike) -> tuple[int, ...]:
 
 
 def _read_ops(op: str | Iterable[str]) -> tuple[str, ...]:
-    if not (
-        ops := tuple(dict.fromkeys(choose("op", each, OPS) for each in ranges.items("ops", op)))
-    ):
+    ops = tuple(dict.fromkeys(choose("op", each, OPS) for each in ranges.items("ops", op)))
+    if not ops:
         raise InputError(f"the list of ops is empty. Choose from: {', '.join(OPS)}.")
     return ops
 

@@ -59,11 +59,19 @@ class PartFacts:
         return self.choice.sample or sample_program(request, self.recipe, machine, thin)
 
     @cached_property
+    def outcome(self) -> Alternative:
+        """Its own row among the rivals. The search that chose it has often timed it already."""
+        name = self.choice.algorithm
+        if isinstance(known := self.choice.tried.get(name), Alternative):
+            return known
+        return judged(name, self.request, self.recipe, self.costs)
+
+    @cached_property
     def rivals(self) -> tuple[tuple[Alternative, ...], dict[str, str]]:
-        name, known = self.choice.algorithm, dict(self.choice.tried)
-        if not isinstance(known.get(name), Alternative):
-            known[name] = judged(name, self.request, self.recipe, self.costs)
-        return cost_rivals(self.request, self.costs, known, name)
+        name = self.choice.algorithm
+        return cost_rivals(
+            self.request, self.costs, {**self.choice.tried, name: self.outcome}, name
+        )
 
     @cached_property
     def busiest_link(self) -> views.SharedLink | None:

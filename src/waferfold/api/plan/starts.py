@@ -1,7 +1,6 @@
 """Reading when each PE starts: from a table, from an array, or from a skew."""
 
 import os
-import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from waferfold.autogen.starts import MAX_START, Starts
-from waferfold.perfmodel.grid import Grid, Point, PointLike, point_parts
+from waferfold.perfmodel.grid import Grid, Point, PointLike, signed_parts, x_and_y
 from waferfold.support.errors import InputError, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.tables import read_table
@@ -56,12 +55,11 @@ def read_starts(starts: StartsLike) -> StartsTable | NDArray[np.int64]:
 
 def skew_numbers(skew: PointLike) -> list[int]:
     """One or two, as they were given."""
-    texts = [str(part).strip() for part in point_parts(skew)]
-    if len(texts) not in (1, 2) or not all(re.fullmatch(r"[-+]?[0-9]{1,30}", t) for t in texts):
+    if not (numbers := signed_parts(skew)):
         raise InputError(
             f"the skew must be DX or DX,DY in whole cycles, such as 2 or 0,3, not {quoted(skew)}."
         )
-    if min(numbers := [int(text) for text in texts]) < 0:
+    if min(numbers) < 0:
         raise InputError(
             f"a skew of {quoted(skew)} makes starts negative. If the PEs to the west or north are "
             "the late ones, list them with --starts."
@@ -77,8 +75,7 @@ def starts_keys(grid: Grid, starts: Starts | None) -> dict[str, Any]:
 
 
 def _skewed(grid: Grid, skew: PointLike, along_y: bool) -> Starts:
-    numbers = skew_numbers(skew)
-    east, south = (0, *numbers) if along_y and len(numbers) == 1 else (*numbers, 0)[:2]
+    east, south = x_and_y(skew_numbers(skew), along_y)
     last = max(east, south, east * (grid.width - 1) + south * (grid.height - 1))
     _check_cycle(last, f"with a skew of {quoted(skew)}, the last PE")
     cycles = np.add.outer(south * np.arange(grid.height), east * np.arange(grid.width))

@@ -1,6 +1,7 @@
 """What a report says of a plan's starts."""
 
 from waferfold.api.plan.facts import PlanFacts, ignoring_starts
+from waferfold.autogen.tailoring import worst_ratio
 from waferfold.support.report import counted, number
 
 
@@ -35,4 +36,5 @@ def _gain(plan: PlanFacts) -> str:
 
 
 def _worst_ratio(plan: PlanFacts) -> str:
-    return f"{max(each.cycles / each.best_cycles for each in plan.lengths):.2f}x"
+    cycles, best = [n.cycles for n in plan.lengths], [n.best_cycles for n in plan.lengths]
+    return f"{worst_ratio(cycles, best):.2f}x"

@@ -70,18 +70,14 @@ class Sweep(Reportable):
         return {"basis": "modelled", "resumed": self.resumed, "rows": self.records()}
 
     def report(self) -> Report:
+        keys = self._constants
         simulated = any(row.simulated_cycles is not None for row in self.rows)
-        header = ["grid", "length", "algorithm", "modelled cycles", *["simulated"] * simulated, ""]
-        lines, align = [_line(row, simulated) for row in self.rows[:MOST_SHOWN]], "rrlr"
-        if self._is_what_if:
-            keys = self._constants
-            if "clock_mhz" in keys:
-                header, align = [*header[:4], "nanoseconds", *header[4:]], align + "r"
-            header, align = ["machine", *keys, *header], "l" + "r" * len(keys) + align
-            for line, row in zip(lines, self.rows, strict=False):
-                if "clock_mhz" in keys:  # which changes no cycles
-                    line.insert(4, "-" if row.seconds is None else f"{row.seconds * 1e9:,.0f}")
-                line[:0] = row.machine, *(str(row.constants.get(key, "-")) for key in keys)
+        timed = "clock_mhz" in keys  # a clock changes no cycles, so it shows only in real time
+        which = ["machine", *keys] if self._is_what_if else []
+        times = ["modelled cycles", *["nanoseconds"] * timed, *["simulated"] * simulated]
+        header = [*which, "grid", "length", "algorithm", *times, ""]
+        align = "l" * bool(which) + "r" * len(keys) + "rrl" + "r" * len(times) + "l"
+        lines = [_line(row, header) for row in self.rows[:MOST_SHOWN]]
         counts = {
             "not shown here": len(self.rows) - len(lines),
             "could not run": sum(row.cycles is None and row.correct is None for row in self.rows),
@@ -91,7 +87,7 @@ class Sweep(Reportable):
         facts = [(label, counted(count, "row")) for label, count in counts.items() if count]
         return Report(
             f"sweep of {self.title}: {counted(len(self.rows), 'row')}",
-            [Table(header, lines, f"{align}{'r' * simulated}l"), Facts(facts) if facts else ""],
+            [Table(header, lines, align), Facts(facts) if facts else ""],
         )
 
     def plot(self) -> Figure:
@@ -117,8 +113,20 @@ class Sweep(Reportable):
         return [*COLUMNS[:2], *self._constants, *COLUMNS[2:]]
 
 
-def _line(row: SweepRow, simulated: bool) -> list[str]:
-    cycles = [row.cycles, row.simulated_cycles][: 1 + simulated]
-    note = row.reason or (f"by {row.chosen}" if row.chosen != row.algorithm else "")
-    shown = ("-" if value is None else number(value) for value in cycles)
-    return [str(row.grid), number(row.length), row.algorithm, *shown, note]
+def _line(row: SweepRow, header: list[str]) -> list[str]:
+    """The last column has no heading, and holds a note."""
+    cycles, simulated = (
+        "-" if value is None else number(value) for value in (row.cycles, row.simulated_cycles)
+    )
+    cells = {
+        "machine": row.machine,
+        **{key: str(value) for key, value in row.constants.items()},
+        "grid": str(row.grid),
+        "length": number(row.length),
+        "algorithm": row.algorithm,
+        "modelled cycles": cycles,
+        "nanoseconds": "-" if row.seconds is None else f"{row.seconds * 1e9:,.0f}",
+        "simulated": simulated,
+        "": row.reason or (f"by {row.chosen}" if row.chosen != row.algorithm else ""),
+    }
+    return [cells.get(column, "-") for column in header]

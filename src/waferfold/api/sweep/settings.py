@@ -32,6 +32,7 @@ def sweep_settings(
     # An offset or a skew of one number follows each grid's direction, so it is kept as given.
     offset = None if given.offset is None else ",".join(map(str, offset_numbers(given.offset)))
     skew = None if given.skew is None else ",".join(map(str, skew_numbers(given.skew)))
+    starts = None if given.starts is None else _starts_hash(given.starts)
     machine, vector, motion = costs.machine, request.vector, request.motion
     budget, whole = request.budget or Budget.whole(machine, COUNTED), Budget.whole(machine)
     colors, queues = (
@@ -53,7 +54,7 @@ def sweep_settings(
             "folded": motion.folded,
             "radius": motion.radius > 1 and motion.radius,
             "block": given.block is not None and as_grid(given.block),
-            "starts": given.starts is not None and _starts_hash(given.starts),
+            "starts": starts,
             "skew": skew,
             "routing": routing,
             "colors": colors and ",".join(map(str, colors)),
