@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-SHOWN := best-allreduce models-and-measurements split-gain ratio-to-floor
+SHOWN := best-allreduce models-and-measurements cs3-timings vendor-library split-gain ratio-to-floor
 
 .PHONY: demo test test-slow lint notebooks refresh bench clean
 

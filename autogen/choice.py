@@ -1,4 +1,4 @@
-"""The one selector: it chooses among algorithms, and costs a plan's rivals.
+"""The one selector: it chooses among algorithms.
 
 An algorithm counts only with a recipe that the routers can run within the request's budget.
 """
@@ -24,6 +24,7 @@ from waferfold.autogen.request import Request
 from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipe, worst_ratio
 from waferfold.autogen.trial_routing import TrialRouter, what_it_takes
 from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.grid import Point
 from waferfold.support.errors import NotApplicableError
 
 
@@ -44,15 +45,23 @@ class Alternative:
 
     With several lengths, `cycles` is for the longest. `worst_ratio` is then the most that it takes
     at any of them, over the best for that length alone, and `by_length` has the cycles at each.
+    `root` is the one that it took, in an allreduce that left the choice to it.
     """
 
     algorithm: str
     cycles: float
     worst_ratio: float | None = field(default=None, repr=False)
     by_length: tuple[float, ...] = field(default=(), repr=False)
+    root: Point | None = field(default=None, repr=False)
+
+    @property
+    def costed_only(self) -> bool:
+        """Whether it is only a rival, which is never chosen, run or emitted."""
+        return self.algorithm in ALGORITHMS and ALGORITHMS[self.algorithm].traits.costed_only
 
 
 Outcome = Alternative | str  # or the reason that an algorithm does not apply
+Trial = tuple[Recipe | None, Outcome | None]
 
 
 @dataclass(frozen=True)
@@ -76,26 +85,32 @@ def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> C
     """The named algorithm's recipe, or the fastest of all that apply."""
     if algorithm == BEST:
         return choose_fastest(request, costs, applying(request.collective, request.scope))
-    name, serve = meant_by(algorithm, request.collective), serving(request.collective)
-    if name not in serve:
-        raise NotApplicableError(
-            f"{name} does not apply to {request.collective}: {ALGORITHMS[name].why_not}. "
-            f"Choose from: {', '.join([BEST, *serve])}."
-        )
-    tried: dict[str, Outcome] = {}
-    if (choice := _fastest(request, costs, [name], tried)) is None:
+    name, tried = _serving_name(algorithm, request.collective), dict[str, Outcome]()
+    if (choice := _fastest(request, costs, [name], tried, _try_as_named)) is None:
         raise DeclinedError(name, str(tried[name]))
     return choice
+
+
+def named_recipe(request: Request, costs: Costs, algorithm: str) -> Recipe:
+    """For a run that has been made, and so is known to fit: a fixed pattern is not routed."""
+    name = _serving_name(algorithm, request.collective)
+    if ALGORITHMS[name].traits.searched:
+        return choose_algorithm(request, costs, name).recipe
+    try:
+        return ALGORITHMS[name].recipe(request, costs)
+    except NotApplicableError as reason:
+        raise DeclinedError(name, str(reason).removesuffix(".")) from None
 
 
 def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choice:
     """Of two that tie, the leaner, and then the earlier. One that is sure to lose is not built."""
     names, tried = list(names), dict[str, Outcome]()
-    choice = _fastest(request, costs, names, tried)
+    choice = _fastest(request, costs, names, tried, try_as_rival)
     # A plan counts only if its code can be written, wherever some plan's can.
     if choice and (reason := _too_long_to_write(request, costs, choice.recipe)):
         names.remove(choice.algorithm)
-        choice = _fastest(request, costs, names, tried | {choice.algorithm: reason}) or choice
+        tried = tried | {choice.algorithm: reason}
+        choice = _fastest(request, costs, names, tried, try_as_rival) or choice
     if choice is None and request.kind.moves:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in tried.items())
         raise NotApplicableError(f"no algorithm fits here ({reasons}).")
@@ -115,10 +130,13 @@ def best_cycles(request: Request, costs: Costs) -> tuple[float, ...]:
 
 def judged(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alternative:
     cycles = cycles_by_length(request, recipe, costs)
+    has_root = ALGORITHMS[name].traits.has_root if name in ALGORITHMS else recipe.tree is not None
+    is_free = request.collective == "allreduce" and request.root is None
+    root = recipe.root if is_free and has_root else None
     if not request.lengths:
-        return Alternative(name, cycles[0])
+        return Alternative(name, cycles[0], root=root)
     ratio = worst_ratio(cycles, best_cycles(request, costs))
-    return Alternative(name, cycles[-1], ratio, tuple(cycles))
+    return Alternative(name, cycles[-1], ratio, tuple(cycles), root)
 
 
 def score(alternative: Alternative) -> float:
@@ -126,38 +144,21 @@ def score(alternative: Alternative) -> float:
     return alternative.worst_ratio or alternative.cycles
 
 
-def cost_rivals(
-    request: Request, costs: Costs, known: Mapping[str, Outcome], own: str
-) -> tuple[tuple[Alternative, ...], dict[str, str]]:
-    """The algorithms that apply, from the best, and the reasons that the others do not.
-
-    Those in `known` are not costed again. The plan's `own` is listed even if no table has it.
-    """
-
-    def outcome(name: str) -> Outcome:
-        found = known[name] if name in known else _try(name, request, costs, TrialRouter())[1]
-        assert found is not None
-        return found
-
-    wanted = {*applying(request.collective, request.scope), own}
-    names = [name for name in dict.fromkeys([*ALGORITHMS, own]) if name in wanted]
-    rare = [name for name in names if name != own and ALGORITHMS[name].traits.seldom_wins]
-    found = {name: outcome(name) for name in names if name not in rare}
-    least = min(score(each) for each in found.values() if not isinstance(each, str))
-    for name in rare:
-        may_win = _may_win(name, least, request, costs)
-        if may_win and not isinstance(each := outcome(name), str) and score(each) < least:
-            found[name] = each
-    alternatives = (each for each in found.values() if not isinstance(each, str))
-    left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
-    return tuple(sorted(alternatives, key=score)), left_out
-
-
-def _may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
+def may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
     """False only if the algorithm is sure to score worse than `least`."""
     if request.lengths and least < math.inf:
         least *= best_cycles(request, costs)[-1] * (1 + 1e-12)
     return ALGORITHMS[name].may_take(least, request, costs)
+
+
+def _serving_name(algorithm: str, collective: str) -> str:
+    name, serve = meant_by(algorithm, collective), serving(collective)
+    if name not in serve:
+        raise NotApplicableError(
+            f"{name} does not apply to {collective}: {ALGORITHMS[name].why_not}. "
+            f"Choose from: {', '.join([BEST, *serve])}."
+        )
+    return name
 
 
 def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
@@ -168,13 +169,18 @@ def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
 
 
 def _fastest(
-    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome]
+    request: Request,
+    costs: Costs,
+    names: list[str],
+    tried: dict[str, Outcome],
+    trying: Callable[..., Trial],
 ) -> Choice | None:
     """The race is judged on samples of the PEs. Where those may mislead, the winner is then routed
     on every PE, and if it does not fit after all, the race is run again on every PE."""
-    choice = _race(request, costs, names, tried, TrialRouter())
+    choice = _race(request, costs, names, tried, trying, TrialRouter())
     if (
         choice is None
+        or choice.traits.costed_only
         or thinning_is_exact(request, choice.recipe, costs.machine)
         or not is_thinned(choice.recipe, request.words)
     ):
@@ -182,19 +188,24 @@ def _fastest(
     try:
         return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))
     except UnroutableError:
-        return _race(request, costs, names, tried, TrialRouter(thin=False))
+        return _race(request, costs, names, tried, trying, TrialRouter(thin=False))
 
 
 def _race(
-    request: Request, costs: Costs, names: list[str], tried: dict[str, Outcome], router: TrialRouter
+    request: Request,
+    costs: Costs,
+    names: list[str],
+    tried: dict[str, Outcome],
+    trying: Callable[..., Trial],
+    router: TrialRouter,
 ) -> Choice | None:
     fastest, least = list[Choice](), math.inf
     # Trees are the slowest to build and to route, so others first set a time for them to beat.
     traits = {name: ALGORITHMS[name].traits for name in names}
     for name in sorted(names, key=lambda name: (traits[name].seldom_wins, traits[name].has_root)):
-        if not _may_win(name, least, request, costs):
+        if not may_win(name, least, request, costs):
             continue
-        recipe, outcome = _try(name, request, costs, router, least)
+        recipe, outcome = trying(name, request, costs, router, least)
         if outcome is not None:
             tried[name] = outcome
         if recipe is None or not isinstance(outcome, Alternative) or score(outcome) > least:
@@ -213,19 +224,43 @@ def _race(
     return replace(winner, sample=router.routed.get(winner.recipe.stages))
 
 
-def _try(
+def _try_as_named(
     name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
-) -> tuple[Recipe | None, Outcome | None]:
+) -> Trial:
+    return _try(name, ALGORITHMS[name], request, costs, router, to_beat)
+
+
+def try_as_rival(
+    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
+) -> Trial:
+    """The best of the roots that it may take."""
+    try:
+        entries = ALGORITHMS[name].as_rival(request, costs)
+    except NotApplicableError as reason:
+        return None, str(reason).removesuffix(".")
+    trials = [_try(name, entry, request, costs, router, to_beat) for entry in entries]
+    fitting = [(recipe, found) for recipe, found in trials if isinstance(found, Alternative)]
+    best = min(fitting, key=lambda trial: score(trial[1]), default=None)
+    # A root that was too slow to be worth routing may yet be this algorithm's best.
+    if (None, None) in trials and (best is None or score(best[1]) > to_beat):
+        return None, None
+    return best or trials[-1]
+
+
+def _try(
+    name: str, entry: Algorithm, request: Request, costs: Costs, router: TrialRouter, to_beat: float
+) -> Trial:
     """The algorithm's own recipe if it fits the budget, and else the fastest plainer one.
 
     One that takes longer than `to_beat` is not worth routing, and may then have no outcome.
     """
     if request.starts or request.lengths:
-        return _try_tailored(name, request, costs, router, to_beat)
-    entry = ALGORITHMS[name]
+        return _try_tailored(name, entry, request, costs, router, to_beat)
     try:
         own = entry.recipe(request, costs)
         outcome = judged(name, request, own, costs)
+        if entry.traits.costed_only:
+            return own, outcome
         if outcome.cycles > to_beat and not surely_fits(request, own, costs.machine):
             return None, None
         return router.fitting(request, own, costs), outcome
@@ -242,18 +277,17 @@ def _try(
 
 
 def _try_tailored(
-    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float
-) -> tuple[Recipe | None, Outcome | None]:
+    name: str, entry: Algorithm, request: Request, costs: Costs, router: TrialRouter, to_beat: float
+) -> Trial:
     """As `_try`, for late starts or several lengths.
 
     It first solves a simpler request: the same with no starts or, if there are none, with only the
     longest length. A tailored recipe replaces that answer only if it scores no worse.
     """
-    entry = ALGORITHMS[name]
     simpler = replace(request, starts=None) if request.starts else replace(request, lengths=())
     # Starts only add time, so what is too slow without them is too slow with them.
     bar = math.inf if entry.late or request.lengths else to_beat
-    recipe, outcome = _try(name, simpler, costs, router, bar)
+    recipe, outcome = _try(name, entry, simpler, costs, router, bar)
     if recipe is None:
         return None, outcome
     if request.lengths and not recipe.any_length:

@@ -14,12 +14,18 @@ from waferfold.paper_figures.costing import FEW_LENGTHS, SHAPES, SIDES
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.pictures import titled
 
-FIELDS = {"the paper's patterns": costing.PAPERS_PATTERNS, "every algorithm": tuple(ALGORITHMS)}
+_PAPERS = "the paper's patterns"
+_OURS = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.costed_only)
+FIELDS = {_PAPERS: costing.PAPERS_PATTERNS, "every algorithm": _OURS}
+_ROOTS = (
+    "Above, every root is in a corner, as in the paper. Below, each algorithm has its best root, "
+    "and so has the chain."
+)
 
 
 def draw() -> Drawn:
     title = "The fastest allreduce, and its speed-up over the chain (modelled on wse2)"
-    figure, rows = titled(title, 10, 7, costing.ROOTS), []
+    figure, rows = titled(title, 10, 7, _ROOTS), []
     for axes, (field, shape) in zip(
         figure.subplots(2, 2).flat, product(FIELDS, SHAPES), strict=True
     ):
@@ -27,7 +33,8 @@ def draw() -> Drawn:
         gains, colours = np.empty(size), np.empty((*size, 4))
         for y, x in np.ndindex(*size):
             grid = costing.grid_of(shape, SIDES[x])
-            times = costing.times("allreduce", grid, FEW_LENGTHS[y], FIELDS[field])
+            fair = field != _PAPERS
+            times = costing.times("allreduce", grid, FEW_LENGTHS[y], FIELDS[field], best_root=fair)
             # A tie goes to a fixed pattern: the search has then only found that pattern again.
             cycles, _, winner = min((t, ALGORITHMS[n].traits.searched, n) for n, t in times.items())
             gains[y, x], colours[y, x] = times["chain"] / cycles, to_rgba(styles.colour(winner))
@@ -38,6 +45,7 @@ def draw() -> Drawn:
                     "length": FEW_LENGTHS[y],
                     "algorithm": winner,
                     "cycles": cycles,
+                    "roots": "best" if fair else "corner",
                     "chain_cycles": times["chain"],
                     "basis": "modelled",
                 }

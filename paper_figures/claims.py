@@ -11,8 +11,9 @@ from waferfold.perfmodel.patterns import Pattern
 
 _SQUARE = Grid(512, 512)
 _MEASURED = (
-    "The paper measured a CS-2, at sizes not known here. Ours is for {name} at length {length:,} "
-    "on {grid} PEs of wse2, the largest gain of any of the paper's algorithms."
+    "The paper's is reported, second-hand, to be on {grid} PEs of a real CS-2, at a length that is "
+    "not known. Ours is on that grid of wse2, from a corner: {name} at length {length:,}, the "
+    "largest gain of any of the paper's algorithms. By length, the gain is {gains}."
 )
 
 
@@ -59,9 +60,9 @@ def _two_phase_note() -> str:
 def _over_chain(collective: str, paper: float) -> Claim:
     gains = []
     for length in FEW_LENGTHS:
-        times = costing.times(collective, _SQUARE, length)
-        theirs = [name for name in (*costing.PAPERS_PATTERNS, "autogen") if name in times]
-        gains += [(times["chain"] / times[name], name, length) for name in theirs]
+        times = costing.times(collective, _SQUARE, length, (*costing.PAPERS_PATTERNS, "autogen"))
+        gains.append(max((times["chain"] / cycles, name, length) for name, cycles in times.items()))
     gain, name, length = max(gains)
-    note = _MEASURED.format(grid=_SQUARE, name=name, length=length)
+    by_length = ", ".join(f"{each:.2f} at {at:,}" for each, _, at in gains)
+    note = _MEASURED.format(grid=_SQUARE, name=name, length=length, gains=by_length)
     return Claim(f"{collective} over the chain, at best", paper, gain, note)

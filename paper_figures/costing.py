@@ -6,7 +6,7 @@ import numpy as np
 
 from waferfold.api.formula.run import formula
 from waferfold.api.plan.options import PlanOptions
-from waferfold.autogen.algorithms.table import ALGORITHMS, applying
+from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.machine_files import load_wafer
@@ -22,7 +22,10 @@ FEW_LENGTHS = LENGTHS[::2]  # where each point is a whole rectangle
 PAPERS_PATTERNS = ("star", "chain", "tree", "two-phase", "snake", "ring")
 _USUAL = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.seldom_wins)
 SHAPES = {"row": "a row of P PEs", "square": "P x P PEs"}
-ROOTS = "In an allreduce, the paper's trees keep its root in a corner. Ours choose their own."
+ROOTS = (
+    "In an allreduce, the fixed patterns keep the paper's root in a corner, which costs them up to "
+    "a factor of 2. The searches choose their own."
+)
 LENGTH_LABEL = "vector length B (32-bit words)"
 
 
@@ -38,11 +41,17 @@ def cycles(
     algorithm: str,
     machine: str = "wse2",
     root: Point | None = None,
+    best_root: bool = False,
 ) -> float | None:
-    """Exact timing, as `plan` gives it, or None where the algorithm does not apply."""
+    """Exact timing, as `plan` gives it, or None where the algorithm does not apply.
+
+    With `best_root`, a fixed pattern's allreduce is rooted as in a plan's table of rivals.
+    """
     request, costs = PlanOptions(machine=machine, root=root).request(collective, grid, length)
     try:
-        return plain(ALGORITHMS[algorithm].recipe(request, costs).cycles(costs, length))
+        entry = ALGORITHMS[algorithm]
+        entries = entry.as_rival(request, costs) if best_root else [entry]
+        return plain(min(each.recipe(request, costs).cycles(costs, length) for each in entries))
     except NotApplicableError:
         return None
 
@@ -54,10 +63,13 @@ def times(
     among: tuple[str, ...] = _USUAL,
     machine: str = "wse2",
     root: Point | None = None,
+    best_root: bool = False,
 ) -> dict[str, float]:
     """The cycles of each algorithm that applies."""
-    names = [name for name in applying(collective, grid) if name in among]
-    found = {name: cycles(collective, grid, length, name, machine, root) for name in names}
+    names = [name for name in rivals(collective, grid) if name in among]
+    found = {
+        name: cycles(collective, grid, length, name, machine, root, best_root) for name in names
+    }
     return {name: time for name, time in found.items() if time is not None}
 
 

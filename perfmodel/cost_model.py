@@ -82,21 +82,29 @@ def as_cost_model(model: CostModel | None) -> CostModel:
 
 @dataclass(frozen=True)
 class Costs:
-    """A cost model bound to a machine."""
+    """A cost model bound to a machine. The usual one's exact timing is worked out directly, which
+    is ten times as fast as evaluating its expressions."""
 
     machine: Wafer
     model: CostModel = DEFAULT_MODEL
 
     @property
     def launch(self) -> float:
+        if self.model is DEFAULT_MODEL:
+            return float(self.machine.launch_cycles)
         return float(self._value("launch", {}, least=0))
 
     def latency(self, words: ArrayLike, hops: ArrayLike) -> Floats:
         """From the start of a send to the earliest start of the step that receives it."""
+        if self.model is DEFAULT_MODEL:
+            fixed = np.full(np.shape(words), 2 * self.machine.ramp_cycles + 1.0)
+            return np.asarray(fixed + np.multiply(hops, self.machine.hop_cycles), np.float64)
         whole = self._value("message", {B: words, d: hops}, least=words)
         return np.asarray(whole - np.asarray(words), np.float64)
 
     def step(self, words: ArrayLike) -> Floats:
+        if self.model is DEFAULT_MODEL:
+            return np.asarray(np.add(words, self.machine.gap_cycles), np.float64)
         return self._value("step", {B: words}, least=words)
 
     def five_term(

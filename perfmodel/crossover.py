@@ -3,11 +3,12 @@
 A *lead* is -1 where the first cost is lower, 1 where the second is, and 0 where they tie.
 """
 
+import heapq
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 
 import numpy as np
 import sympy
@@ -57,6 +58,69 @@ class Solution:
     cases: tuple[Case, ...]
     lead: int | None = None
     gap: Expr | None = None
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How many lengths to try of a cost that is slow to find: each of the first `dense`, so many
+    in each doubling after that, and `spare` ones where the two costs are close."""
+
+    dense: int
+    per_doubling: int
+    spare: int
+
+
+def scanned_stretches(
+    a: Callable[[int], float],
+    b: Callable[[int], float],
+    lengths: range,
+    effort: Effort,
+    progress: Callable[[int, int], None] | None = None,
+) -> tuple[list[Stretch], int]:
+    """The lead at each of `lengths`, and how many of them were tried.
+
+    A time never falls as the length grows. So where one side is faster at the end of a span than
+    the other is at its start, it leads all the way. Spans that are not so are halved, the closest
+    first, while the effort lasts. A span whose ends differ is always halved.
+    """
+    doublings = math.log2(max(len(lengths) / effort.dense, 1))
+    far = np.geomspace(effort.dense, len(lengths), math.ceil(effort.per_doubling * doublings) + 1)
+    samples = np.union1d(np.arange(effort.dense), far.round() - 1)
+    samples = samples[samples < len(lengths)].astype(int).tolist()
+    times: dict[int, tuple[float, float]] = {}  # by place in `lengths`
+
+    def time(place: int) -> None:
+        if progress is not None:
+            progress(len(times), max(len(samples) + 10, len(times) + 5))
+        times[place] = a(lengths[place]), b(lengths[place])
+
+    def lead(place: int) -> int:
+        first, second = times[place]
+        return (first > second) - (first < second)
+
+    def margin(low: int, high: int) -> float:
+        """Below 0 if the lead may change in between, and the lower, the likelier."""
+        if lead(low) != lead(high):
+            return -math.inf
+        loser = int(lead(low) < 0)
+        if not lead(low) or math.isinf(times[low][loser]):
+            return 0
+        return (times[low][loser] - 1) / max(times[high][1 - loser], 1) - 1  # a tie is a change
+
+    for place in samples:
+        time(place)
+    spans = [(margin(*span), *span) for span in pairwise(samples)]
+    heapq.heapify(spans)
+    spare = effort.spare
+    while spans and (spans[0][0] == -math.inf or (spans[0][0] < 0 and spare > 0)):
+        closeness, low, high = heapq.heappop(spans)
+        if high - low > 1:
+            spare -= closeness > -math.inf
+            time(middle := (low + high) // 2)
+            for half in ((low, middle), (middle, high)):
+                heapq.heappush(spans, (margin(*half), *half))
+    runs = [list(places) for _, places in groupby(sorted(times), lead)]
+    return [Stretch(lengths[run[0]], lengths[run[-1]], lead(run[0])) for run in runs], len(times)
 
 
 def interpolated(cost: Callable[[int], float]) -> Curve:

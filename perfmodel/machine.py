@@ -33,6 +33,7 @@ class Machine(Record):
     """The base of each kind of machine. `sources` has an entry for a key of the machine."""
 
     kind: ClassVar[str]
+    _about: ClassVar[tuple[str, ...]] = ("description",)  # keys that change no result
 
     name: Annotated[str, Len(1, 200)]
     description: str = ""
@@ -43,7 +44,7 @@ class Machine(Record):
         return {
             key: value
             for key, value in asdict(self, dict_factory=_table).items()
-            if key not in ("name", "description", "sources")
+            if key not in ("name", *self._about, "sources")
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Machine(Record):
             "format": FORMAT,
             "kind": self.kind,
             "name": self.name,
-            "description": self.description,
+            **_table([(key, getattr(self, key)) for key in self._about]),
             **self.figures(),
             "sources": {key: asdict(source) for key, source in self.sources.items()},
         }

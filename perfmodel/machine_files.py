@@ -11,7 +11,7 @@ from typing import Any
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.machine import FORMAT, Machine
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.wafer import TIMING_KEYS, Wafer
 from waferfold.support.documents import Document, check_format, read_toml, validated
 from waferfold.support.errors import InputError, choose, located, nearest, quoted
 from waferfold.support.files import PathLike
@@ -116,7 +116,10 @@ def _find(machine: MachineLike) -> Machine:
 
 
 def _override(base: Document, changes: Mapping[str, Any]) -> Document:
-    """A changed figure loses its source, which described the old value."""
+    """A changed figure loses its source, which described the old value. With a changed timing, the
+    machine is no longer the one that was timed."""
+    if any(changes.get(key, base.get(key)) != base.get(key) for key in TIMING_KEYS):
+        base = {key: value for key, value in base.items() if key != "timed_on"}
     kept = {
         key: source
         for key, source in base["sources"].items()

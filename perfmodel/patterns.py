@@ -348,7 +348,7 @@ PATTERNS = {
             shape="a reduce by two chains, from both ends of the snake to its middle",
             layout="snake",
         ),
-        replace(_CHAIN, name="reduce", shape="the vendor's chain"),
-        replace(_CHAIN, name="allreduce", shape="the vendor's chain", broadcasts=True),
+        replace(_CHAIN, name="reduce", shape="a chain"),
+        replace(_CHAIN, name="allreduce", shape="a chain", broadcasts=True),
     )
 }

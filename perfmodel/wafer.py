@@ -1,6 +1,6 @@
 """A wafer: a mesh of PEs, its timing constants and its routing resources."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Interval
@@ -14,6 +14,12 @@ Ids = tuple[Annotated[int, Interval(ge=0, le=255)], ...]
 Delay = Annotated[int, Interval(ge=0, le=1_000_000)]
 Depths = tuple[Annotated[int, Interval(ge=1, le=1000)], ...]
 
+TIMING_KEYS = ("hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles")
+
+_TIMED_ON = {
+    "simulator": "the vendor's simulator, not as hardware",
+    "hardware": "real hardware, not as the vendor's simulator",
+}
 _LISTS_OF_IDS = (
     *("colors", "switchable_colors", "avoided_colors"),
     *("input_queues", "output_queues", "microthreads"),
@@ -25,8 +31,10 @@ class Wafer(Machine):
     """docs/machines.md describes each key. Without `width` and `height`, any grid fits."""
 
     kind: ClassVar[str] = "wafer"
+    _about: ClassVar[tuple[str, ...]] = ("description", "timed_on")
 
     architecture: Literal["wse2", "wse3"] | None = None
+    timed_on: Literal["simulator", "hardware"] | None = field(default=None, compare=False)
     width: Count | None = None
     height: Count | None = None
     clock_mhz: Positive
@@ -55,6 +63,13 @@ class Wafer(Machine):
             ids = getattr(self, key) or ()
             if len(set(ids)) < len(ids):
                 raise InputError(f"{key} lists an id twice. List each once.")
+
+    @property
+    def timing_note(self) -> str:
+        """What its timing constants describe, for a report. Empty if its file does not say."""
+        return (
+            "" if self.timed_on is None else f"{self.name} is timed as {_TIMED_ON[self.timed_on]}"
+        )
 
     @property
     def switching_colors(self) -> tuple[int, ...]:

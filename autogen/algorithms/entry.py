@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from waferfold.autogen.algorithms.fair_roots import BestRoot, roots_to_try
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.collectives import piece_sizes
 from waferfold.autogen.request import Request
@@ -25,7 +26,7 @@ class Traits:
     """The properties of an algorithm. Other code asks these, and never tests a name.
 
     has_root:     its recipe's root means something, even in a collective that has none
-    chooses_root: it searches for a free root, where others take the paper's corner
+    chooses_root: it searches for a free root, even when it is asked for by name
     searched:     its recipe depends on the machine's costs
     exact:        it is the exact search, whose streams all come just in time
     last_resort:  it is what remains under a budget too tight for the exact search
@@ -33,6 +34,7 @@ class Traits:
     rectangular:  on a line it has no room, or is another algorithm
     may_cross:    it is a user's tree, whose streams may need one link at the same time
     seldom_wins:  it is listed among a plan's rivals only if it is faster than all the others
+    costed_only:  its code is someone else's: it is a rival, and is never chosen, run or emitted
     """
 
     has_root: bool = True
@@ -44,6 +46,7 @@ class Traits:
     rectangular: bool = False
     may_cross: bool = False
     seldom_wins: bool = False
+    costed_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class Algorithm:
     at_least: a quick lower bound on its cycles, if its recipe is slow to build
     variants: builds of its other recipes, for a budget that the fastest does not fit
     late:    its recipe for PEs that start late, if it can do better than to ignore that
+    best_root: where a fixed pattern's allreduce is fastest. It takes that root as a rival
     """
 
     build: Build
@@ -70,6 +74,14 @@ class Algorithm:
     at_least: Callable[[Request, Costs], float] | None = None
     variants: Callable[[Request, Costs], list[Callable[[], Recipe]]] | None = None
     late: Build | None = None
+    best_root: BestRoot | None = None
+
+    def as_rival(self, request: Request, costs: Costs) -> list["Algorithm"]:
+        """Itself, or where its root is free, itself from each root that is worth trying."""
+        if self.best_root is None or request.collective != "allreduce" or request.root is not None:
+            return [self]
+        roots = roots_to_try(self.best_root, request, costs)
+        return [replace(self, build=partial(_from_root, self.build, root)) for root in roots]
 
     def may_take(self, cycles: float, request: Request, costs: Costs) -> bool:
         """False only if it is sure to take longer."""
@@ -84,6 +96,10 @@ class Algorithm:
             return self.build(request, costs)
         tries = [partial(self.build, replace(request, root=at), costs) for at in _roots(request)]
         return fastest_recipe(tries, costs, request.words)
+
+
+def _from_root(build: Build, root: Point, request: Request, costs: Costs) -> Recipe:
+    return build(replace(request, root=request.root or root), costs)
 
 
 def _roots(request: Request) -> list[Point | None]:

@@ -90,6 +90,6 @@ def _scatter(grid: Grid, root: Point, cap: int | None) -> TreePieces:
 
 
 def _pattern_root(request: Request) -> Point:
-    """The paper roots its allreduce in a corner, and the fixed patterns follow it there."""
+    """The paper roots its allreduce in a corner, and a pattern that is named follows it there."""
     free = (0, 0) if request.collective == "allreduce" else request.scope.centre
     return request.root or free

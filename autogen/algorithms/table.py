@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from waferfold.autogen.algorithms import exact_search, flood, on_a_tree, ring
-from waferfold.autogen.algorithms.best_snake import best_snake_recipe
+from waferfold.autogen.algorithms import exact_search, fair_roots, flood, on_a_tree, ring, vendor
+from waferfold.autogen.algorithms.best_snake import best_snake_recipe, snake_root
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.moving import halo, strides
 from waferfold.autogen.algorithms.moving import search as all_to_all
@@ -29,6 +29,16 @@ _RARE_TREE = Traits(searched=True, chooses_root=True, rectangular=True, seldom_w
 _on_a_tree = partial(Algorithm, at_least=on_a_tree.tree_at_least)
 
 
+def _row_pattern(pattern: patterns.RowPattern) -> Algorithm:
+    return _on_a_tree(
+        partial(on_a_tree.x_y_recipe, pattern),
+        _ALL_BUT_BROADCAST,
+        on_a_tree.NO_BROADCAST,
+        _ROW_PATTERN,
+        best_root=partial(fair_roots.pattern_root, pattern),
+    )
+
+
 def _allreduces(
     request: Request, costs: Costs, with_rows: bool = True
 ) -> list[Callable[[], Recipe]]:
@@ -36,7 +46,8 @@ def _allreduces(
     whole = replace(request, collective="allreduce")
     entries = [ALGORITHMS[name] for name in applying("allreduce", request.scope)]
     entries = [each for each in entries if with_rows or not each.traits.row_pattern]
-    return [partial(each.recipe, whole, costs) for each in entries]
+    rooted = (rival for each in entries for rival in each.as_rival(whole, costs))
+    return [partial(each.recipe, whole, costs) for each in rooted]
 
 
 def _fastest_allreduce(request: Request, costs: Costs) -> Recipe:
@@ -66,35 +77,25 @@ ALGORITHMS = {
         _WHOLE_VECTORS,
         replace(_ROW_PATTERN, searched=True),
         notes=dict.fromkeys(_SUMS, "the paper's search"),
+        best_root=fair_roots.autogen_root,
     ),
-    "chain": _on_a_tree(
-        partial(on_a_tree.x_y_recipe, patterns.chain),
-        _ALL_BUT_BROADCAST,
-        on_a_tree.NO_BROADCAST,
-        _ROW_PATTERN,
-        notes={"reduce": "the vendor's library", "allreduce": "the vendor's reduce"},
-    ),
+    "chain": _row_pattern(patterns.chain),
     "two-phase": _on_a_tree(
-        on_a_tree.two_phase_recipe, _ALL_BUT_BROADCAST, on_a_tree.NO_BROADCAST, _ROW_PATTERN
-    ),
-    "tree": _on_a_tree(
-        partial(on_a_tree.x_y_recipe, patterns.binomial),
+        on_a_tree.two_phase_recipe,
         _ALL_BUT_BROADCAST,
         on_a_tree.NO_BROADCAST,
         _ROW_PATTERN,
+        best_root=fair_roots.two_phase_root,
     ),
-    "star": _on_a_tree(
-        partial(on_a_tree.x_y_recipe, patterns.star),
-        _ALL_BUT_BROADCAST,
-        on_a_tree.NO_BROADCAST,
-        _ROW_PATTERN,
-    ),
+    "tree": _row_pattern(patterns.binomial),
+    "star": _row_pattern(patterns.star),
     "snake": Algorithm(
         on_a_tree.snake_recipe,
         _SUMS,
         _WHOLE_VECTORS,
         Traits(rectangular=True, last_resort=True),
         at_least=on_a_tree.snake_at_least,
+        best_root=snake_root,
     ),
     "ring": Algorithm(
         ring.ring_recipe,
@@ -181,6 +182,14 @@ ALGORITHMS = {
     "neighbours": Algorithm(
         halo.halo_recipe, ("halo",), "it is only for a halo", Traits(has_root=False)
     ),
+    "vendor": Algorithm(
+        vendor.vendor_recipe,
+        vendor.SERVES,
+        "the SDK's library has no such call",
+        Traits(costed_only=True),
+        notes=dict.fromkeys(vendor.SERVES, "the SDK's library, costed only"),
+        best_root=vendor.vendor_root,
+    ),
 }
 
 
@@ -194,7 +203,12 @@ def serving(collective: str) -> list[str]:
 
 
 def applying(collective: str, scope: Grid) -> list[str]:
-    """The algorithms worth trying on a grid of this shape."""
+    """The algorithms that `best` chooses from, on a grid of this shape."""
+    return [name for name in rivals(collective, scope) if not ALGORITHMS[name].traits.costed_only]
+
+
+def rivals(collective: str, scope: Grid) -> list[str]:
+    """The algorithms worth costing on a grid of this shape."""
     names = serving(collective)
     return [name for name in names if not (scope.is_line and ALGORITHMS[name].traits.rectangular)]
 

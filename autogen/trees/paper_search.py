@@ -44,6 +44,32 @@ def autogen_row(costs: Costs, pes: int, words: int) -> Ints:
     return _unfold.sized(2 * pes)(pes, autogen_terms(costs, pes, words).depth)
 
 
+def autogen_rows(costs: Costs, pes: int, words: int) -> list[Ints]:
+    """As `autogen_row`, for every row from 1 PE up to `pes`, with one pass through the model."""
+    if pes == 1:
+        return [np.array([-1])]
+    # [depth - 1, size - 2]: the slopes in their order. The last that a row takes is its index.
+    depth, senders = np.arange(1, pes)[:, None], np.arange(1, pes)
+    index = _slopes.sized(4 * pes)(pes)
+    energy = np.cumsum(index, axis=1, dtype=np.float64)
+    cycles = costs.five_term(words, depth, senders, words * energy, float(words) * index, senders)
+    depths = np.argmin(np.where(depth <= senders, cycles, np.inf), axis=0) + 1
+    unfold = _unfold.sized(pes * pes)
+    return [np.array([-1]), *map(unfold, range(2, pes + 1), depths.tolist())]
+
+
+@kernel
+def _slopes(pes: int) -> Ints:
+    """For each depth, its first `pes` - 1 slopes: binom(D+s-1, s) of each value s."""
+    slopes = np.zeros((pes - 1, pes - 1), np.int64)
+    for depth in range(1, pes):
+        filled, slope, count = 0, 1, depth
+        while filled < pes - 1:
+            slopes[depth - 1, filled : filled + count] = slope
+            filled, count, slope = filled + count, count * (depth + slope) // (slope + 1), slope + 1
+    return slopes
+
+
 def _candidates(pes: int) -> _Candidates:
     depth = np.arange(1, pes)
     index, energy = np.zeros_like(depth), np.zeros_like(depth)

@@ -12,7 +12,7 @@ from typing import Literal
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.machine import Machine
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.wafer import TIMING_KEYS, Wafer
 from waferfold.support.report import counted
 
 Grade = Literal["validated", "published", "assumed"]
@@ -41,11 +41,11 @@ class Evidence:
 
 def allreduce_evidence(machine: Wafer | StreamingCluster | DeviceCluster) -> Evidence:
     if isinstance(machine, Wafer):
-        main = ["clock_mhz", "hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles"]
         reach = ""
         if machine.basis("gap_cycles") == "fitted":
             reach = f"fitted {machine.sources['gap_cycles'].note}".strip()
-        return _weigh(machine, main, ["memory_bytes"], reach)
+        found = _weigh(machine, ["clock_mhz", *TIMING_KEYS], ["memory_bytes"], reach)
+        return Evidence(found.grade, "; ".join(filter(None, (found.note, machine.timing_note))))
     if isinstance(machine, StreamingCluster):
         main = ["link_bytes_per_second", "memoryx_bytes_per_second", "swarmx_fan_out"]
         return _weigh(machine, [*main, "swarmx_hop_seconds", "swarmx_node_seconds"], [], "")

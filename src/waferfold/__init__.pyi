@@ -1,13 +1,13 @@
 # The public names. lazy_loader reads this file, and so do editors and mypy.
-from .api.calibrate import Calibration as Calibration
-from .api.calibrate import calibrate as calibrate
+from .api.calibrate.run import Calibration as Calibration
+from .api.calibrate.run import calibrate as calibrate
 from .api.check import Check as Check
 from .api.check import check as check
 from .api.compare.result import AllreduceComparison as AllreduceComparison
 from .api.compare.result import TrainingComparison as TrainingComparison
 from .api.compare.run import compare as compare
-from .api.crossover import Crossover as Crossover
-from .api.crossover import crossover as crossover
+from .api.crossover.result import Crossover as Crossover
+from .api.crossover.run import crossover as crossover
 from .api.emit import Emission as Emission
 from .api.emit import emit as emit
 from .api.formula.result import Formula as Formula

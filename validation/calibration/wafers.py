@@ -14,10 +14,10 @@ from scipy.linalg import null_space
 from scipy.optimize import lsq_linear
 from scipy.special import fdtrc
 
-from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats, rms
-from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
+from waferfold.validation.calibration.planes import Point, Progress, Times
+from waferfold.validation.calibration.timings import Timing
 
 HOP, RAMP, GAP, LAUNCH = "hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles"
 BOUNDS = {HOP: (1, 1000), RAMP: (0, 1000), GAP: (0, 10**6), LAUNCH: (0, 10**6)}
@@ -50,12 +50,29 @@ class Fit:
         return rms(self.errors)
 
 
-def fit_machine(timings: Sequence[Timing], base: Wafer, keys: Sequence[str] | None = None) -> Fit:
+def fit_machine(
+    timings: Sequence[Timing],
+    base: Wafer,
+    keys: Sequence[str] | None = None,
+    progress: Progress | None = None,
+) -> Fit:
     """The best whole values of those of `keys` that the timings determine.
 
     With no keys: gap and launch, and hop and ramp too if that fits clearly better.
     """
-    problem = _Problem(timings, base)
+    times = Times(timings, base, progress)
+    # A gap may hide behind other waits at the base's value, and shows at a large one.
+    for gap in (base.gap_cycles, min(round(max(t.cycles for t in timings)), BOUNDS[GAP][1])):
+        times.correct_at((base.hop_cycles, base.ramp_cycles, gap))
+    while True:
+        problem = _Problem(timings, base, times)
+        fit = _chosen_fit(problem, keys)
+        corrected = [times.correct_at(point) for point in problem.answers]
+        if not any(corrected):
+            return fit
+
+
+def _chosen_fit(problem: "_Problem", keys: Sequence[str] | None) -> Fit:
     if keys is not None:
         return problem.fit(keys)
     narrow = problem.fit((GAP, LAUNCH))
@@ -81,27 +98,29 @@ def _clearly_better(wide: Fit, narrow: Fit) -> bool:
     return spare > 0 and bool(fdtrc(extra, spare, ratio) < 0.01)
 
 
-class _Problem:
-    """Timings and a base machine, with the times already worked out for them."""
+def _point(values: Values) -> Point:
+    return values[HOP], values[RAMP], values[GAP]
 
-    def __init__(self, timings: Sequence[Timing], base: Wafer) -> None:
-        self.timings, self.base = timings, base
+
+class _Problem:
+    """Timings and a base machine. `answers` are the points that its fits have settled on."""
+
+    def __init__(self, timings: Sequence[Timing], base: Wafer, times: Times) -> None:
+        self.base, self.times = base, times
+        self.answers: list[Point] = []
         self.start: Values = {key: getattr(base, key) for key in CONSTANTS}
         self.measured = np.array([timing.cycles for timing in timings], np.float64)
-        self._cycles: dict[tuple[float, ...], Floats] = {}  # without the launch, which only adds
+        self.pays_launch = np.array([timing.pays_launch for timing in timings], np.float64)
 
     def machine(self, values: Values) -> Wafer:
-        changes: dict[str, Any] = dict(values)  # fractions of a cycle too, while searching
+        changes: dict[str, Any] = dict(values)
         return replace(self.base, **changes)
 
     def cycles(self, values: Values) -> Floats:
-        point = values[HOP], values[RAMP], values[GAP]
-        if point not in self._cycles:
-            self._cycles[point] = modelled_cycles(self.timings, self.machine({**values, LAUNCH: 0}))
-        return self._cycles[point] + Costs(self.machine(values)).launch
+        return self.times.at(_point(values)) + values[LAUNCH] * self.pays_launch
 
     def errors(self, values: Values) -> Floats:
-        return relative_errors(self.timings, self.cycles(values))
+        return self.cycles(values) / self.measured - 1
 
     def loss(self, values: Values) -> float:
         return float(np.sum(self.errors(values) ** 2))
@@ -162,6 +181,8 @@ class _Problem:
             return f"these timings cannot tell it from {' and '.join(others)}"
         if self._rules_out_base(values, key):
             return "these timings only bound it: this is the nearest to the base's that they allow"
+        if key == LAUNCH:
+            return "the vendor's library has a set-up of its own in its place"
         return "no time here depends on it, as no PE is kept waiting between two steps"
 
     def best_whole(self, keys: Sequence[str]) -> Values:
@@ -171,7 +192,9 @@ class _Problem:
             gaps += [min(top, BOUNDS[GAP][1]) for top in (self.measured.min(), self.measured.max())]
         relaxed = [self._relax({**self.start, GAP: gap}, keys) for gap in gaps]
         best = self._branch(min(relaxed, key=self.loss), keys, self.start)
-        return self._descend(best, keys)
+        best = self._descend(best, keys)
+        self.answers.append(_point(best))
+        return best
 
     def _relax(self, values: Values, keys: Sequence[str]) -> Values:
         """The best real values of `keys`, downhill from `values`: solve one linear piece, and move

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from waferfold.autogen.choice import choose_algorithm
+from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
@@ -14,6 +16,11 @@ Simulator = Callable[[Sequence[Timing], Wafer], Floats]
 
 FIVE_TERM, EXACT, SIMULATED = "five-term (modelled)", "exact (modelled)", "simulated"
 KEYS = ("measured", "modelled_five_term", "modelled", "simulated")
+
+
+def pattern_timing(request: Request, algorithm: str, cycles: float, machine: Wafer) -> Timing:
+    choice = choose_algorithm(request, Costs(machine), algorithm)
+    return Timing(request, choice.algorithm, choice.recipe, cycles)
 
 
 def cycles_by_source(timings: Sequence[Timing], machine: Wafer, simulator: Simulator) -> Floats:

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer
+from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Table, number, plain
+from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import (
     Timing,
     modelled_cycles,
-    read_timings,
     relative_errors,
 )
 from waferfold.validation.calibration.wafers import GAP, LAUNCH, fit_machine
@@ -21,6 +24,7 @@ from waferfold.validation.studies.wafer_studies import (
     SIMULATED,
     Simulator,
     cycles_by_source,
+    pattern_timing,
 )
 
 REDUCE_TIMINGS = DATA / "reduce-timings.csv"
@@ -30,7 +34,7 @@ WSE2_BOUND = 0.01
 def wse2_reduce(simulator: Simulator) -> Study:
     """Three reduce patterns on a row of 512 PEs, which wse2's gap and launch are fitted to."""
     machine = load_wafer("wse2")
-    timings = read_timings(REDUCE_TIMINGS, machine)
+    timings = _timings(machine)
     columns = cycles_by_source(timings, machine, simulator)
     five_term, exact, simulated = (relative_errors(timings, cycles) for cycles in columns[1:])
     table, rows = [], []
@@ -61,6 +65,18 @@ def wse2_reduce(simulator: Simulator) -> Study:
             ErrorSummary.of(FIVE_TERM, "unfitted", five_term),
         ),
     )
+
+
+def _timings(machine: Wafer) -> list[Timing]:
+    timings, columns = [], ("algorithm", "grid", "length", "group_size", "cycles")
+    for row in read_table(REDUCE_TIMINGS, columns):
+        grid, vector = Grid(row.whole("grid")), Vector(row.whole("length"))
+        size = row.whole("group_size") if row.has("group_size") else None
+        request = Request("reduce", grid, vector, group_size=size)
+        timings.append(
+            pattern_timing(request, row.text("algorithm"), row.number("cycles"), machine)
+        )
+    return timings
 
 
 def _held_out(timings: Sequence[Timing], series: str, machine: Wafer) -> ErrorSummary:

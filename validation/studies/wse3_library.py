@@ -4,9 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from waferfold.autogen.choice import choose_algorithm
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
@@ -24,6 +22,7 @@ from waferfold.validation.studies.wafer_studies import (
     SIMULATED,
     Simulator,
     cycles_by_source,
+    pattern_timing,
 )
 
 VENDOR_LIBRARY = DATA / "vendor-library-wse3.csv"
@@ -31,7 +30,7 @@ WSE3_BOUND = 0.10
 
 
 def wse3_library(simulator: Simulator) -> Study:
-    """The cycles that each further PE adds to the vendor's broadcast and chain reduce."""
+    """The cycles that each further PE adds to the library's broadcast and chain reduce."""
     machine = load_wafer("wse3")
     table, rows, errors = [], [], []
     for (collective, length), timings in _vendor_series(machine).items():
@@ -77,7 +76,6 @@ def _vendor_series(machine: Wafer) -> dict[tuple[str, int], list[Timing]]:
     for (collective, length, pes), cycles in runs.items():
         request = Request(collective, Grid(pes), Vector(length))
         algorithm = "chain" if collective == "reduce" else "best"
-        choice = choose_algorithm(request, Costs(machine), algorithm)
-        timing = Timing(request, choice.algorithm, choice.recipe, float(np.mean(cycles)))
+        timing = pattern_timing(request, algorithm, float(np.mean(cycles)), machine)
         series[collective, length].append(timing)
     return series

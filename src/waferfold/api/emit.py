@@ -12,7 +12,14 @@ from waferfold.api.plan.budget import IdsLike, listed_ids
 from waferfold.api.plan.facts import part_facts, parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import LengthsLike, PlanOptions, read_lengths
-from waferfold.api.plan.report import call_text, chip_facts, length_tables, plan_title, with_caveat
+from waferfold.api.plan.report import (
+    call_text,
+    chip_facts,
+    length_tables,
+    machine_facts,
+    plan_title,
+    with_caveat,
+)
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.budget import COUNTED, listed
@@ -51,6 +58,7 @@ class Emission(Reportable):
         facts = [
             ("files", ", ".join(self.files)),
             ("time", _predicted(plan)),
+            *machine_facts(plan),
             *chip_facts(plan),
             *((label, listed(used[key])) for key, label in _IDS.items()),
             ("PE programs", f"{used['pe_programs']:,} distinct"),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.check import Check, check_as, plan_on
 from waferfold.api.plan.facts import parts_of, rechosen
-from waferfold.api.plan.report import plan_title
+from waferfold.api.plan.report import machine_facts, plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
@@ -91,6 +91,7 @@ class Simulation(Reportable):
             ("time", f"{time} exact timing's {modelled:,} (modelled)"),
             ("result", f"{'right' if found.correct else 'WRONG'}: {result}"),
             *self.checked.facts(),
+            *machine_facts(self.plan),
             ("run", f"{work}, in {self.wall_seconds:.2f} s on this computer"),
         ]
         return Report(self._title, [Facts(facts), self._table_of_calls()])
@@ -100,6 +101,7 @@ class Simulation(Reportable):
             **self.checked.to_dict(),
             "basis": "simulated",
             "machine": self.plan.machine.name,
+            "timed_on": self.plan.machine.timed_on,
             "cycles": self.cycles,
             "modelled_cycles": self.plan.cycles,
             "correct": self.correct,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from waferfold.api.plan.own import OWN_TREE
 from waferfold.api.plan.result import Plan
 from waferfold.api.simulate import simulate
 from waferfold.autogen.algorithms.table import ALGORITHMS
@@ -19,9 +20,12 @@ from waferfold.validation.calibration.timings import Timing
 from waferfold.validation.studies.a100_allreduce import a100_allreduce
 from waferfold.validation.studies.cerebras_claims import cerebras_claims
 from waferfold.validation.studies.cerebras_training import cerebras_training
+from waferfold.validation.studies.cs3 import cs3_chain, cs3_tree
+from waferfold.validation.studies.lean_chain import lean_chain
 from waferfold.validation.studies.selene_training import selene_training
 from waferfold.validation.studies.study import Study
 from waferfold.validation.studies.tpu_training import tpu_training
+from waferfold.validation.studies.vendor_library import vendor_grids, vendor_rows
 from waferfold.validation.studies.wse2_reduce import wse2_reduce
 from waferfold.validation.studies.wse3_library import wse3_library
 
@@ -30,13 +34,8 @@ def _simulated(timings: Sequence[Timing], machine: Wafer) -> Floats:
     cycles = []
     for timing in timings:
         request, algorithm = timing.request, timing.algorithm
-        run = simulate(
-            Plan.of(
-                request,
-                Costs(machine),
-                Choice(algorithm, ALGORITHMS[algorithm].traits, timing.recipe),
-            )
-        )
+        traits = ALGORITHMS[algorithm].traits if algorithm in ALGORITHMS else OWN_TREE
+        run = simulate(Plan.of(request, Costs(machine), Choice(algorithm, traits, timing.recipe)))
         if not run.correct:
             raise CheckError(f"the simulated {algorithm} on {request.grid} differs from NumPy's.")
         cycles.append(run.cycles)
@@ -46,6 +45,11 @@ def _simulated(timings: Sequence[Timing], machine: Wafer) -> Floats:
 STUDIES: dict[str, Callable[[], Study]] = {
     "wse2-reduce": lambda: wse2_reduce(_simulated),
     "wse3-library": lambda: wse3_library(_simulated),
+    "lean-chain": lean_chain,
+    "vendor-rows": vendor_rows,
+    "vendor-grids": vendor_grids,
+    "cs3-chain": cs3_chain,
+    "cs3-tree": lambda: cs3_tree(_simulated),
     "cerebras-training": cerebras_training,
     "cerebras-claims": cerebras_claims,
     "a100-allreduce": a100_allreduce,

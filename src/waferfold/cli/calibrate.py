@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 import waferfold
 from waferfold.cli import options
+from waferfold.cli.progress import progress_bar
 
 
 def calibrate(
@@ -13,7 +14,7 @@ def calibrate(
         str,
         Argument(
             metavar="TIMINGS.csv",
-            help="Columns: algorithm, grid, length, cycles, and maybe group_size and collective.",
+            help="Columns: algorithm, grid, length, cycles, and maybe collective, root, axis...",
         ),
     ],
     machine: Annotated[
@@ -33,4 +34,6 @@ def calibrate(
     format: options.Format = "text",
 ) -> None:
     """Fit a machine's timing constants to your own measurements."""
-    options.show(waferfold.calibrate(timings, machine=machine, fit=fit, out=out), format)
+    with progress_bar("calibrating") as progress:
+        result = waferfold.calibrate(timings, machine=machine, fit=fit, out=out, progress=progress)
+    options.show(result, format)

@@ -5,23 +5,42 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli.options import Format, GroupSize, Machine, WithBroadcast, show
+from waferfold.cli.options import Format, GroupSize, Machine, show
+from waferfold.cli.plan_options import Root
+from waferfold.cli.progress import progress_bar
 
 
 def crossover(
-    first: Annotated[str, Argument(metavar="NAME", help="Any name that formula takes.")],
+    first: Annotated[
+        str, Argument(metavar="NAME", help="An algorithm, or a name that formula takes.")
+    ],
     second: Annotated[str, Argument(metavar="OTHER", help="The one to compare it with.")],
     grid: Annotated[
         str | None,
         Option("--grid", metavar="P|WxH", help="Without it, the answer is a formula in P."),
     ] = None,
-    collective: WithBroadcast = None,
+    collective: Annotated[
+        str | None,
+        Option(
+            "--collective", metavar="NAME", help="What both do.  [default: reduce, if they can]"
+        ),
+    ] = None,
     machine: Machine = "wse2",
     group_size: GroupSize = None,
+    root: Root = None,
     format: Format = "text",
 ) -> None:
-    """Solve for the length at which one pattern overtakes another."""
-    result = waferfold.crossover(
-        first, second, grid, collective=collective, machine=machine, group_size=group_size
-    )
+    """Find the length at which one algorithm overtakes another."""
+    with progress_bar("planning each length") as progress:
+        result = waferfold.crossover(
+            first,
+            second,
+            grid,
+            collective=collective,
+            machine=machine,
+            group_size=group_size,
+            root=root,
+            progress=progress,
+        )
+        _ = result.exact  # worked out here, while the bar is up
     show(result, format)

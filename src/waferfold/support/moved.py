@@ -6,12 +6,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
-    "waferfold.api.calibrating": "waferfold.api.calibrate",
+    "waferfold.api.calibrating": "waferfold.api.calibrate.run",
     "waferfold.api.checking": "waferfold.api.check",
     "waferfold.api.cluster_result": "waferfold.api.train.devices",
     "waferfold.api.comparing": "waferfold.api.compare.run",
     "waferfold.api.comparisons": "waferfold.api.compare.result",
-    "waferfold.api.crossovers": "waferfold.api.crossover",
+    "waferfold.api.crossovers": "waferfold.api.crossover.run",
     "waferfold.api.emitting": "waferfold.api.emit",
     "waferfold.api.formulas": "waferfold.api.formula.result",
     "waferfold.api.formulating": "waferfold.api.formula.run",

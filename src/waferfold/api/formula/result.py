@@ -146,6 +146,8 @@ class Formula(Reportable):
         tables = [_table(phase, len(self.phases) > 1) for phase in self.phases]
         shape = self.pattern.shape or "your own pattern"
         shape += ", then a broadcast" if self.pattern.broadcasts else ""
+        if self.machine.timing_note:
+            facts.append(("machine", self.machine.timing_note))
         return Report(f"{self.name}: {shape}", [*tables, Facts(facts), " ".join(self.notes())])
 
     def notes(self) -> list[str]:

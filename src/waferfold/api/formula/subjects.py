@@ -96,6 +96,9 @@ SEARCHES = {
 }
 
 
+FORMULA_NAMES = (*PATTERNS, *MOVE_PATTERNS, *SEARCHES, _STREAMING, *_ALIASES)
+
+
 def _two_phase_is_even(pes: int, group_size: int | None) -> bool:
     size = group_size or pes**0.5
     return 1 < size < pes and size % 1 == 0 and pes % size == 0

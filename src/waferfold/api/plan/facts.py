@@ -10,6 +10,7 @@ from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
+from waferfold.autogen.algorithms.vendor import COSTED_ONLY
 from waferfold.autogen.budget import COUNTED, UnroutableError
 from waferfold.autogen.choice import Alternative, Choice, best_cycles, score
 from waferfold.autogen.collectives import Contract
@@ -22,6 +23,7 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.resources import Resources, resources_together
 from waferfold.autogen.request import Request, narrowed_budget
+from waferfold.autogen.rivalry import rival_outcome
 from waferfold.autogen.tailoring import worst_ratio
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
@@ -117,7 +119,7 @@ class PlanFacts:
     def lengths(self) -> tuple[LengthCost, ...]:
         """The cost at each length that was asked for, from the shortest."""
         if not self.request.lengths:
-            return (LengthCost(self.length, self.cycles, plain(self.alternatives[0].cycles)),)
+            return (LengthCost(self.length, self.cycles, plain(best_rival(self).cycles)),)
         own = _slowest_by_length(part.outcome.by_length for part in self._parts)
         return tuple(map(LengthCost, self.request.lengths, own, self._best_by_length))
 
@@ -161,9 +163,19 @@ class PlanFacts:
     @cached_property
     def alternatives(self) -> tuple[Alternative, ...]:
         """Every algorithm that applies, this one too, from the fastest. With several lengths, they
-        go by their worst ratio."""
+        go by their worst ratio. Where an allreduce's root is free, each rival has its best."""
         rivals = (self._on_all_parts(each.algorithm) for each in self._parts[0].rivals[0])
         return tuple(sorted(rivals, key=score))
+
+    @cached_property
+    def from_best_root(self) -> Alternative | None:
+        """For a pattern that was named and so kept the corner: what it would take as a rival, if
+        that is less."""
+        part = self._parts[0]
+        if self._parts[1:] or not is_from_corner(self):
+            return None
+        found = rival_outcome(self.algorithm, part.request, self.costs)
+        return None if isinstance(found, str) or score(found) >= score(part.outcome) else found
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -177,7 +189,10 @@ class PlanFacts:
 
     @cached_property
     def resources(self) -> Resources | None:
-        """What it takes of the chip. None for a counted plan that cannot be routed at all."""
+        """What it takes of the chip. None for the vendor's library, and for a counted plan that
+        cannot be routed at all."""
+        if self.traits.costed_only:
+            return None
         try:
             return resources_together([part.sample for part in self._parts], self.request.vector)
         except UnroutableError:
@@ -186,6 +201,8 @@ class PlanFacts:
     @cached_property
     def not_emitted(self) -> str:
         """Why `emit` cannot write this plan; empty if it can."""
+        if self.traits.costed_only:
+            return f"{COSTED_ONLY}. Call the library, or choose another algorithm"
         if self.routing == COUNTED:
             because = f", since {self.why_counted}" if self.why_counted else ""
             return f"its routes are counted, which no chip can do{because}"
@@ -193,16 +210,15 @@ class PlanFacts:
         reasons = (why_not_written(p.request, self.machine, p.recipe, p.sample) for p in busy)
         reason = next(filter(None, reasons), "")
         if any(stage.why_not_written(self.request.words) for stage in self.recipe.stages):
-            for other in (each for each in self.alternatives if each.algorithm != self.algorithm):
-                return (
-                    f"{reason}. Try --algorithm {other.algorithm}, at {number(other.cycles)} cycles"
-                )
+            for other in self.alternatives:
+                if other.algorithm != self.algorithm and not other.costed_only:
+                    return f"{reason}. Try {how_to_ask(other)}, at {number(other.cycles)} cycles"
         return reason
 
     @cached_property
     def budget_cost(self) -> BudgetCost | None:
         """With static routes, or fewer colours or queues than are free, what that cost."""
-        if not narrowed_budget(self.request, self.machine):
+        if self.traits.costed_only or not narrowed_budget(self.request, self.machine):
             return None
         return budget_cost(self.request, self.costs, self._parts, self._asked_for)
 
@@ -270,7 +286,7 @@ class PlanFacts:
         """What to plan again for a comparison: `best`, unless this plan is not the best."""
         if self.algorithm not in ALGORITHMS:
             return None
-        return BEST if is_best(self) else self.algorithm
+        return BEST if is_best(self) and not self.traits.costed_only else self.algorithm
 
     def _on_all_parts(self, algorithm: str) -> Alternative:
         """Where it does not apply, a part takes its best. This plan's own is as it was planned."""
@@ -278,11 +294,14 @@ class PlanFacts:
         for part in self._parts:
             name = part.choice.algorithm if algorithm == self.algorithm else algorithm
             own = part.rivals[0]
-            rows.append(next((each for each in own if each.algorithm == name), own[0]))
+            best = next((each for each in own if not each.costed_only), own[0])
+            rows.append(next((each for each in own if each.algorithm == name), best))
+        root = rows[0].root
         if not self.request.lengths:
-            return Alternative(algorithm, max(each.cycles for each in rows))
+            return Alternative(algorithm, max(each.cycles for each in rows), root=root)
         cycles = _slowest_by_length(each.by_length for each in rows)
-        return Alternative(algorithm, cycles[-1], worst_ratio(cycles, self._best_by_length), cycles)
+        ratio = worst_ratio(cycles, self._best_by_length)
+        return Alternative(algorithm, cycles[-1], ratio, cycles, root)
 
 
 def _slowest_by_length(parts: Iterable[Iterable[float]]) -> tuple[float, ...]:
@@ -319,9 +338,27 @@ def rechosen(plan: PlanFacts) -> Chosen:
 
 
 def is_best(plan: PlanFacts) -> bool:
-    """Whether no rival beats it."""
+    """Whether no rival that `best` could choose beats it."""
     own = next(each for each in plan.alternatives if each.algorithm == plan.algorithm)
-    return score(own) <= score(plan.alternatives[0])
+    return score(own) <= score(best_rival(plan))
+
+
+def best_rival(plan: PlanFacts) -> Alternative:
+    """The first of the alternatives that `best` could choose."""
+    return next((each for each in plan.alternatives if not each.costed_only), plan.alternatives[0])
+
+
+def is_from_corner(plan: PlanFacts) -> bool:
+    """Whether it is a fixed pattern's allreduce that kept the paper's root, for want of another."""
+    is_pattern = plan.algorithm in ALGORITHMS and ALGORITHMS[plan.algorithm].best_root is not None
+    return is_pattern and plan._parts[0].outcome.root == (0, 0)
+
+
+def how_to_ask(rival: Alternative) -> str:
+    """The options that plan it."""
+    needs_root = rival.root not in (None, (0, 0)) and ALGORITHMS[rival.algorithm].best_root
+    root = " --root {},{}".format(*rival.root) if rival.root and needs_root else ""
+    return f"--algorithm {rival.algorithm}{root}"
 
 
 def is_lower_bound(plan: PlanFacts) -> bool:

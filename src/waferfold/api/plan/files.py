@@ -56,7 +56,7 @@ _READ_APART = (
     *("format", "parents", "order", "stages", "basis", "seconds", "floor_cycles", "five_term"),
     *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
     *("resources", "not_emitted", "packed_cycles", "folded_cycles", "phases"),
-    *("starts", "other_blocks", "cycles_ignoring_starts", "held_up_by"),
+    *("starts", "other_blocks", "cycles_ignoring_starts", "held_up_by", "from_best_root"),
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import COUNTED
-from waferfold.autogen.choice import Alternative, Choice, cost_rivals, judged
+from waferfold.autogen.choice import Alternative, Choice, judged
 from waferfold.autogen.csl.limits import combines_at_half_rate
 from waferfold.autogen.groups import Groups
 from waferfold.autogen.ir import views
@@ -23,6 +23,7 @@ from waferfold.autogen.lowering.bundles import hides_commands
 from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import sample_program, thinning_is_exact
 from waferfold.autogen.request import Request, narrowed_budget
+from waferfold.autogen.rivalry import cost_rivals
 from waferfold.autogen.starts import holding_up
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.arrays import Floats

@@ -8,11 +8,14 @@ from waferfold.api.plan.groups_report import group_facts, group_name
 from waferfold.api.plan.starts_report import start_facts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED
+from waferfold.autogen.choice import Alternative
 from waferfold.autogen.csl.limits import is_packed_when_written
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.autogen.request import Request
 from waferfold.autogen.tailoring import FIXES_LENGTH
 from waferfold.perfmodel.cost_model import DEFAULT_MODEL
+from waferfold.perfmodel.grid import Point
+from waferfold.perfmodel.vendor import overhead_basis
 from waferfold.support.report import Block, Facts, Report, Table, Verbatim, counted, number
 
 _ROUTINGS = {
@@ -72,11 +75,17 @@ def plan_report(plan: PlanFacts) -> Report:
         ("", f"{counted(round(terms.cycles), 'cycle')} (modelled: {whose} five-term estimate)"),
         *chip_facts(plan),
         ("constants", _constants(plan)),
+        *machine_facts(plan),
     ]
     drawn = sketch(plan.tree) if plan.tree is not None and plan.recipe.stages else ""
     outline = Verbatim(drawn) if drawn else _phases(plan)
     tables: list[Block] = [*length_tables(plan), _alternatives(plan), *_left_out(plan)]
     return Report(plan_title(plan), [Facts(facts), outline, *tables])
+
+
+def machine_facts(plan: PlanFacts) -> list[tuple[str, str]]:
+    """Whether the machine stands for hardware or for the vendor's simulator, if it says."""
+    return [("machine", plan.machine.timing_note)] if plan.machine.timing_note else []
 
 
 def length_tables(plan: PlanFacts) -> list[Table]:
@@ -108,6 +117,8 @@ def _phases(plan: PlanFacts) -> Table | str:
 def chip_facts(plan: PlanFacts) -> list[tuple[str, str]]:
     """How the plan is routed, what it takes of the chip, and what its code would be."""
     routing = _ROUTINGS[plan.routing]
+    if plan.traits.costed_only:
+        routing = "the library sets up its routes in every call"
     if plan.budget_cost:
         routing += f"; {plan.budget_cost.describe(plan.cycles)}"
     facts = {
@@ -123,7 +134,7 @@ def chip_facts(plan: PlanFacts) -> list[tuple[str, str]]:
 def call_text(plan: PlanFacts) -> str:
     """What the module takes when it is called, if the user asked for any choice."""
     request = plan.request
-    if not (request.lengths or request.ops):
+    if not (request.lengths or request.ops) or plan.traits.costed_only:
         return ""
     ops = f", and {' or '.join(request.ops)}" * bool(request.ops)
     if all(part.recipe.any_length for part in part_facts(plan)):
@@ -133,6 +144,8 @@ def call_text(plan: PlanFacts) -> str:
 
 
 def _packing(plan: PlanFacts) -> str:
+    if plan.traits.costed_only and plan.request.kind.reduces and plan.request.vector.dtype != "f32":
+        return "the library sums only f32, and the casts are not timed"
     if plan.request.vector.packed and plan.machine.always_packs:
         return "packed two to a word, since the SDK documents no unpacked mode for WSE-2"
     if is_packed_when_written(plan.request, plan.machine, plan.recipe):
@@ -154,6 +167,8 @@ def _negation(plan: PlanFacts) -> str:
 
 
 def _model(plan: PlanFacts) -> str:
+    if plan.traits.costed_only:
+        return f"exact timing of its streams, and a set-up that is {overhead_basis(plan.machine)}"
     if plan.request.kind.moves and plan.recipe.stages and plan.algorithm in ALGORITHMS:
         return "exact timing, with its stalls and shared links"
     link = plan.busiest_link
@@ -161,6 +176,8 @@ def _model(plan: PlanFacts) -> str:
 
 
 def _algorithm(plan: PlanFacts) -> str:
+    if plan.traits.costed_only:
+        return f"{plan.algorithm}: the SDK's library, collectives_2d, as it was measured"
     claim, fastest = plan.recipe.optimality, is_best(plan)
     if plan.request.lengths and fastest:
         claim = "of all that were tried, it has the least worst ratio to each length's own best"
@@ -175,7 +192,8 @@ def _algorithm(plan: PlanFacts) -> str:
         and not is_lower_bound(plan)
         and plan.cycles > plan.floor_cycles
     ):
-        rivals = "the fastest of those below, but " * (len(plan.alternatives) > 1)
+        leads = len(plan.alternatives) > 1 and not plan.alternatives[0].costed_only
+        rivals = "the fastest of those below, but " * leads
         claim = f"{rivals}not proved optimal"
     return f"{plan.algorithm}: {claim}" if claim else plan.algorithm
 
@@ -191,6 +209,9 @@ def _root(plan: PlanFacts) -> str:
     if len({part.recipe.root for part in part_facts(plan)}) > 1:
         where[request.axis] = where[request.axis].replace("each", "the first")
     chosen = request.root is None and plan.traits.chooses_root
+    chosen |= (
+        part_facts(plan)[0].outcome.root not in (None, (0, 0)) and plan.algorithm in ALGORITHMS
+    )
     return where[request.axis] + ", chosen by the search" * chosen
 
 
@@ -219,7 +240,7 @@ def _alternatives(plan: PlanFacts) -> Table:
         notes = ["this plan"] if other.algorithm == plan.algorithm else []
         if notes and is_lower_bound(plan):
             notes.append("a lower bound")
-        notes += _notes(plan, other.algorithm)
+        notes += _notes(plan, other)
         ratio = other.cycles / plan.cycles if plan.cycles else 1
         ratio = other.worst_ratio or ratio
         rows.append((other.algorithm, number(other.cycles), f"{ratio:,.2f}x", "; ".join(notes)))
@@ -228,14 +249,23 @@ def _alternatives(plan: PlanFacts) -> Table:
     return Table(("algorithm", "cycles", "ratio", ""), rows, "lrrl")
 
 
-def _notes(plan: PlanFacts, algorithm: str) -> list[str]:
-    if (entry := ALGORITHMS.get(algorithm)) is None:
+def _notes(plan: PlanFacts, other: Alternative) -> list[str]:
+    if (entry := ALGORITHMS.get(other.algorithm)) is None:
         return []
     notes = [entry.notes[plan.collective]] if plan.collective in entry.notes else []
-    free = plan.collective == "allreduce" and plan.request.root is None
-    if free and entry.traits.has_root and not entry.traits.chooses_root:
-        notes.append("from a corner")
+    if other.costed_only:
+        notes.append(f"set-up {overhead_basis(plan.machine)}")
+    if other.root is not None and entry.best_root is not None:
+        notes.append(f"root {_place(plan, other.root)}")
+    if other.algorithm == plan.algorithm and (better := plan.from_best_root) and better.root:
+        notes.append(f"{number(better.cycles)} with --root {_place(plan, better.root)}")
     return notes
+
+
+def _place(plan: PlanFacts, root: Point) -> str:
+    """As `--root` takes it."""
+    scope, (x, y) = plan.request.scope, root
+    return str(x + y) if scope.is_line else f"{x},{y}"
 
 
 def _left_out(plan: PlanFacts) -> list[Facts]:

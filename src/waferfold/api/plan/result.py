@@ -17,6 +17,7 @@ from waferfold.api.plan.report import plan_report, plan_title
 from waferfold.api.plan.starts import starts_keys
 from waferfold.autogen.algorithms.stored import stages_to_list
 from waferfold.autogen.budget import COUNTED, UnroutableError
+from waferfold.autogen.choice import Alternative
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
 from waferfold.autogen.group_choice import Chosen
@@ -94,11 +95,8 @@ class Plan(PlanFacts, Reportable):
             "floor_cycles": self.floor_cycles,
             "five_term": asdict(self.five_term),
             "optimality": self.recipe.optimality or None,
-            "alternatives": [
-                {"algorithm": other.algorithm, "cycles": plain(other.cycles)}
-                | ({"worst_ratio": other.worst_ratio} if request.lengths else {})
-                for other in self.alternatives
-            ],
+            "alternatives": [_rival_keys(other) for other in self.alternatives],
+            "from_best_root": self.from_best_root and _rival_keys(self.from_best_root),
             "left_out": self.left_out,
         }
         if self.tree or any(part.recipe.tree and part.recipe.grid.size > 1 for part in others):
@@ -151,7 +149,7 @@ def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
         if request.lengths and not part.recipe.any_length:
             raise NotApplicableError(f"{name} cannot serve several lengths: {FIXES_LENGTH}.")
         try:
-            if request.budget is not None:
+            if request.budget is not None and not part.choice.traits.costed_only:
                 _ = part.sample
         except UnroutableError as reason:
             if narrowed_budget(request, costs.machine):
@@ -161,6 +159,17 @@ def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
                     raise
             return Plan.of(replace(request, budget=None), costs, chosen, str(reason))
     return plan
+
+
+def _rival_keys(rival: Alternative) -> dict[str, Any]:
+    """After the first two, only those that apply to it."""
+    more = {
+        "worst_ratio": rival.worst_ratio,
+        "root": rival.root and list(rival.root),
+        "costed_only": rival.costed_only,
+    }
+    keys = {"algorithm": rival.algorithm, "cycles": plain(rival.cycles)}
+    return keys | {key: value for key, value in more.items() if value}
 
 
 def _part_keys(grid: Grid, part: PartFacts) -> dict[str, Any]:

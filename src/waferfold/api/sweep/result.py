@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.sweep.rows import CONSTANTS, Settings, SweepRow, settings_of
@@ -22,7 +22,7 @@ MOST_SHOWN = 40
 # The format comes last, so that a line that was cut short shows.
 COLUMNS = (
     *("collective", "machine", "grid", "width", "height"),
-    *(field.name for field in fields(SweepRow)[1:-1]),
+    *(each.name for each in fields(SweepRow)[1:-1]),
     *("options", "machine_hash", "format"),
 )
 
@@ -30,11 +30,12 @@ COLUMNS = (
 @dataclass(frozen=True, repr=False)
 class Sweep(Reportable):
     """`settings` are those of its first machine. `resumed` counts the rows that were read from the
-    file, and not computed again."""
+    file, and not computed again. `notes` say what its machines' timings describe."""
 
     settings: Settings
     rows: tuple[SweepRow, ...]
     resumed: int = 0
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def of(cls, settings: Settings, rows: Iterable[SweepRow], resumed: int = 0) -> Sweep:
@@ -85,6 +86,7 @@ class Sweep(Reportable):
             "already in the file": self.resumed,
         }
         facts = [(label, counted(count, "row")) for label, count in counts.items() if count]
+        facts += [("machine", note) for note in self.notes]
         return Report(
             f"sweep of {self.title}: {counted(len(self.rows), 'row')}",
             [Table(header, lines, align), Facts(facts) if facts else ""],

@@ -110,7 +110,9 @@ def sweep(
                     progress(done, count)
     finally:
         kept.save()
-    return Sweep.of(points[0][0], [kept.rows[point] for point in points], resumed)
+    notes = tuple(dict.fromkeys(filter(None, (each.wafer.timing_note for each in machines))))
+    found = Sweep.of(points[0][0], [kept.rows[point] for point in points], resumed)
+    return replace(found, notes=notes)
 
 
 def _run(

@@ -25,7 +25,7 @@ from waferfold.support.units import in_units
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TREES = {"chain": "the vendor's chain", "optimal": "the optimal tree"}
+_TREES = {"chain": "a chain", "optimal": "the optimal tree"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -139,7 +139,7 @@ class StreamingTraining(Training):
 
     @cached_property
     def collectives(self) -> tuple[LayerCollectives, ...]:
-        """One layer's collectives on the wafer, with the vendor's chain and the optimal tree."""
+        """One layer's collectives on the wafer, with a chain and the optimal tree."""
         costs = Costs(load_wafer(self.machine))
 
         def cycles(collective: str, algorithm: str, grid: Grid, words: int) -> float:

@@ -10,23 +10,22 @@ from typing import Any
 
 import tomli_w
 
-from waferfold.api.plan.facts import slowest_part
-from waferfold.api.plan.files import load_plan
-from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.request import Request
+from waferfold.api.calibrate.rows import read_timings
 from waferfold.perfmodel.machine import Source
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike, built_in_names, load_wafer
 from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, choose, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Facts, Report, Reportable, Table, counted, number, plain
-from waferfold.validation.calibration.timings import Timing, modelled_cycles, read_timings
+from waferfold.validation.calibration.planes import Progress
+from waferfold.validation.calibration.timings import Timing
 from waferfold.validation.calibration.wafers import CONSTANTS, Fit, fit_machine
 from waferfold.validation.studies.study import ErrorSummary
 
 POOR_FIT = 0.05
+MOST_SHOWN = 50
+_READING = 40  # about this per cent of the time goes on reading the table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,6 +60,7 @@ class Calibration(Reportable):
             self.fit.machine,
             name=self.name,
             description=f"{self.base.name}, fitted to {count}",
+            timed_on=None,
             sources=sources,
         )
 
@@ -93,23 +93,28 @@ class Calibration(Reportable):
             )
             for key in (*CONSTANTS, "buffer_words")
         ]
+        shown, heading = list(self._rows()), ""
+        if len(shown) > MOST_SHOWN:
+            shown = sorted(shown, key=lambda row: -abs(row[2]))[:MOST_SHOWN]
+            heading = f"The {MOST_SHOWN} rows that fit worst. The JSON has them all."
         residuals = [
             (
                 timing.request.collective,
                 timing.algorithm,
-                str(timing.request.grid),
+                _where(timing),
                 number(timing.request.vector.length),
                 number(timing.cycles),
                 number(cycles),
                 f"{error:+.2%}",
             )
-            for timing, cycles, error in self._rows()
+            for timing, cycles, error in shown
         ]
         header = ("collective", "algorithm", "grid", "length", "measured", "modelled", "residual")
         return Report(
             f"calibration of {self.base.name} on {counted(len(self.timings), 'timing')}",
             [
                 Table(("constant", "base", "now", "how"), constants, "lrrl"),
+                heading,
                 Table(header, residuals, "llrrrrr"),
                 Facts([(self._error.label, str(self._error))]),
                 self.advice,
@@ -136,7 +141,7 @@ class Calibration(Reportable):
         return ErrorSummary.of("error on the fitted rows", "fitted", self.fit.errors)
 
     def _rows(self) -> Iterable[tuple[Timing, float, float]]:
-        cycles = modelled_cycles(self.timings, self.fit.machine)
+        cycles = ((self.fit.errors + 1) * [timing.cycles for timing in self.timings]).round()
         return zip(self.timings, cycles.tolist(), self.fit.errors.tolist(), strict=True)
 
     def _how(self, key: str) -> str:
@@ -152,13 +157,15 @@ def calibrate(
     machine: MachineLike = DEFAULT_WAFER,
     fit: str | Iterable[str] | None = None,
     out: PathLike | None = None,
+    progress: Progress | None = None,
 ) -> Calibration:
-    """Fit `machine` to a CSV file of algorithm, grid, length, group_size and cycles.
+    """Fit `machine` to a CSV file of algorithm, grid, length and cycles.
 
+    Further columns give the collective and the options of `plan`, such as root and axis.
     A row may instead name a saved plan in a `plan` column, by a path relative to the file.
     `fit` names some of hop, ramp, gap and launch. By default gap and launch are fitted, and hop and
     ramp too if the timings determine them and clearly call for it. `out` saves the machine,
-    under that file's name.
+    under that file's name. `progress` is called with the work done, and an estimate of all of it.
     """
     if not isinstance(timings, str | os.PathLike):
         raise InputError(f"the timings must be the path of a CSV file, not {quoted(timings)}.")
@@ -166,14 +173,22 @@ def calibrate(
     if out is not None:
         check_output(out, [".toml"])
     base = load_wafer(machine)
-    rows = tuple(read_timings(Path(timings), base, _saved_plan))
-    result = Calibration(base, rows, fit_machine(rows, base, keys), _name(base, out))
+    rows = tuple(read_timings(Path(timings), base, _share_of(progress, 0, _READING)))
+    found = fit_machine(rows, base, keys, _share_of(progress, _READING, 100))
+    result = Calibration(base, rows, found, _name(base, out))
     if result.fit.rms > POOR_FIT:
         poor = f"the fit is poor, with an rms error of {result.fit.rms:.0%}"
         warnings.warn(f"{poor}, so its constants are marked as assumed.", stacklevel=2)
     if out is not None:
         result.save(out)
     return result
+
+
+def _share_of(progress: Progress | None, first: int, last: int) -> Progress | None:
+    """The progress of one part of the work, as the per cent of the whole."""
+    if progress is None:
+        return None
+    return lambda done, total: progress(first + (last - first) * done // total, 100)
 
 
 def _name(base: Wafer, out: PathLike | None) -> str:
@@ -191,10 +206,16 @@ def _name(base: Wafer, out: PathLike | None) -> str:
     return name
 
 
-def _saved_plan(path: Path) -> tuple[Request, str, Recipe, Floats | None]:
-    plan = load_plan(path)
-    slowest = slowest_part(plan)
-    return plan.request, plan.algorithm, slowest.recipe, slowest.request.ready
+def _where(timing: Timing) -> str:
+    """The grid, with the lines or blocks and the root if they are not the usual ones."""
+    request, (x, y) = timing.request, timing.recipe.root
+    parts = [
+        str(request.grid),
+        f"axis {request.axis}" * (request.axis != "both"),
+        f"in {request.block}" * (request.block is not None),
+        f"root {x},{y}" * (request.root not in (None, (0, 0))),
+    ]
+    return " ".join(filter(None, parts))
 
 
 def _constants(fit: str | Iterable[str]) -> list[str]:

@@ -1,0 +1,128 @@
+"""The algorithm `vendor`: the SDK's own library, as a rival.
+
+It has a time and a shape, but no steps, since its code is the vendor's.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.algorithms.recipe import Recipe, summed_terms
+from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.ir.layers import Layer, links_used
+from waferfold.autogen.ir.steps import Steps
+from waferfold.autogen.request import Request
+from waferfold.autogen.trees import patterns
+from waferfold.autogen.trees.costs import reduce_terms
+from waferfold.perfmodel import vendor
+from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.grid import Grid, Point
+from waferfold.support.arrays import Floats
+from waferfold.support.errors import NotApplicableError
+from waferfold.support.report import counted
+
+Collective = Literal["reduce", "broadcast", "allreduce", "gather", "scatter"]
+
+_SHAPES: dict[Collective, str] = {
+    "reduce": "a chain from each end",
+    "broadcast": "a multicast",
+    "allreduce": "a chain from each end, then a multicast",
+    "gather": "a stream of equal pieces",
+    "scatter": "a multicast, of which each PE keeps an equal piece",
+}
+SERVES = tuple(_SHAPES)
+COSTED_ONLY = "vendor stands for the SDK's collectives_2d, and is costed only"
+
+
+@dataclass(frozen=True)
+class VendorCalls(Stage):
+    """`widened`: each word holds two 16-bit floats, which the library can sum only as two f32."""
+
+    kind = "vendor"
+    any_length = True
+    counts_stalls = True
+
+    grid: Grid
+    root: Point
+    collective: Collective
+    widened: bool = False
+
+    def cycles(self, costs: Costs, words: int) -> float:
+        return self._timed(costs, words, None)
+
+    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+        return self._timed(costs, words, starts)
+
+    def terms(self, costs: Costs, words: int) -> FiveTerms:
+        grid, words = self.grid, words * (1 + self.widened)
+        if self.collective in ("gather", "scatter"):
+            return self._terms_of_pieces(costs, vendor.equal_piece(grid, words))
+        parts = []
+        if self.collective != "broadcast":
+            parts.append(reduce_terms(patterns.x_y(patterns.chain, grid, self.root), costs, words))
+        if self.collective != "reduce":
+            parts.append(Flood(grid, self.root).terms(costs, words))
+        return summed_terms(parts, links_used(grid, self.layers(costs, words)))
+
+    def layers(self, costs: Costs, words: int) -> list[Layer]:
+        pattern = patterns.star if self.collective == "gather" else patterns.chain
+        tree = patterns.x_y(pattern, self.grid, self.root)
+        others, nearer = tree.senders, tree.parents[tree.senders]
+        inward, outward = (others, nearer, tree.order[others]), (nearer, others, 0 * others)
+        if self.collective == "allreduce":
+            return [Layer("reduce", *inward), Layer("broadcast", *outward)]
+        is_inward = self.collective in ("reduce", "gather")
+        return [Layer(self.collective, *(inward if is_inward else outward))]
+
+    def steps(self, words: int) -> Steps:
+        raise NotApplicableError(
+            f"{COSTED_ONLY}: it has no steps to check or simulate. Choose another algorithm."
+        )
+
+    def describe(self) -> str:
+        calls = vendor.axes_of(self.grid) * (2 if self.collective == "allreduce" else 1)
+        where = "" if self.grid.is_line else ", along each axis in turn"
+        return f"{counted(calls, 'call')} of collectives_2d: {_SHAPES[self.collective]}{where}"
+
+    def check(self, request: Request, costs: Costs) -> None:
+        if vendor_recipe(request, costs, self.root).stages != (self,):
+            raise NotApplicableError(f"its stage is not the library's {request.collective}")
+
+    def _timed(self, costs: Costs, words: int, starts: Floats | None) -> float:
+        """Less the launch, which a recipe adds, and which the library's set-up already holds."""
+        words *= 1 + self.widened
+        whole = vendor.vendor_cycles(self.collective, self.grid, self.root, words, costs, starts)
+        return whole - costs.launch
+
+    def _terms_of_pieces(self, costs: Costs, piece: int) -> FiveTerms:
+        grid, (x, y) = self.grid, self.root
+        if self.collective == "gather":
+            across, down = (
+                np.abs(np.arange(n) - at).sum() for n, at in ((grid.width, x), (grid.height, y))
+            )
+            hops, busiest = grid.height * across + grid.width * down, grid.size - 1
+        else:
+            hops, busiest = grid.size * (grid.width + grid.height - 2), grid.size
+        depth, distance = vendor.axes_of(grid), grid.reach(self.root)
+        return costs.terms(piece, depth, distance, piece * hops, piece * busiest, grid.size - 1)
+
+
+def vendor_recipe(request: Request, _: Costs, root: Point = (0, 0)) -> Recipe:
+    """`root` is for a request that has none."""
+    grid, vector, root = request.scope, request.vector, request.root or root
+    if request.kind.reduces and (request.all_ops != ("sum",) or vector.dtype.startswith("i")):
+        raise NotApplicableError("the SDK's library can only sum, and only floats")
+    needs = vendor.IDS_AN_AXIS * vendor.axes_of(grid)
+    if request.budget and min(len(request.budget.colors), len(request.budget.queues)) < needs:
+        raise NotApplicableError(f"the SDK's library takes {needs} colours and {needs} queues here")
+    collective = next(each for each in SERVES if each == request.collective)
+    widened = request.kind.reduces and vector.packed
+    return Recipe(grid, root, (VendorCalls(grid, root, collective, widened),))
+
+
+def vendor_root(request: Request, costs: Costs) -> Point:
+    """The best root for an allreduce."""
+    words = request.vector.length  # it sums one element to a word
+    return vendor.best_allreduce_root(request.scope, words, costs, request.ready)

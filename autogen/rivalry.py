@@ -1,0 +1,44 @@
+"""Costing a plan's rivals: every other algorithm for the same request."""
+
+import math
+from collections.abc import Mapping
+
+from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
+from waferfold.autogen.choice import Alternative, Outcome, may_win, score, try_as_rival
+from waferfold.autogen.request import Request
+from waferfold.autogen.trial_routing import TrialRouter
+from waferfold.perfmodel.cost_model import Costs
+
+
+def cost_rivals(
+    request: Request, costs: Costs, known: Mapping[str, Outcome], own: str
+) -> tuple[tuple[Alternative, ...], dict[str, str]]:
+    """The algorithms that apply, from the best, and the reasons that the others do not.
+
+    Those in `known` are not costed again. The plan's `own` is listed even if no table has it.
+    """
+
+    def outcome(name: str) -> Outcome:
+        return known[name] if name in known else rival_outcome(name, request, costs)
+
+    wanted = {*rivals(request.collective, request.scope), own}
+    names = [name for name in dict.fromkeys([*ALGORITHMS, own]) if name in wanted]
+    rare = [name for name in names if name != own and ALGORITHMS[name].traits.seldom_wins]
+    found = {name: outcome(name) for name in names if name not in rare}
+    runnable = (each for each in found.values() if not (isinstance(each, str) or each.costed_only))
+    least = min(map(score, runnable), default=math.inf)
+    for name in rare:
+        if not may_win(name, least, request, costs):
+            continue
+        if not isinstance(each := outcome(name), str) and score(each) < least:
+            found[name] = each
+    alternatives = (each for each in found.values() if not isinstance(each, str))
+    left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
+    return tuple(sorted(alternatives, key=score)), left_out
+
+
+def rival_outcome(name: str, request: Request, costs: Costs) -> Outcome:
+    """What an algorithm takes from its best root, if that is free."""
+    _, found = try_as_rival(name, request, costs, TrialRouter())
+    assert found is not None
+    return found

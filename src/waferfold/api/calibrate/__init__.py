@@ -1,0 +1,1 @@
+"""`calibrate`: the user's table of timings, and the machine that is fitted to it."""

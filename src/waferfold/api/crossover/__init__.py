@@ -1,0 +1,1 @@
+"""`crossover`: the lengths at which the faster of two algorithms changes."""

@@ -1,0 +1,77 @@
+"""A crossover under exact timing: the answer that `plan` and `sweep` bear out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from waferfold.api.crossover.planned import Planned, lengths_and_effort
+from waferfold.perfmodel.crossover import Stretch, scanned_stretches
+
+
+@dataclass(frozen=True)
+class ExactCrossover:
+    """`stretches` cover the lengths that a PE can hold. `tried` of those were timed."""
+
+    names: tuple[str, str]
+    stretches: tuple[Stretch, ...]
+    tried: int
+    notes: tuple[str, ...] = ()
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """The first length of each new winner, or of a run of ties."""
+        later = self.stretches[1:]
+        return tuple(each.first for each in later if each.lead or each.first < each.last)
+
+    @property
+    def length(self) -> int | None:
+        """The first of `lengths`."""
+        return self.lengths[0] if self.lengths else None
+
+    @property
+    def verdict(self) -> str:
+        first, last = self.stretches[0], self.stretches[-1]
+        said = [
+            f"{self.winner(each.lead)} wins" if each.lead else "they tie" for each in (first, last)
+        ]
+        if len(self.stretches) == 1:
+            return f"{said[0]} at every length up to {last.last:,}."
+        return f"{said[0]} up to length {first.last:,}, and {said[1]} from {last.first:,}."
+
+    def winner(self, lead: int) -> str | None:
+        """The name that a lead stands for, or None for a tie."""
+        return self.names[lead > 0] if lead else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "length": self.length,
+            "lengths": list(self.lengths),
+            "winners": [
+                {"first": s.first, "last": s.last, "winner": self.winner(s.lead)}
+                for s in self.stretches
+            ],
+            "lengths_tried": self.tried,
+            "basis": "modelled",
+            "notes": list(self.notes),
+        }
+
+
+def exact_crossover(
+    sides: list[Planned], progress: Callable[[int, int], None] | None
+) -> ExactCrossover:
+    one, other = sides
+    lengths, effort = lengths_and_effort(sides)
+    found, tried = scanned_stretches(one.cycles, other.cycles, lengths, effort, progress)
+    notes = [note for side in sides for note in side.notes]
+    for side in sides:
+        if side.refusal is not None:
+            why = getattr(side.refusal, "reason", str(side.refusal).removesuffix("."))
+            notes.append(f"{side.entrant.called} loses where it cannot be planned: {why}.")
+    if one.entrant.collective != other.entrant.collective:
+        does = (f"{side.entrant.called} does the {side.entrant.collective}" for side in sides)
+        notes.append(f"Here {' and '.join(does)}. --collective makes them alike.")
+    if lengths.step > 1:
+        notes.append(f"A length must be a multiple of {lengths.step:,}.")
+    names = one.entrant.called, other.entrant.called
+    return ExactCrossover(names, tuple(found), tried, tuple(dict.fromkeys(notes)))

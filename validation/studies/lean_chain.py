@@ -1,0 +1,74 @@
+"""A chain reduce written as leanly as can be, which shows how much of the launch is the code's."""
+
+from collections.abc import Sequence
+
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine_files import load_wafer
+from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.report import Table, number, plain
+from waferfold.support.tables import read_table
+from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
+from waferfold.validation.calibration.wafers import LAUNCH, fit_machine
+from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.wafer_studies import pattern_timing
+
+BOUND = 0.05
+
+
+def lean_chain() -> Study:
+    """On both chips, with the built-in launch and with one of its own."""
+    table, rows, errors = [], [], list[ErrorSummary]()
+    for name in ("wse2", "wse3"):
+        machine = load_wafer(name)
+        timings = _timings(machine)
+        fit, built_in = fit_machine(timings, machine, [LAUNCH]), modelled_cycles(timings, machine)
+        lean = modelled_cycles(timings, fit.machine)
+        for timing, *cycles, error in zip(timings, built_in, lean, fit.errors, strict=True):
+            cells = timing.request.grid.size, timing.request.words, timing.cycles, *cycles
+            table.append((name, *map(number, cells), f"{error:+.2%}"))
+            named = zip(("modelled_cycles", "lean_cycles"), map(plain, cycles), strict=True)
+            rows.append({"machine": name, **timing.to_dict(), **dict(named), "error": float(error)})
+        note = f"a launch of {fit.machine.launch_cycles}, where {name} has {machine.launch_cycles}"
+        errors += [
+            ErrorSummary.of(f"{name}, with its own launch", "fitted", fit.errors, BOUND, note),
+            ErrorSummary.of(f"{name}, each row left out", "held-out", _held_out(timings, machine)),
+            ErrorSummary.of(f"{name} as it is", "held-out", relative_errors(timings, built_in)),
+        ]
+    header = "machine", "PEs", "length", "measured", "as it is", "with its own launch", "error"
+    return Study(
+        "wse2 and wse3 against a lean chain reduce on rows of 2 to 32 PEs, in cycles",
+        "GitHub user ozzyozbourne: github.com/ozzyozbourne/cerebrus, commit 1cefe0f, "
+        "course/12-lab-neighbours.html.",
+        (
+            "'Measured' here means on Cerebras's fabric simulator (SDK 2.10.1), not on a wafer. "
+            "The figures were transcribed from a course's prose.",
+            "The source times the last PE, so a hop for each PE is added for its late start.",
+            "The code has static routes and one operation a PE. The built-in launch is fitted to "
+            "other code, and is kept. Which is nearer to that of an emitted module is not known.",
+        ),
+        Table(header, table, "lrrrrrr"),
+        rows,
+        errors,
+    )
+
+
+def _timings(machine: Wafer) -> list[Timing]:
+    timings = []
+    for row in read_table(
+        DATA / "lean-chain.csv", ("machine", "width", "length", "root", "cycles")
+    ):
+        if row.text("machine") == machine.name:
+            grid, root = Grid(row.whole("width")), (row.whole("root"), 0)
+            request = Request("reduce", grid, Vector(row.whole("length")), root=root)
+            timings.append(pattern_timing(request, "chain", row.number("cycles"), machine))
+    return timings
+
+
+def _held_out(timings: Sequence[Timing], machine: Wafer) -> list[float]:
+    errors = []
+    for timing in timings:
+        fit = fit_machine([other for other in timings if other is not timing], machine, [LAUNCH])
+        errors += relative_errors([timing], modelled_cycles([timing], fit.machine)).tolist()
+    return errors
