@@ -18,6 +18,7 @@ TARGETS = [
     ("plan reduce --grid 750x994 --length 256 --skew 2,1", 15, None),
     ("plan allreduce --grid 750x994 --length 256 --skew 2,1", 15, None),
     ("plan allreduce --grid 420 --length 1,8,32,128 --machine wse3", 5, None),
+    ("crossover optimal two-phase --grid 512", 5, None),
     ("plan halo --grid 750x994 --length 256", 3, None),
     ("plan reduce --grid 1000000 --length 256 --machine wse2-ideal", 10, None),
 ]

@@ -8,6 +8,7 @@ import waferfold as wf
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from late_cases import late_case
+from rivals import runnable
 
 REQUESTS = 400
 
@@ -16,7 +17,7 @@ def main() -> None:
     ratios = defaultdict(list)
     for seed in range(REQUESTS):
         job, options, starts = late_case(seed, longest_line=60, longest_side=12)
-        for rival in wf.plan(*job, starts=starts, **options).alternatives:
+        for rival in runnable(wf.plan(*job, starts=starts, **options)):
             plan = wf.plan(*job, starts=starts, algorithm=rival.algorithm, **options)
             if plan.cycles:
                 ratios[job[0]].append(wf.simulate(plan).cycles / plan.cycles)

@@ -18,8 +18,7 @@ _PAPERS = "the paper's patterns"
 _OURS = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.costed_only)
 FIELDS = {_PAPERS: costing.PAPERS_PATTERNS, "every algorithm": _OURS}
 _ROOTS = (
-    "Above, every root is in a corner, as in the paper. Below, each algorithm has its best root, "
-    "and so has the chain."
+    "Above, every root is in a corner, as in the paper. Below, each has its best, the chain too."
 )
 
 

@@ -16,8 +16,8 @@ def draw() -> Drawn:
         "The SDK's library on wse3: vendor against the measurements",
         12,
         6.4,
-        "Measured on Cerebras's fabric simulator, by GitHub user luozoupi. The set-up of each "
-        "collective is fitted to these points.",
+        "Measured on Cerebras's fabric simulator, by GitHub user luozoupi. The set-ups are "
+        "fitted to these points.",
     )
     rows = rows_of("vendor-rows", "vendor-grids")
     shades = {side: colormaps["viridis"](n / len(_SIDES)) for n, side in enumerate(_SIDES)}

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 from csl_reader import run_modules
+from rivals import runnable
 
 import waferfold as wf
 
@@ -39,7 +40,7 @@ def emitted_case(seed, origin=None):
             "queues": rng.choice([None, rng.sample(range(2, 8), rng.randint(2, 5))]),
         }
         try:
-            rivals = wf.plan(*job, **options).alternatives
+            rivals = runnable(wf.plan(*job, **options))
         except wf.InputError:  # too narrow a budget
             continue
         options["algorithm"] = rng.choice(["best", *(rival.algorithm for rival in rivals)])

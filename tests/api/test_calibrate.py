@@ -6,8 +6,11 @@ import pytest
 
 import waferfold
 from waferfold.support.arrays import rms
+from waferfold.support.tables import table_text
+from waferfold.validation.calibration import planes
 from waferfold.validation.calibration.timings import modelled_cycles, relative_errors
 from waferfold.validation.calibration.wafers import CONSTANTS
+from waferfold.validation.studies.study import DATA
 from waferfold.validation.studies.wse2_reduce import REDUCE_TIMINGS
 
 HEADER = "algorithm,grid,length,group_size,cycles\n"
@@ -129,6 +132,78 @@ def test_saved_plans_of_any_root_and_axis_give_the_machine_back(tmp_path):
     assert constants(waferfold.calibrate(tmp_path / "timings.csv").machine) == constants(true)
 
 
+EVERY_COLLECTIVE = [
+    ("reduce", "tree", {"root": "4,2"}),
+    ("reduce", "two-phase", {"axis": "y", "root": 3}),
+    ("reduce", "chain", {"block": "4x4", "skew": "3,1"}),
+    ("broadcast", "flood", {"root": "8,0"}),
+    ("allreduce", "two-phase", {"axis": "x", "root": 5, "group_size": 2}),
+    ("allreduce", "ring", {}),
+    ("allreduce", "vendor", {"axis": "x"}),
+    ("reduce-scatter", "ring", {"axis": "y"}),
+    ("all-gather", "tree", {"root": "1,1"}),
+    ("gather", "star", {"axis": "x", "root": 2}),
+    ("scatter", "chain", {}),
+    ("all-to-all", "in-turn", {"axis": "x"}),
+    ("shift", "best", {"offset": "1,0", "wrap": True}),
+    ("halo", "neighbours", {"radius": 2}),
+]
+
+
+def every_collective(tmp_path, machine, lengths, noise=0.0):
+    rng, rows = np.random.default_rng(2), []
+    for (collective, algorithm, options), length in itertools.product(EVERY_COLLECTIVE, lengths):
+        row = {"collective": collective, "grid": "9x5", "length": length, "algorithm": algorithm}
+        cycles = waferfold.plan(**row, **options, machine=machine).cycles
+        rows.append(row | options | {"cycles": cycles * (1 + noise * rng.normal())})
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    (path := tmp_path / "t.csv").write_text(
+        table_text(columns, (dict.fromkeys(columns) | row for row in rows))
+    )
+    return path
+
+
+def test_rows_of_every_collective_root_and_axis_give_the_machine_back(tmp_path):
+    true = waferfold.load_machine("wse2", ramp_cycles=4, gap_cycles=20, launch_cycles=50)
+    found = waferfold.calibrate(every_collective(tmp_path, true, (9, 90)))
+    assert (constants(found.machine), found.fit.rms) == (constants(true), 0)
+
+
+@pytest.mark.parametrize("values", [(1, 2, 5, 30), (2, 5, 90, 10)])
+def test_a_long_table_gives_what_timing_every_row_at_every_point_does(
+    tmp_path, monkeypatch, values
+):
+    true = waferfold.load_machine("wse2", **dict(zip(CONSTANTS, values, strict=True)))
+    path = every_collective(tmp_path, true, (9, 36, 180), noise=0.02)
+    slow, calls = waferfold.calibrate(path), []
+    monkeypatch.setattr(planes, "MOST_TIMED_DIRECTLY", 0)
+    quick = waferfold.calibrate(path, progress=lambda *call: calls.append(call))
+    assert quick.to_dict() == slow.to_dict()
+    assert quick.fit.errors == pytest.approx(
+        relative_errors(quick.timings, modelled_cycles(quick.timings, quick.machine))
+    )
+    assert 0 == calls[0][0] < calls[-1][0] <= calls[-1][1]
+
+
+def test_a_long_report_lists_only_the_worst_rows(tmp_path):
+    found = waferfold.calibrate(timed(tmp_path, (1, 2, 20, 50), MIXED * 4, noise=0.01))
+    assert (str(found).count("  reduce "), len(found.to_dict()["rows"])) == (50, 72)
+
+
+def test_the_cs3s_own_table_gives_its_ramp():
+    """It has a width and a height, an axis and a root."""
+    found = waferfold.calibrate(
+        DATA / "cs3-vendor-allreduce.csv", machine="wse3", fit="ramp,launch"
+    )
+    assert (found.fitted["ramp_cycles"], found.machine.timed_on) == (5, None)
+
+
+def test_the_librarys_timings_say_nothing_of_the_launch():
+    found = waferfold.calibrate(DATA / "vendor-library-wse3-pieces.csv", machine="wse3")
+    assert found.machine.launch_cycles == 72
+    assert "set-up of its own" in found.undetermined["launch_cycles"]
+
+
 def with_plan(tmp_path, text):
     plan = waferfold.plan("reduce", "6x5", 8, algorithm="optimal", root=(2, 1))
     plan.save(tmp_path / "plan.json")
@@ -206,7 +281,12 @@ def test_a_poor_fit_warns_and_validates_nothing(cli):
 
 @pytest.mark.parametrize(
     ("column", "value", "words"),
-    [("height", 8, "WxH"), ("root_x", 2, "only runs with its default")],
+    [
+        ("height", 8, "WxH"),
+        ("root_x", 16, "root"),
+        ("starts", "s.csv", "plan column"),
+        ("wrap", 2, "true or false"),
+    ],
 )
 def test_a_sweeps_column_that_changes_the_run_is_not_ignored(tmp_path, column, value, words):
     (path := tmp_path / "t.csv").write_text(

@@ -33,7 +33,7 @@ def test_every_built_in_machine_says_what_it_rests_on(cli):
         **dict.fromkeys(["wse2", "dgx-a100"], "validated"),
         **dict.fromkeys(["anton3", "tpu-v3-pod"], "published"),
         **dict.fromkeys(["wse1", "wse3", "cs2", "cs3", "tpu-v3-multipod"], "assumed"),
-        **dict.fromkeys(["graphcore-mk2", "sambanova-sn10"], "assumed"),
+        **dict.fromkeys(["wse3-hardware", "graphcore-mk2", "sambanova-sn10"], "assumed"),
     }
     notes = {row["machine"]: row["note"] for row in rows}
     assert "2 to 16" in notes["dgx-a100"]

@@ -35,7 +35,7 @@ def test_the_report_fits_a_screen_and_names_its_family(cli):
     assert len(lines) <= 36
     assert max(map(len, lines)) <= 100
     assert any("straight cuts" in line for line in lines)
-    assert any("chain" in line and "vendor" in line for line in lines)
+    assert any("vendor" in line and "costed only" in line for line in lines)
 
 
 @pytest.mark.parametrize("seed", range(25))

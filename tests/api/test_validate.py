@@ -1,7 +1,10 @@
 import pytest
 
 import waferfold
-from waferfold.validation.studies import wse3_library
+from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.vendor import OVERHEADS
+from waferfold.validation.calibration.vendor import fit_overhead
+from waferfold.validation.studies import cs3, vendor_library, wse3_library
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +28,55 @@ def test_wse3_is_within_ten_percent_of_the_slopes(validation):
         assert row["measured_slope"] == pytest.approx(slope, abs=0.05)
         assert row["modelled_slope"] == pytest.approx(slope, rel=0.1)
         assert row["simulated_slope"] == pytest.approx(row["modelled_slope"])
+
+
+def summaries(validation, study):
+    return {one.label: one for one in validation.studies[study].errors}
+
+
+def test_the_hardware_is_within_five_percent_of_the_small_tiles_and_the_slope(validation):
+    small = [row for row in validation.studies["cs3-tree"].rows if row["length"] <= 12]
+    assert len(small) == 4
+    for row in small:
+        assert row["simulated_cycles"] == pytest.approx(row["measured_cycles"], rel=0.05)
+        assert row["modelled_cycles"] == pytest.approx(row["measured_cycles"], rel=0.05)
+        assert row["wse3_cycles"] < 0.95 * row["measured_cycles"]
+    short, long = (
+        waferfold.plan("allreduce", (1, pes), 6, machine="cs3", algorithm="vendor").cycles
+        for pes in (120, 600)
+    )
+    assert (long - short) / 480 == pytest.approx(14.72, rel=0.05)
+    assert "14.72 measured" in summaries(validation, "cs3-chain")["the slope"].note
+
+
+def test_either_series_alone_gives_the_hardware_and_predicts_the_other(validation):
+    hardware = waferfold.load_machine("wse3-hardware")
+    assert cs3.fitted_to_chain().figures() == cs3.fitted_to_tree().figures() == hardware.figures()
+    assert summaries(validation, "cs3-chain")["the slope, from the tree"].worst < 0.05
+    assert summaries(validation, "cs3-tree")["tiles of up to 12, from the chain"].worst < 0.05
+
+
+def test_the_librarys_overheads_are_those_that_its_timings_give():
+    costs = Costs(waferfold.load_machine("wse3"))
+    rows = [run for run in vendor_library.line_runs() if run.grid.height == 1]
+    for collective, built_in in OVERHEADS.items():
+        own = [
+            run for run in [*rows, *vendor_library.allreduce_runs()] if run.collective == collective
+        ]
+        fitted = fit_overhead(own, costs)
+        assert (round(fitted.setup), round(fitted.local, 2)) == (built_in.setup, built_in.local)
+
+
+def test_vendor_is_within_five_percent_of_each_size_that_is_left_out(validation):
+    found = summaries(validation, "vendor-rows") | summaries(validation, "vendor-grids")
+    for collective in OVERHEADS:
+        assert 0 < found[f"{collective}, each size left out"].worst < 0.05
+
+
+def test_a_lean_chain_starts_about_50_cycles_sooner(validation):
+    for row in validation.studies["lean-chain"].rows:
+        assert 45 <= row["modelled_cycles"] - row["measured_cycles"] <= 55
+        assert row["lean_cycles"] == pytest.approx(row["measured_cycles"], rel=0.02)
 
 
 def test_each_series_is_left_out_in_turn(validation):

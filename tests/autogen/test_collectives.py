@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from csl_cases import COLLECTIVES
+from rivals import RUNNABLE
 
 import waferfold as wf
 from waferfold.autogen.algorithms.table import ALGORITHMS
@@ -33,7 +34,7 @@ def random_case(rng, algorithm):
     return case
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", RUNNABLE)
 @pytest.mark.parametrize("collective", COLLECTIVES)
 def test_every_algorithm_is_right_or_says_why_not(collective, algorithm):
     if collective not in ALGORITHMS[algorithm].serves and (collective, algorithm) != (
@@ -80,7 +81,7 @@ def test_what_each_pe_ends_with(collective):
 def test_every_plan_saves_in_every_format_and_opens_again(collective, tmp_path):
     rng = random.Random(collective)
     for algorithm, entry in ALGORITHMS.items():
-        if collective in entry.serves:
+        if collective in entry.serves and algorithm in RUNNABLE:
             plan = wf.plan(collective, algorithm=algorithm, **random_case(rng, algorithm))
             pictures = [rng.choice(["svg", "png", "pdf"])] * (
                 algorithm in ("tree", "ring", "flood")
@@ -106,7 +107,7 @@ def test_every_plan_saves_in_every_format_and_opens_again(collective, tmp_path):
 def test_allreduce_targets(grid, length, papers, most):
     plan = wf.plan("allreduce", grid, length, machine="wse2-ideal")
     assert plan.cycles <= most
-    autogen = next(other.cycles for other in plan.alternatives if other.algorithm == "autogen")
+    autogen = wf.plan("allreduce", grid, length, machine="wse2-ideal", algorithm="autogen").cycles
     if plan.grid.is_line:
         assert autogen == papers
         assert wf.simulate(plan).cycles == plan.cycles

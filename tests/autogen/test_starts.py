@@ -9,6 +9,7 @@ import pytest
 import reference
 from late_cases import MACHINES, late_case
 from move_cases import MOVES
+from rivals import asking_for, runnable
 
 import waferfold as wf
 from waferfold.autogen.trees import late
@@ -115,8 +116,8 @@ def test_every_algorithm_is_timed_and_simulated_under_the_starts(seed):
     assert best.cycles <= best.cycles_ignoring_starts
     assert best.floor_cycles >= standing.floor_cycles
     low, high = RATIOS.get(job[0], (1, 1.025))
-    for rival in best.alternatives if best.cycles else ():
-        plan = wf.plan(*job, starts=starts, algorithm=rival.algorithm, **options)
+    for rival in runnable(best) if best.cycles else ():
+        plan = wf.plan(*job, starts=starts, **options | asking_for(rival))
         run = wf.simulate(plan)
         assert run.correct
         assert best.floor_cycles <= min(run.cycles, plan.cycles)
@@ -133,7 +134,7 @@ def test_every_algorithm_is_timed_and_simulated_under_the_starts(seed):
 def test_each_closed_form_equals_the_time_of_its_steps(seed):
     """A multicast's stalls, and those of words that move, are held to the simulator instead."""
     job, options, starts = late_case(seed)
-    for rival in wf.plan(*job, **options).alternatives:
+    for rival in runnable(wf.plan(*job, **options)):
         plan = wf.plan(*job, starts=starts, algorithm=rival.algorithm, **options)
         if plan.cycles and not (job[0] == "all-gather" and plan.tree):
             ends = plan.schedule().times(plan.costs, 1.0 * starts.reshape(1, -1))[1]

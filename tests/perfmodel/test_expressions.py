@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import sympy
 
-from waferfold import InputError
+from waferfold import CostModel, InputError, load_machine
+from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.expressions import as_expression, evaluate
 from waferfold.perfmodel.symbols import T_R, B, P, g
 
@@ -125,3 +126,11 @@ def test_whole_quotients_come_out_whole():
 
 def test_a_constant_is_broadcast():
     assert evaluate(read(5), {P: np.ones((2, 1)), B: np.ones(3)}).tolist() == [[5, 5, 5]] * 2
+
+
+def test_the_usual_models_direct_costs_are_those_of_its_expressions():
+    machine, words, hops = load_machine("wse3"), np.array([[1], [50]]), np.arange(1, 4)
+    direct, evaluated = Costs(machine), Costs(machine, CostModel())
+    assert direct.launch == evaluated.launch
+    assert np.array_equal(direct.latency(words, hops), evaluated.latency(words, hops))
+    assert np.array_equal(direct.step(words), evaluated.step(words))

@@ -50,7 +50,35 @@ def test_the_listing(cli):
     listed = cli("machines --format json").json["machines"]
     assert {"wse1", "wse2", "wse2-ideal", "wse3"} <= {machine["name"] for machine in listed}
     assert load_machine("wse3").to_dict() in listed
-    assert row(cli("machines"), "wse3") == ["wafer", "Cerebras WSE-3, the wafer of the CS-3"]
+    assert row(cli("machines"), "wse2") == ["wafer", "Cerebras WSE-2, the wafer of the CS-2"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "plan reduce --grid 8 --length 4",
+        "simulate p.json",
+        "emit reduce --grid 8 --length 4 --out kernel",
+        "sweep reduce --grid 8 --length 4 --format text",
+        "formula chain --grid 8 --length 4",
+        "crossover chain tree --grid 8",
+        "compare allreduce --bytes 4 --count 8",
+    ],
+)
+@pytest.mark.parametrize(
+    ("machine", "said"),
+    [("wse3", "wse3 is timed as the vendor's sim"), ("wse3-hardware", "timed as real hardware")],
+)
+def test_a_report_says_which_wse3_it_is_for(cli, line, machine, said):
+    cli("plan reduce --grid 8 --length 4 --out p.json")
+    assert said in " ".join(cli(f"{line} --machine {machine}").out.split())
+
+
+def test_a_cs3_has_the_hardware_and_a_changed_timing_is_neither(cli):
+    machine = cli("plan reduce --grid 8 --length 4 --machine cs3 --format json").json["machine"]
+    assert (machine["name"], machine["timed_on"]) == ("wse3-hardware", "hardware")
+    assert load_machine("wse3-hardware", memory_bytes=999).timed_on == "hardware"
+    assert load_machine("wse3-hardware", ramp_cycles=1).timed_on is None
 
 
 def test_one_machine(cli):

@@ -233,7 +233,5 @@ def test_the_formulas_of_the_algorithms_that_seldom_win():
     ):
         plan = wf.plan(collective, "9x7", 4, algorithm=name)
         assert wf.formula(name, "9x7", 4, collective=collective).value == plan.five_term.cycles
-    with pytest.raises(wf.InputError, match="sweep"):
-        wf.crossover("pinwheel", "phases", "9x7")
     with pytest.raises(wf.InputError, match="needs a collective"):
         wf.formula("streaming", 8, 64)

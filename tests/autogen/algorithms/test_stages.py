@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from move_cases import MOVES
 from own_algorithms import in_turn
+from rivals import RUNNABLE
 
 import waferfold as wf
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
@@ -26,7 +27,7 @@ from waferfold.perfmodel.grid import Grid, Point
 
 def random_plans(rng, count):
     while count:
-        name = rng.choice(list(ALGORITHMS))
+        name = rng.choice(RUNNABLE)
         grid = rng.choice([1, 2, 3, 5, 8, 13]), rng.choice([1, 2, 3, 4, 9])
         root = rng.choice([None, (0, 0), (rng.randrange(grid[0]), rng.randrange(grid[1]))])
         options = {"machine": rng.choice(["wse2", "wse3", "wse2-ideal"]), "root": root}
@@ -157,5 +158,5 @@ def test_rivals_are_costed_when_they_are_first_asked_for(monkeypatch):
     plan = wf.plan("broadcast", 4, 9, algorithm="flood")
     assert wf.simulate(plan).correct
     assert not calls
-    assert [other.algorithm for other in plan.alternatives] == ["flood", "new"]
+    assert [other.algorithm for other in plan.alternatives] == ["flood", "new", "vendor"]
     assert (plan.left_out, len(calls)) == ({}, 1)

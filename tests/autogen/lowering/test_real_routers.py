@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from csl_cases import COLLECTIVES
 from own_algorithms import in_turn
+from rivals import asking_for, runnable
 
 import waferfold as wf
 from waferfold.autogen.algorithms.table import applying
@@ -101,8 +102,8 @@ def test_of_plans_that_tie_the_leanest_is_chosen():
     ties = 0
     for job in product(COLLECTIVES, (4, 7, "5x2", "3x3"), (2, 9)):
         plan = wf.plan(*job, machine="wse2-ideal")
-        tied = [each.algorithm for each in plan.alternatives if each.cycles == plan.cycles]
-        rivals = [wf.plan(*job, machine="wse2-ideal", algorithm=name) for name in tied]
+        tied = [each for each in runnable(plan) if each.cycles == plan.cycles]
+        rivals = [wf.plan(*job, machine="wse2-ideal", **asking_for(each)) for each in tied]
         takes = [rival.resources.scarcest_first for rival in rivals]
         assert plan.resources.scarcest_first == min(takes)
         ties += takes[0] > min(takes)

@@ -1,5 +1,6 @@
 """A crossover: the exact-timing answer, and the five-term one beside it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -68,7 +69,9 @@ class Crossover(Reportable):
         if (exact := self.exact) is not None:
             lead = f"Exact timing, as in `plan` (modelled): {exact.verdict}"
             blocks += [lead, _table(exact.stretches, exact.winner), " ".join(exact.notes)]
-        verdict = "By the five terms: " * (exact is not None) + self._verdict()
+        verdict = self._verdict()
+        if exact is not None:
+            verdict = f"The five-term model: {re.sub('^The', 'the', verdict)}"
         blocks += [
             verdict,
             *map(self._case_facts, self._cases),

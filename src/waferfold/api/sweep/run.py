@@ -20,7 +20,7 @@ from waferfold.api.sweep.machines import MachinesLike, SetLike, what_ifs
 from waferfold.api.sweep.result import Sweep
 from waferfold.api.sweep.rows import RowKey, SweepRow
 from waferfold.api.sweep.settings import sweep_settings
-from waferfold.autogen.algorithms.table import BEST, choices, serving
+from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, choices, serving
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED
 from waferfold.autogen.collectives import COLLECTIVES
@@ -76,7 +76,7 @@ def sweep(
     if COLLECTIVES[collective].moves and root is not None:
         raise InputError(f"{collective} has no root. Leave that out.")
     grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
-    algorithms = _algorithms(algorithm, collective)
+    algorithms = _algorithms(algorithm, collective, simulate)
     if (count := len(machines) * len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
         raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}. Sweep in parts.")
     if (jobs := whole_number("jobs", jobs)) > MAX_JOBS:
@@ -181,8 +181,9 @@ def _grids(value: GridLike | Iterable[GridLike]) -> list[Grid]:
     return [Grid(*found) for found in ranges.expand("grids", listed, sides, MAX_POINTS)]
 
 
-def _algorithms(value: object, collective: str) -> dict[str, str | Written]:
-    """Each by the name that its rows have."""
+def _algorithms(value: object, collective: str, simulate: bool) -> dict[str, str | Written]:
+    """Each by the name that its rows have. With `simulate`, "all" is those that can be run."""
+    every = [n for n in serving(collective) if not (simulate and ALGORITHMS[n].traits.costed_only)]
     found: dict[str, str | Written] = {}
     for item in ranges.items("algorithms", value):
         if callable(item):
@@ -190,7 +191,7 @@ def _algorithms(value: object, collective: str) -> dict[str, str | Written]:
                 raise InputError(f"two functions would both be {own_name(item)}. Rename one.")
         else:
             name = choose("algorithm", item, [*choices(), "all"])
-            found |= {each: each for each in (serving(collective) if name == "all" else [name])}
+            found |= {each: each for each in (every if name == "all" else [name])}
     if not found:
         raise InputError("the list of algorithms is empty. Name one, or all.")
     return found
