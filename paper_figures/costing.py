@@ -24,7 +24,7 @@ _USUAL = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.se
 SHAPES = {"row": "a row of P PEs", "square": "P x P PEs"}
 ROOTS = (
     "In an allreduce, the fixed patterns keep the paper's root in a corner, which costs them up to "
-    "a factor of 2. Ours (optimal, split and phases) are free to choose, so part of their lead is that."
+    "a factor of 2. Optimal, split and phases choose their own, which is part of their lead."
 )
 LENGTH_LABEL = "vector length B (32-bit words)"
 

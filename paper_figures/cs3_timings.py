@@ -13,7 +13,7 @@ def draw() -> Drawn:
         "Allreduce on a column of a real CS-3: the two machines against the measurements",
         11,
         4.4,
-        "Measured by GitHub user Wang-oss-tech, at Argonne. Each time also holds an unmodelled local product.",
+        "Measured by GitHub user Wang-oss-tech, at Argonne. Each time also holds a local product.",
     )
     rows = rows_of("cs3-chain", "cs3-tree")
     chain = [row for row in rows if row["study"] == "cs3-chain" and row["length"] == 6]
