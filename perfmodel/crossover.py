@@ -5,7 +5,7 @@ A *lead* is -1 where the first cost is lower, 1 where the second is, and 0 where
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby, pairwise, product
@@ -121,6 +121,11 @@ def scanned_stretches(
                 heapq.heappush(spans, (margin(*half), *half))
     runs = [list(places) for _, places in groupby(sorted(times), lead)]
     return [Stretch(lengths[run[0]], lengths[run[-1]], lead(run[0])) for run in runs], len(times)
+
+
+def whole_changes(found: Sequence[Stretch]) -> tuple[int, ...]:
+    """The first length of each new winner, or of a run of ties."""
+    return tuple(each.first for each in found[1:] if each.lead or each.first < each.last)
 
 
 def interpolated(cost: Callable[[int], float]) -> Curve:

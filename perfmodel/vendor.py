@@ -46,8 +46,10 @@ IDS_AN_AXIS = 2
 
 
 def overhead_basis(machine: Wafer) -> str:
-    """The overheads were measured on WSE-3 only."""
-    return "fitted" if machine.architecture == "wse3" else "assumed"
+    """The overheads were measured only on the vendor's simulator of WSE-3."""
+    if machine.architecture != "wse3":
+        return "assumed"
+    return "fitted" if machine.timed_on == "simulator" else "fitted on the simulator"
 
 
 def vendor_cycles(

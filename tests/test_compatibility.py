@@ -42,8 +42,13 @@ def test_the_public_interface_is_the_recorded_one():
 @stored("plan-*.json")
 def test_a_stored_plan_opens_whole_and_runs(path):
     saved, plan = json.loads(path.read_text()), wf.load_plan(path)
-    # A later version writes its own format, and may have more rivals to list.
+    # A later version writes its own format, and may have more rivals to list, or faster ones.
     own = {k: v for k, v in saved.items() if k not in ("format", "alternatives", "left_out")}
+    for then, now in zip(own.get("lengths", ()), plan.to_dict()["lengths"], strict=False):
+        assert now["best_cycles"] <= then["best_cycles"]
+        then["best_cycles"] = now["best_cycles"]
+    if own.get("cycles_ignoring_starts"):
+        assert plan.cycles <= plan.cycles_ignoring_starts <= own.pop("cycles_ignoring_starts")
     if plan.why_counted:  # it was saved for the idealised router, which then went by this name
         own["routing"] = {"switched": "counted"}[own["routing"]]
     assert holds(plan.to_dict(), own)

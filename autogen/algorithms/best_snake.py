@@ -22,7 +22,7 @@ def best_snake_recipe(request: Request, costs: Costs) -> Recipe:
     grid = request.scope
     corners = product((0, grid.width - 1), (0, grid.height - 1))
     paths = np.stack([patterns.snake_path(grid, *way) for way in product(corners, (False, True))])
-    cycles = _cycles_by_root(paths, request, costs)
+    cycles = np.stack([_cycles_by_root(path, request, costs) for path in paths])
     if request.root is not None:
         cycles = np.where(paths == grid.index(request.root), cycles, np.inf)
     if cycles.min() == np.inf:
@@ -33,24 +33,35 @@ def best_snake_recipe(request: Request, costs: Costs) -> Recipe:
 
 def snake_root(request: Request, costs: Costs) -> Point:
     """The best for `snake`, which starts from the corner nearest to its root."""
-    grid = request.scope
-    path = patterns.snake_path(grid, (0, 0), along_rows=True)
-    y, x = np.divmod(path, grid.width)
-    is_near = (2 * x < grid.width) & (2 * y < grid.height)  # the other quarters are mirror images
-    cycles = np.where(is_near, _cycles_by_root(path[None], request, costs)[0], np.inf)
-    return grid.point(path[np.argmin(cycles)])
+    grid, best = request.scope, []
+    corners = list(product((0, grid.width - 1), (0, grid.height - 1)))
+    # With a standing start, the other corners are mirror images of the first.
+    for corner in corners if request.starts else corners[:1]:
+        path = patterns.snake_path(grid, corner, along_rows=True)
+        y, x = np.divmod(path, grid.width)
+        is_near = ((2 * x >= grid.width) == (corner[0] > 0)) & (
+            (2 * y >= grid.height) == (corner[1] > 0)
+        )
+        cycles = np.where(is_near, _cycles_by_root(path, request, costs), np.inf)
+        best.append((cycles.min(), int(path[cycles.argmin()])))
+    return grid.point(min(best)[1])
 
 
-def _cycles_by_root(paths: Ints, request: Request, costs: Costs) -> Floats:
-    """[path, place], less what all share. A root cuts the snake into two chains."""
-    grid, words = request.scope, request.words
-    before = np.arange(grid.size)
-    short, long = np.minimum(before, before[::-1]), np.maximum(before, before[::-1])
-    hop, step = costs.latency(words, 1), costs.step(words)
-    cycles = np.tile(np.maximum(long * hop, (short * hop + step) * (short > 0)), (len(paths), 1))
+def _cycles_by_root(path: Ints, request: Request, costs: Costs) -> Floats:
+    """For each place on the path, less what all share. A root cuts the snake into two chains, and
+    takes the longer one last."""
+    grid, words, starts = request.scope, request.words, request.ready
+    ready = np.zeros(grid.size) if starts is None else starts[path]
+    place = np.arange(grid.size)
+    along = place * costs.latency(words, 1)
+    from_start = np.maximum.accumulate(ready - along) + along
+    from_end = np.maximum.accumulate((ready + along)[::-1])[::-1] - along
+    is_early, has_two_sides = 2 * place < grid.size, (place > 0) & (place < grid.size - 1)
+    first, last = np.where(is_early, (from_start, from_end), (from_end, from_start))
+    cycles = np.maximum(last, first + costs.step(words) * has_two_sides)
     if request.cap == 1:
-        cycles[:, short > 0] = np.inf
+        cycles[has_two_sides] = np.inf
     if request.root is None:
         flood = np.maximum.accumulate(costs.latency(words, np.arange(1, grid.diameter + 2)))
-        cycles += flood[grid.reaches()[paths] - 1]
-    return cycles
+        cycles += flood[grid.reaches()[path] - 1]
+    return np.asarray(cycles, np.float64)

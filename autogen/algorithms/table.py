@@ -150,6 +150,7 @@ ALGORITHMS = {
         _NO_PIECES,
         _RARE_TREE,
         at_least=on_a_tree.snake_at_least,
+        late=best_snake_recipe,
     ),
     "in-turn": Algorithm(
         all_to_all.in_turn_recipe,
@@ -187,7 +188,7 @@ ALGORITHMS = {
         vendor.SERVES,
         "the SDK's library has no such call",
         Traits(costed_only=True),
-        notes=dict.fromkeys(vendor.SERVES, "the SDK's library, costed only"),
+        notes=dict.fromkeys(vendor.SERVES, "SDK library, costed only"),
         best_root=vendor.vendor_root,
     ),
 }

@@ -198,9 +198,10 @@ def test_the_cs3s_own_table_gives_its_ramp():
     assert (found.fitted["ramp_cycles"], found.machine.timed_on) == (5, None)
 
 
+@pytest.mark.filterwarnings("ignore:the fit is poor")
 def test_the_librarys_timings_say_nothing_of_the_launch():
     found = waferfold.calibrate(DATA / "vendor-library-wse3-pieces.csv", machine="wse3")
-    assert found.machine.launch_cycles == 72
+    assert (found.machine.launch_cycles, "launch_cycles" in found.fitted) == (72, False)
     assert "set-up of its own" in found.undetermined["launch_cycles"]
 
 
@@ -285,7 +286,7 @@ def test_a_poor_fit_warns_and_validates_nothing(cli):
         ("height", 8, "WxH"),
         ("root_x", 16, "root"),
         ("starts", "s.csv", "plan column"),
-        ("wrap", 2, "true or false"),
+        ("packed", 2, "true or false"),
     ],
 )
 def test_a_sweeps_column_that_changes_the_run_is_not_ignored(tmp_path, column, value, words):
@@ -315,3 +316,12 @@ def test_a_calibrated_machine_does_not_pass_for_a_built_in_one(tmp_path):
     with pytest.warns(UserWarning, match="add --machine wse3"):
         waferfold.calibrate(REDUCE_TIMINGS, out=tmp_path / "wse3.toml")
     assert waferfold.load_machine(tmp_path / "wse3.toml").name == "wse2-calibrated"
+
+
+def test_a_root_and_an_offset_may_have_a_decimal_point(tmp_path):
+    rows = "reduce,chain,9,4,3.0,0,160\nshift,best,9,4,,1.0,90\n"
+    (path := tmp_path / "t.csv").write_text(
+        "collective,algorithm,grid,length,root,offset,cycles\n" + rows
+    )
+    reduce, shift = (timing.request for timing in waferfold.calibrate(path).timings)
+    assert (reduce.root, shift.motion.offset) == ((3, 0), (1, 0))

@@ -89,6 +89,16 @@ def test_a_function_of_your_own_takes_part():
     assert exact.verdict == "they tie at every length up to 300."
 
 
+def test_a_lead_that_alternates_is_said_to():
+    exact = wf.crossover("vendor", "star", 16, collective="gather").exact
+    assert f"the lead changes {len(exact.stretches) - 3} times" in exact.verdict
+
+
+def test_a_request_that_cannot_be_planned_keeps_its_five_term_answer():
+    found = wf.crossover("all-to-all", "in-turn", "128x128").to_dict()
+    assert (found["exact"], found["winners"][0]["winner"]) == (None, "all-to-all")
+
+
 def test_a_bare_formula_or_no_grid_has_no_exact_answer():
     assert wf.crossover("lower-bound", "chain", 8).exact is None
     assert wf.crossover("optimal", "chain").to_dict()["exact"] is None

@@ -264,3 +264,11 @@ def test_a_second_machine_or_a_picture_for_rows_is_refused(cli):
     line = "sweep reduce --grid 4 --length 1"
     cli(f"{line} --machine wse2 --machine=wse3").refused("only compare")
     cli(f"{line} --out rows.png").refused("--plot")
+
+
+@pytest.mark.parametrize(
+    ("options", "said"), [({}, True), ({"root": 3}, False), ({"algorithm": "best"}, False)]
+)
+def test_a_sweep_says_if_its_patterns_keep_the_corner(options, said):
+    rows = sweep("allreduce", 8, "1,2", **{"algorithm": "optimal,chain", **options})
+    assert ("corner" in str(rows), "corner" in rows.plot().get_suptitle()) == (said, said)

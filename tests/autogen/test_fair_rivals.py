@@ -54,6 +54,13 @@ def test_on_a_line_that_holds_under_late_starts(seed):
             assert rival.cycles == min(from_every_root(rival.algorithm, plan)), rival
 
 
+@pytest.mark.parametrize(("grid", "length"), [("4x3", 32), ("6x4", 700), ("5x5", 1)])
+def test_a_snake_ends_where_the_pes_start_last(grid, length):
+    plan = wf.plan("allreduce", grid, length, skew="5,9")
+    (snake,) = (rival for rival in plan.alternatives if rival.algorithm == "snake")
+    assert plan.cycles <= snake.cycles == min(from_every_root("snake", plan))
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -133,6 +133,8 @@ class _Problem:
 
     def fit(self, wanted: Sequence[str]) -> Fit:
         keys = [key for key in CONSTANTS if key in wanted]
+        if LAUNCH in keys and not self.pays_launch.any():
+            keys.remove(LAUNCH)
         reasons: dict[str, str] = {}
         while True:
             values = self.best_whole(keys)

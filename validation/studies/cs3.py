@@ -62,7 +62,7 @@ def cs3_tree(simulator: Simulator) -> Study:
         (
             _ONE_SOURCE,
             "Each time also holds a local product, of a square tile whose side is the length. It "
-            f"is not modelled, so only {tiles}, and differences between equal tiles, are judged.",
+            f"is not modelled, so only {tiles} are judged. Between equal tiles, it cancels.",
             "The data cannot determine the gap or the launch, nor tell them from that product. "
             "Both keep WSE-2's values, and the tree alone settles the ramp only if they hold.",
             "The elements are f16, taken to be packed two to a word.",

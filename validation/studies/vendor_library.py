@@ -55,6 +55,7 @@ def vendor_rows() -> Study:
             _SKEWED,
             "Each collective has a set-up. All but the broadcast also have a cost for each word "
             "that the root copies or adds by itself. No vector to sum is longer than 64 words.",
+            "No run to sum has its root inside the line.",
             "wse3's hop and ramp were chosen from these rows, and are not left out.",
         ),
         *_listed(runs, costs),

@@ -32,6 +32,7 @@ from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder, write_folder
 from waferfold.support.report import Facts, Report, Reportable, counted
 
+_TIMED_ON = {None: "", "simulator": "; for the vendor's simulator", "hardware": "; for hardware"}
 _IDS = {
     "colors": "colours",
     "input_queues": "input queues",
@@ -150,7 +151,7 @@ def _emission(
     facts = {
         "title": f"{plan_title(plan)}, by {plan.algorithm}. Written by waferfold.",
         "cycles": plan.cycles,
-        "predicted": _predicted(plan),
+        "predicted": _predicted(plan) + _TIMED_ON[machine.timed_on],
         "calls": call_text(plan),
         "resources": resources,
         "takes": plan.resources,

@@ -60,7 +60,7 @@ def test_every_closed_form_is_what_the_steps_give():
             assert links_used(grid, layers) == terms.links, case
             seen[stage.kind] += 1
     closed = [kind for kind, stage in STAGES.items() if stage.cycles is not Stage.cycles]
-    assert min(seen[kind] for kind in closed if kind not in MOVES) >= 5
+    assert min(seen[kind] for kind in closed if kind not in (*MOVES, "vendor")) >= 5
 
 
 def test_every_algorithm_comes_back_from_its_file(tmp_path):

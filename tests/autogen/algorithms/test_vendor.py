@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,17 @@ def test_it_is_not_chosen_even_where_it_is_faster():
 )
 def test_it_is_left_out_of_what_the_library_cannot_do(options, why):
     assert why in wf.plan("reduce", "4x4", 8, **options).left_out["vendor"]
+
+
+def test_a_call_costs_its_set_up_even_where_nothing_must_move():
+    best, own = wf.plan("gather", 8, 1), vendor("gather", 8, 1)
+    assert (best.cycles, own.floor_cycles) == (0, 0)
+    assert re.search(r"vendor +[0-9]+ +- ", str(best))
+    assert f"{own.cycles} above it\n" in str(own)
+
+
+def test_on_hardware_its_set_up_is_said_to_be_the_simulators():
+    assert "set-up fitted on the simulator" in str(wf.plan("reduce", 8, 4, machine="cs3"))
 
 
 def test_it_is_neither_run_nor_emitted(cli):

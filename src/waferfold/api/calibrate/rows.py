@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ _DESCRIBING = (
     *("collective", "algorithm", "grid", "width", "height", "length"),
     *("root", "root_x", "root_y", *_AS_TEXT, *_AS_NUMBERS, *_AS_FLAGS),
 )
+_ONLY_FOR = {"offset": "shift", "wrap": "shift", "folded": "shift", "radius": "halo"}
 _COLUMNS = (*_DESCRIBING, "plan", "starts", "machine", "machine_hash")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _OTHER_NAMES = {"collectives_2d": "vendor"}
@@ -142,9 +144,10 @@ def _request(row: Row, machine: Wafer) -> Request:
         raise InputError("a row cannot hold starts. Name its saved plan in a plan column.")
     collective = row.text("collective") if row.has("collective") else "reduce"
     collective, grid = choose("collective", collective, COLLECTIVES), _grid(row)
-    given: dict[str, Any] = {column: row.text(column) for column in _AS_TEXT if row.has(column)}
-    given |= {column: row.whole(column) for column in _AS_NUMBERS if row.has(column)}
-    given |= {column: _flag(row, column) for column in _AS_FLAGS if row.has(column)}
+    has = partial(_has_option, row, collective)
+    given: dict[str, Any] = {column: _text(row, column) for column in filter(has, _AS_TEXT)}
+    given |= {column: row.whole(column) for column in filter(has, _AS_NUMBERS)}
+    given |= {column: _flag(row, column) for column in filter(has, _AS_FLAGS)}
     # Only the words matter to a time. What ran has fitted, whatever the base machine's size.
     options = PlanOptions(dtype="f16" if given.get("packed") else "f32", **given)
     moves = COLLECTIVES[collective].moves is not None
@@ -159,6 +162,11 @@ def _request(row: Row, machine: Wafer) -> Request:
     return request
 
 
+def _has_option(row: Row, collective: str, column: str) -> bool:
+    """A column that is for one collective says nothing in the rows of another."""
+    return row.has(column) and _ONLY_FOR.get(column, collective) == collective
+
+
 def _fixed_algorithm(row: Row, request: Request) -> str:
     """A search's answer depends on the machine that planned it, which a row does not record.
 
@@ -170,9 +178,10 @@ def _fixed_algorithm(row: Row, request: Request) -> str:
         return first if name == BEST else meant_by(name, request.collective)
     name = meant_by(name, request.collective)
     if name == BEST or (name in (first, *others) and ALGORITHMS[name].traits.searched):
+        fixed = next(each for each in (first, *others) if not ALGORITHMS[each].traits.searched)
         raise InputError(
             f"what {name} runs depends on the machine that planned it, so its time cannot be "
-            "fitted. Name its saved plan in a plan column, or time fixed patterns such as chain."
+            f"fitted. Name its saved plan in a plan column, or time fixed patterns such as {fixed}."
         )
     return name
 
@@ -184,7 +193,6 @@ def _check_agrees(row: Row, plan: Plan) -> None:
         "collective": request.collective,
         "algorithm": plan.algorithm,
         "grid": request.grid,
-        "width": request.grid.width,
         "height": request.grid.height,
         "length": request.vector.length,
         "root": (x, y),
@@ -202,7 +210,7 @@ def _check_agrees(row: Row, plan: Plan) -> None:
         "folded": motion.folded,
     }
     for column, value in planned.items():
-        if row.has(column) and _stated(row, column, plan) != value:
+        if _has_option(row, request.collective, column) and _stated(row, column, plan) != value:
             shown = ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
             raise InputError(
                 f"{column} is {quoted(row.text(column))}, and the plan has {shown}. "
@@ -212,7 +220,7 @@ def _check_agrees(row: Row, plan: Plan) -> None:
 
 def _stated(row: Row, column: str, plan: Plan) -> object:
     """A cell, in the form in which it is compared with a plan."""
-    text, scope = row.text(column).lower().replace(" ", ""), plan.request.scope
+    text, scope = _text(row, column), plan.request.scope
     match column:
         case "collective":
             return choose(column, row.text(column), COLLECTIVES)
@@ -238,11 +246,10 @@ def _grid(row: Row) -> Grid:
         return Grid(row.whole("width"), row.whole("height") if row.has("height") else 1)
     is_rectangle = any(times in row.text("grid") for times in "xX×")
     grid = as_grid(row.text("grid") if is_rectangle else row.whole("grid"))
-    for side in ("width", "height"):
-        if row.has(side) and row.whole(side) != getattr(grid, side):
-            raise InputError(
-                f"{side} is {quoted(row.text(side))}, and grid is {grid}. Write the grid as WxH."
-            )
+    if row.has("height") and row.whole("height") != grid.height:
+        raise InputError(
+            f"height is {quoted(row.text('height'))}, and grid is {grid}. Write the grid as WxH."
+        )
     return grid
 
 
@@ -252,11 +259,16 @@ def _root(row: Row, scope: Grid) -> PointLike | None:
     if not row.has("root"):
         return None if apart == [None, None] else (apart[0] or 0, apart[1] or 0)
     ends = {"first": (0, 0), "last": scope.point(scope.size - 1)}
-    return ends.get(row.text("root").lower(), row.text("root"))
+    return ends.get(_text(row, "root"), _text(row, "root"))
+
+
+def _text(row: Row, column: str) -> str:
+    """pandas writes 3.0 for 3 in a column that has empty cells."""
+    return row.text(column).lower().replace(" ", "").removesuffix(".0")
 
 
 def _flag(row: Row, column: str) -> bool:
-    if (text := row.text(column).lower()) not in _FLAGS:
+    if (text := _text(row, column)) not in _FLAGS:
         raise InputError(f"{column} must be true or false, not {quoted(row.text(column))}.")
     return _FLAGS[text]
 

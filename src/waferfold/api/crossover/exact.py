@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from waferfold.api.crossover.planned import Planned, lengths_and_effort
-from waferfold.perfmodel.crossover import Stretch, scanned_stretches
+from waferfold.perfmodel.crossover import Stretch, scanned_stretches, whole_changes
+from waferfold.support.report import counted
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,7 @@ class ExactCrossover:
     @property
     def lengths(self) -> tuple[int, ...]:
         """The first length of each new winner, or of a run of ties."""
-        later = self.stretches[1:]
-        return tuple(each.first for each in later if each.lead or each.first < each.last)
+        return whole_changes(self.stretches)
 
     @property
     def length(self) -> int | None:
@@ -36,7 +36,13 @@ class ExactCrossover:
         ]
         if len(self.stretches) == 1:
             return f"{said[0]} at every length up to {last.last:,}."
-        return f"{said[0]} up to length {first.last:,}, and {said[1]} from {last.first:,}."
+        verdict = f"{said[0]} up to length {first.last:,}, and {said[1]} from {last.first:,}."
+        between = self.stretches[1:-1]
+        if len(between) == 1 and between[0].lead:
+            return f"{verdict} In between, {self.winner(between[0].lead)} wins."
+        if len(between) > 1:
+            return f"{verdict} In between, the lead changes {counted(len(between) - 1, 'time')}."
+        return verdict
 
     def winner(self, lead: int) -> str | None:
         """The name that a lead stands for, or None for a tie."""

@@ -82,6 +82,9 @@ def crossover(
     if lengths and lengths[-1] > (most := costs.machine.memory_bytes // 4):
         notes.append(f"A PE of {costs.machine.name} holds only {most:,} words.")
     both = [each for each in planned if each is not None]
+    if crowded := [each for each in both if each.unit > each.longest]:
+        notes.append(f"There is no exact answer: a PE has no room for {crowded[0].unit:,} blocks.")
+        both = []
     if len(both) == 2:
         asked = replace(asked, _find_exact=partial(exact_crossover, both, progress))
     notes.append(_BESIDE_EXACT if len(both) == 2 else MODEL_NOTE)
@@ -130,7 +133,7 @@ def _by_plans(
     for side in counted:
         if side.refusal is not None and not side.ever_applies:
             raise side.refusal
-    return [float(stretch.first) for stretch in found[1:]], found
+    return list(map(float, solver.whole_changes(found))), found
 
 
 def _notes(

@@ -168,7 +168,7 @@ def _negation(plan: PlanFacts) -> str:
 
 def _model(plan: PlanFacts) -> str:
     if plan.traits.costed_only:
-        return f"exact timing of its streams, and a set-up that is {overhead_basis(plan.machine)}"
+        return f"exact timing of its streams; set-up {overhead_basis(plan.machine)}"
     if plan.request.kind.moves and plan.recipe.stages and plan.algorithm in ALGORITHMS:
         return "exact timing, with its stalls and shared links"
     link = plan.busiest_link
@@ -177,7 +177,7 @@ def _model(plan: PlanFacts) -> str:
 
 def _algorithm(plan: PlanFacts) -> str:
     if plan.traits.costed_only:
-        return f"{plan.algorithm}: the SDK's library, collectives_2d, as it was measured"
+        return f"{plan.algorithm}: the SDK's library, collectives_2d"
     claim, fastest = plan.recipe.optimality, is_best(plan)
     if plan.request.lengths and fastest:
         claim = "of all that were tried, it has the least worst ratio to each length's own best"
@@ -219,9 +219,8 @@ def _floor(plan: PlanFacts) -> str:
     floor, above = counted(plan.floor_cycles, "cycle"), plan.cycles - plan.floor_cycles
     if above <= 0:
         return f"{floor}; this plan meets it"
-    return (
-        f"{floor}; this plan is {number(above)} above it ({plan.cycles / plan.floor_cycles:.2f}x)"
-    )
+    ratio = f" ({plan.cycles / plan.floor_cycles:.2f}x)" if plan.floor_cycles else ""
+    return f"{floor}; this plan is {number(above)} above it{ratio}"
 
 
 def _constants(plan: PlanFacts) -> str:
@@ -241,9 +240,9 @@ def _alternatives(plan: PlanFacts) -> Table:
         if notes and is_lower_bound(plan):
             notes.append("a lower bound")
         notes += _notes(plan, other)
-        ratio = other.cycles / plan.cycles if plan.cycles else 1
-        ratio = other.worst_ratio or ratio
-        rows.append((other.algorithm, number(other.cycles), f"{ratio:,.2f}x", "; ".join(notes)))
+        ratio = other.worst_ratio or (other.cycles / plan.cycles if plan.cycles else 1)
+        shown = "-" if other.cycles and not plan.cycles else f"{ratio:,.2f}x"
+        rows.append((other.algorithm, number(other.cycles), shown, "; ".join(notes)))
     if plan.request.lengths:
         return Table(("algorithm", f"cycles at {plan.length:,}", "worst ratio", ""), rows, "lrrl")
     return Table(("algorithm", "cycles", "ratio", ""), rows, "lrrl")

@@ -17,7 +17,7 @@ _LENGTH, _PES = "length (elements)", "PEs"
 
 
 @plain_style()
-def sweep_figure(title: str, points: Sequence[SweepRow]) -> Figure:
+def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Figure:
     """A line for each algorithm or machine, and a panel for each of a few grids or lengths."""
     rows = [row for row in points if row.cycles]
     if not rows:
@@ -31,6 +31,7 @@ def sweep_figure(title: str, points: Sequence[SweepRow]) -> Figure:
     note = f"{len(shown)} of {len(every)} panels" if len(shown) < len(every) else ""
     if bounds := sorted({row.algorithm for row in rows if "a lower bound" in (row.reason or "")}):
         note = "; ".join(filter(None, [note, f"lower bounds: {', '.join(bounds)}"]))
+    note = "; ".join(filter(None, [note, caveat]))
     figure = titled(title, max(6.5, 4 * across), 0.8 + 3.4 * down, note)
     lines = list(dict.fromkeys(map(view.line, rows)))
     sets_clock = any("clock_mhz" in row.constants for row in rows)  # which changes no cycles

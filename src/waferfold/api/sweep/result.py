@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.sweep.rows import CONSTANTS, Settings, SweepRow, settings_of
+from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Facts, Report, Reportable, Table, counted, number
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 FORMAT = 2  # a sweep of one machine, with no constant set, is still written in format 1
 MOST_SHOWN = 40
 
+
+_FROM_A_CORNER = (
+    "fixed patterns keep the paper's corner here, and take up to twice as long as from the best "
+    "roots that `plan` lists"
+)
 
 # The format comes last, so that a line that was cut short shows.
 COLUMNS = (
@@ -87,6 +93,7 @@ class Sweep(Reportable):
         }
         facts = [(label, counted(count, "row")) for label, count in counts.items() if count]
         facts += [("machine", note) for note in self.notes]
+        facts += [("roots", self._root_note)] * bool(self._root_note)
         return Report(
             f"sweep of {self.title}: {counted(len(self.rows), 'row')}",
             [Table(header, lines, align), Facts(facts) if facts else ""],
@@ -96,7 +103,16 @@ class Sweep(Reportable):
         """Cycles against the length, the grid or a constant, whichever has the most values."""
         from waferfold.api.sweep.plot import sweep_figure
 
-        return sweep_figure(self.title, self.rows)
+        return sweep_figure(self.title, self.rows, self._root_note)
+
+    @property
+    def _root_note(self) -> str:
+        """A sweep names its algorithms, so a pattern has not the root that it has as a rival."""
+        named = (ALGORITHMS.get(row.algorithm) for row in self.rows)
+        has_patterns = any(entry and entry.best_root for entry in named)
+        if self.settings.collective != "allreduce" or "root=" in self.settings.options:
+            return ""
+        return _FROM_A_CORNER * has_patterns
 
     @property
     def _constants(self) -> list[str]:

@@ -159,7 +159,8 @@ class StreamingTraining(Training):
             ("compute-bound", f"from a batch of {self.smallest_compute_bound_batch:,}"),
             ("MemoryX", "{} needed, of up to {}".format(*memory)),
         ]
-        first = self.collectives[0]
+        first, wafer = self.collectives[0], load_wafer(self.machine)
+        facts += [("wafer", wafer.timing_note)] * bool(wafer.timing_note)
         about = (
             f"On the wafer a layer computes for {in_units(first.compute_seconds, 's')}, broadcasts "
             f"its weights down the columns, and makes {first.reduces:,} reduces of length "
@@ -187,6 +188,7 @@ class StreamingTraining(Training):
             "parts": self.parts,
             "smallest_compute_bound_batch": self.smallest_compute_bound_batch,
             "memoryx_bytes": self.memoryx_bytes,
+            "wafer": load_wafer(self.machine).name,
             "collectives": [asdict(c) | {"hidden_share": c.hidden_share} for c in self.collectives],
         }
 
