@@ -11,7 +11,14 @@ from functools import lru_cache, partial
 
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
 from waferfold.autogen.algorithms.recipe import Recipe, by_speed
-from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, meant_by, serving
+from waferfold.autogen.algorithms.table import (
+    ALGORITHMS,
+    BEST,
+    applying,
+    is_costed_only,
+    meant_by,
+    serving,
+)
 from waferfold.autogen.budget import COUNTED, STATIC, UnroutableError
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.lowering.resources import (
@@ -57,7 +64,7 @@ class Alternative:
     @property
     def costed_only(self) -> bool:
         """Whether it is only a rival, which is never chosen, run or emitted."""
-        return self.algorithm in ALGORITHMS and ALGORITHMS[self.algorithm].traits.costed_only
+        return is_costed_only(self.algorithm)
 
 
 Outcome = Alternative | str  # or the reason that an algorithm does not apply

@@ -80,6 +80,11 @@ class Collective:
     def in_pieces(self) -> bool:
         return "pieces" in (self.before, self.after)
 
+    @property
+    def on_whole_vectors(self) -> bool:
+        """Whether it has no pieces and no moves, so that one pattern serves every length."""
+        return not self.in_pieces and self.moves is None
+
     def output_words(self, grid: Grid, words: int, motion: Motion) -> int:
         return 0 if self.moves is None else words * self.slots(grid, motion)
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.table import ALGORITHMS, is_costed_only
 from waferfold.autogen.exports import styles
 from waferfold.paper_figures import costing
 from waferfold.paper_figures.charts import cell_map
@@ -15,7 +15,7 @@ from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.pictures import titled
 
 _PAPERS = "the paper's patterns"
-_OURS = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.costed_only)
+_OURS = tuple(name for name in ALGORITHMS if not is_costed_only(name))
 FIELDS = {_PAPERS: costing.PAPERS_PATTERNS, "every algorithm": _OURS}
 _ROOTS = (
     "Above, every root is in a corner, as in the paper. Below, each has its best, the chain too."

@@ -9,6 +9,7 @@ from waferfold.api.validate import validate
 from waferfold.autogen.exports import styles
 from waferfold.paper_figures.costing import LENGTH_LABEL
 from waferfold.paper_figures.drawn import Drawn
+from waferfold.paper_figures.study_rows import as_data
 from waferfold.support.pictures import GREY, decades_along, doubling_along, titled
 
 _SERIES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -48,6 +49,4 @@ def draw() -> Drawn:
     panels[1, 0].set_ylabel("error (% of measured)")
     keys = [Line2D([], [], color="k", label=name, **style) for name, style in _SERIES.values()]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
-    basis = {"basis": "as each column's name says"}
-    columns = "algorithm", "length", *_SERIES
-    return Drawn(figure, [{key: row[key] for key in columns} | basis for row in study.rows])
+    return Drawn(figure, as_data(study.rows, "algorithm", "length", *_SERIES))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.perfmodel.chains import chain_arrivals
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.wafer import Wafer
@@ -143,7 +144,7 @@ def _outward(
 
 
 def _chain(ready: Floats, root: int, words: int, costs: Costs) -> Floats:
-    """For each line: a chain from each end. The root takes the far side, and then the near one."""
+    """For each line: a chain from each end. The root takes the one from the line's end first."""
     hops = np.abs(np.arange(ready.shape[1]) - root)
     arrives = ready + hops * costs.latency(words, 1)
     begins = arrives[:, root:].max(axis=1)
@@ -163,10 +164,9 @@ def _gather(ready: Floats, root: int, share: int, costs: Costs) -> Floats:
 
 def _best_place(ready: Floats, words: int, costs: Costs) -> int:
     """`_chain` and the broadcast after it, for every root on a line at once."""
-    place, hop = np.arange(ready.size), float(costs.latency(words, 1))
-    from_near_side = np.maximum.accumulate(ready - place * hop) + place * hop
-    from_far_side = np.maximum.accumulate((ready + place * hop)[::-1])[::-1] - place * hop
+    place = np.arange(ready.size)
+    from_start, from_end = chain_arrivals(ready, float(costs.latency(words, 1)))
     has_two_sides = (place > 0) & (place < ready.size - 1)
-    begins = np.maximum(from_near_side, from_far_side + costs.step(words) * has_two_sides)
+    begins = np.maximum(from_start, from_end + costs.step(words) * has_two_sides)
     reach = np.maximum(place, place[::-1]).clip(min=1)
     return int(np.argmin(begins + costs.latency(words, reach)))

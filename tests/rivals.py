@@ -1,8 +1,8 @@
 """Planning each of a plan's rivals by name."""
 
-from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.table import ALGORITHMS, is_costed_only
 
-RUNNABLE = [name for name, entry in ALGORITHMS.items() if not entry.traits.costed_only]
+RUNNABLE = [name for name in ALGORITHMS if not is_costed_only(name)]
 
 
 def runnable(plan):

@@ -11,6 +11,7 @@ from waferfold.autogen.algorithms.on_a_tree import tree_recipe
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees import patterns
+from waferfold.perfmodel.chains import chain_arrivals
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints
@@ -22,7 +23,7 @@ def best_snake_recipe(request: Request, costs: Costs) -> Recipe:
     grid = request.scope
     corners = product((0, grid.width - 1), (0, grid.height - 1))
     paths = np.stack([patterns.snake_path(grid, *way) for way in product(corners, (False, True))])
-    cycles = np.stack([_cycles_by_root(path, request, costs) for path in paths])
+    cycles = _cycles_by_root(paths, request, costs)
     if request.root is not None:
         cycles = np.where(paths == grid.index(request.root), cycles, np.inf)
     if cycles.min() == np.inf:
@@ -39,29 +40,28 @@ def snake_root(request: Request, costs: Costs) -> Point:
     for corner in corners if request.starts else corners[:1]:
         path = patterns.snake_path(grid, corner, along_rows=True)
         y, x = np.divmod(path, grid.width)
-        is_near = ((2 * x >= grid.width) == (corner[0] > 0)) & (
-            (2 * y >= grid.height) == (corner[1] > 0)
-        )
+        is_east, is_south = 2 * x >= grid.width, 2 * y >= grid.height
+        is_near = (is_east == (corner[0] > 0)) & (is_south == (corner[1] > 0))
         cycles = np.where(is_near, _cycles_by_root(path, request, costs), np.inf)
         best.append((cycles.min(), int(path[cycles.argmin()])))
     return grid.point(min(best)[1])
 
 
-def _cycles_by_root(path: Ints, request: Request, costs: Costs) -> Floats:
-    """For each place on the path, less what all share. A root cuts the snake into two chains, and
-    takes the longer one last."""
+def _cycles_by_root(paths: Ints, request: Request, costs: Costs) -> Floats:
+    """The time with the root at each place of a path, or of several, less what every root pays.
+
+    A root cuts the snake into two chains, and takes the longer one last.
+    """
     grid, words, starts = request.scope, request.words, request.ready
-    ready = np.zeros(grid.size) if starts is None else starts[path]
+    ready = np.zeros(grid.size) if starts is None else starts[paths]
+    from_start, from_end = chain_arrivals(ready, float(costs.latency(words, 1)))
     place = np.arange(grid.size)
-    along = place * costs.latency(words, 1)
-    from_start = np.maximum.accumulate(ready - along) + along
-    from_end = np.maximum.accumulate((ready + along)[::-1])[::-1] - along
     is_early, has_two_sides = 2 * place < grid.size, (place > 0) & (place < grid.size - 1)
     first, last = np.where(is_early, (from_start, from_end), (from_end, from_start))
     cycles = np.maximum(last, first + costs.step(words) * has_two_sides)
     if request.cap == 1:
-        cycles[has_two_sides] = np.inf
+        cycles[..., has_two_sides] = np.inf
     if request.root is None:
         flood = np.maximum.accumulate(costs.latency(words, np.arange(1, grid.diameter + 2)))
-        cycles += flood[grid.reaches()[path] - 1]
-    return np.asarray(cycles, np.float64)
+        cycles = cycles + flood[grid.reaches()[paths] - 1]
+    return np.broadcast_to(cycles, paths.shape)

@@ -205,7 +205,12 @@ def serving(collective: str) -> list[str]:
 
 def applying(collective: str, scope: Grid) -> list[str]:
     """The algorithms that `best` chooses from, on a grid of this shape."""
-    return [name for name in rivals(collective, scope) if not ALGORITHMS[name].traits.costed_only]
+    return [name for name in rivals(collective, scope) if not is_costed_only(name)]
+
+
+def is_costed_only(name: str) -> bool:
+    """Whether it is only a rival. A user's own algorithm is in no table, and is not."""
+    return name in ALGORITHMS and ALGORITHMS[name].traits.costed_only
 
 
 def rivals(collective: str, scope: Grid) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.table import is_costed_only
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.wafer import Wafer
@@ -27,7 +27,7 @@ class Timing:
     @property
     def pays_launch(self) -> bool:
         """The vendor's library has a set-up of its own in its place."""
-        return not (self.algorithm in ALGORITHMS and ALGORITHMS[self.algorithm].traits.costed_only)
+        return not is_costed_only(self.algorithm)
 
     def to_dict(self) -> dict[str, Any]:
         request = self.request

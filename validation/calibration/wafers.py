@@ -14,12 +14,12 @@ from scipy.linalg import null_space
 from scipy.optimize import lsq_linear
 from scipy.special import fdtrc
 
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.wafer import TIMING_KEYS, Wafer
 from waferfold.support.arrays import Floats, rms
 from waferfold.validation.calibration.planes import Point, Progress, Times
 from waferfold.validation.calibration.timings import Timing
 
-HOP, RAMP, GAP, LAUNCH = "hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles"
+HOP, RAMP, GAP, LAUNCH = TIMING_KEYS
 BOUNDS = {HOP: (1, 1000), RAMP: (0, 1000), GAP: (0, 10**6), LAUNCH: (0, 10**6)}
 CONSTANTS = tuple(BOUNDS)
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from waferfold.autogen.algorithms.on_a_tree import tree_recipe
 from waferfold.autogen.request import Request
-from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid
@@ -25,7 +24,7 @@ from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
 from waferfold.validation.calibration.wafers import HOP, LAUNCH, RAMP, fit_machine
 from waferfold.validation.studies.study import DATA, ErrorSummary, Study
-from waferfold.validation.studies.wafer_studies import Simulator
+from waferfold.validation.studies.wafer_studies import Simulator, pattern_timing
 
 BOUND = 0.05
 # Each time also holds the product of a square tile, whose side is the vector's length. Up to this
@@ -152,14 +151,11 @@ def tree_timings() -> list[Timing]:
 
 
 def chain_timings() -> list[Timing]:
-    timings = []
-    for row in read_table(
-        DATA / "cs3-vendor-allreduce.csv", ("height", "length", "root", "cycles")
-    ):
+    timings, columns, wse3 = [], ("height", "length", "root", "cycles"), load_wafer("wse3")
+    for row in read_table(DATA / "cs3-vendor-allreduce.csv", columns):
         grid, root = Grid(1, row.whole("height")), (0, row.whole("root"))
         request = Request("allreduce", grid, Vector(row.whole("length")), root=root)
-        recipe = tree_recipe(request, patterns.x_y(patterns.chain, grid, root))
-        timings.append(Timing(request, "chain", recipe, row.number("cycles")))
+        timings.append(pattern_timing(request, "chain", row.number("cycles"), wse3))
     return timings
 
 
@@ -201,7 +197,7 @@ def _added_pes(timings: Sequence[Timing], machine: Wafer) -> list[float]:
 
 def _as_vendor(timings: Sequence[Timing], machine: Wafer) -> Floats:
     calls = ((t.request.grid, t.recipe.root, t.request.words) for t in timings)
-    return np.array([vendor_cycles("allreduce", *call, Costs(machine)) for call in calls]).round()
+    return np.array([vendor_cycles("allreduce", *call, Costs(machine)) for call in calls])
 
 
 def _gives(machine: Wafer) -> str:

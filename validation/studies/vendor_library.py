@@ -25,8 +25,8 @@ BOUND = 0.05
 # What the source's allreduce spends before its first call, by its own account.
 START_UP = 236
 
-_CREDIT = "github.com/luozoupi/WaferSim-CS-3-alike-C--Simulation, commit a3991c6"
-_SIMULATED = (
+CREDIT = "github.com/luozoupi/WaferSim-CS-3-alike-C--Simulation, commit a3991c6"
+ON_THE_SIMULATOR = (
     "'Measured' here means on Cerebras's fabric simulator (SDK 2.10.1), not on a wafer. "
     "The figures were transcribed, not read by a program."
 )
@@ -49,9 +49,9 @@ def vendor_rows() -> Study:
         )
     return Study(
         "vendor against the SDK's library on rows and columns of 4 to 64 PEs of wse3, in cycles",
-        f"{_CREDIT}, collbench.jsonl.",
+        f"{CREDIT}, collbench.jsonl.",
         (
-            _SIMULATED,
+            ON_THE_SIMULATOR,
             _SKEWED,
             "Each collective has a set-up. All but the broadcast also have a cost for each word "
             "that the root copies or adds by itself. No vector to sum is longer than 64 words.",
@@ -76,9 +76,9 @@ def vendor_grids() -> Study:
     left_out = errors_with_each_size_left_out(sums, costs)
     return Study(
         "vendor against the SDK's library on squares of 4x4 to 64x64 PEs of wse3, in cycles",
-        f"{_CREDIT}, coll2d.jsonl and s0c_truth.jsonl.",
+        f"{CREDIT}, coll2d.jsonl and s0c_truth.jsonl.",
         (
-            _SIMULATED,
+            ON_THE_SIMULATOR,
             f"{_SKEWED} Only broadcasts of 196 words have both. The others keep the drift, and are "
             "summed up below but not listed.",
             "A broadcast runs on every row or column at once, and is listed as one of them.",
@@ -101,6 +101,11 @@ def vendor_grids() -> Study:
 
 def line_runs() -> list[LibraryRun]:
     """On one row or one column, with the two roots averaged."""
+    return [*whole_vector_runs(), *_averaged(_runs("vendor-library-wse3-pieces.csv"))]
+
+
+def whole_vector_runs() -> list[LibraryRun]:
+    """The broadcasts and reduces on one row, with the two roots averaged."""
     runs = []
     columns = "collective", "grid", "length", "root", "cycles"
     for row in read_table(DATA / "vendor-library-wse3.csv", columns):
@@ -108,7 +113,7 @@ def line_runs() -> list[LibraryRun]:
         root = 0 if row.text("root") == "first" else pes - 1, 0
         run = row.text("collective"), Grid(pes), (root,), row.whole("length"), row.number("cycles")
         runs.append(LibraryRun(*run))
-    return _averaged([*runs, *_runs("vendor-library-wse3-pieces.csv")])
+    return _averaged(runs)
 
 
 def allreduce_runs() -> list[LibraryRun]:

@@ -5,16 +5,15 @@ from collections import defaultdict
 import numpy as np
 
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Table
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import (
     Timing,
 )
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import ErrorSummary, Study
+from waferfold.validation.studies.vendor_library import CREDIT, ON_THE_SIMULATOR, whole_vector_runs
 from waferfold.validation.studies.wafer_studies import (
     EXACT,
     FIVE_TERM,
@@ -25,7 +24,6 @@ from waferfold.validation.studies.wafer_studies import (
     pattern_timing,
 )
 
-VENDOR_LIBRARY = DATA / "vendor-library-wse3.csv"
 WSE3_BOUND = 0.10
 
 
@@ -45,10 +43,9 @@ def wse3_library(simulator: Simulator) -> Study:
     header = ("collective", "length", "measured", FIVE_TERM, EXACT, SIMULATED, "error of exact")
     return Study(
         "wse3 against the vendor's library on rows of 4 to 64 PEs, in cycles for each further PE",
-        "github.com/luozoupi/WaferSim-CS-3-alike-C--Simulation, commit a3991c6, collbench.jsonl.",
+        f"{CREDIT}, collbench.jsonl.",
         (
-            "'Measured' here means on Cerebras's fabric simulator (SDK 2.10.1), not on a wafer. "
-            "The figures were transcribed, not read by a program.",
+            ON_THE_SIMULATOR,
             "Each time holds several hundred cycles of the library's set-up, and the PEs' timers "
             "drift apart by about 2 cycles a PE. So the times with the root first and last are "
             "averaged, and only their slope in the number of PEs is used.",
@@ -67,15 +64,10 @@ def wse3_library(simulator: Simulator) -> Study:
 
 def _vendor_series(machine: Wafer) -> dict[tuple[str, int], list[Timing]]:
     """The timings of each collective and length, with the two roots averaged."""
-    runs: dict[tuple[str, int, int], list[float]] = defaultdict(list)
-    for row in read_table(VENDOR_LIBRARY, ("collective", "grid", "length", "cycles")):
-        with row.located():
-            run = row.text("collective"), row.whole("length"), row.whole("grid")
-            runs[run].append(row.number("cycles"))
     series: dict[tuple[str, int], list[Timing]] = defaultdict(list)
-    for (collective, length, pes), cycles in runs.items():
-        request = Request(collective, Grid(pes), Vector(length))
-        algorithm = "chain" if collective == "reduce" else "best"
-        timing = pattern_timing(request, algorithm, float(np.mean(cycles)), machine)
-        series[collective, length].append(timing)
+    for run in whole_vector_runs():
+        request = Request(run.collective, run.grid, Vector(run.words))
+        algorithm = "chain" if run.collective == "reduce" else "best"
+        timing = pattern_timing(request, algorithm, run.cycles, machine)
+        series[run.collective, run.words].append(timing)
     return series

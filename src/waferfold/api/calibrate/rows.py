@@ -102,8 +102,7 @@ class _Reader:
     def _recipe(self, request: Request, algorithm: str) -> Recipe:
         """A pattern on whole vectors is the same at every length."""
         request = replace(request, starts=None)
-        is_whole = not (request.kind.in_pieces or request.kind.moves)
-        key = algorithm, request.at_length(1) if is_whole else request
+        key = algorithm, request.at_length(1) if request.kind.on_whole_vectors else request
         if key not in self.recipes:
             self.recipes[key] = named_recipe(request, Costs(self.machine), algorithm)
         return self.recipes[key]
@@ -148,9 +147,10 @@ def _request(row: Row, machine: Wafer) -> Request:
     given: dict[str, Any] = {column: _text(row, column) for column in filter(has, _AS_TEXT)}
     given |= {column: row.whole(column) for column in filter(has, _AS_NUMBERS)}
     given |= {column: _flag(row, column) for column in filter(has, _AS_FLAGS)}
-    # Only the words matter to a time. What ran has fitted, whatever the base machine's size.
+    # A time depends only on the number of words, so any type of the right size will do.
     options = PlanOptions(dtype="f16" if given.get("packed") else "f32", **given)
     moves = COLLECTIVES[collective].moves is not None
+    # The run took place, so it is not refused for being larger than the base machine.
     roomy = replace(machine, width=None, height=None, memory_bytes=10**15)
     root = _root(row, options.block_within(grid))
     options = replace(options, machine=roomy, root=root, routing=None if moves else COUNTED)

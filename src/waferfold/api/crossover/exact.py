@@ -1,6 +1,6 @@
 """A crossover under exact timing: the answer that `plan` and `sweep` bear out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,14 +53,18 @@ class ExactCrossover:
             "verdict": self.verdict,
             "length": self.length,
             "lengths": list(self.lengths),
-            "winners": [
-                {"first": s.first, "last": s.last, "winner": self.winner(s.lead)}
-                for s in self.stretches
-            ],
+            "winners": winner_keys(self.stretches, self.winner),
             "lengths_tried": self.tried,
             "basis": "modelled",
             "notes": list(self.notes),
         }
+
+
+def winner_keys(
+    stretches: Iterable[Stretch], winner: Callable[[int], str | None]
+) -> list[dict[str, Any]]:
+    """The stretches of either answer, as the JSON holds them."""
+    return [{"first": s.first, "last": s.last, "winner": winner(s.lead)} for s in stretches]
 
 
 def exact_crossover(

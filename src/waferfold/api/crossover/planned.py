@@ -67,7 +67,7 @@ class Planned:
                 self._take_notes(plan)
                 five_term = math.nan if self.entrant.has_curve else plan.five_term.cycles
                 self._times[length] = plan.cycles, five_term
-                is_whole = not (plan.request.kind.in_pieces or plan.request.kind.moves)
+                is_whole = plan.request.kind.on_whole_vectors
                 if is_whole and plan.recipe.any_length and not self.is_searched:
                     self._fixed = plan  # a pattern on whole vectors is the same at every length
         return self._times[length]

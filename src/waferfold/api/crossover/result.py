@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy
 
-from waferfold.api.crossover.exact import ExactCrossover
+from waferfold.api.crossover.exact import ExactCrossover, winner_keys
 from waferfold.api.formula.subjects import describe
 from waferfold.perfmodel import crossover as solver
 from waferfold.perfmodel.expressions import Expr
@@ -93,10 +93,7 @@ class Crossover(Reportable):
             "verdict": self._verdict(),
             "length": None if self.length is None else plain(self.length),
             "lengths": [plain(length) for length in self.lengths],
-            "winners": [
-                {"first": s.first, "last": s.last, "winner": self.winner(s.lead)}
-                for s in self.stretches
-            ],
+            "winners": winner_keys(self.stretches, self.winner),
             "expression": None if expression is None else str(expression),
             "latex": None if expression is None else sympy.latex(expression),
             "cases": [

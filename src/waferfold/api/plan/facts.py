@@ -1,6 +1,6 @@
 """What is known of a plan, apart from how it is shown and saved."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -119,7 +119,8 @@ class PlanFacts:
     def lengths(self) -> tuple[LengthCost, ...]:
         """The cost at each length that was asked for, from the shortest."""
         if not self.request.lengths:
-            return (LengthCost(self.length, self.cycles, plain(best_rival(self).cycles)),)
+            best = _first_runnable(self.alternatives)
+            return (LengthCost(self.length, self.cycles, plain(best.cycles)),)
         own = _slowest_by_length(part.outcome.by_length for part in self._parts)
         return tuple(map(LengthCost, self.request.lengths, own, self._best_by_length))
 
@@ -212,7 +213,7 @@ class PlanFacts:
         if any(stage.why_not_written(self.request.words) for stage in self.recipe.stages):
             for other in self.alternatives:
                 if other.algorithm != self.algorithm and not other.costed_only:
-                    return f"{reason}. Try {how_to_ask(other)}, at {number(other.cycles)} cycles"
+                    return f"{reason}. Try {_how_to_ask(other)}, at {number(other.cycles)} cycles"
         return reason
 
     @cached_property
@@ -294,7 +295,7 @@ class PlanFacts:
         for part in self._parts:
             name = part.choice.algorithm if algorithm == self.algorithm else algorithm
             own = part.rivals[0]
-            best = next((each for each in own if not each.costed_only), own[0])
+            best = _first_runnable(own)
             rows.append(next((each for each in own if each.algorithm == name), best))
         root = rows[0].root
         if not self.request.lengths:
@@ -340,25 +341,25 @@ def rechosen(plan: PlanFacts) -> Chosen:
 def is_best(plan: PlanFacts) -> bool:
     """Whether no rival that `best` could choose beats it."""
     own = next(each for each in plan.alternatives if each.algorithm == plan.algorithm)
-    return score(own) <= score(best_rival(plan))
+    return score(own) <= score(_first_runnable(plan.alternatives))
 
 
-def best_rival(plan: PlanFacts) -> Alternative:
-    """The first of the alternatives that `best` could choose."""
-    return next((each for each in plan.alternatives if not each.costed_only), plan.alternatives[0])
+def _first_runnable(rivals: Sequence[Alternative]) -> Alternative:
+    """The first that `best` could choose."""
+    return next((each for each in rivals if not each.costed_only), rivals[0])
 
 
 def is_from_corner(plan: PlanFacts) -> bool:
-    """Whether it is a fixed pattern's allreduce that kept the paper's root, for want of another."""
+    """Whether it is a fixed pattern's allreduce that was given no root, and took the corner."""
     is_pattern = plan.algorithm in ALGORITHMS and ALGORITHMS[plan.algorithm].best_root is not None
     return is_pattern and plan._parts[0].outcome.root == (0, 0)
 
 
-def how_to_ask(rival: Alternative) -> str:
-    """The options that plan it."""
-    needs_root = rival.root not in (None, (0, 0)) and ALGORITHMS[rival.algorithm].best_root
-    root = " --root {},{}".format(*rival.root) if rival.root and needs_root else ""
-    return f"--algorithm {rival.algorithm}{root}"
+def _how_to_ask(rival: Alternative) -> str:
+    """The options that plan it. A pattern that is only named would keep the corner."""
+    x, y = rival.root or (0, 0)
+    needs_root = (x, y) != (0, 0) and ALGORITHMS[rival.algorithm].best_root is not None
+    return f"--algorithm {rival.algorithm}" + f" --root {x},{y}" * needs_root
 
 
 def is_lower_bound(plan: PlanFacts) -> bool:

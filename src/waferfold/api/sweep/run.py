@@ -20,7 +20,7 @@ from waferfold.api.sweep.machines import MachinesLike, SetLike, what_ifs
 from waferfold.api.sweep.result import Sweep
 from waferfold.api.sweep.rows import RowKey, SweepRow
 from waferfold.api.sweep.settings import sweep_settings
-from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, choices, serving
+from waferfold.autogen.algorithms.table import BEST, choices, is_costed_only, serving
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED
 from waferfold.autogen.collectives import COLLECTIVES
@@ -183,7 +183,7 @@ def _grids(value: GridLike | Iterable[GridLike]) -> list[Grid]:
 
 def _algorithms(value: object, collective: str, simulate: bool) -> dict[str, str | Written]:
     """Each by the name that its rows have. With `simulate`, "all" is those that can be run."""
-    every = [n for n in serving(collective) if not (simulate and ALGORITHMS[n].traits.costed_only)]
+    every = [n for n in serving(collective) if not (simulate and is_costed_only(n))]
     found: dict[str, str | Written] = {}
     for item in ranges.items("algorithms", value):
         if callable(item):
