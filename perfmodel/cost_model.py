@@ -2,7 +2,7 @@
 
 The *five-term model* (Luczynski et al., HPDC 2024) costs a pattern from its depth, distance,
 energy, contention and links. *Exact timing* follows each stream, from the cost of one message and
-of one step. Every search gets its costs by evaluating these expressions.
+of one step. Every search gets its costs from `Costs`, which gives these expressions' values.
 """
 
 from dataclasses import dataclass, fields
@@ -82,8 +82,8 @@ def as_cost_model(model: CostModel | None) -> CostModel:
 
 @dataclass(frozen=True)
 class Costs:
-    """A cost model bound to a machine. The usual one's exact timing is worked out directly, which
-    is ten times as fast as evaluating its expressions."""
+    """A cost model bound to a machine. The default model's exact timing is written out in NumPy
+    too, because that is faster than evaluating its expressions."""
 
     machine: Wafer
     model: CostModel = DEFAULT_MODEL

@@ -2,8 +2,8 @@
 and a gap.
 
 A time is the longest of some paths, each of which counts hops, ramps and gaps. So it is the
-highest of a few planes. In a long table each timing is stood in for by the planes that it has shown
-so far, and is timed in earnest only to check them.
+highest of a few planes. Timing every row of a long table at every point is slow. So the fit works
+on the planes found so far, and rows are timed directly only to check its answers and to find more.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from waferfold.validation.calibration.timings import Timing, modelled_cycles
 Point = tuple[float, float, float]
 Progress = Callable[[int, int], None]
 
-# A table of up to this many rows is timed in earnest at every point.
+# A table of up to this many rows is timed directly at every point.
 MOST_TIMED_DIRECTLY = 100
 
 # Planes meet at whole points, so a slope is taken just beside one.
@@ -60,7 +60,7 @@ class Times:
         planes = np.zeros((1, len(self._timings), 4))
         planes[0, rows] = self._planes_beside(rows, point)
         self._planes = np.concatenate([self._planes, planes])
-        # A time that is not the highest of its planes after all is timed in earnest from now on.
+        # A time that is not the highest of its planes after all is timed directly from now on.
         self._direct[rows] = (self._planes[:, rows] @ (1, *point)).max(axis=0) != exact
         self._known.clear()
         return True

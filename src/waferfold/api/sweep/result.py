@@ -107,7 +107,7 @@ class Sweep(Reportable):
 
     @property
     def _root_note(self) -> str:
-        """A sweep names its algorithms, so a pattern has not the root that it has as a rival."""
+        """A sweep plans each pattern by name, so an allreduce keeps the corner as its root."""
         named = (ALGORITHMS.get(row.algorithm) for row in self.rows)
         has_patterns = any(entry and entry.best_root for entry in named)
         if self.settings.collective != "allreduce" or "root=" in self.settings.options:
