@@ -22,5 +22,6 @@ def draw() -> Drawn:
 
 
 def _most_within(watts: float, devices: int) -> int:
-    """A power of two, so that the batch divides evenly."""
-    return 1 << min(int(WATTS / watts), devices).bit_length() - 1
+    """As many as the power allows, less any that would take no sample off the busiest."""
+    samples_each = -(-BATCH // min(int(WATTS / watts), devices))
+    return -(-BATCH // samples_each)

@@ -30,7 +30,10 @@ class Source(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Machine(Record):
-    """The base of each kind of machine. `sources` has an entry for a key of the machine."""
+    """The base of each kind of machine. `sources` has an entry for a key of the machine.
+
+    A part of a key may have its own, as "network.hop_seconds" or "network.2.hop_seconds".
+    """
 
     kind: ClassVar[str]
     _about: ClassVar[tuple[str, ...]] = ("description",)  # keys that change no result
@@ -43,7 +46,7 @@ class Machine(Record):
         """The keys that describe the hardware, with their values."""
         return {
             key: value
-            for key, value in asdict(self, dict_factory=_table).items()
+            for key, value in asdict(self, dict_factory=as_table).items()
             if key not in ("name", *self._about, "sources")
         }
 
@@ -53,17 +56,25 @@ class Machine(Record):
             "format": FORMAT,
             "kind": self.kind,
             "name": self.name,
-            **_table([(key, getattr(self, key)) for key in self._about]),
+            **as_table([(key, getattr(self, key)) for key in self._about]),
             **self.figures(),
             "sources": {key: asdict(source) for key, source in self.sources.items()},
         }
 
     def basis(self, key: str) -> str:
-        """Whether a figure is published, fitted or assumed, or just given by the user."""
-        return self.sources[key].basis if key in self.sources else "given"
+        """Whether a figure is published, fitted or assumed, or just given by the user.
+
+        One with an assumed part counts as assumed.
+        """
+        if key not in self.sources:
+            return "given"
+        parts = (source for name, source in self.sources.items() if name.startswith(f"{key}."))
+        is_assumed = any(source.basis == "assumed" for source in parts)
+        return "assumed" if is_assumed else self.sources[key].basis
 
 
-def _table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def as_table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """As TOML would hold it, which has no tuple and no null."""
     return {
         key: list(value) if isinstance(value, tuple) else value
         for key, value in pairs

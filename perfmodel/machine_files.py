@@ -83,12 +83,13 @@ def machine_from_dict(document: Mapping[str, Any], where: object) -> Machine:
             raise InputError('the key \'kind\' is missing. Add kind = "wafer", or base = "wse2".')
         kind = KINDS[choose("kind", keys.pop("kind"), KINDS)]
     machine = validated(kind, keys, where)
-    names = [field.name for field in fields(machine)]
-    for key in machine.sources:
-        if key not in names:
-            raise InputError(
-                f"{where}: unknown key {quoted(key)} in sources. {nearest(key, names)}"
-            )
+    for table in (machine, *getattr(machine, "profiles", ())):
+        names = [field.name for field in fields(table)]
+        for key in table.sources:
+            if key.partition(".")[0] not in names:
+                raise InputError(
+                    f"{where}: unknown key {quoted(key)} in sources. {nearest(key, names)}"
+                )
     return machine
 
 
@@ -120,11 +121,8 @@ def _override(base: Document, changes: Mapping[str, Any]) -> Document:
     machine is no longer the one that was timed."""
     if any(changes.get(key, base.get(key)) != base.get(key) for key in TIMING_KEYS):
         base = {key: value for key, value in base.items() if key != "timed_on"}
-    kept = {
-        key: source
-        for key, source in base["sources"].items()
-        if changes.get(key, base.get(key)) == base.get(key)
-    }
+    changed = {key for key, value in changes.items() if value != base.get(key)}
+    kept = {k: source for k, source in base["sources"].items() if k.split(".")[0] not in changed}
     own = changes.get("sources", {})
     return {**base, **changes, "sources": {**kept, **own} if isinstance(own, dict) else own}
 

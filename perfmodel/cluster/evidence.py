@@ -1,6 +1,7 @@
 """What a modelled time rests on, worked out from the sources in a machine's file.
 
 validated: the model was fitted to measurements of this machine, and no main figure is assumed
+projected: the same, for a training job that lies outside those measurements
 published: every main figure comes from a specification, and nothing was measured
 assumed:   a main figure is assumed, or the user gave a figure that the model reads
 """
@@ -15,10 +16,11 @@ from waferfold.perfmodel.machine import Machine
 from waferfold.perfmodel.wafer import TIMING_KEYS, Wafer
 from waferfold.support.report import counted
 
-Grade = Literal["validated", "published", "assumed"]
+Grade = Literal["validated", "projected", "published", "assumed"]
 
 GRADES: dict[Grade, str] = {
     "validated": "validated against measurements",
+    "projected": "projected from measurements",
     "published": "published specifications only",
     "assumed": "assumed",
 }
@@ -51,13 +53,14 @@ def allreduce_evidence(machine: Wafer | StreamingCluster | DeviceCluster) -> Evi
         return _weigh(machine, [*main, "swarmx_hop_seconds", "swarmx_node_seconds"], [], "")
     most = machine.measured_allreduce_devices
     reach = f"measured on 2 to {most:,} devices" if most else ""
-    return _weigh_cluster(machine, [], ["measured_allreduce_devices"] * bool(most), reach)
+    main = _present(machine, "in_switch_efficiency")
+    return _weigh_cluster(machine, main, ["measured_allreduce_devices"] * bool(most), reach)
 
 
 def training_evidence(machine: StreamingCluster | DeviceCluster) -> Evidence:
     if isinstance(machine, StreamingCluster):
         main = ["peak_flops", "link_bytes_per_second", "efficiency"]
-        main += ["layer_seconds", "token_seconds", "logit_seconds"]
+        main += ["layer_seconds", "logit_seconds", *_present(machine, "input_tokens_per_second")]
         minor = [key for key in machine.figures() if key not in (*main, "watts", "max_systems")]
         most, noun = machine.measured_systems, "system"
     elif machine.training == "none":
@@ -71,10 +74,16 @@ def training_evidence(machine: StreamingCluster | DeviceCluster) -> Evidence:
         if machine.training == "3d" or machine.activation_passes or machine.layer_seconds:
             main += ["activation_passes", "layer_seconds"]
             minor.append("memory_bytes_per_second")
+        main += _present(machine, "attention_efficiency", "logit_passes")
+        minor += _present(machine, "sharding", "gradient_bytes", "overlap", "fitted_runs")
     reach = f"fitted to runs on up to {counted(most, noun)}" if most else ""
     if isinstance(machine, DeviceCluster):
         return _weigh_cluster(machine, main, minor, reach)
     return _weigh(machine, main, minor, reach)
+
+
+def _present(machine: Machine, *keys: str) -> list[str]:
+    return [key for key in keys if getattr(machine, key) is not None]
 
 
 def _weigh_cluster(
@@ -84,8 +93,11 @@ def _weigh_cluster(
     keys = ["launch_seconds", "step_seconds", "link_efficiency"]
     keys += ["outer_link_efficiency"] * (len(machine.network) > 1)
     ideal = [key for key in keys if getattr(machine, key) == _IDEAL[key]]
-    main = [*main, *(key for key in keys if key not in ideal)]
-    minor = [*minor, *(ideal if reach else [])]
+    # Where only the innermost level was timed, whatever goes beyond it is marked as a projection.
+    timed_within = 0 < machine.measured_allreduce_devices <= machine.network[0].size
+    untimed = [key for key in keys if key == "outer_link_efficiency" and timed_within]
+    main = [*main, *(key for key in keys if key not in (*ideal, *untimed))]
+    minor = [*minor, *untimed, *(ideal if reach else [])]
     # Timed allreduces test the links, whatever was assumed in describing them.
     (minor if machine.measured_allreduce_devices else main).append("network")
     found = _weigh(machine, main, minor, reach)

@@ -1,7 +1,12 @@
+import inspect
+
 import pytest
+import typer
 
 import waferfold
 from waferfold import InputError, compare, load_machine
+from waferfold.cli.main import app
+from waferfold.paper_figures import machines_training
 from waferfold.perfmodel.cluster.evidence import allreduce_evidence, training_evidence
 from waferfold.support.units import byte_size
 
@@ -30,7 +35,7 @@ def test_a_range_keeps_both_ends():
 def test_every_built_in_machine_says_what_it_rests_on(cli):
     rows = cli("compare allreduce --bytes 1MiB --count 16 --format json").json["rows"]
     assert {row["machine"]: row["evidence"] for row in rows} == {
-        **dict.fromkeys(["wse2", "dgx-a100"], "validated"),
+        **dict.fromkeys(["wse2", "dgx-a100", "dgx-h100"], "validated"),
         **dict.fromkeys(["anton3", "tpu-v3-pod"], "published"),
         **dict.fromkeys(["wse1", "wse3", "cs2", "cs3", "tpu-v3-multipod"], "assumed"),
         **dict.fromkeys(["wse3-hardware", "graphcore-mk2", "sambanova-sn10"], "assumed"),
@@ -84,7 +89,8 @@ def test_training_side_by_side(cli):
     for row, name, count, watts in zip(
         rows, ("cs2", "dgx-a100"), (16, 512), (224e3, 416e3), strict=True
     ):
-        step = waferfold.train("gpt3-1.3b", machine=name, count=count, batch=512, seq=2048)
+        job = {"count": count, "batch": 512, "seq": 2048, "software": row["software"]}
+        step = waferfold.train("gpt3-1.3b", machine=name, **job)
         assert (row["seconds"], row["watts"]) == (step.step_seconds, watts)
         assert row["joules"] == pytest.approx(watts * step.step_seconds)
 
@@ -123,3 +129,33 @@ def test_plots(cli, tmp_path, line):
 )
 def test_bad_input(cli, line, word):
     cli(line).refused(word)
+
+
+def test_train_and_compare_train_take_the_same_options():
+    commands = typer.main.get_command(app).commands
+    one, other = commands["train"], commands["compare"].commands["train"]
+    assert [option.opts for option in one.params] == [option.opts for option in other.params]
+    arguments = set(inspect.signature(waferfold.train).parameters) - {"machine"}
+    assert arguments < set(inspect.signature(compare).parameters)
+
+
+def test_each_option_goes_to_the_machines_that_can_use_it(cli):
+    shape = "--layers 4 --hidden 512 --heads 8 --head-dim 32 --gated --batch 64 --seq 512"
+    given = {"cs2": "--sparsity 0.5", "dgx-h100": "--tp 2 --recompute full --software megatron"}
+    machines = "--machine cs2 --machine dgx-h100 --count 2,8"
+    line = f"compare train {shape} {machines} {' '.join(given.values())} --timeline"
+    found = cli(line, "--format", "json").json
+    assert len(found["rows"]) == 4
+    for row in found["rows"]:
+        alone = f"train {shape} {given[row['machine']]} --machine {row['machine']} --format json"
+        assert row["seconds"] == cli(alone, "--count", row["devices"]).json["step_seconds"]
+    ends = [row["seconds"] for row in found["timeline"]["rows"]]
+    assert ends == pytest.approx([row["seconds"] for row in found["rows"][:2]])
+    assert "50% sparse on wafers" in cli(line).out
+    cli(f"{JOB} --machine dgx-h100 --formula").refused("weight-streaming")
+
+
+def test_the_figure_gives_each_machine_what_its_power_allows():
+    rows = {row["machine"]: row for row in machines_training.draw().rows}
+    assert (rows["cs2"]["devices"], rows["cs3"]["devices"]) == (17, 10)
+    assert max(row["watts"] for row in rows.values()) <= 250e3

@@ -12,12 +12,13 @@ from waferfold.validation.studies import cerebras_training as streaming_study
 
 # A layer has 1,200 weights, and the vocabulary projection 1,000.
 TINY = ModelShape(layers=2, hidden=10, heads=1, vocab=100)
+GPT = waferfold.load_model("gpt3-1.3b")
 
 
 def round_machine(**changes):
     """1,000 FLOP/s, and all else free."""
     free = ("layer", "token", "logit", "swarmx_hop", "swarmx_node")
-    fast = ("link_bytes", "memoryx_bytes", "updates")
+    fast = ("link_bytes", "memoryx_bytes", "updates", "input_tokens")
     figures = {f"{key}_seconds": 0 for key in free} | {f"{key}_per_second": 1e20 for key in fast}
     return load_machine("cs2", **figures | {"peak_flops": 2000, "efficiency": 0.5} | changes)
 
@@ -53,7 +54,7 @@ def test_the_formula_and_the_timeline_agree_at_every_bottleneck():
     for result in results:
         assert result.timeline.seconds == pytest.approx(result.step_seconds, rel=1e-9)
         assert result.step_seconds >= max(result.parts.values())
-    assert {r.bottleneck for r in results} == {"compute", "streaming", "update", "layer overhead"}
+    assert {r.bottleneck for r in results} == set(results[0].parts)
 
 
 def test_the_printed_formula_gives_the_step(cli):
@@ -73,6 +74,8 @@ def test_the_printed_formula_gives_the_step(cli):
         ({}, 0.5, 144, "compute"),
         ({}, 0.99, 86.4, "compute"),  # the multiplies gain no more than 10 times
         ({"token_seconds": 1, "logit_seconds": 0.1}, 0, 216 + 10 + 100, "compute"),
+        ({"input_tokens_per_second": 0.1}, 0, 216, "compute"),  # the feed runs beside the step
+        ({"input_tokens_per_second": 0.01}, 0, 1000, "feed"),
         ({"layer_seconds": 500}, 0, 1216, "layer overhead"),
         # 2 bytes a weight forward; backward, 4 out hide the 2 in.
         ({"link_bytes_per_second": 1}, 0, 6 * 3400, "streaming"),
@@ -155,25 +158,6 @@ def test_each_of_the_vendors_claims_both_holds_and_fails():
 
 
 @pytest.mark.parametrize(
-    ("model", "asked", "reason"),
-    [
-        (TINY, {"count": 3}, "more than 2 systems"),
-        (TINY, {"count": 2, "machine": "cs3"}, "more than 1 system"),
-        (TINY, {"sparsity": 0.1}, "sparse"),
-        (replace(TINY, experts=4, experts_used=1), {}, "experts"),
-    ],
-)
-def test_a_projection_is_marked(model, asked, reason):
-    result = train(model, batch=8, seq=8, **asked)
-    assert [reason in one for one in result.projection] == [True]
-    assert "a projection" in str(result)
-
-
-def test_a_measured_size_is_not_a_projection():
-    assert "projection" not in str(train(TINY, count=2, batch=8, seq=8))
-
-
-@pytest.mark.parametrize(
     ("line", "words"),
     [
         ("gpt3-13b", ["--batch"]),
@@ -223,7 +207,7 @@ def test_out_writes_the_plot(cli, tmp_path, count, words):
 
 
 def test_the_scaling_plot_sorts_counts_and_sets_projections_apart():
-    figure = train(replace(TINY, name=r"$\oops$"), count=[8, 1, 2], batch=8, seq=8).plot()
+    figure = train(replace(GPT, name=r"$\oops$"), count=[8, 1, 2], batch=64).plot()
     figure.draw_without_rendering()  # fails if the name is read as mathematics
     counts = {line.get_label(): list(line.get_xdata()) for line in figure.axes[0].lines}
     assert (counts["modelled"], counts["modelled; a projection"]) == ([1, 2], [8])

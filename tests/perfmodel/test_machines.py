@@ -42,7 +42,7 @@ def test_a_built_in_equals_its_validated_reading(name):
 @pytest.mark.parametrize("name", built_in_names())
 def test_a_built_in_has_a_source_for_every_figure(name):
     machine = load_machine(name)
-    assert set(machine.sources) == set(machine.figures())
+    assert {key.split(".")[0] for key in machine.sources} == set(machine.figures())
     assert all(source.note for source in machine.sources.values())
 
 

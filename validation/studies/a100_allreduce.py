@@ -31,8 +31,8 @@ class TimedAllreduce:
     source: str
 
 
-def timed_allreduces() -> list[TimedAllreduce]:
-    rows = read_table(DATA / "allreduce-a100.csv", ("gpus", "bytes", "microseconds", "source"))
+def timed_allreduces(file: str = "allreduce-a100.csv") -> list[TimedAllreduce]:
+    rows = read_table(DATA / file, ("gpus", "bytes", "microseconds", "source"))
     return [
         TimedAllreduce(
             r.whole("gpus"),
@@ -44,35 +44,28 @@ def timed_allreduces() -> list[TimedAllreduce]:
     ]
 
 
-def fit_network(rows: Sequence[TimedAllreduce]) -> DeviceCluster:
+def fit_network(
+    rows: Sequence[TimedAllreduce], name: str = "dgx-a100", rates: Sequence[str] = RATES
+) -> DeviceCluster:
     """Latencies from the shorter messages, and rates from the long ones.
 
     NCCL reaches its full rate only on long messages, and those are what training sends.
     """
-    machine = cluster("dgx-a100")
+    machine = cluster(name)
     short, long = ([r for r in rows if (r.size >= LONG_BYTES) == side] for side in (False, True))
-    for keys, own in [(RATES, long), (LATENCIES, short)] * 3:
-        machine = fit_constants(machine, keys, partial(_allreduce_errors, own))
+    for keys, own in [(rates, long), (LATENCIES, short)] * 3:
+        machine = fit_constants(machine, keys, partial(allreduce_errors, own))
     return machine
 
 
 def a100_allreduce() -> Study:
     rows = timed_allreduces()
-    errors = _allreduce_errors(rows, cluster("dgx-a100"))
+    errors = allreduce_errors(rows, cluster("dgx-a100"))
     sources = [row.source for row in rows]
     held_out = held_out_errors(
-        rows, sources, lambda kept: _allreduce_errors(rows, fit_network(kept))
+        rows, sources, lambda kept: allreduce_errors(rows, fit_network(kept))
     )
     long = np.array([row.gpus == 8 and row.size >= LONG_BYTES for row in rows])
-    table, records = [], []
-    for row, error in zip(rows, errors.tolist(), strict=True):
-        times = row.seconds, row.seconds * (1 + error)
-        shown = (in_units(time, "s") for time in times)
-        table.append((row.source, str(row.gpus), f"{row.size:,}", *shown, f"{error:+.1%}"))
-        records.append(
-            {"gpus": row.gpus, "bytes": row.size, "source": row.source, "error": error}
-            | {"measured_seconds": times[0], "modelled_seconds": times[1]}
-        )
     return Study(
         "dgx-a100 against NCCL allreduce on 2 to 16 A100",
         "Logs in the GitHub repositories named in each row.",
@@ -82,8 +75,7 @@ def a100_allreduce() -> Study:
             "Only one source has two nodes, so its left-out error keeps the fitted rate between "
             "nodes.",
         ),
-        Table(("source", "GPUs", "bytes", "measured", "modelled", "error"), table, "lrrrrr"),
-        records,
+        *allreduce_table(rows, errors),
         (
             ErrorSummary.of("all rows", "fitted", errors, median_bound=0.20),
             ErrorSummary.of("8 GPUs, from 128 MiB", "fitted", errors[long], 0.10),
@@ -92,7 +84,23 @@ def a100_allreduce() -> Study:
     )
 
 
-def _allreduce_errors(rows: Sequence[TimedAllreduce], machine: DeviceCluster) -> Floats:
+def allreduce_errors(rows: Sequence[TimedAllreduce], machine: DeviceCluster) -> Floats:
     return np.array(
         [allreduce(machine, row.gpus, row.size).seconds / row.seconds - 1 for row in rows]
     )
+
+
+def allreduce_table(
+    rows: Sequence[TimedAllreduce], errors: Floats
+) -> tuple[Table, list[dict[str, object]]]:
+    table, records = [], list[dict[str, object]]()
+    for row, error in zip(rows, errors.tolist(), strict=True):
+        times = row.seconds, row.seconds * (1 + error)
+        shown = (in_units(time, "s") for time in times)
+        table.append((row.source, str(row.gpus), f"{row.size:,}", *shown, f"{error:+.1%}"))
+        records.append(
+            {"gpus": row.gpus, "bytes": row.size, "source": row.source, "error": error}
+            | {"measured_seconds": times[0], "modelled_seconds": times[1]}
+        )
+    header = ("source", "GPUs", "bytes", "measured", "modelled", "error")
+    return Table(header, table, "lrrrrr"), records

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from waferfold.support.report import Table
 from waferfold.support.tables import read_table
 from waferfold.support.units import figure
 from waferfold.validation.calibration.clusters import fit_constants, held_out_errors
+from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.study import DATA, ErrorSummary, Study
 
-CS2_CONSTANTS = ("efficiency", "layer_seconds", "token_seconds", "logit_seconds")
+CS2_CONSTANTS = ("efficiency", "layer_seconds", "logit_seconds", "input_tokens_per_second")
 
 _SHAPE = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab")
 _FLAGS = ("gated", "vocab_projection")
@@ -63,21 +65,34 @@ def fit_machines(rows: Sequence[Measurement]) -> dict[str, StreamingCluster]:
         return fit_constants(machine, keys, lambda trial: _errors(own, {machine.name: trial}))
 
     cs2 = fit(built_in["cs2"], CS2_CONSTANTS)
+    # If no row waits for its feed, the rows say nothing of that rate, so it must not be kept.
+    if all(streaming_step(row.job, cs2).seconds > _feed_seconds(row.job, cs2) for row in rows):
+        cs2 = replace(cs2, input_tokens_per_second=None)
     inherited = {key: getattr(cs2, key) for key in CS2_CONSTANTS[1:]}
     return {"cs2": cs2, "cs3": fit(replace(built_in["cs3"], **inherited), CS2_CONSTANTS[:1])}
+
+
+def _feed_seconds(job: Job, machine: StreamingCluster) -> float:
+    return streaming_step(job, machine).parts["feed"]
+
+
+@cache
+def left_out() -> LeftOut:
+    rows = measurements()
+    names = [row.job.model.name for row in rows]
+    errors = held_out_errors(rows, names, lambda kept: _errors(rows, fit_machines(kept)))
+    return LeftOut(errors, names)
 
 
 def cerebras_training() -> Study:
     rows = measurements()
     errors = _errors(rows, streaming_clusters())
-    names = np.array([row.job.model.name for row in rows])
-    held_out = held_out_errors(rows, names, lambda kept: _errors(rows, fit_machines(kept)))
-    gpt3 = np.char.startswith(names, "gpt3")
+    held_out, gpt3 = left_out().errors, np.char.startswith(left_out().models, "gpt3")
     table, records = [], []
-    for row, error, left_out in zip(rows, errors.tolist(), held_out.tolist(), strict=True):
+    for row, error, out in zip(rows, errors.tolist(), held_out.tolist(), strict=True):
         job, rates = row.job, (row.samples_per_second, row.samples_per_second * (1 + error))
         where = job.model.name, f"{job.count} x {row.machine}", f"{job.batch:,}"
-        table.append((*where, *map(figure, rates), f"{error:+.1%}", f"{left_out:+.1%}"))
+        table.append((*where, *map(figure, rates), f"{error:+.1%}", f"{out:+.1%}"))
         records.append(
             {
                 "model": job.model.name,
@@ -86,7 +101,7 @@ def cerebras_training() -> Study:
                 "batch": job.batch,
             }
             | {"measured_samples_per_second": rates[0], "modelled_samples_per_second": rates[1]}
-            | {"error": error, "held_out_error": left_out, "source": row.source}
+            | {"error": error, "held_out_error": out, "source": row.source}
         )
     header = ("model", "machine", "batch", "measured", "modelled", "error", "model left out")
     return Study(

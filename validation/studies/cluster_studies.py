@@ -7,10 +7,8 @@ from functools import partial
 import numpy as np
 
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
-from waferfold.perfmodel.cluster.devices.parallel import (
-    Parallelism,
-    step_parts,
-)
+from waferfold.perfmodel.cluster.devices.split import Parallelism
+from waferfold.perfmodel.cluster.devices.step import Work, timed, work_of
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.machine_files import load_machine
@@ -39,7 +37,8 @@ def cluster(name: str) -> DeviceCluster:
 
 
 def fit_training(name: str, keys: Sequence[str], rows: Sequence[TimedStep]) -> DeviceCluster:
-    return fit_constants(cluster(name), keys, partial(step_errors, rows))
+    machine = cluster(name)
+    return fit_constants(machine, keys, partial(_errors, _measured_work(rows, machine)))
 
 
 def job_of_row(row: Row, devices: str, vocab_projection: bool) -> Job:
@@ -57,8 +56,16 @@ def job_of_row(row: Row, devices: str, vocab_projection: bool) -> Job:
 
 
 def step_errors(rows: Sequence[TimedStep], machine: DeviceCluster) -> Floats:
+    return _errors(_measured_work(rows, machine), machine)
+
+
+def _measured_work(rows: Sequence[TimedStep], machine: DeviceCluster) -> list[tuple[Work, float]]:
+    return [(work_of(row.job, machine, row.split), row.seconds) for row in rows]
+
+
+def _errors(measured: Sequence[tuple[Work, float]], machine: DeviceCluster) -> Floats:
     return np.array(
-        [sum(step_parts(r.job, machine, r.split).values()) / r.seconds - 1 for r in rows]
+        [sum(timed(work, machine).values()) / seconds - 1 for work, seconds in measured]
     )
 
 

@@ -1,15 +1,15 @@
 """Published training steps on Selene, a cluster of A100 GPUs, and the fit to them."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from waferfold.perfmodel.cluster.devices.parallel import (
-    Parallelism,
-)
+from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.support.arrays import Floats
 from waferfold.support.tables import read_table
 from waferfold.validation.calibration.clusters import held_out_errors
+from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.cluster_studies import (
     SHAPE_COLUMNS,
     TimedStep,
@@ -54,16 +54,22 @@ def selene_steps() -> list[TimedStep]:
     return steps
 
 
+@cache
+def left_out() -> LeftOut:
+    rows = selene_steps()
+    names = [row.job.model.name for row in rows]
+    return LeftOut(held_out_errors(rows, names, partial(_after_fit, rows)), names)
+
+
+def _after_fit(rows: Sequence[TimedStep], kept: Sequence[TimedStep]) -> Floats:
+    return step_errors(rows, fit_training("dgx-a100", GPU_CONSTANTS, kept))
+
+
 def selene_training() -> Study:
     rows = selene_steps()
-    errors = step_errors(rows, cluster("dgx-a100"))
-
-    def after_fit(kept: Sequence[TimedStep]) -> Floats:
-        return step_errors(rows, fit_training("dgx-a100", GPU_CONSTANTS, kept))
-
-    by_size = held_out_errors(rows, [row.job.model.name for row in rows], after_fit)
+    errors, by_size = step_errors(rows, cluster("dgx-a100")), left_out().errors
     shared = np.array([row.peer_seconds is not None for row in rows])
-    without_shared = after_fit([row for row in rows if row.peer_seconds is None])[shared]
+    without_shared = _after_fit(rows, [row for row in rows if row.peer_seconds is None])[shared]
     peer = [row.peer_seconds / row.seconds - 1 for row in rows if row.peer_seconds]
     beside = f"Calculon's own mean on them is {np.mean(np.abs(peer)):.2%}"
     return Study(

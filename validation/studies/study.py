@@ -77,6 +77,28 @@ class ErrorSummary:
         return [("worst", self.worst, self.bound), *middle]
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """How many of some runs a claim holds for. `least` is the stated limit of their share."""
+
+    label: str
+    held: int
+    rows: int
+    least: float
+
+    @classmethod
+    def of(cls, label: str, held: Sequence[bool], least: float) -> Coverage:
+        return cls(label, sum(held), len(held), least)
+
+    @property
+    def passed(self) -> bool:
+        return self.held >= self.least * self.rows
+
+    def __str__(self) -> str:
+        verdict = "at least" if self.passed else "BELOW"
+        return f"{self.held:,} of {self.rows:,} ({verdict} the stated {self.least:.0%})"
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Study(Reportable):
     """`table` is for people, and `rows` holds the same for programs. Both say of each number
@@ -89,10 +111,15 @@ class Study(Reportable):
     table: Table
     rows: Sequence[Mapping[str, Any]]
     errors: Sequence[ErrorSummary]
+    coverage: Sequence[Coverage] = ()
+
+    @property
+    def claims(self) -> list[ErrorSummary | Coverage]:
+        return [*self.errors, *self.coverage]
 
     @property
     def passed(self) -> bool:
-        return all(summary.passed for summary in self.errors)
+        return all(claim.passed for claim in self.claims)
 
     def report(self) -> Report:
         about = [("credit", self.credit), *(("caveat", caveat) for caveat in self.caveats)]
@@ -100,6 +127,8 @@ class Study(Reportable):
         for kind, heading in _HEADINGS.items():
             if found := [(one.label, str(one)) for one in self.errors if one.kind == kind]:
                 blocks += [heading, Facts(found)]
+        if self.coverage:
+            blocks.append(Facts([(one.label, str(one)) for one in self.coverage]))
         return Report(self.title, blocks)
 
     def to_dict(self) -> dict[str, Any]:
@@ -109,5 +138,6 @@ class Study(Reportable):
             "caveats": list(self.caveats),
             "passed": self.passed,
             "errors": [asdict(one) | {"passed": one.passed} for one in self.errors],
+            "coverage": [asdict(one) | {"passed": one.passed} for one in self.coverage],
             "rows": [dict(row) for row in self.rows],
         }

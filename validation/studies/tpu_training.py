@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from waferfold.perfmodel.cluster.devices.parallel import (
-    FixedParallelism,
-    best_split,
-)
+from waferfold.perfmodel.cluster.devices.parallel import best_split
+from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.support.tables import read_table
 from waferfold.validation.studies.cluster_studies import (
     SHAPE_COLUMNS,

@@ -5,18 +5,25 @@ compute, DRAM and the network overlap perfectly. The step is at least the longes
 """
 
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster, DoesNotFitError
+from waferfold.perfmodel.cluster.devices.memory import state_bytes_by_part
 from waferfold.perfmodel.cluster.devices.network import allreduce
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.errors import InputError
 from waferfold.support.units import in_units
 
-_VALUE_BYTES = 2
+
+def bound_memory(job: Job, machine: DeviceCluster) -> dict[str, float]:
+    """Bytes on a device: all the weights, and its share of the rest. Activations are left out."""
+    return {
+        part: size * job.model.parameters / (1 if part == "weights" else job.count)
+        for part, size in state_bytes_by_part(machine).items()
+    }
 
 
 def bound_parts(job: Job, machine: DeviceCluster) -> dict[str, float]:
     """Seconds by cause. The bound is the largest."""
-    weights = _VALUE_BYTES * job.model.parameters
-    held = weights + (machine.state_bytes - _VALUE_BYTES) * job.model.parameters / job.count
+    memory = bound_memory(job, machine)
+    weights, held = memory["weights"], sum(memory.values())
     on_chip = machine.memory_bytes or 0
     if machine.dram_bytes is not None and held > on_chip + machine.dram_bytes:
         raise DoesNotFitError(

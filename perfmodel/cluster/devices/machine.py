@@ -1,15 +1,16 @@
 """A cluster of GPUs, TPUs or other chips: one device, and the network that joins them."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from annotated_types import Interval, Len
 
-from waferfold.perfmodel.machine import Count, Machine, NonNegative, Positive, Record
-from waferfold.support.errors import InputError
+from waferfold.perfmodel.cluster.devices.software import SOFTWARE_KEYS, Profile, Share, Software
+from waferfold.perfmodel.machine import Machine, NonNegative, Positive, Record, as_table
+from waferfold.support.errors import InputError, choose
 
-Share = Annotated[float, Interval(ge=1e-6, le=1)]
+UNNAMED_SOFTWARE = "default"
 
 
 class DoesNotFitError(InputError):
@@ -30,8 +31,11 @@ class Level(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeviceCluster(Machine):
-    """docs/clusters.md describes each key. `network` runs from the innermost level."""
+class DeviceCluster(Software, Machine):
+    """docs/clusters.md describes each key. `network` runs from the innermost level.
+
+    Its own keys describe its default software, and `profiles` holds the other kinds.
+    """
 
     kind: ClassVar[str] = "cluster"
 
@@ -40,33 +44,70 @@ class DeviceCluster(Machine):
     step_seconds: NonNegative = 0.0
     link_efficiency: Share = 1.0
     outer_link_efficiency: Share = 1.0
+    in_switch_efficiency: Share | None = None
     measured_allreduce_devices: Annotated[int, Interval(ge=0)] = 0
 
-    training: Literal["3d", "data", "bound", "none"] = "none"
     watts: Positive | None = None
     peak_flops: Positive | None = None
     memory_bytes: Positive | None = None
     memory_bytes_per_second: Positive | None = None
     dram_bytes: Positive | None = None
     dram_bytes_per_second: Positive | None = None
-    state_bytes: Annotated[int, Interval(ge=2, le=1000)] = 16
-    efficiency: Share = 1.0
-    activation_passes: NonNegative = 0.0
-    layer_seconds: NonNegative = 0.0
-    measured_seq: Count | None = None
-    measured_training_devices: Annotated[int, Interval(ge=0)] = 0
+    profiles: Annotated[tuple[Profile, ...], Len(0, 16)] = ()
 
     def __post_init__(self) -> None:
-        needed = [] if self.training == "none" else ["peak_flops", "memory_bytes"]
-        needed += ["dram_bytes_per_second"] * (self.training == "bound")
-        needed += ["memory_bytes_per_second"] * bool(self.activation_passes)
-        for key in needed:
-            if getattr(self, key) is None:
-                raise InputError(f"the key {key!r} is missing, and training needs it. Add it.")
+        for software in (self, *self.profiles):
+            needed = [] if software.training == "none" else ["peak_flops", "memory_bytes"]
+            needed += ["dram_bytes_per_second"] * (software.training == "bound")
+            if software.activation_passes or software.logit_passes:
+                needed.append("memory_bytes_per_second")
+            for key in needed:
+                if getattr(self, key) is None:
+                    raise InputError(f"the key {key!r} is missing, and training needs it. Add it.")
+        if any(profile.software is None or profile.training == "none" for profile in self.profiles):
+            raise InputError("each of the profiles needs the keys 'software' and 'training'.")
+        if len({name.lower() for name in self.software_names}) < len(self.software_names):
+            raise InputError("two kinds of software have the same name. Rename one.")
 
     @property
     def devices(self) -> int:
         return math.prod(level.size for level in self.network)
+
+    @property
+    def software_names(self) -> tuple[str, ...]:
+        """From the default."""
+        return tuple(one.software or UNNAMED_SOFTWARE for one in (self, *self.profiles))
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.software})" if self.software else self.name
+
+    def with_software(self, name: str) -> Self:
+        """The same machine with another default. The old default becomes one of its profiles."""
+        names = self.software_names
+        place = names.index(choose(f"{self.name} software", name, names))
+        if place == 0:
+            return self
+        others = list(self.profiles)
+        chosen = others.pop(place - 1)
+        own = {k: v for k, v in self.sources.items() if k.partition(".")[0] in SOFTWARE_KEYS}
+        hardware = {key: source for key, source in self.sources.items() if key not in own}
+        old = replace(Profile(**_software_keys(self), sources=own), software=names[0])
+        return replace(
+            self,
+            **_software_keys(chosen),
+            sources=hardware | chosen.sources,
+            profiles=(old, *others) if self.training != "none" else tuple(others),
+        )
+
+    def figures(self) -> dict[str, Any]:
+        """Those of the hardware first, then those of the default software."""
+        figures = {key: value for key, value in super().figures().items() if key != "profiles"}
+        return dict(sorted(figures.items(), key=lambda item: item[0] in SOFTWARE_KEYS))
+
+    def to_dict(self) -> dict[str, Any]:
+        profiles = [asdict(profile, dict_factory=as_table) for profile in self.profiles]
+        return super().to_dict() | ({"profiles": profiles} if profiles else {})
 
     def check_trains(self) -> None:
         if self.training == "none":
@@ -75,3 +116,7 @@ class DeviceCluster(Machine):
     def check_count(self, count: int) -> None:
         if count > self.devices:
             raise InputError(f"{self.name} has {self.devices:,} devices, not {count:,}.")
+
+
+def _software_keys(software: Software) -> dict[str, Any]:
+    return {key: getattr(software, key) for key in SOFTWARE_KEYS}

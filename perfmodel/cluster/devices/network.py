@@ -2,12 +2,13 @@
 
 A level of the network is a dimension or a tier, so one search serves dimension-by-dimension and
 tier-by-tier: at each level either a ring, which leaves each device a share for the levels beyond,
-or a tree, which leaves it the whole. One ring through all the devices competes with those.
+or a tree, which leaves it the whole. One ring through all the devices competes with those. An
+innermost switch that can add is a third way for its level, which leaves a share as a ring does.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.seconds import five_term_seconds
@@ -21,6 +22,7 @@ class Span:
     members: int
     bytes_per_second: float
     hop_seconds: float
+    in_switch_bytes_per_second: float = 0.0  # 0 where the switch cannot add
 
 
 @dataclass(frozen=True, order=True)
@@ -53,7 +55,10 @@ def spans(machine: DeviceCluster, members: int, stride: int = 1) -> list[Span]:
             cut = level.topology == "torus" and here < level.size
             share = machine.outer_link_efficiency if index else machine.link_efficiency
             rate = level.bytes_per_second * share
-            found.append(Span("mesh" if cut else level.topology, here, rate, level.hop_seconds))
+            adds = index == 0 and level.topology == "switch"
+            in_switch = level.bytes_per_second * (machine.in_switch_efficiency or 0) * adds
+            topology = "mesh" if cut else level.topology
+            found.append(Span(topology, here, rate, level.hop_seconds, in_switch))
     return found
 
 
@@ -66,10 +71,14 @@ def allreduce_options(
         return [Allreduce(0.0, "none")]
     partial: list[tuple[float, list[str], float]] = [(machine.launch_seconds, [], size)]
     for span in used:
+        ways = [("ring", _ring, span.members), ("tree", _tree, 1)]
+        ways += [("in the switch", _in_switch, span.members)] * bool(
+            span.in_switch_bytes_per_second
+        )
         partial = [
             (seconds + cost(machine, span, left), [*names, name], left / parts)
             for seconds, names, left in partial
-            for name, cost, parts in (("ring", _ring, span.members), ("tree", _tree, 1))
+            for name, cost, parts in ways
         ]
     by = "tier" if any(span.topology == "switch" for span in used) else "dimension"
     lead = f"{by} by {by}: " if len(used) > 1 else ""
@@ -82,6 +91,12 @@ def allreduce_options(
 def allreduce(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> Allreduce:
     """The fastest."""
     return allreduce_options(machine, members, size, stride)[0]
+
+
+def gather_seconds(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> float:
+    """An allgather of `size` bytes in all, or a reduce-scatter. Each is half of one ring."""
+    used = spans(machine, members, stride)
+    return machine.launch_seconds + _one_ring(machine, used, size) / 2 if used else 0.0
 
 
 def message_seconds(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> float:
@@ -122,6 +137,16 @@ def _tree(machine: DeviceCluster, span: Span, size: float) -> float:
     if span.topology == "switch":
         return _even(machine, span, 2 * levels, 2 * levels, 2 * size)
     return _even(machine, span, 2 * levels, 2 * (span.members // 2), (levels + 1) * size)
+
+
+def _in_switch(machine: DeviceCluster, span: Span, size: float) -> float:
+    """Each device sends its bytes once for the switch to add, and its share of the sum once more.
+
+    No run shows it to start sooner than a ring, so it is given a ring's steps.
+    """
+    steps, rate = 2 * (span.members - 1), span.in_switch_bytes_per_second
+    load = size + size / span.members
+    return _even(machine, replace(span, bytes_per_second=rate), steps, steps, load)
 
 
 def _one_ring(machine: DeviceCluster, used: Sequence[Span], size: float) -> float:

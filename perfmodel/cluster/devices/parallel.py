@@ -1,106 +1,19 @@
-"""A training step with tensor, pipeline and data parallelism, as Megatron-LM runs it.
-
-The schedule and the traffic follow Narayanan et al. (arXiv:2104.04473), and the activation sizes
-Korthikanti et al. (arXiv:2205.05198). Values are 16-bit, attention's scores are written to memory,
-and no communication overlaps compute.
-"""
+"""The search for the fastest way to share a training step among devices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import product
 
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster, DoesNotFitError
-from waferfold.perfmodel.cluster.devices.network import allreduce, message_seconds
+from waferfold.perfmodel.cluster.devices.memory import memory_needed
+from waferfold.perfmodel.cluster.devices.split import RECOMPUTE, FixedParallelism, Parallelism
+from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.errors import InputError
 from waferfold.support.units import in_units
 
-RECOMPUTE = ("none", "selective", "full")
-
-_VALUE_BYTES = 2
 _LARGEST_MICROBATCH = 256
-
-
-@dataclass(frozen=True)
-class Parallelism:
-    """tp, pp, dp: the ways of tensor, pipeline and data parallelism
-    interleave: the chunks of layers on each pipeline stage
-    recompute:  "none"; "selective" redoes attention's scores, with sequence parallelism; or "full"
-    """
-
-    tp: int
-    pp: int
-    dp: int
-    microbatch: int
-    interleave: int
-    recompute: str
-
-    def __str__(self) -> str:
-        return ", ".join(f"{key} {value}" for key, value in vars(self).items())
-
-
-@dataclass(frozen=True)
-class FixedParallelism:
-    """The parts of a split that the user fixed. The rest is searched."""
-
-    tp: int | None = None
-    pp: int | None = None
-    microbatch: int | None = None
-    interleave: int | None = None
-    recompute: str | None = None
-
-
-def step_parts(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str, float]:
-    """Seconds by cause. They sum to the step."""
-    model, tp, pp = job.model, split.tp, split.pp
-    tokens, microbatches = split.microbatch * job.seq, _microbatches(job, split)
-    layers, flops = -(-model.layers // pp), (machine.peak_flops or 0) * machine.efficiency
-    # The backward pass costs two forward ones, and what is recomputed one more.
-    passes, score_passes = 3 + (split.recompute == "full"), 3 + (split.recompute != "none")
-    products = layers * passes * model.used_weights / model.layers
-    products += layers * score_passes * 2 * job.seq * model.attention_width
-    products += 3 * model.vocab_weights * model.vocab_projection  # the last stage sets the pace
-    plain, scores = _activation_bytes(job, split)
-    traffic = layers * (passes * plain + score_passes * scores) * machine.activation_passes
-    boundary = _VALUE_BYTES * tokens * model.hidden
-    sends = 2 * split.interleave * message_seconds(machine, pp, boundary / tp, tp) if pp > 1 else 0
-    a_microbatch = {
-        "compute": 2 * products * tokens / tp / flops,
-        "layer overhead": layers * passes * machine.layer_seconds,
-        "memory traffic": traffic / (machine.memory_bytes_per_second or 1),
-        # Two allreduces a layer in each pass; sequence parallelism splits them but moves as much.
-        "tensor parallelism": layers * 2 * (passes - 1) * allreduce(machine, tp, boundary).seconds,
-        "pipeline messages": sends,
-    }
-    gradients = _VALUE_BYTES * model.parameters / (tp * pp)
-    return {
-        **{cause: microbatches * seconds for cause, seconds in a_microbatch.items()},
-        "pipeline bubble": (pp - 1) / split.interleave * sum(a_microbatch.values()),
-        "gradient allreduce": allreduce(machine, split.dp, gradients, tp * pp).seconds,
-    }
-
-
-def memory_needed(job: Job, machine: DeviceCluster, split: Parallelism) -> float:
-    """Bytes on a device of the first stage, which holds the most micro-batches in flight."""
-    model, pp, tokens = job.model, split.pp, split.microbatch * job.seq
-    layers, embedding = -(-model.layers // pp), model.vocab_weights
-    weights = (
-        model.parameters if pp == 1 else model.stored_weights * layers / model.layers + embedding
-    )
-    plain, scores = _activation_bytes(job, split)
-    kept = {
-        "none": plain + scores,
-        "selective": plain,
-        "full": _VALUE_BYTES * tokens * model.hidden,
-    }
-    in_flight = min(
-        _microbatches(job, split), pp + (pp - 1) / split.interleave * (split.interleave > 1)
-    )
-    activations = (
-        kept[split.recompute] * layers * in_flight + plain + scores - kept[split.recompute]
-    )
-    logits = 4 * tokens * model.vocab * model.vocab_projection / split.tp * (pp == 1)
-    return machine.state_bytes * weights / split.tp + activations + logits
+_NEAR_COUNTS = 16  # how far either way a refusal looks for a count that runs
 
 
 def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Parallelism:
@@ -111,20 +24,16 @@ def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Par
         raise InputError(
             f"no split of {job.count:,} devices suits a batch of {job.batch:,}. Each data-parallel "
             "copy needs a whole micro-batch, and an interleaved pipeline needs layers in whole "
-            "chunks and micro-batches in multiples of pp. Change the batch, the count or the split."
+            f"chunks and micro-batches in multiples of pp. {_near_count(job, machine, fixed)}"
+            "Change the batch, the count or the split."
         )
     fitting = [split for split, needed in needs.items() if needed <= (machine.memory_bytes or 0)]
     if not fitting:
         leanest = min(needs, key=needs.__getitem__)
-        cure = "Use more devices" + ", or leave the split to the search" * (
-            fixed != FixedParallelism()
-        )
-        if machine.training == "data":
-            cure = "Each device holds the whole model here, so only a smaller one will do"
         raise DoesNotFitError(
-            f"{job.model.name} does not fit in memory on {job.count:,} x {machine.name}: it needs "
+            f"{job.model.name} does not fit in memory on {job.count:,} x {machine.title}: it needs "
             f"{in_units(needs[leanest], 'B')} a device at best ({leanest}), and each has "
-            f"{in_units(machine.memory_bytes or 0, 'B')}. {cure}."
+            f"{in_units(machine.memory_bytes or 0, 'B')}. {_cure(job, machine, fixed, leanest)}"
         )
 
     def seconds(split: Parallelism) -> float:
@@ -134,25 +43,36 @@ def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Par
     return min(fitting, key=seconds)
 
 
-def _microbatches(job: Job, split: Parallelism) -> int:
-    return -(-job.batch // (split.dp * split.microbatch))
+def _cure(job: Job, machine: DeviceCluster, fixed: FixedParallelism, leanest: Parallelism) -> str:
+    """What to do about a job that does not fit."""
+    if machine.training == "data" and machine.sharding is None:
+        return "Each device holds the whole model here, so only a smaller one will do."
+    if near := _near_count(job, machine, fixed):
+        return near.strip()
+    or_search = ", or leave the split to the search" * (fixed != FixedParallelism())
+    on_all = replace(leanest, dp=machine.devices // (leanest.tp * leanest.pp))
+    if machine.training == "data" and memory_needed(job, machine, on_all) > (
+        machine.memory_bytes or 0
+    ):
+        return f"More devices would not help. Use shorter samples or a smaller model{or_search}."
+    return f"Use more devices{or_search}."
 
 
-def _activation_bytes(job: Job, split: Parallelism) -> tuple[float, float]:
-    """What one layer keeps of a micro-batch on a device: all but attention's scores, and those."""
-    model, tokens = job.model, split.microbatch * job.seq
-    # Norms and dropout are whole on every device, unless the sequence is split too.
-    whole = 10 * model.hidden / (split.tp if split.recompute == "selective" else 1)
-    attention = 2 * (model.heads + model.kv_heads) * model.head_dim
-    ffn = model.used_weights / model.layers / model.hidden - attention  # its matrices' widths
-    shared = _VALUE_BYTES * (attention + ffn) / split.tp
-    return tokens * (whole + shared), 5 * tokens * model.heads * job.seq / split.tp
+def _near_count(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> str:
+    """A sentence that names the nearest count that runs, if one is near. A prime seldom does."""
+    for distance, sign in product(range(1, _NEAR_COUNTS + 1), (-1, 1)):
+        near = replace(job, count=job.count + sign * distance)
+        needs = (memory_needed(near, machine, split) for split in _splits(near, machine, fixed))
+        exists = 1 <= near.count <= machine.devices
+        if exists and any(needed <= (machine.memory_bytes or 0) for needed in needs):
+            return f"It runs on {near.count:,} devices. "
+    return ""
 
 
 def _check_fixed(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> None:
     tp, pp, model = fixed.tp or 1, fixed.pp or 1, job.model
     if machine.training == "data" and tp * pp > 1:
-        raise InputError(f"{machine.name} is modelled with data parallelism only. Drop tp and pp.")
+        raise InputError(f"{machine.title} has data parallelism only. Drop tp and pp.")
     if job.count % (tp * pp):
         raise InputError(f"tp times pp, {tp * pp:,}, must divide the count of {job.count:,}.")
     if model.heads % tp:
@@ -173,6 +93,8 @@ def _check_fixed(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> N
 def _splits(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterator[Parallelism]:
     """Tensor parallelism stays within the innermost level, unless the user says otherwise."""
     model, three_ways = job.model, machine.training == "3d"
+    # FlashAttention keeps no scores, so there "selective" is the same as "none".
+    ways_to_recompute = ("none", "full") if machine.has_flash_attention else RECOMPUTE
 
     def options(wish: int | None, free: Sequence[int]) -> Sequence[int]:
         return free if wish is None else [wish]
@@ -194,7 +116,7 @@ def _splits(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterat
         ):
             in_rounds = interleave == 1 or -(-share // microbatch) % pp == 0
             if microbatch <= share and interleave in chunks and in_rounds:
-                for recompute in [fixed.recompute] if fixed.recompute else RECOMPUTE:
+                for recompute in [fixed.recompute] if fixed.recompute else ways_to_recompute:
                     yield Parallelism(tp, pp, dp, microbatch, interleave, recompute)
 
 

@@ -1,6 +1,7 @@
 """A model's shape from whatever the user has: a name, a file or a folder."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,17 @@ def _from_file(given: PathLike) -> ModelShape:
         shape = from_model_zoo(document) if zoo else from_hugging_face(document)
     if path.stem != "config":
         return replace(shape, name=path.stem)
-    size = f"{document.get('model_type', 'model')}-{shape.parameters / 1e9:.3g}b"
-    return replace(shape, name=path.parent.name.strip(".") or size)
+    return replace(shape, name=_name_of_folder(path.parent.name, shape))
+
+
+def _name_of_folder(folder: str, shape: ModelShape) -> str:
+    """Models' names hold a size or a family. "hf" does not, and a cache's hash only seems to."""
+    has_name = re.search(r"\d", folder) or (shape.family and shape.family in folder.lower())
+    if has_name and not re.fullmatch(r"[0-9a-f]{32,}|checkpoint-\d+", folder):
+        return folder
+    rounded = float(f"{shape.parameters:.3g}")
+    size = f"{rounded / 1e9:g}b" if rounded >= 1e9 else f"{rounded / 1e6:g}m"
+    return f"{shape.family or 'model'}-{size}"
 
 
 def _lowered(value: Any) -> Any:

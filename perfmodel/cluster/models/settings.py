@@ -1,8 +1,9 @@
 """The keys of a model file that matter, as pydantic models. All other keys are ignored."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AliasChoices,
@@ -30,6 +31,10 @@ Flag = Annotated[bool, Field(strict=True), BeforeValidator(lambda v: bool(v) if 
 _EXPECTED = {
     "bool_type": "be true or false",
     "string_type": "be a name",
+    "float_parsing": "be a number",
+    "float_type": "be a number",
+    "greater_than": "be above 0",
+    "less_than": "be smaller",
     "list_type": "be a list",
     "dict_type": "hold keys and their values",
     "model_type": "hold keys and their values",
@@ -42,10 +47,9 @@ def spelled(*keys: str, default: Any = ...) -> Any:
 
 
 class Settings(BaseModel):
-    """A section of a file. A null counts as absent, except for the keys in `may_be_null`."""
+    """A section of a file. A null counts as absent."""
 
     model_config = ConfigDict(defer_build=True, str_strip_whitespace=True, protected_namespaces=())
-    may_be_null: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def read(cls, section: object) -> Self:
@@ -76,7 +80,7 @@ class Settings(BaseModel):
     def _without_nulls(cls, section: object) -> object:
         if not isinstance(section, dict):
             return section
-        return {k: v for k, v in section.items() if v is not None or k in cls.may_be_null}
+        return {k: v for k, v in section.items() if v is not None}
 
 
 def required(key: str, value: int | None) -> int:
@@ -86,8 +90,15 @@ def required(key: str, value: int | None) -> int:
     return value
 
 
+def warn_of_defaults(taken: Mapping[str, int]) -> None:
+    """A size that is missing may be misspelled, so the user hears what stood in for it."""
+    if taken:
+        sizes = ", ".join(f"{key} {value:,}" for key, value in taken.items())
+        warnings.warn(f"the file omits sizes, so its family's are taken: {sizes}.", stacklevel=2)
+
+
 def unsupported_family(which: str, families: Iterable[str]) -> InputError:
     return InputError(
-        f"the model family {which} is not supported. Give its shape by --layers, --hidden and "
-        f"--heads, or use one of: {', '.join(families)}."
+        f"the model family {which} is not supported, and sizes alone would not count it rightly. "
+        f"These are: {', '.join(families)}."
     )

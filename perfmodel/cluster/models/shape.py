@@ -20,26 +20,39 @@ _LIMITS = {
     "expert_layers": (0, 10**4),
     "expert_ffn": (0, 10**8),
     "shared_ffn": (0, 10**8),
+    "latent_weights": (0, 10**15),
+    "window": (0, 10**9),
+    "window_layers": (0, 10**4),
     "other_parameters": (0, 10**15),
     "other_in_layers": (0, 10**15),
     "batch": (1, 10**9),
     "seq": (1, 10**8),
+    "systems": (1, 10**9),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelShape:
-    """kv_heads, head_dim, ffn: 0 means the usual heads, hidden / heads and 4 * hidden
+    """A transformer's sizes, with what its file says of how it is trained.
+
+    family:           such as "llama" or "gemma2"; empty for a shape that no file or name gave
+    kv_heads, head_dim, ffn: 0 means the usual heads, hidden / heads and 4 * hidden
     embedding_dim:    the width of the embedding, where it is not `hidden`
     gated:            the feed-forward layer has three matrices, not two
     tied:             the vocabulary projection shares the embedding's weights
     vocab_projection: every token is projected on the vocabulary; not so in a masked model
     experts:          stored in each of `expert_layers` layers, of which a token uses `experts_used`
     expert_ffn:       the width of one expert; `shared_ffn` is one that every token uses
+    latent_weights:   the weights of a layer's attention, if it is latent (as DeepSeek's). Then
+                      `head_dim` is the mean of a key's width and a value's
+    window:           the tokens that attention looks back over, in `window_layers` of the layers
     other_parameters: biases, norms, position embeddings and whatever else no layer's matrix holds
     other_in_layers:  the part of those that grows with the number of layers
     batch, seq:       defaults for training, where the model's file gives them
     sparsity:         the same, and None if the file's is not one level on all the layers' matrices
+    systems:          the same: how many Cerebras systems the file asks for
+    seq_doubt:        why `seq` may not be the length that the model is trained at
+    caveats:          what the file asks for that a prediction leaves out
     """
 
     name: str = "model"
@@ -64,6 +77,13 @@ class ModelShape:
     batch: int | None = None
     seq: int | None = None
     sparsity: float | None = 0.0
+    family: str = ""
+    latent_weights: int = 0
+    window: int = 0
+    window_layers: int = 0
+    systems: int | None = None
+    seq_doubt: str = ""
+    caveats: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self._check_values()
@@ -73,12 +93,19 @@ class ModelShape:
         usual |= {"ffn": 4 * self.hidden, "embedding_dim": self.hidden}
         if self.experts:
             usual |= {"expert_layers": self.layers, "expert_ffn": self.ffn or usual["ffn"]}
+        if self.window:
+            usual["window_layers"] = self.layers
         for key, value in usual.items():
             object.__setattr__(self, key, getattr(self, key) or value)
 
     @property
     def attention_width(self) -> int:
         return self.heads * self.head_dim
+
+    @property
+    def attention_weights(self) -> int:
+        """In the matrices of one layer's attention."""
+        return self.latent_weights or 2 * self.hidden * (self.heads + self.kv_heads) * self.head_dim
 
     @property
     def stored_weights(self) -> int:
@@ -116,22 +143,31 @@ class ModelShape:
         weights = self.used_weights + self.vocab_weights * self.vocab_projection
         return 6 * weights + 12 * self.layers * seq * self.attention_width
 
+    def tokens_attended(self, seq: int) -> float:
+        """By an average token in an average layer, if masked scores are not computed."""
+        if not self.vocab_projection:  # a masked model looks both ways
+            return seq
+        window = min(self.window or seq, seq)
+        # The first tokens of a sample have less than a window behind them.
+        in_window, share = window - window**2 / (2 * seq), self.window_layers / self.layers
+        return share * in_window + (1 - share) * seq / 2
+
     def _ffn_width(self, experts: int) -> int:
         """Summed over the layers."""
         mixed = self.expert_layers * (experts * self.expert_ffn + self.shared_ffn)
         return (self.layers - self.expert_layers) * self.ffn + mixed
 
     def _weights(self, experts: int) -> int:
-        attention = 2 * self.layers * (self.heads + self.kv_heads) * self.head_dim
         routers = self.expert_layers * self.experts
-        return self.hidden * (attention + routers + (2 + self.gated) * self._ffn_width(experts))
+        feed_forward = self.hidden * (routers + (2 + self.gated) * self._ffn_width(experts))
+        return self.layers * self.attention_weights + feed_forward
 
     def _check_values(self) -> None:
         for key, (least, most) in _LIMITS.items():
             value = getattr(self, key)
             if type(value) is int and least <= value <= most:
                 continue
-            if value is None and key in ("batch", "seq"):
+            if value is None and key in ("batch", "seq", "systems"):
                 continue
             number = whole_number(key, value, least)
             if number > most:
@@ -152,6 +188,10 @@ class ModelShape:
         if self.kv_heads and self.heads % self.kv_heads:
             raise InputError(
                 f"heads ({self.heads}) must be a multiple of kv_heads ({self.kv_heads})."
+            )
+        if self.window_layers > self.layers:
+            raise InputError(
+                f"window_layers ({self.window_layers}) must be at most layers ({self.layers})."
             )
 
     def _check_experts(self) -> None:

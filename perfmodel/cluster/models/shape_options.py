@@ -8,8 +8,9 @@ from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.models.small_parameters import like_gpt, like_llama
 from waferfold.support.errors import InputError, nearest, quoted, whole_number
 
-_SIZES = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab", "experts", "experts_used")
-_SWITCHES = ("gated", "untied")
+_ATTENTION_SIZES = ("hidden", "heads", "kv_heads", "head_dim")
+_SIZES = ("layers", *_ATTENTION_SIZES, "ffn", "vocab", "experts", "experts_used")
+OPTIONS = (*_SIZES, "gated", "untied")
 
 
 def shape_from_options(base: ModelShape | None, **options: str | int | bool | None) -> ModelShape:
@@ -33,8 +34,8 @@ def _parsed(options: dict[str, str | int | bool | None]) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     for key, value in options.items():
         option = f"--{key.replace('_', '-')}"
-        if key not in _SIZES + _SWITCHES:
-            raise InputError(f"unknown option {quoted(key)}. {nearest(key, _SIZES + _SWITCHES)}")
+        if key not in OPTIONS:
+            raise InputError(f"unknown option {quoted(key)}. {nearest(key, OPTIONS)}")
         if value is None:
             continue
         if key in _SIZES:
@@ -48,6 +49,11 @@ def _parsed(options: dict[str, str | int | bool | None]) -> dict[str, Any]:
 
 def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:
     """A size that had its usual value follows the new sizes; one that was chosen stays."""
+    if base.latent_weights and (key := next((k for k in _ATTENTION_SIZES if k in changes), None)):
+        raise InputError(
+            f"{base.name} has latent attention, whose other sizes cannot follow "
+            f"--{key.replace('_', '-')}. Change them in its file."
+        )
     usual = {
         "kv_heads": base.kv_heads == base.heads,
         "head_dim": base.attention_width == base.hidden,
@@ -61,6 +67,10 @@ def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:
         fields |= {"experts_used": 0, "expert_layers": 0, "expert_ffn": 0, "shared_ffn": 0}
     elif base.experts:
         fields["expert_layers"] = max(1, base.expert_layers * layers // base.layers)
+    if base.window:
+        fields["window_layers"] = max(1, base.window_layers * layers // base.layers)
+    if changes.get("gated", base.gated) != base.gated:
+        fields["family"] = ""
     shape = replace(base, **{"name": f"{base.name} (changed)", **fields, **changes})
     # Biases, norms and tables of positions all grow with the width.
     in_layers = base.other_in_layers * layers * hidden // (base.layers * base.hidden)

@@ -33,16 +33,21 @@ def pooler(shape: ModelShape) -> int:
     return shape.hidden * (shape.hidden + 1)
 
 
-def with_small(shape: ModelShape, *, a_layer: int, once: int) -> ModelShape:
+def with_more(shape: ModelShape, *, a_layer: int = 0, once: int = 0) -> ModelShape:
+    """With these added to the small parameters that it has."""
     in_layers = shape.layers * a_layer
-    return replace(shape, other_parameters=in_layers + once, other_in_layers=in_layers)
+    return replace(
+        shape,
+        other_parameters=shape.other_parameters + in_layers + once,
+        other_in_layers=shape.other_in_layers + in_layers,
+    )
 
 
 def like_gpt(shape: ModelShape, positions: int = GPT3_POSITIONS) -> ModelShape:
     """Classic layers, learned positions and a final norm."""
-    return with_small(shape, a_layer=classic_layer(shape), once=(positions + 2) * shape.hidden)
+    return with_more(shape, a_layer=classic_layer(shape), once=(positions + 2) * shape.hidden)
 
 
-def like_llama(shape: ModelShape, a_layer: int = 0) -> ModelShape:
+def like_llama(shape: ModelShape) -> ModelShape:
     """Norms that only scale: two in a layer and a final one."""
-    return with_small(shape, a_layer=2 * shape.hidden + a_layer, once=shape.hidden)
+    return with_more(shape, a_layer=2 * shape.hidden, once=shape.hidden)

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 
 from annotated_types import Interval
 
+from waferfold.perfmodel.cluster.fitted_runs import FittedRuns
 from waferfold.perfmodel.machine import Count, Machine, NonNegative, Positive
 
 
@@ -39,6 +40,8 @@ class StreamingCluster(Machine):
     layer_seconds: NonNegative
     token_seconds: NonNegative
     logit_seconds: NonNegative
+    input_tokens_per_second: Positive | None = None
+    fitted_runs: tuple[FittedRuns, ...] | None = None
 
     @property
     def stream_bytes_per_second(self) -> float:

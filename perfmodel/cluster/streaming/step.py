@@ -2,7 +2,8 @@
 
 A wafer keeps no weights, so a layer computes while its weights stream in and its gradients stream
 out, and a pass takes the longest of the three. Layers are pipelined: SwarmX's latency is paid once
-each way, and MemoryX updates a layer while the wafers work on the next.
+each way, and MemoryX updates a layer while the wafers work on the next. Samples are fed meanwhile,
+so a step is never shorter than its feed.
 """
 
 import math
@@ -12,7 +13,9 @@ from functools import cache
 
 import sympy
 
+from waferfold.perfmodel.cluster import activations
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.streaming.doubts import doubts
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
 from waferfold.perfmodel.expressions import Expr
@@ -41,6 +44,7 @@ MEANINGS = {
     "U": "weights that MemoryX updates a second",
     "T_down": "latency of SwarmX's broadcast",
     "T_up": "latency of SwarmX's reduce",
+    "T_feed": "seconds to feed the busiest system its tokens",
 }
 
 
@@ -60,7 +64,7 @@ class StreamingStep:
 def equations() -> dict[Expr, Expr]:
     """The step time T, after the definitions that it uses."""
     n_L, t, s, A, W_u, W_s, W_v, V, rho, rho_c, F, tau_L, tau_t, tau_v, *more = _symbols()
-    R, b_w, b_i, b_g, U, T_down, T_up = more
+    R, b_w, b_i, b_g, U, T_down, T_up, T_feed = more
     c, w, g, u, c_v, w_v, g_v, u_v = sympy.symbols("c w g u c_v w_v g_v u_v", nonnegative=True)
     forward, backward, head, tail, T = sympy.symbols(
         "forward backward head tail T", nonnegative=True
@@ -84,7 +88,7 @@ def equations() -> dict[Expr, Expr]:
         head: longest(c_v + tau_v * V * t, w_v) + longest(2 * c_v, w_v, g_v),
         # What is left of MemoryX's queue when the last gradient arrives.
         tail: longest(u, u + (n_L - 1) * (u - backward), u_v + n_L * (u - backward)),
-        T: tau_t * t + T_down + n_L * (forward + backward) + head + T_up + tail,
+        T: longest(T_feed, tau_t * t + T_down + n_L * (forward + backward) + head + T_up + tail),
     }
 
 
@@ -118,6 +122,7 @@ def symbol_values(job: Job, machine: StreamingCluster) -> dict[str, float]:
         "U": machine.updates_per_second,
         "T_down": swarmx_seconds(machine, job.count, 0, reduces=False),
         "T_up": swarmx_seconds(machine, job.count, 0, reduces=True),
+        "T_feed": job.most_samples * job.seq / (machine.input_tokens_per_second or math.inf),
     }
 
 
@@ -128,12 +133,12 @@ def streaming_step(job: Job, machine: StreamingCluster) -> StreamingStep:
 
 
 def smallest_compute_bound_batch(job: Job, machine: StreamingCluster) -> int:
-    """Compute grows with the samples on a system, and no other part does.
+    """Compute and the feed grow with the samples on a system, and no other part does.
 
     The busiest system sets the pace, so the answer gives the last sample needed to only one.
     """
     parts = streaming_step(job, machine).parts
-    a_sample = parts.pop("compute") / job.most_samples
+    a_sample = max(parts.pop("compute"), parts.pop("feed")) / job.most_samples
     samples = math.ceil(max(parts.values()) / a_sample)
     return max(job.count, job.count * (samples - 1) + 1)
 
@@ -141,6 +146,23 @@ def smallest_compute_bound_batch(job: Job, machine: StreamingCluster) -> int:
 def memoryx_needed(job: Job, machine: StreamingCluster) -> float:
     """Bytes of weights, gradients and optimiser state. Sparse weights are stored as dense ones."""
     return job.model.parameters * machine.state_bytes
+
+
+def memory_parts(job: Job, machine: StreamingCluster) -> dict[str, float]:
+    """MemoryX's bytes by part, and the activations of one sample, which are not in MemoryX.
+
+    The weights are the copy that is streamed. The 32-bit copy counts as the optimiser's.
+    """
+    model = job.model
+    weight = min(machine.state_bytes, machine.weight_bytes + machine.index_bytes)
+    gradient = min(machine.state_bytes - weight, machine.gradient_bytes)
+    a_token = activations.norm_bytes(model) + activations.matrix_bytes(model)
+    return {
+        "weights": weight * model.parameters,
+        "gradients": gradient * model.parameters,
+        "optimiser": (machine.state_bytes - weight - gradient) * model.parameters,
+        "activations": a_token * job.seq * model.layers,
+    }
 
 
 def check_fits(job: Job, machine: StreamingCluster) -> None:
@@ -170,13 +192,7 @@ def check_fits(job: Job, machine: StreamingCluster) -> None:
 
 def beyond_measurements(job: Job, machine: StreamingCluster) -> list[str]:
     """What makes this result a projection. Empty if nothing does."""
-    most = machine.measured_systems
-    reasons = {
-        f"no run on more than {most} system{'s' * (most != 1)} was measured": job.count > most,
-        "no sparse run was measured": job.sparsity > 0,
-        "no run with experts was measured": job.model.experts > 0,
-    }
-    return [reason for reason, holds in reasons.items() if holds]
+    return [doubt.reason for doubt in doubts(job, machine, streaming_step(job, machine).bottleneck)]
 
 
 def _symbols() -> tuple[Expr, ...]:
@@ -195,6 +211,7 @@ def _parts() -> dict[str, Expr]:
         "streaming": v["n_L"] * streams[0] + streams[1],
         "update": v["n_L"] * v["u"] + v["u_v"],
         "layer overhead": v["n_L"] * v["tau_L"],
+        "feed": v["T_feed"],
     }
 
 

@@ -6,7 +6,7 @@ from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
 
-ACTIVITIES = ("stream", "set-up", "compute", "reduce", "update")
+ACTIVITIES = ("stream", "set-up", "compute", "reduce", "update", "feed")
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,15 @@ def timeline(job: Job, machine: StreamingCluster) -> list[Event]:
     """Every event of one step. The step ends with the last of them."""
     tokens = job.most_samples * job.seq
     layers, rate = _layers(job, machine, tokens), machine.stream_bytes_per_second
-    events = [Event("compute", "input", "forward", 0.0, tokens * machine.token_seconds)]
+    embedded = tokens * machine.token_seconds
+    fed = tokens / machine.input_tokens_per_second if machine.input_tokens_per_second else 0.0
+    events = [
+        Event(what, "input", "forward", 0.0, end)
+        for what, end in (("compute", embedded), ("feed", fed))
+        if end
+    ]
     # Only the first weights are waited for: later ones are already on their way.
-    wafer_free = events[0].end + swarmx_seconds(machine, job.count, 0, reduces=False)
+    wafer_free = embedded + swarmx_seconds(machine, job.count, 0, reduces=False)
     memoryx_free = 0.0
     passes = [(layer, "forward") for layer in layers] + [
         (layer, "backward") for layer in layers[::-1]

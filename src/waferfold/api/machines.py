@@ -1,11 +1,14 @@
 """The built-in machines, or one machine with the source of each figure."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.devices.software import SOFTWARE_KEYS
 from waferfold.perfmodel.machine import Machine
 from waferfold.perfmodel.machine_files import MachineLike, built_in_names, load_machine
-from waferfold.support.report import Report, Reportable, Table
+from waferfold.support.report import Block, Report, Reportable, Table
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,14 +34,13 @@ class MachineSheet(Reportable):
 
     def report(self) -> Report:
         machine = self.machine
-        notes = {key: source.note for key, source in machine.sources.items()}
-        rows = [
-            (label, text, machine.basis(key), "" if line else notes.get(key, ""))
-            for key, value in machine.figures().items()
-            for line, (label, text) in enumerate(_lines(key, value))
-        ]
-        table = Table(("key", "value", "basis", "note"), rows, "llll")
-        return Report(f"{machine.name} ({machine.kind})", [machine.description, table])
+        blocks: list[Block] = [machine.description, _table(machine, machine.figures())]
+        for name in machine.software_names[1:] if isinstance(machine, DeviceCluster) else ():
+            assert isinstance(machine, DeviceCluster)
+            other = machine.with_software(name)
+            own = {key: value for key, value in other.figures().items() if key in SOFTWARE_KEYS}
+            blocks += [f"With --software {name}:", _table(other, own)]
+        return Report(f"{machine.name} ({machine.kind})", blocks)
 
     def to_dict(self) -> dict[str, Any]:
         return self.machine.to_dict()
@@ -55,6 +57,21 @@ def machines(name: MachineLike | None = None) -> MachineList | MachineSheet:
     return MachineSheet(load_machine(name))
 
 
+def _table(machine: Machine, figures: dict[str, Any]) -> Table:
+    """A note stands beside the first line that it is for."""
+    rows, noted = [], set()
+    for key, value in figures.items():
+        for label, text in _lines(key, value):
+            # "network.2.size" takes its own source, or that of "network.size", or of "network".
+            names = label, re.sub(r"\.\d+", "", label), key
+            name = next((name for name in names if name in machine.sources), None)
+            source = None if name is None else machine.sources[name]
+            note = source.note if source and name not in noted else ""
+            rows.append((label, text, source.basis if source else "given", note))
+            noted.add(name)
+    return Table(("key", "value", "basis", "note"), rows, "llll")
+
+
 def _lines(key: str, value: object) -> list[tuple[str, str]]:
     """A figure's label and text. A table of figures takes a line for each."""
     if isinstance(value, dict):
@@ -63,6 +80,8 @@ def _lines(key: str, value: object) -> list[tuple[str, str]]:
         return _lines(key, {str(index + 1): item for index, item in enumerate(value)})
     if isinstance(value, list):
         is_ids = all(isinstance(item, int) for item in value)
+        if is_ids and key.startswith("fitted_runs."):  # the least and the most
+            return [(key, " to ".join(f"{item:,}" for item in value))]
         return [(key, (_runs(value) if is_ids else ", ".join(map(str, value))) or "none")]
     # Not report.number, which would round a figure such as 0.0045 away.
     return [(key, f"{value:,.15g}" if type(value) in (int, float) else str(value))]

@@ -21,10 +21,14 @@ from waferfold.validation.studies.a100_allreduce import a100_allreduce
 from waferfold.validation.studies.cerebras_claims import cerebras_claims
 from waferfold.validation.studies.cerebras_training import cerebras_training
 from waferfold.validation.studies.cs3 import cs3_chain, cs3_tree
+from waferfold.validation.studies.fsdp_training import fsdp_training
+from waferfold.validation.studies.h100_allreduce import h100_allreduce
 from waferfold.validation.studies.lean_chain import lean_chain
+from waferfold.validation.studies.megatron_training import megatron_training
 from waferfold.validation.studies.selene_training import selene_training
 from waferfold.validation.studies.study import Study
 from waferfold.validation.studies.tpu_training import tpu_training
+from waferfold.validation.studies.training_ranges import training_ranges
 from waferfold.validation.studies.vendor_library import vendor_grids, vendor_rows
 from waferfold.validation.studies.wse2_reduce import wse2_reduce
 from waferfold.validation.studies.wse3_library import wse3_library
@@ -53,8 +57,12 @@ STUDIES: dict[str, Callable[[], Study]] = {
     "cerebras-training": cerebras_training,
     "cerebras-claims": cerebras_claims,
     "a100-allreduce": a100_allreduce,
+    "h100-allreduce": h100_allreduce,
     "selene-training": selene_training,
+    "fsdp-training": fsdp_training,
+    "megatron-training": megatron_training,
     "tpu-training": tpu_training,
+    "training-ranges": training_ranges,
 }
 
 
@@ -70,7 +78,7 @@ class Validation(Reportable):
         return [
             f"{name}, {summary.label}: {summary}"
             for name, study in self.studies.items()
-            for summary in study.errors
+            for summary in study.claims
             if not summary.passed
         ]
 

@@ -32,16 +32,6 @@ def picture(flag: str, about: str) -> Any:
     return Option(flag, metavar="FILE", callback=_picture, help=f"{about}: .svg, .png or .pdf.")
 
 
-MODEL = Argument(
-    metavar="MODEL", help="A name such as gpt3-6.7b, a config.json or a Model Zoo YAML."
-)
-Batch = Annotated[
-    str | None, Option("--batch", metavar="N", help="Samples in a step, over all systems.")
-]
-Seq = Annotated[str | None, Option("--seq", metavar="N", help="Tokens in a sample.")]
-Tokens = Annotated[
-    str | None, Option("--tokens", metavar="N", help="Give the days for this many: 300B.")
-]
 Plot = Annotated[str | None, picture("--out", "Plot it")]
 WithBroadcast = Annotated[
     str | None,
@@ -56,6 +46,14 @@ Format = Annotated[
 ]
 Machine = Annotated[
     str, Option("--machine", metavar="NAME|FILE", help="A built-in machine, or a TOML file.")
+]
+Machines = Annotated[
+    list[str] | None,
+    Option(
+        "--machine",
+        metavar="NAME|FILE[:COUNT]",
+        help="Repeat it for each machine.  [default: the built-in ones]",
+    ),
 ]
 SavedPlan = Annotated[str, Argument(metavar="PLAN.json", help="What plan --out saved.")]
 OtherMachine = Annotated[

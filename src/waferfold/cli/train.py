@@ -1,80 +1,108 @@
-"""`waferfold train`."""
+"""`waferfold train` and `waferfold compare train`, which take the same options."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import waferfold
 from waferfold.cli import options
+from waferfold.cli import training_options as training
 from waferfold.support.errors import InputError
 
 
-def _size(flag: str, about: str) -> Any:
-    return Option(flag, metavar="N", help=about)
-
-
 def train(
-    model: Annotated[str | None, options.MODEL] = None,
+    context: Context,
+    model: training.Model = None,
     machine: options.Machine = "cs2",
     count: Annotated[
-        str,
-        Option("--count", metavar="LIST", help="Systems or devices. 1,2,4 or 1..64 gives a table."),
-    ] = "1",
-    batch: options.Batch = None,
-    seq: options.Seq = None,
-    sparsity: Annotated[
-        str | None, Option("--sparsity", metavar="F", help="The share of zero weights.")
+        str | None,
+        Option(
+            "--count",
+            metavar="LIST",
+            help="Systems or devices. 1,2,4 or 1..64 gives a table.  [default: 1, or the file's]",
+        ),
     ] = None,
-    tokens: options.Tokens = None,
-    tp: Annotated[str | None, _size("--tp", "Split: tensor-parallel ways.")] = None,
-    pp: Annotated[str | None, _size("--pp", "Split: pipeline stages.")] = None,
-    microbatch: Annotated[str | None, _size("--microbatch", "Split: samples at a time.")] = None,
-    interleave: Annotated[str | None, _size("--interleave", "Split: chunks a stage.")] = None,
-    recompute: Annotated[
-        str | None, Option("--recompute", metavar="HOW", help="Split: none, selective or full.")
-    ] = None,
-    layers: Annotated[str | None, _size("--layers", "Shape: layers.")] = None,
-    hidden: Annotated[str | None, _size("--hidden", "Shape: hidden size.")] = None,
-    heads: Annotated[str | None, _size("--heads", "Shape: attention heads.")] = None,
-    kv_heads: Annotated[str | None, _size("--kv-heads", "Shape: key and value heads.")] = None,
-    ffn: Annotated[str | None, _size("--ffn", "Shape: feed-forward width.")] = None,
-    vocab: Annotated[str | None, _size("--vocab", "Shape: vocabulary.")] = None,
-    experts: Annotated[str | None, _size("--experts", "Shape: experts stored.")] = None,
-    experts_used: Annotated[
-        str | None, _size("--experts-used", "Shape: experts a token uses.")
-    ] = None,
-    gated: Annotated[bool, Option("--gated", help="Shape: gated feed-forward layers.")] = False,
-    untied: Annotated[bool, Option("--untied", help="Shape: untied embeddings.")] = False,
-    formula: Annotated[bool, Option("--formula", help="Also print the step's formula.")] = False,
-    timeline: Annotated[bool, Option("--timeline", help="Also print each layer's times.")] = False,
+    batch: training.Batch = None,
+    seq: training.Seq = None,
+    sparsity: training.Sparsity = None,
+    tokens: training.Tokens = None,
+    software: training.Software = None,
+    tp: training.Tp = None,
+    pp: training.Pp = None,
+    microbatch: training.Microbatch = None,
+    interleave: training.Interleave = None,
+    recompute: training.Recompute = None,
+    layers: training.Layers = None,
+    hidden: training.Hidden = None,
+    heads: training.Heads = None,
+    kv_heads: training.KvHeads = None,
+    head_dim: training.HeadDim = None,
+    ffn: training.Ffn = None,
+    vocab: training.Vocab = None,
+    experts: training.Experts = None,
+    experts_used: training.ExpertsUsed = None,
+    gated: training.Gated = False,
+    untied: training.Untied = False,
+    formula: training.Formula = False,
+    timeline: training.Timeline = False,
     out: Annotated[str | None, options.picture("--out", "Plot the scaling, or a step")] = None,
     format: options.Format = "text",
 ) -> None:
     """Predict training throughput, and what limits it."""
     from waferfold.api.train.streaming import StreamingTraining
-    from waferfold.perfmodel.cluster.models.files import load_model
-    from waferfold.perfmodel.cluster.models.shape_options import shape_from_options
 
-    sizes = {"layers": layers, "hidden": hidden, "heads": heads, "kv_heads": kv_heads, "ffn": ffn}
-    sizes |= {"vocab": vocab, "experts": experts, "experts_used": experts_used}
-    base = None if model is None else load_model(model)
-    shape = shape_from_options(base, **sizes, gated=gated or None, untied=untied or None)
-    result = waferfold.train(
-        shape,
-        machine=machine,
-        count=count,
-        batch=batch,
-        seq=seq,
-        sparsity=sparsity,
-        tokens=tokens,
-        tp=tp,
-        pp=pp,
-        microbatch=microbatch,
-        interleave=interleave,
-        recompute=recompute,
-    )
-    asked = [name for name, wanted in (("formula", formula), ("timeline", timeline)) if wanted]
+    given = context.params
+    result = waferfold.train(training.shape_of(given), machine=machine, **training.job_of(given))
+    asked = training.extras_of(given)
     if asked and not isinstance(result, StreamingTraining):
         raise InputError(f"--{asked[0]} needs one count, on a weight-streaming machine.")
     options.save_plot(result.plot, out)
     options.show(result, format, **{name: getattr(result, name) for name in asked})
+
+
+def compare_train(
+    context: Context,
+    model: training.Model = None,
+    machine: options.Machines = None,
+    count: Annotated[
+        str | None,
+        Option(
+            "--count", metavar="LIST", help="Systems or devices.  [default: 16, or all if fewer]"
+        ),
+    ] = None,
+    batch: training.Batch = None,
+    seq: training.Seq = None,
+    sparsity: training.Sparsity = None,
+    tokens: training.Tokens = None,
+    software: training.Software = None,
+    tp: training.Tp = None,
+    pp: training.Pp = None,
+    microbatch: training.Microbatch = None,
+    interleave: training.Interleave = None,
+    recompute: training.Recompute = None,
+    layers: training.Layers = None,
+    hidden: training.Hidden = None,
+    heads: training.Heads = None,
+    kv_heads: training.KvHeads = None,
+    head_dim: training.HeadDim = None,
+    ffn: training.Ffn = None,
+    vocab: training.Vocab = None,
+    experts: training.Experts = None,
+    experts_used: training.ExpertsUsed = None,
+    gated: training.Gated = False,
+    untied: training.Untied = False,
+    formula: training.Formula = False,
+    timeline: training.Timeline = False,
+    out: options.Plot = None,
+    format: options.Format = "text",
+) -> None:
+    """Time, devices and power for a training step on each machine, with its fastest software.
+
+    Try: waferfold compare train llama3-8b --batch 1024 --machine cs3:16 --machine dgx-h100:256
+    """
+    given = context.params
+    shape, job = training.shape_of(given), training.job_of(given)
+    result = waferfold.compare("train", shape, machines=machine or None, **job)
+    more = {name: result.on_wafers(name) for name in training.extras_of(given)}
+    options.save_plot(result.plot, out)
+    options.show(result, format, **more)

@@ -11,20 +11,16 @@ from pytest import approx
 import waferfold
 from waferfold.perfmodel.cluster.devices.bound import bound_parts
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster, Level
+from waferfold.perfmodel.cluster.devices.memory import memory_needed
 from waferfold.perfmodel.cluster.devices.network import (
     allreduce,
     allreduce_options,
     message_seconds,
     spans,
 )
-from waferfold.perfmodel.cluster.devices.parallel import (
-    RECOMPUTE,
-    FixedParallelism,
-    Parallelism,
-    best_split,
-    memory_needed,
-    step_parts,
-)
+from waferfold.perfmodel.cluster.devices.parallel import best_split
+from waferfold.perfmodel.cluster.devices.split import RECOMPUTE, FixedParallelism, Parallelism
+from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.validation.studies import a100_allreduce, selene_training, tpu_training
@@ -234,9 +230,10 @@ def test_a_list_leaves_out_counts_that_cannot_hold_the_model(cli):
 
 
 def test_a_longer_sample_than_was_measured_is_a_projection(cli):
-    line = "compare train gpt3-1.3b --machine dgx-a100:8 --batch 8 --seq"
-    assert "projection" not in cli(line, 2048).out
-    assert "validated; projected here" in cli(line, 4096).out
+    line = "compare train gpt3-1.3b --machine dgx-a100:8 --batch 8 --software megatron --seq"
+    inside, outside = cli(line, 2048).out, cli(line, 4096).out
+    assert ("validated" in inside, "project" in inside) == (True, False)
+    assert ("validated" in outside, "project" in outside) == (False, True)
 
 
 def test_changed_hardware_is_a_projection():

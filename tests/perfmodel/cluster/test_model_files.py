@@ -87,6 +87,7 @@ trainer:
       filter_size: 14336
       nonlinearity: swiglu
       norm_type: rmsnorm
+      position_embedding_type: rotary
       max_position_embeddings: 4096
       share_embedding_weights: false
       use_ffn_bias: false
@@ -213,8 +214,14 @@ def test_bert_does_not_project_every_token(load):
     [
         (LLAMA | {"model_type": "mamba"}, "family 'mamba' is not supported"),
         ({"hidden_size": 8}, "'model_type' is missing"),
-        (LLAMA | {"intermediate_size": None}, "'intermediate_size' is missing"),
-        (LLAMA | {"model_type": "mistral"}, "'num_key_value_heads' is missing"),
+        ({"model_type": "deepseek_v2"}, "'num_experts_per_tok' is missing"),
+        ({"model_type": "new", "text_config": {"hidden_size": 8}}, "'model_type' is missing"),
+        ({"model_type": "mpt", "expansion_ratio": "big"}, "expansion_ratio must be a number"),
+        ({"model_type": "mpt", "attn_config": {"attn_type": "grouped"}}, "'grouped'"),
+        (NEW_MIXTRAL.replace("rmsnorm", "adalayer"), "unknown norm_type"),
+        (NEW_MIXTRAL.replace("top_k: 2", "routing_algorithm: hash"), "'hash' is not supported"),
+        (OLD_GPT2 + "train_input: {data_processor: DpoHDF5DataProcessor}", "Dpo"),
+        ("model: {hidden_size: 64}", "'num_heads' is missing"),
         (LLAMA | {"hidden_size": 40.5}, "hidden_size must be a whole number"),
         (LLAMA | {"tie_word_embeddings": "no"}, "true or false"),
         (bert("BertForSorting"), "'BertForSorting' is not supported"),
@@ -239,8 +246,20 @@ def test_names_and_folders(tmp_path):
         load_model("gtp3-175b")
     with pytest.raises(InputError, match=r"cannot read .*config\.json"):
         load_model(tmp_path)
-    (tmp_path / "config.json").write_text(json.dumps(GPT2))
-    assert load_model(str(tmp_path)).name == tmp_path.name
+    for folder, name in {
+        "GPT2-small": "GPT2-small",
+        "hf": "gpt-124m",
+        "0a1b" * 10: "gpt-124m",
+        "checkpoint-500": "gpt-124m",
+    }.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "config.json").write_text(json.dumps(GPT2))
+        assert load_model(str(tmp_path / folder)).name == name
+
+
+def test_llama_3_by_name_has_the_published_counts():
+    counts = [load_model(f"llama3-{size}").parameters for size in ("8b", "70b", "405b")]
+    assert counts == [8_030_261_248, 70_553_706_496, 405_853_388_800]
 
 
 def test_a_shape_from_options_alone():

@@ -29,6 +29,7 @@ _LINES = {
 }
 _DOTS: dict[Grade, tuple[str, str]] = {
     "validated": ("o", "#332288"),
+    "projected": ("o", "#332288"),
     "published": ("s", "#44AA99"),
     "assumed": ("D", "#CC6677"),
 }
@@ -41,6 +42,7 @@ class Mark:
     grade: Grade
     is_bound: bool = False
     is_projection: bool = False
+    range: tuple[float, float] | None = None
 
 
 @plain_style()
@@ -83,20 +85,26 @@ def marks_figure(title: str, marks: Sequence[Mark]) -> Figure:
     """A dot for each machine. The axis is logarithmic, so a bar's length would mean nothing."""
     shown = [(mark, mark.seconds) for mark in marks if mark.seconds]
     _check_any(shown)
-    figure = titled(title, 9, 1.6 + 0.32 * len(shown))
+    figure = titled(title, 9, 1.6 + 0.42 * len(shown))
     axes = figure.subplots()
     for y, (mark, seconds) in enumerate(shown):
         marker, colour = _DOTS[mark.grade]
-        axes.semilogx([], [], marker, color=colour, label=GRADES[mark.grade])
+        if mark.range:
+            axes.plot(mark.range, (y, y), color=colour, alpha=0.4, linewidth=3)
+        key_fill = "w" if mark.grade == "projected" else colour
+        axes.semilogx([], [], marker, color=colour, mfc=key_fill, label=GRADES[mark.grade])
         axes.semilogx(seconds, y, marker, color=colour, mfc="w" if mark.is_projection else colour)
         text = "≥ " * mark.is_bound + in_units(seconds, "s")
-        axes.annotate(text, (seconds, y), (7, 0), textcoords="offset points", va="center")
+        offset, side = ((0, 11), "center") if mark.range else ((7, 0), "left")
+        axes.annotate(text, (seconds, y), offset, textcoords="offset points", ha=side, va="center")
     axes.set_yticks(range(len(shown)), [literal(mark.label) for mark, _ in shown])
-    if any(mark.is_projection for mark, _ in shown):
+    if any(mark.is_projection and mark.grade != "projected" for mark, _ in shown):
         axes.plot([], [], "ko", mfc="w", label="hollow: a projection")
+    if any(mark.range for mark, _ in shown):
+        axes.plot([], [], color="k", alpha=0.4, linewidth=3, label="range")
     axes.margins(x=0.2)
     decades_along(axes.xaxis, partial(in_units, unit="s"))
-    axes.set(xlabel="time (modelled)", ylim=(len(shown) - 0.5, -0.5))
+    axes.set(xlabel="time (modelled)", ylim=(len(shown) - 0.5, -0.7))
     axes.grid(axis="x", alpha=0.25)
     legend_below(figure)
     return figure

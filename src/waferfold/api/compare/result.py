@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.compare.rows import AllreduceRow, TrainingRow, evidence_text
+from waferfold.api.train.step import span
+from waferfold.api.train.streaming import StreamingTraining
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.support.report import Facts, Report, Reportable, Table, counted
+from waferfold.support.errors import InputError, choose
+from waferfold.support.report import Block, Facts, Report, Reportable, Table, counted
 from waferfold.support.units import figure, in_bytes, in_units
 
 if TYPE_CHECKING:
@@ -21,9 +24,11 @@ _UNLIKE = (
 _ROUNDS = (
     "A size past a PE's memory runs in rounds, and refilling the PEs between them is not counted."
 )
-_DENSE = (
-    "Every machine runs dense: no sparsity, and dense peaks. Peak and power are totals over the "
-    "devices. Power is the rated figure, and energy is that power for the whole step."
+_DENSE = "Every machine runs dense: no sparsity, and dense peaks."
+_SPARSE = "Only wafers gain from sparsity, so the others run dense. Peaks are dense peaks."
+_TOTALS = (
+    "Peak and power are totals over the devices. Power is the rated figure, and energy is that "
+    "power for the whole step. The range is where a real run's tokens/s are expected to lie."
 )
 _BOUNDS = ">= and <= mark a bound: a real step is longer."
 
@@ -81,7 +86,7 @@ def _allreduce_line(row: AllreduceRow) -> tuple[str, ...]:
 
 @dataclass(frozen=True, repr=False)
 class TrainingComparison(Reportable):
-    """One dense job on each machine. `tokens` is how many are to be trained on, if given."""
+    """One job on each machine. `tokens` is how many are to be trained on, if given."""
 
     job: Job
     tokens: float | None
@@ -89,19 +94,21 @@ class TrainingComparison(Reportable):
 
     @property
     def title(self) -> str:
-        return f"{self.job.model.name}, dense: {self.job} (modelled)"
+        sparse = f"{self.job.sparsity * 100:g}% sparse on wafers" if self.job.sparsity else "dense"
+        return f"{self.job.model.name}, {sparse}: {self.job} (modelled)"
 
     def report(self) -> Report:
         days = [] if self.tokens is None else ["days"]
-        numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", *days)
+        numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", "range", *days)
         lines = []
         for row in self.rows:
             cells = _training_cells(row)
             cells += ["-"] * (len(numbers) - len(cells))
             evidence = "cannot run" if row.step is None else evidence_text(row)
-            lines.append((row.machine.name, *cells, evidence))
+            lines.append((row.machine_title, *cells, evidence))
         table = Table(("machine", *numbers, "evidence"), lines, f"l{'r' * len(numbers)}l")
-        about = _DENSE + f" {_BOUNDS}" * any(row.is_bound for row in self.rows)
+        about = f"{_SPARSE if self.job.sparsity else _DENSE} {_TOTALS}"
+        about += f" {_BOUNDS}" * any(row.is_bound for row in self.rows)
         about += "" if self.tokens is None else f" Days are for {self.tokens:.3g} tokens."
         notes = _notes((f"{row.devices:,} x {row.machine.name}", row.note) for row in self.rows)
         return Report(self.title, [table, about, notes])
@@ -112,20 +119,59 @@ class TrainingComparison(Reportable):
             "model": self.job.model.name,
             "batch": self.job.batch,
             "seq": self.job.seq,
+            "seq_note": self.job.model.seq_doubt or None,
             "sparsity": self.job.sparsity,
             "tokens": self.tokens,
             "rows": [row.to_dict() for row in self.rows],
         }
+
+    def on_wafers(self, detail: str) -> WaferDetails:
+        """The "formula" or the "timeline" of each row that is on a weight-streaming machine."""
+        detail = choose("detail", detail, ("formula", "timeline"))
+        rows = [row for row in self.rows if isinstance(row.step, StreamingTraining)]
+        if not rows:
+            raise InputError(f"--{detail} needs a weight-streaming machine that runs the job.")
+        return WaferDetails(tuple((row, getattr(row.step, detail)) for row in rows))
 
     def plot(self) -> Figure:
         """The step on each machine."""
         from waferfold.api.compare.plot import Mark, marks_figure
 
         marks = [
-            Mark(r.label, r.seconds, r.evidence.grade, r.is_bound, r.is_projection)
+            Mark(r.label, r.seconds, r.evidence.grade, r.is_bound, r.is_projection, _seconds(r))
             for r in self.rows
         ]
         return marks_figure(f"A step of {self.title}", marks)
+
+
+@dataclass(frozen=True, repr=False)
+class WaferDetails(Reportable):
+    """Rows of a comparison, each with its formula or its timeline."""
+
+    rows: tuple[tuple[TrainingRow, Reportable], ...]
+
+    def report(self) -> Report:
+        blocks: list[Block] = []
+        for row, detail in self.rows:
+            report = detail.report()
+            blocks += [f"{row.label}. {report.title}", *report.blocks]
+        return Report("On wafers", blocks)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rows": [
+                {"machine": row.machine.name, "devices": row.devices, **detail.to_dict()}
+                for row, detail in self.rows
+            ]
+        }
+
+
+def _seconds(row: TrainingRow) -> tuple[float, float] | None:
+    """The least and the most that a step is expected to take."""
+    if row.step is None or row.is_bound:
+        return None
+    low, high = row.step.samples_per_second_range
+    return row.step.job.batch / high, row.step.job.batch / low
 
 
 def _training_cells(row: TrainingRow) -> list[str]:
@@ -139,6 +185,7 @@ def _training_cells(row: TrainingRow) -> list[str]:
         "unknown" if row.watts is None else in_units(row.watts, "W"),
         "unknown" if row.joules is None else least + in_units(row.joules, "J"),
         most + figure(step.tokens_per_second),
+        "-" if row.is_bound else span(step.tokens_per_second_range),
         *([] if step.days is None else [least + figure(step.days)]),
     ]
 

@@ -13,7 +13,7 @@ from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.support.report import counted
 from waferfold.support.units import in_units
 
-PROJECTED = "validated; projected here"
+PROJECTED = GRADES["projected"]
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,16 @@ class TrainingRow:
     def label(self) -> str:
         power = "" if self.watts is None else f", {in_units(self.watts, 'W')}"
         unit = "system" if isinstance(self.machine, StreamingCluster) else "device"
-        return f"{self.machine.name}, {counted(self.devices, unit)}{power}"
+        return f"{self.machine_title}, {counted(self.devices, unit)}{power}"
+
+    @property
+    def software(self) -> str | None:
+        """The profile that the row is for, if the machine names its software."""
+        return self.step.software if isinstance(self.step, ClusterTraining) else None
+
+    @property
+    def machine_title(self) -> str:
+        return self.machine.name if self.step is None else self.step.machine_title
 
     @property
     def peak_flops(self) -> float | None:
@@ -112,6 +121,7 @@ class TrainingRow:
         step = self.step
         return {
             "machine": self.machine.name,
+            "software": self.software,
             "devices": self.devices,
             "seconds": self.seconds,
             "bound": self.is_bound,
@@ -119,6 +129,13 @@ class TrainingRow:
             "watts": self.watts,
             "joules": self.joules,
             "tokens_per_second": None if step is None else step.tokens_per_second,
+            "tokens_per_second_range": None if step is None else list(step.tokens_per_second_range),
+            "samples_per_second": None if step is None else step.samples_per_second,
+            "samples_per_second_range": (
+                None if step is None else list(step.samples_per_second_range)
+            ),
+            "sparsity": None if step is None else step.job.sparsity,
+            "memory_parts": None if step is None else step.memory_parts,
             "days": None if step is None else step.days,
             "bottleneck": None if step is None else step.bottleneck,
             "evidence": self.evidence.grade,

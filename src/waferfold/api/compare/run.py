@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, overload
+from typing import Literal, Unpack, overload
 
 from waferfold.api.compare.result import (
     AllreduceComparison,
     TrainingComparison,
 )
-from waferfold.api.compare.rows import AllreduceRow, TrainingRow
-from waferfold.api.train.run import Amount, Number, make_job, read_tokens, train
+from waferfold.api.compare.rows import AllreduceRow
+from waferfold.api.compare.training import training_rows
+from waferfold.api.train.request import Amount, Number, fixed_split, make_job, read_tokens
+from waferfold.api.train.run import MAX_COUNTS, JobOptions
 from waferfold.autogen.rounds import allreduce_rounds, squarest_grid
 from waferfold.perfmodel.cluster.devices import network
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
-from waferfold.perfmodel.cluster.evidence import allreduce_evidence, training_evidence
-from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.evidence import allreduce_evidence
 from waferfold.perfmodel.cluster.models.files import ModelLike
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
@@ -28,9 +29,9 @@ from waferfold.support.units import byte_size
 
 RANGE_FACTOR = 4
 MAX_SIZES = 64
-TRAINING_COUNT = 16
 
-Entry = MachineLike | tuple[MachineLike, Number]
+Counts = Number | Sequence[Number]
+Entry = MachineLike | tuple[MachineLike, Counts]
 Machines = MachineLike | Sequence[Entry] | None
 Sizes = Amount | Iterable[Amount]
 
@@ -51,10 +52,8 @@ def compare(
     model: ModelLike,
     *,
     machines: Machines = ...,
-    count: Number | None = ...,
-    batch: Number | None = ...,
-    seq: Number | None = ...,
-    tokens: Amount | None = ...,
+    count: Counts | None = ...,
+    **options: Unpack[JobOptions],
 ) -> TrainingComparison: ...
 
 
@@ -64,12 +63,19 @@ def compare(
     *,
     bytes: Sizes | None = None,
     machines: Machines = None,
-    count: Number | None = None,
+    count: Counts | None = None,
     batch: Number | None = None,
     seq: Number | None = None,
+    sparsity: Amount | None = None,
     tokens: Amount | None = None,
+    software: str | None = None,
+    tp: Number | None = None,
+    pp: Number | None = None,
+    microbatch: Number | None = None,
+    interleave: Number | None = None,
+    recompute: str | None = None,
 ) -> AllreduceComparison | TrainingComparison:
-    """An "allreduce" of `bytes` on each participant, or a dense step to "train" `model`.
+    """An "allreduce" of `bytes` on each participant, or a step to "train" `model`.
 
     `machines` lists names, files or machines, each with its own count if it is written "cs2:16"
     or [("cs2", 16)]. The default is every built-in one that suits. `count` serves the others: an
@@ -77,29 +83,38 @@ def compare(
     `bytes` is a size, a list, or a range such as "1KiB..1GiB", which grows by a factor of 4.
     A machine that cannot run the task has a row with the reason, and None for its seconds.
 
+    Training takes the options of `train`, and gives each to the machines that can use it. It is
+    dense unless `sparsity` is given. Without `software`, a machine gets its fastest measured one.
+
     >>> [row.evidence.grade for row in compare("allreduce", bytes="1MiB", machines="anton3").rows]
     ['published']
     """
     task = choose("comparison", task, ("allreduce", "train"))
-    for_training = {"model": model, "batch": batch, "seq": seq, "tokens": tokens}
+    for_training = {"model": model, "batch": batch, "seq": seq, "tokens": tokens, "tp": tp}
+    for_training |= {"sparsity": sparsity, "software": software, "pp": pp}
+    for_training |= {"microbatch": microbatch, "interleave": interleave, "recompute": recompute}
     for name, value in ({"bytes": bytes} if task == "train" else for_training).items():
         if value is not None:
             raise InputError(f"compare {task} takes no {name}. Drop it.")
-    shared = None if count is None else whole_number("the count", count)
     if task == "allreduce":
         if bytes is None:
             raise InputError("compare allreduce needs a size. Give bytes, such as 1MiB.")
+        shared = [None if count is None else whole_number("the count", count)]
         sizes = sorted(ranges.numbers("sizes", bytes, byte_size, MAX_SIZES, RANGE_FACTOR))
-        field = _entries(machines, shared) or [(m, shared) for m in _built_in() if size_of(m)]
+        field = _entries(machines, shared) or [(m, shared[0]) for m in _built_in() if size_of(m)]
         return AllreduceComparison(tuple(_allreduces(*entry, sizes) for entry in field))
     if model is None:
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
-    job = make_job(model, batch, seq, 0)
-    total = read_tokens(tokens)
-    field = _entries(machines, shared) or [
-        (machine, shared) for machine in _built_in() if not isinstance(machine, Wafer)
+    counts = [None] if count is None else _counts("the count", count)
+    job, total = make_job(model, batch, seq, sparsity or 0), read_tokens(tokens)
+    fixed = fixed_split(tp, pp, microbatch, interleave, recompute)
+    field = _entries(machines, counts) or [
+        (machine, one)
+        for machine in _built_in()
+        if not isinstance(machine, Wafer)
+        for one in counts
     ]
-    return TrainingComparison(job, total, tuple(_training(*entry, job, total) for entry in field))
+    return TrainingComparison(job, total, training_rows(field, job, total, fixed, software))
 
 
 def _built_in() -> list[Machine]:
@@ -108,8 +123,8 @@ def _built_in() -> list[Machine]:
     return sorted(found, key=lambda m: (not isinstance(m, Wafer), isinstance(m, DeviceCluster)))
 
 
-def _entries(machines: Machines, shared: int | None) -> list[tuple[Machine, int | None]]:
-    """The machines that the user named, each with its count."""
+def _entries(machines: Machines, shared: Sequence[int | None]) -> list[tuple[Machine, int | None]]:
+    """The machines that the user named, once for each of their counts."""
     if machines is None:
         return []
     listed: Sequence[Entry] = (
@@ -119,20 +134,27 @@ def _entries(machines: Machines, shared: int | None) -> list[tuple[Machine, int 
         raise InputError("the list of machines is empty. Name one, or leave the list out.")
     found = []
     for entry in listed:
-        machine, count = _with_count(entry, shared)
-        what = f"the count in {quoted(entry)}"
-        found.append((load_machine(machine), None if count is None else whole_number(what, count)))
+        name, own = _with_count(entry)
+        machine = load_machine(name)
+        counts = shared if own is None else _counts(f"the count in {quoted(entry)}", own)
+        found += [(machine, count) for count in counts]
     return found
 
 
-def _with_count(entry: Entry, shared: int | None) -> tuple[MachineLike, Number | None]:
+def _counts(what: str, given: Counts) -> Sequence[int | None]:
+    if ranges.is_list(given):
+        return ranges.whole_numbers("count", given, MAX_COUNTS)
+    return [whole_number(what, given)]
+
+
+def _with_count(entry: Entry) -> tuple[MachineLike, Counts | None]:
     if isinstance(entry, tuple):
         if len(entry) != 2:
             raise InputError(f"give a machine and a count, as in ('cs2', 16), not {quoted(entry)}.")
         return entry
     named = isinstance(entry, str) and not entry.lower().endswith(".toml")
     match = re.fullmatch(r"(.+):([^:/\\]*)", str(entry)) if named else None
-    return (match[1], match[2]) if match else (entry, shared)
+    return (match[1], match[2]) if match else (entry, None)
 
 
 def size_of(machine: Machine) -> int | None:
@@ -175,23 +197,3 @@ def _timed(row: AllreduceRow, machine: Wafer | StreamingCluster | DeviceCluster)
     best = network.allreduce(machine, count, size)
     beyond = 0 < machine.measured_allreduce_devices < count
     return replace(row, seconds=best.seconds, algorithm=best.algorithm, is_projection=beyond)
-
-
-def _training(machine: Machine, count: int | None, job: Job, tokens: float | None) -> TrainingRow:
-    if not isinstance(machine, StreamingCluster | DeviceCluster):
-        raise wrong_kind(machine, "compare train", StreamingCluster, DeviceCluster, to_train=True)
-    count = count or min(TRAINING_COUNT, size_of(machine) or TRAINING_COUNT)
-    row = TrainingRow(machine, count, training_evidence(machine))
-    try:
-        step = train(
-            job.model,
-            machine=machine,
-            count=count,
-            batch=job.batch,
-            seq=job.seq,
-            sparsity=0,
-            tokens=tokens,
-        )
-    except InputError as error:
-        return replace(row, reason=str(error))
-    return replace(row, step=step)

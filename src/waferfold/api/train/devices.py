@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.train.step import Training
-from waferfold.perfmodel.cluster.devices.bound import bound_parts
+from waferfold.api.train.step import Training, in_parts
+from waferfold.perfmodel.cluster.devices.bound import bound_memory, bound_parts
+from waferfold.perfmodel.cluster.devices.doubts import doubts, rate_range
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
-from waferfold.perfmodel.cluster.devices.parallel import (
-    FixedParallelism,
-    Parallelism,
-    best_split,
-    memory_needed,
-    step_parts,
-)
+from waferfold.perfmodel.cluster.devices.memory import memory_parts
+from waferfold.perfmodel.cluster.devices.parallel import best_split
+from waferfold.perfmodel.cluster.devices.split import FixedParallelism, Parallelism
+from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.errors import InputError
 from waferfold.support.report import Block, Table
-from waferfold.support.units import in_units
+from waferfold.support.units import figure, in_units
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-# A figure with no source is the user's own, and no longer that of the machine that was measured.
-_MEASURED_WITH = ("network", "peak_flops", "efficiency")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,33 +49,34 @@ class ClusterTraining(Training):
             split = best_split(job, machine, fixed)
             parts = step_parts(job, machine, split)
         seconds = sum(parts.values()) if split else max(parts.values())
-        most, longest = machine.measured_training_devices, machine.measured_seq or job.seq
-        changed = ", ".join(key for key in _MEASURED_WITH if key not in machine.sources)
-        beyond = {
-            f"the measured runs may not hold for the given {changed}": bool(most and changed),
-            f"no run on more than {most:,} devices was fitted to": 0 < most < job.count,
-            "no run on this machine was measured": not most,
-            f"no run with samples over {longest:,} tokens was fitted to, and attention is costed "
-            "without FlashAttention": job.seq > longest,
-            "experts are costed as dense layers, with no routing traffic": job.model.experts > 0,
-            "keys and values are split more ways than they have heads": bool(
-                split and job.model.kv_heads % split.tp
-            ),
-        }
-        reasons = tuple(reason for reason, holds in beyond.items() if holds)
-        slowest = max(parts, key=parts.__getitem__)
+        found = doubts(job, machine, split)
         return cls(
-            job,
-            machine,
-            tokens,
-            seconds,
-            slowest,
-            machine.peak_flops,
-            machine.watts,
-            reasons,
-            parts,
-            split,
+            job=job,
+            machine=machine,
+            tokens=tokens,
+            step_seconds=seconds,
+            bottleneck=max(parts, key=parts.__getitem__),
+            peak_flops=machine.peak_flops,
+            watts=machine.watts,
+            projection=tuple(doubt.reason for doubt in found),
+            samples_per_second_range=rate_range(job, machine, seconds, found),
+            parts=parts,
+            split=split,
         )
+
+    @property
+    def software(self) -> str | None:
+        """The name of the machine's profile, if it has one."""
+        return self.machine.software
+
+    @property
+    def machine_title(self) -> str:
+        return self.machine.title
+
+    @cached_property
+    def other_software(self) -> tuple[ClusterTraining, ...]:
+        """The same job with each other profile that can run it, at that profile's best split."""
+        return with_other_software(self.job, self.machine, self.tokens)
 
     @property
     def is_bound(self) -> bool:
@@ -96,17 +93,28 @@ class ClusterTraining(Training):
     @property
     def memory_bytes(self) -> float | None:
         """On the fullest device."""
-        return None if self.split is None else memory_needed(self.job, self.machine, self.split)
+        return None if self.split is None else sum(self.memory_parts.values())
+
+    @property
+    def memory_parts(self) -> dict[str, float]:
+        """On the fullest device. A bound counts no activations."""
+        if self.split is None:
+            return bound_memory(self.job, self.machine)
+        return memory_parts(self.job, self.machine, self.split)
 
     def details(self) -> tuple[list[tuple[str, str]], list[Block]]:
-        facts = [
-            ("bound", "a real data-parallel step is longer, and the rates above are upper limits")
-        ]
-        if self.memory_bytes is not None:
-            sizes = (
-                in_units(size or 0, "B") for size in (self.memory_bytes, self.machine.memory_bytes)
-            )
-            facts = [("split", str(self.split)), ("memory", "{} a device, of {}".format(*sizes))]
+        parts = in_parts(self.memory_parts)
+        if self.memory_bytes is None:
+            longer = "a real data-parallel step is longer, and the rates above are upper limits"
+            facts = [("bound", longer), ("memory", f"{parts}; activations are not counted")]
+        else:
+            total = in_units(self.memory_bytes, "B")
+            room = in_units(self.machine.memory_bytes or 0, "B")
+            facts = [("split", str(self.split)), ("memory", f"{total} a device, of {room}")]
+            facts.append(("", parts))
+        if self.software:
+            facts.append(("software", self.software + self.software_note))
+        facts += [("or", other.as_alternative()) for other in self.other_software]
         rows = [
             (cause, in_units(seconds, "s"), f"{seconds / self.step_seconds:.0%}")
             for cause, seconds in self.parts.items()
@@ -114,9 +122,31 @@ class ClusterTraining(Training):
         ]
         return facts, [Table(("cause", "time", "of the step"), rows, "lrr")]
 
+    @property
+    def software_note(self) -> str:
+        """What the software is, in brackets, if its machine's file says."""
+        source = self.machine.sources.get("software")
+        return f" ({source.note})" if source and source.note else ""
+
+    def as_alternative(self) -> str:
+        """For a user who asked for other software."""
+        rate = f"{figure(self.tokens_per_second)} tokens/s"
+        projected = ", as a projection" * bool(self.projection)
+        return f"--software {self.software}{self.software_note} gives {rate}{projected}"
+
     def summary(self) -> dict[str, Any]:
         split = None if self.split is None else asdict(self.split)
-        return super().summary() | {"split": split, "memory_bytes": self.memory_bytes}
+        others = [
+            {
+                "software": other.software,
+                "tokens_per_second": other.tokens_per_second,
+                "tokens_per_second_range": list(other.tokens_per_second_range),
+                "projection": list(other.projection),
+            }
+            for other in self.other_software
+        ]
+        own = {"split": split, "memory_bytes": self.memory_bytes, "software": self.software}
+        return super().summary() | own | {"other_software": others}
 
     def to_dict(self) -> dict[str, Any]:
         return self.summary() | {"parts": self.parts}
@@ -126,3 +156,14 @@ class ClusterTraining(Training):
         from waferfold.api.train.plot import parts_figure
 
         return parts_figure(self, self.parts)
+
+
+def with_other_software(
+    job: Job, machine: DeviceCluster, tokens: float | None
+) -> tuple[ClusterTraining, ...]:
+    found = []
+    for name in machine.software_names[1:]:
+        with suppress(InputError):  # software that cannot run the job is no alternative
+            other = machine.with_software(name)
+            found.append(ClusterTraining.of(job, other, tokens, FixedParallelism()))
+    return tuple(found)

@@ -16,6 +16,7 @@ _LANES = {
     "stream": "stream\n(weights in)",
     "reduce": "reduce\n(gradients out)",
     "update": "update\n(MemoryX)",
+    "feed": "feed\n(samples in)",
 }
 _MOST_TICKS = 12
 _MOST_OUTLINED = 48  # layers; with more, the outlines would hide the bars
@@ -27,11 +28,14 @@ def scaling_figure(steps: Sequence[Training]) -> Figure:
     """Tokens a second against the count, beside linear scaling from the smallest count."""
     rows = sorted(steps, key=lambda row: row.job.count)
     counts, rates = [row.job.count for row in rows], [row.tokens_per_second for row in rows]
-    figure = titled(rows[0].title(rows[0].machine.name), 8, 4.8)
+    figure = titled(rows[0].title(rows[0].machine_title), 8, 4.8)
     axes = figure.subplots()
     linear = [rates[0] * count / counts[0] for count in counts]
     axes.loglog(counts, linear, "--", color=GREY, label=f"linear from {counts[0]:,}")
     axes.plot(counts, rates, color=BLUE)
+    if not rows[0].is_bound:
+        low, high = zip(*(row.tokens_per_second_range for row in rows), strict=True)
+        axes.fill_between(counts, low, high, color=BLUE, alpha=0.15, linewidth=0, label="range")
     for basis in dict.fromkeys(row.basis for row in rows):
         own = [row for row in rows if row.basis == basis]
         bound = own[0].is_bound

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.train.step import Training
+from waferfold.api.train.devices import ClusterTraining
+from waferfold.api.train.step import Training, span
 from waferfold.support.report import Report, Reportable, Table
 from waferfold.support.units import figure, in_units
 
@@ -28,6 +29,7 @@ class Scaling(Reportable):
                     f"{row.job.count:,}",
                     in_units(row.step_seconds, "s"),
                     figure(row.tokens_per_second),
+                    span(row.tokens_per_second_range),
                     f"{row.share_of_peak:.1%}",
                     "-" if scaling is None else f"{scaling:.1%}",
                     *([] if row.days is None else [figure(row.days)]),
@@ -36,11 +38,30 @@ class Scaling(Reportable):
                 )
             )
         days = [] if first.days is None else ["days"]
-        header = ("count", "step", "tokens/s", "of peak", "scaling", *days, "bottleneck", "basis")
+        header: tuple[str, ...] = (
+            "count",
+            "step",
+            "tokens/s",
+            "range",
+            "of peak",
+            "scaling",
+            *days,
+        )
+        header += ("bottleneck", "basis")
         reasons = dict.fromkeys(reason for row in self.rows for reason in row.projection)
         note = f"Projections: {'; '.join(reasons)}." if reasons else ""
         table = Table(header, lines, "r" * (len(header) - 2) + "ll")
-        return Report(first.title(first.machine.name), [table, note])
+        return Report(first.title(first.machine_title), [table, note, *self._other_software()])
+
+    def _other_software(self) -> list[str]:
+        rates: dict[str, list[str]] = {}
+        for row in self.rows:
+            for other in row.other_software if isinstance(row, ClusterTraining) else ():
+                projected = " (a projection)" * bool(other.projection)
+                rates.setdefault(f"--software {other.software}{other.software_note}", []).append(
+                    f"{figure(other.tokens_per_second)} on {row.job.count:,}{projected}"
+                )
+        return [f"Tokens/s with {name}: {'; '.join(found)}." for name, found in rates.items()]
 
     def to_dict(self) -> dict[str, Any]:
         return {"rows": [row.summary() for row in self.rows]}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.projection import Range
 from waferfold.perfmodel.machine import Machine
 from waferfold.support.report import Block, Facts, Report, Reportable
 from waferfold.support.units import figure, in_units
@@ -22,6 +23,7 @@ class Training(Reportable):
     tokens:     how many are to be trained on, if the user said
     peak_flops: the dense peak of one system or device, and `watts` its power, if known
     projection: why the result lies beyond the measurements; empty if it does not
+    samples_per_second_range: where a real run's rate is expected to lie, as `low` and `high`
     """
 
     job: Job
@@ -32,6 +34,7 @@ class Training(Reportable):
     peak_flops: float
     watts: float | None
     projection: tuple[str, ...]
+    samples_per_second_range: Range
 
     @property
     def parameters(self) -> int:
@@ -46,6 +49,10 @@ class Training(Reportable):
         return self.job.tokens / self.step_seconds
 
     @property
+    def tokens_per_second_range(self) -> Range:
+        return Range(*(rate * self.job.seq for rate in self.samples_per_second_range))
+
+    @property
     def share_of_peak(self) -> float:
         """The dense model's FLOP/s over the dense peak. Sparsity can take it past 1."""
         return self.job.dense_flops / (self.step_seconds * self.job.count * self.peak_flops)
@@ -58,6 +65,11 @@ class Training(Reportable):
     @abstractmethod
     def scaling_efficiency(self) -> float | None:
         """The speed-up over one system on the same batch, over the count. None if one cannot."""
+
+    @property
+    @abstractmethod
+    def memory_parts(self) -> dict[str, float]:
+        """Bytes of weights, gradients, optimiser and, where they are counted, activations."""
 
     @abstractmethod
     def details(self) -> tuple[list[tuple[str, str]], list[Block]]:
@@ -80,7 +92,12 @@ class Training(Reportable):
 
     @property
     def heading(self) -> str:
-        return self.title(f"{self.job.count:,} x {self.machine.name}")
+        return self.title(f"{self.job.count:,} x {self.machine_title}")
+
+    @property
+    def machine_title(self) -> str:
+        """The machine's name, with its software if that has one."""
+        return self.machine.name
 
     def title(self, where: str) -> str:
         job = self.job
@@ -101,6 +118,7 @@ class Training(Reportable):
             ),
             ("step", f"{in_units(self.step_seconds, 's')} ({self.basis})"),
             ("throughput", rates),
+            ("range", self._range_text()),
             ("of dense peak", f"{self.share_of_peak:.1%}{skipped}"),
         ]
         if self.job.count > 1 and self.scaling_efficiency is not None:
@@ -114,6 +132,14 @@ class Training(Reportable):
             facts.append(("projection", "; ".join(self.projection)))
         return Report(self.heading, [Facts(facts), *own_blocks])
 
+    def _range_text(self) -> str:
+        if self.is_bound:
+            return "up to that throughput, with no lower limit"
+        samples, tokens = map(span, (self.samples_per_second_range, self.tokens_per_second_range))
+        is_fitted = not self.projection and self.machine.basis("fitted_runs.spread") == "fitted"
+        origin = "from runs left out of the fit" if is_fitted else "partly assumed"
+        return f"{samples} samples/s, {tokens} tokens/s ({origin})"
+
     def summary(self) -> dict[str, Any]:
         """The keys of `to_dict` that every machine has."""
         job = self.job
@@ -123,6 +149,7 @@ class Training(Reportable):
             "count": job.count,
             "batch": job.batch,
             "seq": job.seq,
+            "seq_note": job.model.seq_doubt or None,
             "sparsity": job.sparsity,
             "parameters": self.parameters,
             "active_parameters": job.model.active_parameters,
@@ -130,9 +157,21 @@ class Training(Reportable):
             "projection": list(self.projection),
             "step_seconds": self.step_seconds,
             "samples_per_second": self.samples_per_second,
+            "samples_per_second_range": list(self.samples_per_second_range),
             "tokens_per_second": self.tokens_per_second,
+            "tokens_per_second_range": list(self.tokens_per_second_range),
             "share_of_peak": self.share_of_peak,
             "scaling_efficiency": self.scaling_efficiency,
             "bottleneck": self.bottleneck,
             "days": self.days,
+            "memory_parts": self.memory_parts,
         }
+
+
+def span(rates: Range) -> str:
+    """To three digits, since more would claim too much."""
+    return " to ".join(f"{float(f'{rate:.3g}'):,.15g}" for rate in rates)
+
+
+def in_parts(sizes: dict[str, float]) -> str:
+    return ", ".join(f"{part} {in_units(size, 'B')}" for part, size in sizes.items())

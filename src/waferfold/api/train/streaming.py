@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.train.step import Training
+from waferfold.api.train.step import Training, in_parts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.streaming import step as streaming
+from waferfold.perfmodel.cluster.streaming.doubts import doubts, rate_range
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.on_wafer import LayerCollectives, layer_collectives
 from waferfold.perfmodel.cluster.streaming.timeline import ACTIVITIES, Event, timeline
@@ -20,7 +21,7 @@ from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
 from waferfold.support.report import Block, Report, Reportable, Table, Verbatim
-from waferfold.support.units import in_units
+from waferfold.support.units import figure, in_units
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,7 +84,9 @@ class Timeline(Reportable):
             )
             for key, found in passes.items()
         ]
-        table = Table(("layer", "pass", "starts", *ACTIVITIES), rows, "ll" + "r" * 6)
+        table = Table(
+            ("layer", "pass", "starts", *ACTIVITIES), rows, "ll" + "r" * (1 + len(ACTIVITIES))
+        )
         return Report(f"Timeline, in ms (modelled): it ends at {self.seconds * 1e3:,.3f}", [table])
 
     def to_dict(self) -> dict[str, Any]:
@@ -100,20 +103,19 @@ class StreamingTraining(Training):
     @classmethod
     def of(cls, job: Job, machine: StreamingCluster, tokens: float | None) -> StreamingTraining:
         streaming.check_fits(job, machine)
-        step, beyond = (
-            streaming.streaming_step(job, machine),
-            streaming.beyond_measurements(job, machine),
-        )
-        hardware = machine.peak_flops, machine.watts
+        step = streaming.streaming_step(job, machine)
+        found = doubts(job, machine, step.bottleneck)
         return cls(
-            job,
-            machine,
-            tokens,
-            step.seconds,
-            step.bottleneck,
-            *hardware,
-            tuple(beyond),
-            step.parts,
+            job=job,
+            machine=machine,
+            tokens=tokens,
+            step_seconds=step.seconds,
+            bottleneck=step.bottleneck,
+            peak_flops=machine.peak_flops,
+            watts=machine.watts,
+            projection=tuple(doubt.reason for doubt in found),
+            samples_per_second_range=rate_range(job, machine, step.seconds, found),
+            parts=step.parts,
         )
 
     @property
@@ -128,6 +130,11 @@ class StreamingTraining(Training):
     @property
     def memoryx_bytes(self) -> float:
         return streaming.memoryx_needed(self.job, self.machine)
+
+    @property
+    def memory_parts(self) -> dict[str, float]:
+        """MemoryX holds all but the activations, which are those of one sample."""
+        return streaming.memory_parts(self.job, self.machine)
 
     @property
     def formula(self) -> StepFormula:
@@ -152,12 +159,19 @@ class StreamingTraining(Training):
         )
 
     def details(self) -> tuple[list[tuple[str, str]], list[Block]]:
-        parts = ", ".join(f"{name} {in_units(time, 's')}" for name, time in self.parts.items())
+        parts = ", ".join(
+            f"{name} {in_units(time, 's')}" for name, time in self.parts.items() if time
+        )
         memory = (in_units(size, "B") for size in (self.memoryx_bytes, self.machine.memoryx_bytes))
+        state = self.memory_parts
+        a_sample = in_units(state.pop("activations"), "B")
+        in_the_end = max("compute", "feed", key=self.parts.__getitem__)
         facts = [
             ("", f"each by itself: {parts}"),
-            ("compute-bound", f"from a batch of {self.smallest_compute_bound_batch:,}"),
+            (f"{in_the_end}-bound", f"from a batch of {self.smallest_compute_bound_batch:,}"),
             ("MemoryX", "{} needed, of up to {}".format(*memory)),
+            ("", in_parts(state)),
+            ("activations", f"{a_sample} a sample, outside MemoryX; taken to fit"),
         ]
         first, wafer = self.collectives[0], load_wafer(self.machine)
         facts += [("wafer", wafer.timing_note)] * bool(wafer.timing_note)
@@ -166,21 +180,21 @@ class StreamingTraining(Training):
             f"its weights down the columns, and makes {first.reduces:,} reduces of length "
             f"{first.reduce_words:,} along the rows. The table plans them one after another "
             "(modelled), which is the worst case: fully pipelined, the reduces need at least "
-            f"{in_units(first.pipelined_seconds, 's')}. Neither is added to the step, whose "
-            "efficiency is fitted to whole runs."
+            f"{in_units(first.pipelined_seconds, 's')}. The step's efficiency is fitted to whole "
+            "runs, so it already pays for whatever these really cost."
         )
         rows = [
             (
                 _TREES[c.algorithm],
                 in_units(c.broadcast_seconds, "s"),
                 in_units(c.reduce_seconds, "s"),
-                f"{c.hidden_share:.0%}",
+                f"{figure((c.broadcast_seconds + c.reduce_seconds) / c.compute_seconds)} times",
             )
             for c in self.collectives
         ]
         return facts, [
             about,
-            Table(("reduce by", "broadcasts", "reduces", "hidden under compute"), rows, "lrrr"),
+            Table(("reduce by", "broadcasts", "reduces", "both, over compute"), rows, "lrrr"),
         ]
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,0 +1,44 @@
+"""What makes a step on a cluster of devices a projection, and the range of its rate."""
+
+from waferfold.perfmodel.cluster import projection
+from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.cluster.devices.split import Parallelism
+from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, SLIGHT, Doubt, Measured, Range
+
+_A_DOUBLING = 0.15  # assumed; `validate training-ranges` tries it on longer runs than were fitted
+_TIMED_WITH = (
+    *("network", "link_efficiency", "outer_link_efficiency", "peak_flops"),
+    *("memory_bytes_per_second", "training", "sharding", "efficiency", "attention_efficiency"),
+    *("activation_passes", "logit_passes", "layer_seconds", "overlap"),
+)
+
+
+def doubts(job: Job, machine: DeviceCluster, split: Parallelism | None) -> list[Doubt]:
+    model, measured = job.model, _measured(machine)
+    window = "sliding windows are costed as full attention"
+    if machine.has_flash_attention:
+        window = "no run with a sliding window was measured"
+    oversplit = split is not None and model.kv_heads % split.tp > 0
+    own = {
+        Doubt("experts are costed as dense layers, with no routing traffic", SERIOUS): (
+            model.experts > 0
+        ),
+        Doubt(window, MODERATE): 0 < model.window < job.seq,
+        Doubt("keys and values are split more ways than they have heads", SLIGHT): oversplit,
+    }
+    changed = projection.changed_figures(machine, _TIMED_WITH) if measured.most else []
+    return [*changed, *measured.doubts(job), *(doubt for doubt, holds in own.items() if holds)]
+
+
+def rate_range(job: Job, machine: DeviceCluster, seconds: float, found: list[Doubt]) -> Range:
+    """In samples a second. A bound says nothing of how slow a step may be."""
+    if machine.training == "bound":
+        return Range(0.0, job.batch / seconds)
+    spread = _measured(machine).spread(job.model)
+    return projection.rate_range(job, seconds, machine.peak_flops or 0, spread, found)
+
+
+def _measured(machine: DeviceCluster) -> Measured:
+    most, longest = machine.measured_training_devices, machine.measured_seq
+    return Measured(machine.fitted_runs or (), most, "device", _A_DOUBLING, longest)

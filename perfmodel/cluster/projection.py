@@ -1,0 +1,136 @@
+"""How far a job lies from the measured runs, and so how far its prediction may be out.
+
+A width is a natural logarithm: a rate r with a width w lies between r / e^w and r * e^w. Inside
+the measured runs the width is their `spread`, which is fitted. Each way in which a job lies outside
+them adds a width that is assumed. Widths add as independent errors do, by their squares.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from waferfold.perfmodel.cluster.fitted_runs import FittedRuns
+from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.models.shape import ModelShape
+from waferfold.perfmodel.machine import Machine
+from waferfold.support.report import counted
+
+UNMEASURED = math.log(2)  # the spread of a machine that gives none
+SLIGHT, MODERATE, SERIOUS = 0.1, 0.2, 0.4
+
+_A_DOUBLING_OF_SCALE = 0.03  # of the count, or of the model's size
+_SAME_SIZE = 1.05  # padding a vocabulary, or counting biases, makes no other model
+_SMALLER_MODEL = 2  # down to this many times smaller than the smallest measured is still inside
+
+
+class Range(NamedTuple):
+    """Where the real figure is expected to lie."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """One way in which a job lies outside the measured runs, and the width that it adds."""
+
+    reason: str
+    width: float
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What was measured on one machine, with one kind of software.
+
+    most:       the most systems or devices in a run, and `unit` is what they are called
+    a_doubling: the width for each doubling of the length or the vocabulary past the runs'
+    longest:    if given, the longest sample, whatever `groups` say
+    """
+
+    groups: Sequence[FittedRuns]
+    most: int
+    unit: str
+    a_doubling: float
+    longest: int | None = None
+
+    def nearest(self, model: ModelShape) -> FittedRuns | None:
+        """The group that has the model's family, or else the first."""
+        own = (runs for runs in self.groups if family_of(model) in runs.families)
+        return next(own, self.groups[0] if self.groups else None)
+
+    def spread(self, model: ModelShape) -> float:
+        runs = self.nearest(model)
+        return runs.spread if runs and self.most else UNMEASURED
+
+    def doubts(self, job: Job) -> list[Doubt]:
+        """Those that any kind of machine can have."""
+        left_out = [Doubt(caveat, SERIOUS) for caveat in job.model.caveats]
+        if not self.most:
+            return [Doubt("no run on this machine was measured", 0), *left_out]
+        return [*self._beyond(job), *_unmeasured_designs(job.model), *left_out]
+
+    def _beyond(self, job: Job) -> Iterator[Doubt]:
+        model, runs = job.model, self.nearest(job.model)
+        if job.count > self.most:
+            reason = f"no run on more than {counted(self.most, self.unit)} was measured"
+            yield Doubt(reason, _A_DOUBLING_OF_SCALE * math.log2(job.count / self.most))
+        longest = self.longest or (runs.seq[1] if runs else job.seq)
+        if job.seq > longest:
+            reason = f"no similar run had samples over {longest:,} tokens"
+            yield Doubt(reason, self.a_doubling * math.log2(job.seq / longest))
+        if runs is None:
+            return
+        if job.count < runs.least_count:
+            reason = f"no run on fewer than {counted(runs.least_count, self.unit)} was measured"
+            yield Doubt(reason, _A_DOUBLING_OF_SCALE * math.log2(runs.least_count / job.count))
+        if job.seq < runs.seq[0]:
+            reason = f"no similar run had samples under {runs.seq[0]:,} tokens"
+            yield Doubt(reason, self.a_doubling * math.log2(runs.seq[0] / job.seq))
+        if model.vocab > runs.largest_vocab * _SAME_SIZE:
+            reason = f"no similar run had a vocabulary over {runs.largest_vocab:,}"
+            yield Doubt(reason, self.a_doubling * math.log2(model.vocab / runs.largest_vocab))
+        yield from _other_size(model, runs)
+        if family_of(model) not in runs.families:
+            yield Doubt(f"no model of the family {family_of(model)} was measured", SLIGHT)
+
+
+def family_of(model: ModelShape) -> str:
+    """A shape that names no family is taken for the one that it looks like."""
+    looks_like = "llama" if model.gated else "gpt" if model.vocab_projection else "bert"
+    return model.family or looks_like
+
+
+def changed_figures(machine: Machine, keys: Sequence[str]) -> list[Doubt]:
+    """A figure with no source is the user's own, and not that of the machine that was measured."""
+    given = [k for k in keys if k not in machine.sources and getattr(machine, k) is not None]
+    reason = f"the measured runs may not hold for the given {', '.join(given)}"
+    return [Doubt(reason, MODERATE)] if given else []
+
+
+def rate_range(
+    job: Job, seconds: float, peak_flops: float, spread: float, doubts: Iterable[Doubt]
+) -> Range:
+    """In samples a second. However wide the doubt, no machine multiplies faster than its peak."""
+    rate, factor = job.batch / seconds, math.exp(math.hypot(spread, *(d.width for d in doubts)))
+    ceiling = job.count * peak_flops / (6 * job.model.used_weights * job.seq)
+    return Range(rate / factor, max(rate, min(ceiling, rate * factor)))
+
+
+def _other_size(model: ModelShape, runs: FittedRuns) -> Iterator[Doubt]:
+    (least, most), size = runs.parameters, model.parameters
+    if size > most * _SAME_SIZE:
+        reason = f"no similar model had over {most / 1e9:,.4g} billion parameters"
+        yield Doubt(reason, _A_DOUBLING_OF_SCALE * math.log2(size / most))
+    if size * _SMALLER_MODEL < least:
+        # Fixed costs rule a small model, and they are the least well known.
+        reason = f"no similar model had under {least / 1e9:,.4g} billion parameters"
+        yield Doubt(reason, SLIGHT * math.log2(least / size))
+
+
+def _unmeasured_designs(model: ModelShape) -> list[Doubt]:
+    designs = {
+        Doubt("no run with grouped attention was measured", SLIGHT): model.kv_heads < model.heads,
+        Doubt("no run with latent attention was measured", MODERATE): model.latent_weights > 0,
+    }
+    return [doubt for doubt, holds in designs.items() if holds]

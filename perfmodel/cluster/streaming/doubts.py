@@ -1,0 +1,38 @@
+"""What makes a weight-streaming step a projection, and the range of its rate."""
+
+from waferfold.perfmodel.cluster import projection
+from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, Doubt, Measured, Range
+from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
+
+# Assumed, and twice that of GPUs: here every measured decoder has the same length.
+_A_DOUBLING = 0.3
+_TIMED_WITH = (
+    *("peak_flops", "link_bytes_per_second", "memoryx_bytes_per_second", "updates_per_second"),
+    *("efficiency", "layer_seconds", "token_seconds", "logit_seconds", "input_tokens_per_second"),
+)
+
+
+def doubts(job: Job, machine: StreamingCluster, bottleneck: str | None = None) -> list[Doubt]:
+    model, measured = job.model, _measured(machine)
+    own = {
+        Doubt("no sparse run was measured", SERIOUS): job.sparsity > 0,
+        Doubt("no run with experts was measured", SERIOUS): model.experts > 0,
+        Doubt("sliding windows are costed as full attention", MODERATE): 0 < model.window < job.seq,
+        Doubt("no measured run was held up by MemoryX or its links", MODERATE): (
+            bottleneck in ("streaming", "update")
+        ),
+    }
+    changed = projection.changed_figures(machine, _TIMED_WITH) if measured.most else []
+    return [*changed, *measured.doubts(job), *(doubt for doubt, holds in own.items() if holds)]
+
+
+def rate_range(job: Job, machine: StreamingCluster, seconds: float, found: list[Doubt]) -> Range:
+    """In samples a second."""
+    sparse_peak = machine.peak_flops * min(1 / (1 - job.sparsity), machine.max_sparse_speedup)
+    spread = _measured(machine).spread(job.model)
+    return projection.rate_range(job, seconds, sparse_peak, spread, found)
+
+
+def _measured(machine: StreamingCluster) -> Measured:
+    return Measured(machine.fitted_runs or (), machine.measured_systems, "system", _A_DOUBLING)
