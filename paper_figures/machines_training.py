@@ -1,5 +1,7 @@
 """One training step on every machine that trains, within the same electrical power."""
 
+from typing import Any
+
 from waferfold.api.compare.run import compare, size_of
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.units import in_units
@@ -18,7 +20,18 @@ def draw() -> Drawn:
     figure = result.plot()
     about = f"each within {in_units(WATTS, 'W')}; TPU and Graphcore links are taken to lose nothing"
     figure.axes[0].set_title(about, size="medium")
-    return Drawn(figure, [row.to_dict() | {"basis": "modelled"} for row in result.rows])
+    return Drawn(figure, [_flat(row.to_dict()) for row in result.rows])
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    """With one value in each cell."""
+    low, high = row["tokens_per_second_range"]
+    cells = {key: value for key, value in row.items() if not isinstance(value, list | dict)}
+    return cells | {
+        "tokens_per_second_low": low,
+        "tokens_per_second_high": high,
+        "basis": "modelled",
+    }
 
 
 def _most_within(watts: float, devices: int) -> int:

@@ -80,6 +80,7 @@ class Measured:
             reason = f"no similar run had samples over {longest:,} tokens"
             yield Doubt(reason, self.a_doubling * math.log2(job.seq / longest))
         if runs is None:
+            yield Doubt("the machine's file has no fitted_runs to say which jobs were measured", 0)
             return
         if job.count < runs.least_count:
             reason = f"no run on fewer than {counted(runs.least_count, self.unit)} was measured"
@@ -120,12 +121,16 @@ def rate_range(
 def _other_size(model: ModelShape, runs: FittedRuns) -> Iterator[Doubt]:
     (least, most), size = runs.parameters, model.parameters
     if size > most * _SAME_SIZE:
-        reason = f"no similar model had over {most / 1e9:,.4g} billion parameters"
+        reason = f"no similar model had over {_in_words(most)} parameters"
         yield Doubt(reason, _A_DOUBLING_OF_SCALE * math.log2(size / most))
     if size * _SMALLER_MODEL < least:
         # Fixed costs rule a small model, and they are the least well known.
-        reason = f"no similar model had under {least / 1e9:,.4g} billion parameters"
+        reason = f"no similar model had under {_in_words(least)} parameters"
         yield Doubt(reason, SLIGHT * math.log2(least / size))
+
+
+def _in_words(number: int) -> str:
+    return f"{number / 1e9:,.4g} billion" if number >= 1e9 else f"{number / 1e6:.3g} million"
 
 
 def _unmeasured_designs(model: ModelShape) -> list[Doubt]:

@@ -31,7 +31,9 @@ def test_a_figure_replaces_its_own_files_and_keeps_others(cli):
     assert Path("out/machines-training.pdf").read_bytes().startswith(b"%PDF")
     assert Path("out/machines-training.png").read_bytes().startswith(b"\x89PNG")
     for row in read(Path("out/machines-training.csv")):
-        step = wf.train("gpt3-1.3b", machine=row["machine"], count=row["devices"], batch=1024)
+        job = {"count": row["devices"], "batch": 1024, "software": row["software"] or None}
+        step = wf.train("gpt3-1.3b", machine=row["machine"], **job)
+        assert float(row["tokens_per_second_low"]) == step.tokens_per_second_range.low
         assert float(row["seconds"]) == step.step_seconds
         assert float(row["watts"]) <= 250e3
 

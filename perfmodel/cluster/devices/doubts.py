@@ -20,12 +20,14 @@ def doubts(job: Job, machine: DeviceCluster, split: Parallelism | None) -> list[
     if machine.has_flash_attention:
         window = "no run with a sliding window was measured"
     oversplit = split is not None and model.kv_heads % split.tp > 0
+    spans_nodes = split is not None and split.tp > machine.network[0].size
     own = {
         Doubt("experts are costed as dense layers, with no routing traffic", SERIOUS): (
             model.experts > 0
         ),
         Doubt(window, MODERATE): 0 < model.window < job.seq,
         Doubt("keys and values are split more ways than they have heads", SLIGHT): oversplit,
+        Doubt("no run had tensor parallelism beyond one node", MODERATE): spans_nodes,
     }
     changed = projection.changed_figures(machine, _TIMED_WITH) if measured.most else []
     return [*changed, *measured.doubts(job), *(doubt for doubt, holds in own.items() if holds)]

@@ -85,6 +85,8 @@ class DeviceCluster(Software, Machine):
     def with_software(self, name: str) -> Self:
         """The same machine with another default. The old default becomes one of its profiles."""
         names = self.software_names
+        if self.software is None and not self.profiles and name != UNNAMED_SOFTWARE:
+            raise InputError(f"{self.name} has no choice of software. Drop --software.")
         place = names.index(choose(f"{self.name} software", name, names))
         if place == 0:
             return self

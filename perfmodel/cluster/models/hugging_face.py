@@ -49,15 +49,10 @@ def from_hugging_face(document: Document) -> ModelShape:
     header = _Header.read(document)
     if header.text_config is not None:
         return _text_model(document, header.model_type, header.text_config)
-    shape = _shape(document)
-    defaults = _family(header.model_type).defaults
-    omitted = [key for key in defaults if key in _MAIN_SIZES and not given(document, key)]
-    warn_of_defaults({key: defaults[key] for key in omitted})
-    return shape
+    return _shape(document)
 
 
 def _text_model(document: Document, outer: str, text: Document) -> ModelShape:
-    """A multimodal file leaves out whatever its text model has at the default."""
     usual = (key for key, family in families().items() if outer.lower() in family.text_model_of)
     inherited = {"model_type": next(usual, ""), **given(document, "tie_word_embeddings")}
     shape = _shape(inherited | text)
@@ -78,6 +73,8 @@ def _shape(document: Document) -> ModelShape:
                 )
     config = Config.of(document, family)
     shape = LAYOUTS[family.layout](config, family)
+    omitted = [key for key in family.defaults if key in _MAIN_SIZES and not given(document, key)]
+    warn_of_defaults({key: family.defaults[key] for key in omitted})
     is_santacoder = "attention_head_type" in document
     if header.auto_map is not None and not (family.own_code_is_known or is_santacoder):
         warnings.warn(

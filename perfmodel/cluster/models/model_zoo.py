@@ -37,7 +37,7 @@ _FOREIGN_KEYS = {
     "num_labels": "classifier",
     "num_classes": "classifier",
 }
-_LORA = "LoRA is costed as training every weight, which is slower"
+_LORA = "LoRA is costed as training every weight, so a real run is faster"
 _FROZEN = "frozen weights are costed as if they were trained"
 _COMPRESSED = "compressed weights are costed at their full size"
 # By the name of a callback in the new layout, or of a key of the model in the old.

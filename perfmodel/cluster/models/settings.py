@@ -99,6 +99,6 @@ def warn_of_defaults(taken: Mapping[str, int]) -> None:
 
 def unsupported_family(which: str, families: Iterable[str]) -> InputError:
     return InputError(
-        f"the model family {which} is not supported, and sizes alone would not count it rightly. "
-        f"These are: {', '.join(families)}."
+        f"the model family {which} is not supported, and a shape given by options would not "
+        f"stand for it. The supported families are: {', '.join(families)}."
     )

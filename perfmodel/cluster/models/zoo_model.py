@@ -22,14 +22,18 @@ DEFAULT_SIZES = {
 }
 
 _GATED = ("swiglu", "swiglu_clamped", "geglu", "reglu", "liglu")
+_UNGATED = (
+    *("gelu", "gelu_new", "gelu_fast", "quick_gelu", "relu", "squared_relu", "leaky_relu"),
+    *("silu", "swish", "mish", "tanh", "sigmoid", "linear", "squared_gelu", "relu6"),
+)
 _NORM_SIZES = {"layernorm": 2, "biasless-layernorm": 1, "rmsnorm": 1, "nonparametric-layernorm": 0}
 _POSITIONS = ("learned", "fixed", "relative", "rotary", "alibi")
 
 # Keys with one of these in their name change no matrix and no multiply worth counting.
 _HARMLESS = re.compile(
     r"dropout|pdrop|initializer|^mup_|scal|alpha$|eps|rope|rotary|loss|dtype|precision|fp16|bfloat16"
-    r"|softmax|softcapping|^lr_|casting|metrics|name$|kernel|_type$|^rel_distance|flex_api|^mlm_"
-    r"|^pooler_|^mask_padding|^alibi_implementation$"
+    r"|softmax|softcapping|^lr_|casting|metrics|name$|kernel|^attention_type$|^rel_distance|flex_api|^mlm_"
+    r"|^pooler_|^mask_padding|_implementation$|^(router|expert|sinkhorn|null_expert)_"
     r"|^(start_token|stop_\w+|max_tokens|temperature|top_[kp]|loop_dim|pad_token_id|use_cache)$"
 )
 
@@ -94,8 +98,9 @@ def shape_of(model: Model, family: str) -> ModelShape:
 
 def unread_keys(section: Document) -> list[str]:
     """Those that are set, are not read here, and might change the job."""
-    read = (*Model.model_fields, "moe_params")
-    keys = (str(key) for key, value in section.items() if value)
+    read = (*Model.model_fields, "moe_params", *_Experts.model_fields)
+    experts = section.get("moe") or section.get("moe_params") or {}
+    keys = (str(key) for key, value in (*section.items(), *experts.items()) if value)
     return [key for key in keys if key not in read and not _HARMLESS.search(key)]
 
 
@@ -116,7 +121,7 @@ def _matrices(model: Model, family: str) -> ModelShape:
         kv_heads=_kv_heads(model),
         head_dim=inner // heads,
         ffn=model.filter_size,
-        gated=activation.lower() in _GATED,
+        gated=choose("nonlinearity", activation or "gelu", _GATED + _UNGATED) in _GATED,
         tied=model.share_embedding_weights,
         vocab_projection=family != "bert",
         window=window,

@@ -22,6 +22,9 @@ def doubts(job: Job, machine: StreamingCluster, bottleneck: str | None = None) -
         Doubt("no measured run was held up by MemoryX or its links", MODERATE): (
             bottleneck in ("streaming", "update")
         ),
+        Doubt("only a BERT was measured waiting for its feed of samples", SERIOUS): (
+            bottleneck == "feed" and model.vocab_projection
+        ),
     }
     changed = projection.changed_figures(machine, _TIMED_WITH) if measured.most else []
     return [*changed, *measured.doubts(job), *(doubt for doubt, holds in own.items() if holds)]

@@ -176,6 +176,8 @@ def check_fits(job: Job, machine: StreamingCluster) -> None:
         raise InputError(
             f"a batch of {job.batch:,} leaves some of {job.count:,} systems idle, since they only "
             f"share out samples. It needs a batch of at least {job.count:,}."
+            + " The file's num_csx asks for that many; --count overrides it."
+            * (job.count == model.systems)
         )
     if needed > machine.memoryx_bytes:
         raise InputError(

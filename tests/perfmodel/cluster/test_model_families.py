@@ -123,6 +123,8 @@ def test_what_changes_the_job_and_is_not_modelled_is_flagged():
     assert "LoRA" in zoo(model={"lora_params": {"r": 4}}).caveats[0]
     assert "frozen" in zoo(callbacks=[{"selectivegrad": {}}]).caveats[0]
     assert "attention_chunk_size" in zoo(model={"attention_chunk_size": 64}).caveats[0]
+    assert "moe_layer_freq" in zoo(model={"moe": {"moe_layer_freq": 2}}).caveats[0]
+    assert "layer_type" in zoo(model={"layer_type": "mamba"}).caveats[0]
     assert not zoo(model={"dropout_rate": 0.1}, callbacks=[{"computenorm": {}}]).caveats
     assert "only the text model" in str(train(FILES / "hf-text-config.json", batch=8).projection)
 
@@ -145,6 +147,7 @@ def test_sizes_that_a_file_omits_are_named():
         load_model(FILES / "hf-llama-defaults-omitted.json")
 
 
+@quiet
 def test_a_multimodal_file_implies_the_family_of_its_text():
     text = {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34}
     shape = from_hugging_face({"model_type": "gemma3", "text_config": text})

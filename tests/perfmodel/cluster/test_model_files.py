@@ -218,6 +218,7 @@ def test_bert_does_not_project_every_token(load):
         ({"model_type": "new", "text_config": {"hidden_size": 8}}, "'model_type' is missing"),
         ({"model_type": "mpt", "expansion_ratio": "big"}, "expansion_ratio must be a number"),
         ({"model_type": "mpt", "attn_config": {"attn_type": "grouped"}}, "'grouped'"),
+        (NEW_MIXTRAL.replace("swiglu", "swigul"), "Did you mean 'swiglu'"),
         (NEW_MIXTRAL.replace("rmsnorm", "adalayer"), "unknown norm_type"),
         (NEW_MIXTRAL.replace("top_k: 2", "routing_algorithm: hash"), "'hash' is not supported"),
         (OLD_GPT2 + "train_input: {data_processor: DpoHDF5DataProcessor}", "Dpo"),

@@ -98,7 +98,7 @@ def test_a_gpt3_on_one_cs2_has_a_narrow_range(name, batch):
         ({"latent_weights": 4 * 4096**2}, {}, "latent"),
         ({"window": 512}, {}, "window"),
         ({"experts": 2, "experts_used": 1, "expert_layers": 1, "expert_ffn": 8}, {}, "experts"),
-        ({"layers": 1, "hidden": 64, "ffn": 64, "embedding_dim": 64}, {}, "under"),
+        ({"hidden": 64, "ffn": 64, "embedding_dim": 64, "other_parameters": 0}, {}, "under"),
     ],
 )
 def test_beyond_the_runs_is_a_projection_with_a_wider_range(machine, count, shape, job, reason):
@@ -121,12 +121,20 @@ def test_beyond_the_runs_is_a_projection_with_a_wider_range(machine, count, shap
         ({"sparsity": 0.1}, "sparse"),
         ({"batch": 1}, "MemoryX"),
         ({"machine": load_machine("cs2", peak_flops=1e16)}, "peak_flops"),
+        ({"machine": replace(load_machine("cs2"), fitted_runs=None)}, "no fitted_runs"),
+        ({"machine": "dgx-a100", "count": 64, "tp": 16}, "beyond one node"),
         ({"machine": "dgx-a100", "count": 4}, "fewer than 8 devices"),
         ({"machine": "dgx-a100", "count": 256, "software": "fsdp"}, "more than 128 devices"),
     ],
 )
 def test_other_projections(asked, reason):
     assert [reason in one for one in train(GPT, **{"batch": 512} | asked).projection] == [True]
+
+
+def test_a_decoder_that_waits_for_its_feed_is_a_projection():
+    result = train("gpt3-111m", batch=2048, sparsity=0.9)
+    assert result.bottleneck == "feed"
+    assert "feed" in str(result.projection)
 
 
 def test_ten_million_tokens_are_not_validated_and_cannot_pass_the_peak(cli):

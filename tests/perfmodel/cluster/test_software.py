@@ -140,6 +140,9 @@ def test_compare_names_the_fastest_profile(cli):
     assert "dgx-a100 (fsdp)" in cli(line).out
     assert "dgx-a100 (megatron)" in cli(line, "--software", "megatron").out
     assert "dgx-a100 (megatron)" in cli(line, "--tp", 2).out
+    (row,) = compare("train", "gpt3-1.3b", batch=512, machines="dgx-h100:8").rows
+    assert (row.software, row.is_projection) == ("megatron", True)
+    assert "fsdp, which is no projection" in row.note
 
 
 def test_compare_takes_no_unmeasured_profile_and_keeps_a_users_own_figures():
@@ -188,6 +191,8 @@ def test_published_rates_are_not_called_assumed():
         (f"train {MEASURED} --software fsdp", "Drop --software"),
         (f"train {MEASURED} --machine dgx-h100 --count 8 --software fsdp --tp 2", "data parall"),
         ("train llama3-70b --machine dgx-h100 --software fsdp --batch 1 --seq 1000000", "not help"),
+        (f"train {MEASURED} --machine tpu-v3-pod --software fsdp", "no choice"),
+        (f"compare train {MEASURED} --machine cs2 --tp 2", "no split"),
         (f"compare train {MEASURED} --software deepspeed", "fsdp"),
         (f"compare train {MEASURED} --machine cs2 --software fsdp", "Drop --software"),
     ],

@@ -91,14 +91,15 @@ def marks_figure(title: str, marks: Sequence[Mark]) -> Figure:
         marker, colour = _DOTS[mark.grade]
         if mark.range:
             axes.plot(mark.range, (y, y), color=colour, alpha=0.4, linewidth=3)
-        key_fill = "w" if mark.grade == "projected" else colour
-        axes.semilogx([], [], marker, color=colour, mfc=key_fill, label=GRADES[mark.grade])
+        is_fitted = mark.grade in ("validated", "projected")
+        key = "fitted to measurements" if is_fitted else GRADES[mark.grade]
+        axes.semilogx([], [], marker, color=colour, label=key)
         axes.semilogx(seconds, y, marker, color=colour, mfc="w" if mark.is_projection else colour)
         text = "≥ " * mark.is_bound + in_units(seconds, "s")
         offset, side = ((0, 11), "center") if mark.range else ((7, 0), "left")
         axes.annotate(text, (seconds, y), offset, textcoords="offset points", ha=side, va="center")
     axes.set_yticks(range(len(shown)), [literal(mark.label) for mark, _ in shown])
-    if any(mark.is_projection and mark.grade != "projected" for mark, _ in shown):
+    if any(mark.is_projection for mark, _ in shown):
         axes.plot([], [], "ko", mfc="w", label="hollow: a projection")
     if any(mark.range for mark, _ in shown):
         axes.plot([], [], color="k", alpha=0.4, linewidth=3, label="range")

@@ -109,7 +109,7 @@ class TrainingComparison(Reportable):
         table = Table(("machine", *numbers, "evidence"), lines, f"l{'r' * len(numbers)}l")
         about = f"{_SPARSE if self.job.sparsity else _DENSE} {_TOTALS}"
         about += f" {_BOUNDS}" * any(row.is_bound for row in self.rows)
-        about += "" if self.tokens is None else f" Days are for {self.tokens:.3g} tokens."
+        about += "" if self.tokens is None else f" Days are for {self.tokens:,.0f} tokens."
         notes = _notes((f"{row.devices:,} x {row.machine.name}", row.note) for row in self.rows)
         return Report(self.title, [table, about, notes])
 

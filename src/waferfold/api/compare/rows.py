@@ -11,7 +11,7 @@ from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.evidence import GRADES, Evidence
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.support.report import counted
-from waferfold.support.units import in_units
+from waferfold.support.units import figure, in_units
 
 PROJECTED = GRADES["projected"]
 
@@ -115,6 +115,18 @@ class TrainingRow:
             f"{split}; " * bool(split)
             + self.evidence.note
             + f"; a projection: {beyond}" * bool(beyond)
+            + self._measured_alternatives()
+        )
+
+    def _measured_alternatives(self) -> str:
+        """Beside a projection, a profile that was measured on such a job is worth knowing of."""
+        if not (isinstance(self.step, ClusterTraining) and self.step.projection):
+            return ""
+        return "".join(
+            f"; {other.software}, which is no projection, gives "
+            f"{figure(other.tokens_per_second)} tokens/s"
+            for other in self.step.other_software
+            if not other.projection
         )
 
     def to_dict(self) -> dict[str, Any]:

@@ -29,6 +29,8 @@ def training_rows(
 ) -> tuple[TrainingRow, ...]:
     if software is not None:
         software = _known_software(software, [machine for machine, _ in field])
+    if fixed != FixedParallelism() and all(isinstance(m, StreamingCluster) for m, _ in field):
+        raise InputError("wafers only share out samples, so they take no split. Drop it.")
     rows = []
     for machine, count in field:
         if isinstance(machine, StreamingCluster):

@@ -132,7 +132,7 @@ class ClusterTraining(Training):
         """For a user who asked for other software."""
         rate = f"{figure(self.tokens_per_second)} tokens/s"
         projected = ", as a projection" * bool(self.projection)
-        return f"--software {self.software}{self.software_note} gives {rate}{projected}"
+        return f"--software {self.software}{self.software_note} gives {rate} at its best{projected}"
 
     def summary(self) -> dict[str, Any]:
         split = None if self.split is None else asdict(self.split)

@@ -97,7 +97,7 @@ def _draw_lanes(axes: Axes, events: tuple[Event, ...], scale: float, outlined: b
     for lane, activity in enumerate(ACTIVITIES):
         own = [event for event in events if event.activity == activity]
         bars = [(event.start * scale, (event.end - event.start) * scale) for event in own]
-        colours = [_PASSES[event.direction] for event in own]
+        colours = [GREY if activity == "feed" else _PASSES[event.direction] for event in own]
         # Only compute runs without a break, so only its bars need parting.
         parted = outlined and activity == "compute"
         axes.broken_barh(

@@ -96,7 +96,7 @@ def train(
     elif fixed != FixedParallelism():
         raise InputError(f"{found.name} only shares out samples, so it takes no split. Drop it.")
     elif software is not None:
-        raise InputError(f"{found.name} has only its maker's software. Drop --software.")
+        raise InputError(f"{found.name} has no choice of software. Drop --software.")
     shape = load_model(model)
     dense = isinstance(found, DeviceCluster) and sparsity is None and shape.sparsity is None
     job, total = make_job(shape, batch, seq, 0 if dense else sparsity), read_tokens(tokens)

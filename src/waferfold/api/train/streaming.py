@@ -21,7 +21,7 @@ from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
 from waferfold.support.report import Block, Report, Reportable, Table, Verbatim
-from waferfold.support.units import figure, in_units
+from waferfold.support.units import in_units
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -188,13 +188,15 @@ class StreamingTraining(Training):
                 _TREES[c.algorithm],
                 in_units(c.broadcast_seconds, "s"),
                 in_units(c.reduce_seconds, "s"),
-                f"{figure((c.broadcast_seconds + c.reduce_seconds) / c.compute_seconds)} times",
+                f"{(c.broadcast_seconds + c.reduce_seconds) / c.compute_seconds:,.0%}",
             )
             for c in self.collectives
         ]
         return facts, [
             about,
-            Table(("reduce by", "broadcasts", "reduces", "both, over compute"), rows, "lrrr"),
+            Table(
+                ("reduce by", "broadcasts", "reduces", "both, as a share of compute"), rows, "lrrr"
+            ),
         ]
 
     def to_dict(self) -> dict[str, Any]:
