@@ -20,8 +20,8 @@ UNMEASURED = math.log(2)  # the spread of a machine that gives none
 SLIGHT, MODERATE, SERIOUS = 0.1, 0.2, 0.4
 
 _A_DOUBLING_OF_SCALE = 0.03  # of the count, or of the model's size
-_SAME_SIZE = 1.05  # padding a vocabulary, or counting biases, makes no other model
-_SMALLER_MODEL = 2  # down to this many times smaller than the smallest measured is still inside
+_SAME_SIZE = 1.05  # a size within 5% counts as the same, since vocabularies are often padded
+_SMALLER_MODEL = 2  # a model half the size of the smallest measured one still counts as inside
 
 
 class Range(NamedTuple):
@@ -64,7 +64,7 @@ class Measured:
         return runs.spread if runs and self.most else UNMEASURED
 
     def doubts(self, job: Job) -> list[Doubt]:
-        """Those that any kind of machine can have."""
+        """The doubts that apply to wafers and to other devices alike."""
         left_out = [Doubt(caveat, SERIOUS) for caveat in job.model.caveats]
         if not self.most:
             return [Doubt("no run on this machine was measured", 0), *left_out]
@@ -104,7 +104,7 @@ def family_of(model: ModelShape) -> str:
 
 def changed_figures(machine: Machine, keys: Sequence[str]) -> list[Doubt]:
     """A figure with no source is the user's own, and not that of the machine that was measured."""
-    given = [k for k in keys if k not in machine.sources and getattr(machine, k) is not None]
+    given = [k for k in keys if machine.basis(k) == "given" and getattr(machine, k) is not None]
     reason = f"the measured runs may not hold for the given {', '.join(given)}"
     return [Doubt(reason, MODERATE)] if given else []
 

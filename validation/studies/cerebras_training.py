@@ -66,14 +66,11 @@ def fit_machines(rows: Sequence[Measurement]) -> dict[str, StreamingCluster]:
 
     cs2 = fit(built_in["cs2"], CS2_CONSTANTS)
     # If no row waits for its feed, the rows say nothing of that rate, so it must not be kept.
-    if all(streaming_step(row.job, cs2).seconds > _feed_seconds(row.job, cs2) for row in rows):
+    steps = (streaming_step(row.job, cs2) for row in rows)
+    if all(step.seconds > step.parts["feed"] for step in steps):
         cs2 = replace(cs2, input_tokens_per_second=None)
     inherited = {key: getattr(cs2, key) for key in CS2_CONSTANTS[1:]}
     return {"cs2": cs2, "cs3": fit(replace(built_in["cs3"], **inherited), CS2_CONSTANTS[:1])}
-
-
-def _feed_seconds(job: Job, machine: StreamingCluster) -> float:
-    return streaming_step(job, machine).parts["feed"]
 
 
 @cache

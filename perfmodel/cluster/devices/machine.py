@@ -75,8 +75,13 @@ class DeviceCluster(Software, Machine):
 
     @property
     def software_names(self) -> tuple[str, ...]:
-        """From the default."""
+        """The default software's name, and then each profile's."""
         return tuple(one.software or UNNAMED_SOFTWARE for one in (self, *self.profiles))
+
+    @property
+    def names_software(self) -> bool:
+        """Whether --software has anything to choose from."""
+        return bool(self.software or self.profiles)
 
     @property
     def title(self) -> str:
@@ -85,7 +90,7 @@ class DeviceCluster(Software, Machine):
     def with_software(self, name: str) -> Self:
         """The same machine with another default. The old default becomes one of its profiles."""
         names = self.software_names
-        if self.software is None and not self.profiles and name != UNNAMED_SOFTWARE:
+        if not self.names_software and name != UNNAMED_SOFTWARE:
             raise InputError(f"{self.name} has no choice of software. Drop --software.")
         place = names.index(choose(f"{self.name} software", name, names))
         if place == 0:

@@ -37,7 +37,7 @@ def state_bytes_by_part(machine: Software) -> dict[str, int]:
 
 
 def layer_bytes(job: Job, machine: Software, split: Parallelism) -> tuple[float, float]:
-    """What one layer makes of a micro-batch on a device: all but attention's scores, and those."""
+    """A device's activations for one layer and micro-batch, as (the rest, attention's scores)."""
     model, tokens, flash = job.model, split.microbatch * job.seq, machine.has_flash_attention
     # Sequence parallelism splits the norms too. Software with FlashAttention always uses it.
     norm_ways = split.tp if flash or split.recompute == "selective" else 1

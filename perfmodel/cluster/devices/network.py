@@ -72,9 +72,8 @@ def allreduce_options(
     partial: list[tuple[float, list[str], float]] = [(machine.launch_seconds, [], size)]
     for span in used:
         ways = [("ring", _ring, span.members), ("tree", _tree, 1)]
-        ways += [("in the switch", _in_switch, span.members)] * bool(
-            span.in_switch_bytes_per_second
-        )
+        if span.in_switch_bytes_per_second:
+            ways.append(("in the switch", _in_switch, span.members))
         partial = [
             (seconds + cost(machine, span, left), [*names, name], left / parts)
             for seconds, names, left in partial

@@ -43,6 +43,10 @@ def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Par
     return min(fitting, key=seconds)
 
 
+def _fits(job: Job, machine: DeviceCluster, split: Parallelism) -> bool:
+    return memory_needed(job, machine, split) <= (machine.memory_bytes or 0)
+
+
 def _cure(job: Job, machine: DeviceCluster, fixed: FixedParallelism, leanest: Parallelism) -> str:
     """What to do about a job that does not fit."""
     if machine.training == "data" and machine.sharding is None:
@@ -51,20 +55,17 @@ def _cure(job: Job, machine: DeviceCluster, fixed: FixedParallelism, leanest: Pa
         return near.strip()
     or_search = ", or leave the split to the search" * (fixed != FixedParallelism())
     on_all = replace(leanest, dp=machine.devices // (leanest.tp * leanest.pp))
-    if machine.training == "data" and memory_needed(job, machine, on_all) > (
-        machine.memory_bytes or 0
-    ):
+    if machine.training == "data" and not _fits(job, machine, on_all):
         return f"More devices would not help. Use shorter samples or a smaller model{or_search}."
     return f"Use more devices{or_search}."
 
 
 def _near_count(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> str:
-    """A sentence that names the nearest count that runs, if one is near. A prime seldom does."""
+    """A sentence that names the nearest count that can run the job, or "" if none is near."""
     for distance, sign in product(range(1, _NEAR_COUNTS + 1), (-1, 1)):
         near = replace(job, count=job.count + sign * distance)
-        needs = (memory_needed(near, machine, split) for split in _splits(near, machine, fixed))
         exists = 1 <= near.count <= machine.devices
-        if exists and any(needed <= (machine.memory_bytes or 0) for needed in needs):
+        if exists and any(_fits(near, machine, split) for split in _splits(near, machine, fixed)):
             return f"It runs on {near.count:,} devices. "
     return ""
 

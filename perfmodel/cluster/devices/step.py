@@ -120,7 +120,7 @@ def _gradient_seconds(job: Job, machine: DeviceCluster, split: Parallelism) -> f
     ways = split.tp * split.pp
     parameters, gradient = job.model.parameters / ways, machine.gradient_bytes or VALUE_BYTES
     if machine.sharding == "all":
-        return 0.0  # they left with each layer
+        return 0.0  # gradients are sent layer by layer, and counted as "sharded state"
     if machine.sharding == "optimiser":
         # Gradients are scattered to their owners, and the new weights gathered from them.
         sizes = gradient * parameters, VALUE_BYTES * parameters

@@ -64,9 +64,8 @@ class Config(Settings):
     experts: Count = spelled(*EXPERTS, default=0)
     num_experts_per_tok: Count = 0
     moe_intermediate_size: Size = 0
-    intermediate_size_mlp: Size = (
-        0  # Llama 4's dense layers; its `intermediate_size` is an expert's
-    )
+    # Llama 4 gives its dense layers' width here, and an expert's as `intermediate_size`.
+    intermediate_size_mlp: Size = 0
     n_shared_experts: Count = 0
     shared_expert_intermediate_size: Count = 0
     first_k_dense_replace: Count = 0

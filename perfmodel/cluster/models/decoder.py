@@ -76,11 +76,10 @@ def _small_in_attention(shape: ModelShape, config: Config, family: Family) -> in
 
 def _small_in_feed_forward(shape: ModelShape, config: Config, family: Family) -> int:
     """Of all the layers."""
-
-    def biases(width: int) -> int:
-        return (1 + shape.gated) * width + shape.hidden if width else 0
-
-    dense_layers, has_biases = shape.layers - shape.expert_layers, config.says(family.ffn_bias)
-    with_experts = has_biases * biases(shape.shared_ffn) + family.shared_expert_gate * shape.hidden
-    with_experts += family.expert_biases * shape.experts * (biases(shape.expert_ffn) + 1)
-    return dense_layers * has_biases * biases(shape.ffn) + shape.expert_layers * with_experts
+    has_biases = config.says(family.ffn_bias)
+    dense = has_biases * small.ffn_biases(shape, shape.ffn)
+    mixed = has_biases * small.ffn_biases(shape, shape.shared_ffn)
+    mixed += family.shared_expert_gate * shape.hidden
+    if family.expert_biases:  # and each expert has one more in the router
+        mixed += shape.experts * (small.ffn_biases(shape, shape.expert_ffn) + 1)
+    return (shape.layers - shape.expert_layers) * dense + shape.expert_layers * mixed

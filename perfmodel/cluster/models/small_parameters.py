@@ -15,13 +15,14 @@ def attention_biases(shape: ModelShape) -> int:
     return qkv_biases(shape) + shape.hidden
 
 
-def ffn_biases(shape: ModelShape) -> int:
-    return (1 + shape.gated) * shape.ffn + shape.hidden
+def ffn_biases(shape: ModelShape, width: int) -> int:
+    """Of one feed-forward block of this width. A width of 0 means that there is none."""
+    return (1 + shape.gated) * width + shape.hidden if width else 0
 
 
 def classic_layer(shape: ModelShape) -> int:
     """A bias on every matrix, and two norms that each scale and shift."""
-    return attention_biases(shape) + ffn_biases(shape) + 4 * shape.hidden
+    return attention_biases(shape) + ffn_biases(shape, shape.ffn) + 4 * shape.hidden
 
 
 def masked_head(shape: ModelShape) -> int:

@@ -156,7 +156,8 @@ def _kv_heads(model: Model) -> int:
 def _biases(shape: ModelShape, model: Model, in_ffn: bool) -> int:
     qkv = small.qkv_biases(shape) * model.use_projection_bias_in_attention
     output = shape.hidden * model.use_ffn_bias_in_attention
-    ffn = small.ffn_biases(shape) * (in_ffn if model.use_ffn_bias is None else model.use_ffn_bias)
+    has_ffn_bias = in_ffn if model.use_ffn_bias is None else model.use_ffn_bias
+    ffn = has_ffn_bias * small.ffn_biases(shape, shape.ffn)
     router = shape.experts * model.moe.router_use_bias
     return qkv + output + router + ffn * max(1, shape.experts + shape.shared_ffn // shape.ffn)
 

@@ -13,7 +13,7 @@ _TIMED_WITH = (
 )
 
 
-def doubts(job: Job, machine: StreamingCluster, bottleneck: str | None = None) -> list[Doubt]:
+def doubts(job: Job, machine: StreamingCluster, bottleneck: str) -> list[Doubt]:
     model, measured = job.model, _measured(machine)
     own = {
         Doubt("no sparse run was measured", SERIOUS): job.sparsity > 0,

@@ -15,7 +15,6 @@ import sympy
 
 from waferfold.perfmodel.cluster import activations
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.streaming.doubts import doubts
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
 from waferfold.perfmodel.expressions import Expr
@@ -190,11 +189,6 @@ def check_fits(job: Job, machine: StreamingCluster) -> None:
             f"{model.name} needs a hidden size of {model.hidden:,}, and a wafer of {machine.name} "
             f"takes at most {machine.max_hidden:,}."
         )
-
-
-def beyond_measurements(job: Job, machine: StreamingCluster) -> list[str]:
-    """What makes this result a projection. Empty if nothing does."""
-    return [doubt.reason for doubt in doubts(job, machine, streaming_step(job, machine).bottleneck)]
 
 
 def _symbols() -> tuple[Expr, ...]:

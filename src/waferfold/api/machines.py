@@ -35,11 +35,10 @@ class MachineSheet(Reportable):
     def report(self) -> Report:
         machine = self.machine
         blocks: list[Block] = [machine.description, _table(machine, machine.figures())]
-        for name in machine.software_names[1:] if isinstance(machine, DeviceCluster) else ():
-            assert isinstance(machine, DeviceCluster)
-            other = machine.with_software(name)
-            own = {key: value for key, value in other.figures().items() if key in SOFTWARE_KEYS}
-            blocks += [f"With --software {name}:", _table(other, own)]
+        if isinstance(machine, DeviceCluster):
+            for other in map(machine.with_software, machine.software_names[1:]):
+                own = {key: value for key, value in other.figures().items() if key in SOFTWARE_KEYS}
+                blocks += [f"With --software {other.software}:", _table(other, own)]
         return Report(f"{machine.name} ({machine.kind})", blocks)
 
     def to_dict(self) -> dict[str, Any]:

@@ -45,15 +45,11 @@ def training_rows(
 
 
 def _known_software(name: str, machines: Sequence[Machine]) -> str:
-    clusters = [machine for machine in machines if _has_choice(machine)]
-    names = [one for m in clusters if isinstance(m, DeviceCluster) for one in m.software_names]
+    clusters = [m for m in machines if isinstance(m, DeviceCluster) and m.names_software]
+    names = [one for cluster in clusters for one in cluster.software_names]
     if not names:
         raise InputError("none of these machines has a choice of software. Drop --software.")
     return choose("software", name, dict.fromkeys(names))
-
-
-def _has_choice(machine: Machine) -> bool:
-    return isinstance(machine, DeviceCluster) and bool(machine.software or machine.profiles)
 
 
 def _row(
@@ -79,7 +75,7 @@ def _row(
 
 
 def _candidates(machine: DeviceCluster, software: str | None) -> list[DeviceCluster]:
-    if software is not None and _has_choice(machine):
+    if software is not None and machine.names_software:
         return [machine.with_software(software)]
     # Whoever gave figures of their own for the software wants to see those.
     if any(key in SOFTWARE_KEYS and key not in machine.sources for key in machine.figures()):

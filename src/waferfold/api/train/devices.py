@@ -129,7 +129,7 @@ class ClusterTraining(Training):
         return f" ({source.note})" if source and source.note else ""
 
     def as_alternative(self) -> str:
-        """For a user who asked for other software."""
+        """A phrase that offers this result to a user who ran the job with other software."""
         rate = f"{figure(self.tokens_per_second)} tokens/s"
         projected = ", as a projection" * bool(self.projection)
         return f"--software {self.software}{self.software_note} gives {rate} at its best{projected}"

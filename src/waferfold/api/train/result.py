@@ -38,19 +38,10 @@ class Scaling(Reportable):
                 )
             )
         days = [] if first.days is None else ["days"]
-        header: tuple[str, ...] = (
-            "count",
-            "step",
-            "tokens/s",
-            "range",
-            "of peak",
-            "scaling",
-            *days,
-        )
-        header += ("bottleneck", "basis")
+        numbers = ("count", "step", "tokens/s", "range", "of peak", "scaling", *days)
         reasons = dict.fromkeys(reason for row in self.rows for reason in row.projection)
         note = f"Projections: {'; '.join(reasons)}." if reasons else ""
-        table = Table(header, lines, "r" * (len(header) - 2) + "ll")
+        table = Table((*numbers, "bottleneck", "basis"), lines, "r" * len(numbers) + "ll")
         return Report(first.title(first.machine_title), [table, note, *self._other_software()])
 
     def _other_software(self) -> list[str]:
