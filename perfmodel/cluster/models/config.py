@@ -85,7 +85,8 @@ class Config(Settings):
     do_layer_norm_before: Flag = True
     no_final_norm: Flag = spelled("_remove_final_layer_norm", default=False)
     # Falcon
-    new_decoder_architecture: Flag = False
+    new_decoder_architecture: Flag | None = None
+    n_head_kv: Count | None = None
     parallel_attn: Flag = False
     num_ln_in_parallel_attn: Size = 0
     # MPT

@@ -22,15 +22,16 @@ def _opt(config: Config, family: Family) -> ModelShape:
 
 
 def _falcon(config: Config, family: Family) -> ModelShape:
-    grouped = config.new_decoder_architecture
+    grouped = bool(config.new_decoder_architecture)
     norms = (config.num_ln_in_parallel_attn or 1 + grouped) if config.parallel_attn else 2
     ignored = {"multi_query": False} if grouped else {"kv_heads": 0}
     return decoder(config.model_copy(update=ignored), replace(family, norms=norms))
 
 
 def _refinedweb(config: Config, family: Family) -> ModelShape:
-    """These files show grouped attention only by giving the number of its heads."""
-    grouped = config.new_decoder_architecture or config.kv_heads > 0
+    """A file that does not say whether attention is grouped shows it by having `n_head_kv`."""
+    told = config.new_decoder_architecture
+    grouped = config.n_head_kv is not None if told is None else told
     return _falcon(config.model_copy(update={"new_decoder_architecture": grouped}), family)
 
 

@@ -34,6 +34,7 @@ QWEN2_MOE |= {"shared_expert_intermediate_size": 5632}
 QWEN3_MOE = config("qwen3_moe", 48, 2048, 32, 151936, 6144, 4, head_dim=128, num_experts=128)
 QWEN3_MOE |= {"num_experts_per_tok": 8, "moe_intermediate_size": 768}
 FALCON_40B = (60, 8192, 128, 65024)
+REFINEDWEB_7B = config("RefinedWebModel", 32, 4544, 71, 65024, multi_query=True, parallel_attn=True)
 
 PUBLISHED = {
     "gpt2": (GPT2, 124_439_808),
@@ -53,6 +54,11 @@ PUBLISHED = {
     "refinedweb-40b": (
         config("RefinedWeb", *FALCON_40B, n_head_kv=8, parallel_attn=True),
         41_303_293_952,
+    ),
+    "refinedweb-7b": (REFINEDWEB_7B | {"num_kv_heads": 71}, 6_921_720_704),
+    "refinedweb-7b, said to be ungrouped": (
+        REFINEDWEB_7B | {"n_head_kv": 71, "new_decoder_architecture": False},
+        6_921_720_704,
     ),
     "falcon-rw-1b": (
         config("falcon", 24, 2048, 32, 50304, bias=True, multi_query=False, parallel_attn=False),
