@@ -1,4 +1,4 @@
-"""The builder: an algorithm written as sends, which mean what they would one after another."""
+"""The builder, with which users write an algorithm as a sequence of sends."""
 
 import operator
 from array import array
@@ -27,7 +27,7 @@ from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.vector import MAX_LENGTH
 from waferfold.support.errors import CheckError, NotApplicableError, quoted
 
-# A plan holds these steps, and this many still fit in a file that `load_plan` opens.
+# A saved plan lists every step, and this many still fit in a file that `load_plan` opens.
 MAX_WRITTEN_STEPS = 4_000_000
 
 PE = SupportsIndex | tuple[int, int]
@@ -40,7 +40,7 @@ def _refuse(problem: str) -> NoReturn:
 
 @dataclass(frozen=True)
 class Region:
-    """Some words of one buffer, which every PE has. Slice it to take fewer."""
+    """Some words of a buffer, at the same place on every PE. Slice it to take fewer words."""
 
     buffer: int
     offsets: range
@@ -61,7 +61,7 @@ class Region:
             ends = [end for end in (words.start, words.stop) if end is not None]
         except (TypeError, ValueError, AttributeError, IndexError):
             _refuse(f"words are a slice of whole numbers, such as slice(0, 8), not {quoted(words)}")
-        # Python would cut such a slice short, and hide a slip.
+        # Python would silently cut such a slice short, and hide the mistake.
         if any(abs(end) > len(self) for end in ends):
             _refuse(f"{words} runs past the end of {self}. Slices count 32-bit words")
         return Region(self.buffer, offsets)
@@ -71,22 +71,38 @@ Words = slice | Region
 
 
 class Builder:
-    """What an algorithm of your own is given: a function of it says who sends what to whom.
+    """The argument of your own algorithm's function, which says who sends what to whom.
 
-    Calls mean what they would if each ended before the next began. The builder works out which
-    may overlap, and fuses a receive with the send of the same words that follows it.
+    Pass the function to `plan` as its `algorithm`, and `plan` calls it with a builder. Calls mean
+    what they would if each ended before the next began. The builder works out which may overlap,
+    and fuses a receive with the send of the same words that follows it.
 
-    grid:   the PEs that work together. With an axis, that is one line, and every line does alike
-    words:  the vector's length in 32-bit words
-    root:   the root's index; 0 unless the plan has another
-    input:  the vector, as a region
-    output: the region that must hold the result. It is the vector too, unless words move
+    A *word* is 32 bits: one element, or two if they are packed. A PE is given as its index,
+    `y * width + x`, or as a tuple `(x, y)`. A *region* is some words of memory at the same place on
+    every PE, and can be sliced, as in `s.input[::2]`.
 
-    >>> import waferfold
+    Attributes
+    ----------
+    grid
+        The PEs that work together. With an `axis` or a `block` it is one line or block, and every
+        other does the same.
+    words
+        The vector's length in words.
+    root
+        The root's index, which is 0 unless the plan has another root.
+    input
+        The vector, as a region.
+    output
+        The region that must hold the result: the vector, or the separate output of an all-to-all,
+        a shift or a halo.
+
+    Examples
+    --------
+    >>> import waferfold as wf
     >>> def chain(s):
     ...     for pe in reversed(range(1, s.grid.size)):
     ...         s.send(pe, pe - 1, add=True)
-    >>> waferfold.plan("reduce", 64, 256, algorithm=chain).cycles
+    >>> wf.plan("reduce", 64, 256, algorithm=chain).cycles
     706
     """
 
@@ -98,36 +114,70 @@ class Builder:
             self.output = Region(OUTPUT, range(contract.output_words))
         self._contract, self._scratch_words = contract, 0
         self._pieces = holdings("pieces", grid, (0, 0), words)
-        self._steps = array("i")  # `_COLUMNS`, step after step
+        self._steps = array("i")  # flat: the values of `_COLUMNS` for each step in turn
         self._lines: list[SourceLine] = []
 
     @property
     def pes(self) -> range:
-        """Every PE's index."""
+        """The range of all the PEs' indices."""
         return range(self.grid.size)
 
     def row(self, y: int) -> range:
-        """The PEs of a row, from the west."""
+        """Return the range of the indices of a row's PEs, from west to east.
+
+        Parameters
+        ----------
+        y
+            The row, counting from 0 in the north.
+        """
         first = self._index((0, y), f"row {y}")
         return range(first, first + self.grid.width)
 
     def column(self, x: int) -> range:
-        """The PEs of a column, from the north."""
+        """Return the range of the indices of a column's PEs, from north to south.
+
+        Parameters
+        ----------
+        x
+            The column, counting from 0 in the west.
+        """
         return range(self._index((x, 0), f"column {x}"), self.grid.size, self.grid.width)
 
     def piece(self, pe: PE) -> slice:
-        """The words that a PE owns in a gather, scatter, all-gather or reduce-scatter."""
+        """Return the slice that a PE owns in a gather, scatter, all-gather or reduce-scatter.
+
+        Parameters
+        ----------
+        pe
+            The PE, as its index or as `(x, y)`.
+        """
         return slice(*self._pieces[self._index(pe)].tolist())
 
     def chunks(self, count: int) -> list[slice]:
-        """The vector in `count` even slices. The first are the longer, and some may be empty."""
-        edges = np.cumsum(share(self.words, _count("the number of chunks", count, least=1)))
+        """Return the vector cut into even slices. Longer ones come first, and some may be empty.
+
+        Parameters
+        ----------
+        count
+            The number of slices.
+        """
+        edges = np.cumsum(share(self.words, _checked_count("the number of chunks", count, least=1)))
         return [slice(*ends) for ends in pairwise([0, *edges.tolist()])]
 
     def scratch(self, words: int | None = None) -> Region:
-        """A new region of spare memory on every PE: as long as the vector, unless told."""
+        """Return a new region of spare memory on every PE, which can be sliced.
+
+        Regions lie one after another, and count against a PE's memory up to the last word used.
+
+        Parameters
+        ----------
+        words
+            The region's length in words. The default is the vector's length.
+        """
         first = self._scratch_words
-        self._scratch_words += self.words if words is None else _count("scratch", words, least=0)
+        self._scratch_words += (
+            self.words if words is None else _checked_count("scratch", words, least=0)
+        )
         if self._scratch_words > MAX_LENGTH:
             _refuse(f"scratch is past the limit of {MAX_LENGTH:,} words")
         return Region(SCRATCH, range(first, self._scratch_words))
@@ -145,19 +195,33 @@ class Builder:
     ) -> None:
         """Send words from one PE to another, or by multicast to several.
 
-        source:  a PE, as its index or as (x, y)
-        targets: a PE, or a list or range of them. A copy onto the very words sent is left out
-        words:   a slice of the vector, or a region; the whole vector unless given
-        to:      where they land: an offset in the vector, a slice of it, or a region. It is the
-                 same place unless given. An offset keeps the stride of `words`
-        add:     combine them with the words there, by the plan's op, and do not write over those
-        column_first: travel along the column and then the row, and not the other way round
-        fifo:    if the source sends these words on as they arrive, how many it may hold meanwhile
+        Parameters
+        ----------
+        source
+            The sending PE, as its index or as `(x, y)`.
+        targets
+            A PE, or a list or range of them for a multicast. It may include the source, which
+            keeps its words: a copy onto the very words sent is left out.
+        words
+            A slice of the vector, which may have a stride, or a region such as scratch. The
+            default is the whole vector. An empty slice sends nothing, and one that runs past the
+            end is refused.
+        to
+            Where the words land: an offset in the vector, which keeps the stride of `words`; a
+            slice of the vector; or a region. The default is the same place that they left.
+        add
+            Combine the words with those already there, by the plan's `op`, instead of replacing
+            them.
+        column_first
+            Travel along the column and then the row, instead of the row and then the column.
+        fifo
+            If the source sends these words on as they arrive, how many it may hold in a FIFO while
+            its own receiver is busy. That frees the PE before it, and takes memory.
         """
         if add not in (True, False):
             _refuse(f"add is True or False, not {quoted(add)}. The plan's op says how to combine")
-        origin, ends = self._index(source), self._indices(targets)
-        sent, held = self._region(words), _count("a FIFO's words", fifo, least=0)
+        origin, ends = self._index(source), self._target_indices(targets)
+        sent, held = self._region(words), _checked_count("a FIFO's words", fifo, least=0)
         lands = self._landing(origin, sent, to)
         if origin in ends and _overlap(sent, lands):
             if add or sent != lands:
@@ -186,8 +250,16 @@ class Builder:
         column_first: bool = False,
         fifo: int = 0,
     ) -> None:
-        """Pass words from each of these PEs to the next, as one pipeline."""
-        for source, target in pairwise(self._each(pes)):
+        """Send words from each PE of a list to the next, as one pipeline.
+
+        Parameters
+        ----------
+        pes
+            The PEs, in the order in which the words pass through them.
+        words, add, column_first, fifo
+            As in `send`, for every send of the chain.
+        """
+        for source, target in pairwise(self._pe_indices(pes)):
             self.send(source, target, words, add=add, column_first=column_first, fifo=fifo)
 
     def send_each(
@@ -200,15 +272,31 @@ class Builder:
         *,
         column_first: bool = False,
     ) -> None:
-        """Send from each source to the target in the same place of the other list, in turn."""
-        starts, ends = self._each(sources), self._each(targets)
+        """Send from each source to its own target, in turn.
+
+        Parameters
+        ----------
+        sources, targets
+            Two lists or ranges of PEs, of the same length. `sources[i]` sends to `targets[i]`.
+        words, to, add, column_first
+            As in `send`, for every pair.
+        """
+        starts, ends = self._pe_indices(sources), self._pe_indices(targets)
         if len(starts) != len(ends):
             _refuse(f"there are {len(starts):,} sources and {len(ends):,} targets")
         for source, target in zip(starts, ends, strict=True):
             self.send(source, target, words, to, add, column_first=column_first)
 
     def copy(self, pe: PE, words: Words, to: int | Words, add: bool = False) -> None:
-        """Copy or add words within one PE. They go to its router and back, and cost as much."""
+        """Copy or add words within one PE. It costs a message to the PE's own router and back.
+
+        Parameters
+        ----------
+        pe
+            The PE, as its index or as `(x, y)`.
+        words, to, add
+            As in `send`. The words and the place where they land must not overlap.
+        """
         self.send(pe, pe, words, to, add)
 
     def _index(self, pe: object, name: str = "") -> int:
@@ -232,15 +320,15 @@ class Builder:
             f"{grid.size - 1}.{hint}"
         )
 
-    def _each(self, pes: Iterable[PE]) -> list[int]:
+    def _pe_indices(self, pes: Iterable[PE]) -> list[int]:
         if not isinstance(pes, tuple) and not _is_several(pes):
             _refuse(f"PEs are given as a list or a range, not as {quoted(pes)}")
         return [self._index(pe) for pe in pes]
 
-    def _indices(self, targets: PE | Iterable[PE]) -> list[int]:
+    def _target_indices(self, targets: PE | Iterable[PE]) -> list[int]:
         if not _is_several(targets):
             return [self._index(targets)]
-        ends = self._each(targets)  # type: ignore[arg-type]
+        ends = self._pe_indices(targets)  # type: ignore[arg-type]
         if len(set(ends)) < len(ends):
             twice = next(pe for pe, same in pairwise(sorted(ends)) if pe == same)
             _refuse(f"{self._name(twice)} is among the targets twice")
@@ -262,7 +350,7 @@ class Builder:
                     f"{len(lands):,}"
                 )
             return lands
-        first, stride = _count("an offset", to, least=0), sent.offsets.step
+        first, stride = _checked_count("an offset", to, least=0), sent.offsets.step
         lands = Region(INPUT, range(first, first + len(sent) * stride, stride))
         if lands and not (first < self.words and 0 <= lands.offsets[-1] < self.words):
             _refuse(
@@ -276,7 +364,7 @@ class Builder:
 
 
 def finish(builder: Builder, may_keep: bool = True) -> tuple[Schedule, list[SourceLine]]:
-    """The schedule of all that was sent, and the line of code behind each of its steps."""
+    """Return the schedule of the builder's sends, and the line of code that made each step."""
     columns = np.array(builder._steps).reshape(-1, len(_COLUMNS)).T
     steps, contract = make_steps(**dict(zip(_COLUMNS, columns, strict=True))), builder._contract
     listed = Schedule(builder.grid, builder.words, steps, contract.output_words)
@@ -286,7 +374,7 @@ def finish(builder: Builder, may_keep: bool = True) -> tuple[Schedule, list[Sour
 
 
 def _is_several(pes: object) -> bool:
-    """A tuple of two numbers is one PE. Any other collection holds several."""
+    """Whether `pes` is a collection of PEs. A tuple of two numbers is one PE, (x, y)."""
     if isinstance(pes, tuple) and len(pes) == 2:
         return isinstance(pes[0], tuple) or isinstance(pes[1], tuple)
     return isinstance(pes, Iterable) and not isinstance(pes, str) and getattr(pes, "ndim", 1) > 0
@@ -301,7 +389,7 @@ def _overlap(one: Region, other: Region) -> bool:
     return one.buffer == other.buffer and not set(one.offsets).isdisjoint(other.offsets)
 
 
-def _count(what: str, value: int, least: int) -> int:
+def _checked_count(what: str, value: int, least: int) -> int:
     if (
         isinstance(value, bool)
         or not isinstance(value, SupportsIndex)
