@@ -13,7 +13,7 @@ from waferfold.autogen.ir.threads import is_two_operations, table_bytes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.wafer import Wafer
 
-# The SDK has no min. A float's is the max of the negated values, negated again.
+# The SDK has no min, so a float's min is the max of the negated values, negated again.
 COMBINE = {
     "sum": {"f32": "@fadds", "f16": "@faddh", "bf16": "@faddh", "i16": "@add16"},
     "max": {"f32": "@fmaxs", "f16": "@fmaxh", "bf16": "@fmaxh"},
@@ -32,16 +32,17 @@ def must_pack(request: Request, machine: Wafer) -> bool:
 
 
 def is_packed_when_written(request: Request, machine: Wafer, recipe: Recipe) -> bool:
-    """A stored plan may count one 16-bit element to a word, where its chip always sends two.
+    """Whether the CSL packs two 16-bit elements to a word, though the plan counts one.
 
-    If it moves only whole vectors, it runs just as well on half the words.
+    A stored plan may count one where its chip always sends two. If it moves only whole vectors, it
+    runs just as well on half the words.
     """
     is_whole = all(isinstance(stage, TreeReduce | Flood) for stage in recipe.stages)
     return must_pack(request, machine) and is_whole
 
 
 def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
-    """WSE-2's @fmaxh takes one element a cycle, where a packed word brings two."""
+    """Whether the plan uses WSE-2's @fmaxh on packed words: it takes only one element a cycle."""
     builtins = [COMBINE[op].get(request.vector.dtype) for op in request.all_ops]
     is_max = request.kind.reduces and "@fmaxh" in builtins
     return is_max and request.vector.packed and machine.architecture == "wse2"
@@ -57,7 +58,10 @@ def why_no_operation(request: Request) -> str:
 
 
 def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
-    """`beside` is the bytes of scratch, FIFO and table that a PE needs beside its buffers."""
+    """Say why the vector is too long for a PE's memory or for one operation, or return "".
+
+    `beside` is the bytes of scratch, FIFO and table that a PE needs beside its buffers.
+    """
     vector, room = request.vector, machine.unreserved_bytes - beside
     longest = min(max(room, 0) // (request.least_bytes // vector.length), _MOST_ELEMENTS)
     longest -= longest % (request.vector_blocks * (1 + vector.packed) or 1)
@@ -67,14 +71,18 @@ def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
         return f"one operation moves at most {longest:,} elements. Use a length of at most that"
     more = f", and its scratch, FIFO and table of steps {beside:,}" if beside else ""
     takes = "its buffers take" if request.kind.moves else "the vector takes"
+    advice = f". Use a length of at most {longest:,}" if longest > 0 and not beside else ""
     return (
         f"{takes} {request.least_bytes:,} bytes{more}, and a PE has {max(room + beside, 0):,} of "
-        "memory beside what is reserved for code"
-    ) + f". Use a length of at most {longest:,}" * (longest > 0 and not beside)
+        f"memory beside what is reserved for code{advice}"
+    )
 
 
 def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: FabricProgram) -> str:
-    """For a plan on real routers, from a sample of its program. Empty if it can be written."""
+    """Say why a plan on real routers cannot be written as CSL, or return "" if it can.
+
+    `sample` is a sample of the plan's program.
+    """
     if not recipe.stages and request.kind.moves:
         return "no PE has another to send to"
     if not recipe.stages:
@@ -102,7 +110,7 @@ def _bytes_beside_vector(request: Request, sample: FabricProgram) -> int:
 
 
 def _why_no_ids(sample: FabricProgram) -> str:
-    """A machine of the user's may have more than any chip."""
+    """Say which ids CSL cannot name, or return "". A user's machine may have more than any chip."""
     if sample.route_positions > MOST_POSITIONS:
         return f"a switch has {sample.route_positions} positions, and CSL can name {MOST_POSITIONS}"
     if max(sample.colors) >= _COLORS or max(*sample.input_queues, *sample.output_queues) >= _QUEUES:

@@ -11,10 +11,11 @@ from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 
-# Two more actions: the end of a thread, and sending a control wavelet.
+# A line has a step's action or one of these two: end the thread, or send a control wavelet.
 DONE, COMMAND = 0, 8
-# What a slice's first word, or its end, counts from: the start of the buffer, or the start of the
-# share that lies so many places on from this PE's, or from the first of its chunk.
+# How a line gives its slice's first word, or its end. FROM_ZERO is an offset in the buffer. The
+# other two name the start of a share (see `Sharing`), counting shares from this PE's own or from
+# the first of its chunk.
 FROM_ZERO, FROM_OWN_SHARE, FROM_CHUNK = range(3)
 
 COLUMNS = (
@@ -33,10 +34,10 @@ class Lines:
     Each thread ends in a line that is DONE. A line starts only once the other thread has reached
     the line that is its `after`. Where no PE ever runs two operations at once, there is one thread.
 
-    bounds:      where each PE's lines begin, and last their count
+    bounds:      where each PE's lines begin, followed by the total number of lines
     first_sends: for each PE, which of its lines begins its thread of sends; None with one thread
-    shapes:      those of the slices by columns, which a line names by its place here, from 1. Each
-                 is a count of columns, negative if it runs backwards, and the grid that has them
+    shapes:      the shapes of the slices by columns, which a line names by index, counting from 1.
+                 Each is a count of columns, negative if it runs backwards, and the grid they are in
     """
 
     table: Steps
@@ -78,14 +79,14 @@ def program_lines(program: FabricProgram) -> Lines:
         (threads.receiving, threads.sending, threads.sends_before),
         (threads.sending, threads.receiving, threads.receives_before),
     ):
-        # If what it waits for belongs to an earlier PE, it waits for nothing.
+        # An operation whose awaited one belongs to an earlier PE waits for nothing.
         reached = np.append(0, end[other])[before] - bounds[ops["pe"][own]]
         table["after"][line[own]] = reached.clip(0)
     return Lines(table, bounds, starts[1::2] - bounds[:-1], shapes)
 
 
 def _shapes(ops: Steps, program: FabricProgram) -> tuple[list[tuple[int, Grid]], Ints]:
-    """As in `Lines`, and the number of each operation's shape, or 0."""
+    """Return the list for `Lines.shapes`, and each operation's number in it (0 for none)."""
     own, numbers = np.flatnonzero(ops["by_columns"]), np.zeros(ops.size, np.int64)
     grids, widths = ops["by_columns"][own] - 1, np.array([each.width for each in program.shapes])
     columns = ops["words"][own] * ops["stride"][own] * widths[grids] // program.words
@@ -95,7 +96,7 @@ def _shapes(ops: Steps, program: FabricProgram) -> tuple[list[tuple[int, Grid]],
 
 
 def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms: Ints) -> Lines:
-    """The same, with slices told by their shares wherever that lets more PEs share their lines.
+    """Rewrite slices relative to each PE's share, wherever more PEs then have the same lines.
 
     `forms` has a number for each PE, which is the same where lines differ only in their slices.
     """
@@ -129,7 +130,10 @@ def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms
 
 
 def _count_alike(slots: Ints, values: Ints) -> Ints:
-    """For each line, about how many have its slot and its value. Counting by a hash is far quicker
-    than sorting, and a rare clash can only cost a program that might have been shared."""
+    """Count, for each line, about how many lines have the same slot and value.
+
+    Counting by a hash is far quicker than sorting, and a rare collision can only cost a program
+    that might have been shared.
+    """
     kinds = (slots * 2**16 + values) * _HASH_FACTOR >> 64 - _HASH_BITS & 2**_HASH_BITS - 1
     return np.asarray(np.bincount(kinds)[kinds])

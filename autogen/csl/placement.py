@@ -1,4 +1,4 @@
-"""The ids and the place that a module gets in its example, and what the example takes beside it."""
+"""The ids and position of an emitted module in its example program, and the example's own ids."""
 
 import re
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, quoted
 
 TASK_IDS = range(8, 21)
-# For a thread of sends. A kernel that gives only `task_id` cannot clash with these.
+# Task ids for the thread of sends. A kernel that gives only `task_id` cannot clash with these.
 SEND_TASK_IDS = (25, 26)
 DSR_IDS = range(1, 8)
 
-_MOST_PLACES = 2**15  # a side, on a machine with no limit: coordinates are 16-bit
+_LONGEST_SIDE = 2**15  # in PEs, on a machine with no limit: coordinates are 16-bit
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class ClockSignal:
 def check_place(name: str, origin: Point, grid: Grid, machine: Wafer) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
         raise InputError(f"the name must be up to 40 letters, digits and _, not {quoted(name)}.")
-    width, height = machine.width or _MOST_PLACES, machine.height or _MOST_PLACES
+    width, height = machine.width or _LONGEST_SIDE, machine.height or _LONGEST_SIDE
     if any(origin) and (origin[0] + grid.width > width or origin[1] + grid.height > height):
         raise InputError(
             f"at {origin} a {grid} grid runs off {machine.name}, which has room for "
@@ -62,7 +62,11 @@ def task_ids(
 
 
 def dsr_ids(given: tuple[int, ...], count: int, program: FabricProgram) -> tuple[int, ...]:
-    """By default its queues' ids, so that modules with their own queues have their own DSRs."""
+    """Choose `count` ids of DSRs (data structure registers), starting with those `given`.
+
+    They default to the program's queue ids, so that modules with their own queues have their own
+    DSRs.
+    """
     queues = (
         queue for queue in (*program.output_queues, *program.input_queues) if queue in DSR_IDS
     )
@@ -72,9 +76,10 @@ def dsr_ids(given: tuple[int, ...], count: int, program: FabricProgram) -> tuple
 def clock_signal(
     program: FabricProgram, tables: Tables, where: Placement, machine: Wafer, root: Point | None
 ) -> ClockSignal | None:
-    """On what the module leaves free, or None.
+    """Fit the clock signal on a colour, queues and task that the module leaves free, if it can.
 
-    If all the groups have one `root`, that sends it. Otherwise each one's north-west corner does.
+    If all the groups have the same `root`, the root sends the signal. Otherwise each group's
+    north-west corner does.
     """
     if any(shape.size == 1 for shape in program.shapes):
         return None
@@ -96,7 +101,7 @@ def clock_signal(
 
 
 def _free_tasks(colors: list[int], machine: Wafer) -> list[int]:
-    """On WSE-2 a colour's data task has the colour's id, which no other task may then take."""
+    """List the free task ids. On WSE-2, a colour's data task takes the id of the colour."""
     taken = [] if machine.architecture == "wse3" else colors
     return [task for task in (*TASK_IDS, *SEND_TASK_IDS) if task not in taken]
 

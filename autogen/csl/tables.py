@@ -24,7 +24,7 @@ _TX_SHIFT = 5
 
 @dataclass(frozen=True)
 class PeProgram:
-    """All that a PE's code depends on. Each distinct one is compiled by itself.
+    """All that a PE's code depends on. Each distinct program is compiled separately.
 
     script: which of the scripts it runs
     first_send: the line at which its thread of sends begins, or 0
@@ -40,13 +40,15 @@ class PeProgram:
 
 @dataclass(frozen=True)
 class Tables:
-    """PE (x, y) has the role `roles[runs[rows[row_of[y]][x // RUN]][x % RUN]]`.
+    """A program's lookup tables, in which each PE has a *role*: its program and its switches.
+
+    PE (x, y) has the role `roles[runs[rows[row_of[y]][x // RUN]][x % RUN]]`.
 
     scripts:  lists of lines. `columns` are those that any line needs
     switches: a colour; its first route and three positions, as the SDK's bits; its ring mode; and
               its filter's start, period and words kept, or zeros
     roles:    a program, and then 1 + the index of each of its switches, and then zeros
-    sharing:  the shares that scripts count in, if any does
+    sharing:  the rule for shares, if any script gives its slices relative to them
     shapes:   as in `Lines`
     tile:     the PEs that have a role here. It repeats across the whole grid
     """
@@ -67,10 +69,11 @@ class Tables:
 def program_tables(
     program: FabricProgram, roots: Ints, sharings: Iterable[Sharing], xs: Ints, ys: Ints
 ) -> Tables:
-    """Slices are told by the PEs' pieces, or by one of `sharings`, if that saves programs.
+    """Compress a program into tables.
 
-    The program may be for a grid that stands for the tile: `xs` has its x for each x of the tile,
-    and `ys` its y.
+    Slices are given relative to the PEs' pieces, or to the shares of one of `sharings`, if that
+    leaves fewer distinct programs. The program may be for a smaller grid that stands for the tile:
+    `xs` has its x for each x of the tile, and `ys` its y.
     """
     grid, lines = program.grid, program_lines(program)
     (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
@@ -79,14 +82,14 @@ def program_tables(
         # A PE of a patch stands for many, whose shares differ.
         if len(scripts) == forms.max() + 1 or xs.size * ys.size > grid.size:
             break
-        told = _scripts(by_coordinates(lines, program, rule, forms))
-        if len(told[0]) < len(scripts):
-            (scripts, script_of), sharing = told, rule
+        rewritten = _scripts(by_coordinates(lines, program, rule, forms))
+        if len(rewritten[0]) < len(scripts):
+            (scripts, script_of), sharing = rewritten, rule
     first_sends = np.zeros(grid.size, int) if lines.first_sends is None else lines.first_sends
     bound = _queue_colors(program, "in", program.input_queues)
     outputs = _queue_colors(program, "out", program.output_queues)
     is_root, inputs = np.isin(np.arange(grid.size), roots), bound.shape[1]
-    distinct, program_of = _shared(
+    distinct, program_of = _distinct_rows(
         np.column_stack([script_of, first_sends, is_root, bound, outputs])
     )
     programs = [
@@ -94,16 +97,16 @@ def program_tables(
         for script, first_send, at_root, *colors in distinct
     ]
 
-    switches, switch_of = _shared(_switches(program))
+    switches, switch_of = _distinct_rows(_switches(program))
     pes = program.routes["pe"][program.first_routes]
     place = places_among_equals(pes)
     duties = np.zeros((grid.size, 2 + place.max()), np.int32)
     duties[:, 0], duties[pes, 1 + place] = program_of, 1 + switch_of
-    roles, role_of = _shared(duties)
+    roles, role_of = _distinct_rows(duties)
     role_of = role_of.reshape(grid.height, grid.width)[np.ix_(ys, xs)]
     padded = np.pad(role_of, ((0, 0), (0, -xs.size % RUN)))
-    runs, run_of = _shared(padded.reshape(-1, RUN))
-    rows, row_of = _shared(run_of.reshape(ys.size, -1))
+    runs, run_of = _distinct_rows(padded.reshape(-1, RUN))
+    rows, row_of = _distinct_rows(run_of.reshape(ys.size, -1))
     layout = switches, roles, runs, rows, row_of.tolist()
     tile = Grid(xs.size, ys.size)
     return Tables(_columns(scripts), scripts, programs, *layout, sharing, lines.shapes, tile)
@@ -135,7 +138,7 @@ def _columns(scripts: list[Steps]) -> list[str]:
 
 
 def _queue_colors(program: FabricProgram, side: str, queues: list[int]) -> Ints:
-    """[PE, queue]."""
+    """Return the colour on each of one side's queues, as [PE, queue], or NO_COLOR if unused."""
     steps, colors = program.steps, np.full((program.grid.size, len(queues)), NO_COLOR)
     using = steps[f"{side}_queue"] >= 0
     place = np.searchsorted(queues, steps[f"{side}_queue"][using])
@@ -144,7 +147,7 @@ def _queue_colors(program: FabricProgram, side: str, queues: list[int]) -> Ints:
 
 
 def _switches(program: FabricProgram) -> Ints:
-    """A row for each, as in `Tables`."""
+    """Return a row for each switch, laid out as in `Tables.switches`."""
     routes, first = program.routes, program.first_routes
     rx = np.array([_RX_BITS[port] for port in range(RAMP + 1)])[routes["source"]]
     tx = sum((routes["targets"] >> port & 1) * bit for port, bit in _RX_BITS.items()) << _TX_SHIFT
@@ -162,7 +165,7 @@ def _switches(program: FabricProgram) -> Ints:
     return table
 
 
-def _shared(rows: Ints) -> tuple[list[list[int]], Ints]:
+def _distinct_rows(rows: Ints) -> tuple[list[list[int]], Ints]:
     """The distinct rows in order of first use, and which of them each row is."""
     rows = np.ascontiguousarray(rows)
     whole = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()

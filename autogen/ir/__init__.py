@@ -1,1 +1,1 @@
-"""What an algorithm is written in: schedules of steps, and the programs that a chip is given."""
+"""The intermediate representation: schedules of steps, and the programs that a chip runs."""

@@ -13,7 +13,7 @@ from waferfold.support.arrays import Ints
 
 
 def homes(grid: Grid, buffers: Buffers) -> Ints:
-    """For each address, the word of memory that it means. Most mean themselves.
+    """Return the word of memory that each address stands for. Ordinary ones map to themselves.
 
     >>> homes(Grid(3, 2), Buffers(6))[6:].tolist()
     [0, 3, 1, 4, 2, 5]

@@ -1,6 +1,6 @@
 """A PE's memory cut into *cells*: runs of words that every step takes whole, or not at all.
 
-Whatever follows data through a schedule follows cells, which are often far fewer than words.
+Analyses that trace data through a schedule work on cells, which are often far fewer than words.
 """
 
 from dataclasses import dataclass
@@ -17,10 +17,12 @@ MAX_CELLS = 200_000_000
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """edges: the address at which each cell begins, and last the end of the memory
+    """The cells of a PE's memory, and the cells that each step touches.
+
+    edges: the address at which each cell begins, and last the end of the memory
     spans: [step, 3], the cells of each step's slice, as the arguments of `range`
     total: the cells of all slices together
-    homes: the cell of memory that each of those in `spans` means, as in `by_columns.homes`
+    homes: the cell of memory that each cell in `spans` stands for, as in `by_columns.homes`
     """
 
     edges: Ints
@@ -34,7 +36,10 @@ class Cells:
 
 
 def cells_of(schedule: Schedule, cuts: Ints | None = None, *, alike: bool = False) -> Cells:
-    """The cells, with an edge at each address in `cuts` too. They are of one size if `alike`."""
+    """Cut a schedule's memory into cells, with an extra edge at each address in `cuts`.
+
+    With `alike`, all the cells have the same size.
+    """
     steps, size = schedule.steps, schedule.buffers.words
     first, stride = schedule.addresses, steps["stride"].astype(np.int64)
     stop = first + steps["words"] * stride
@@ -49,7 +54,7 @@ def cells_of(schedule: Schedule, cuts: Ints | None = None, *, alike: bool = Fals
         edges, first, stop = np.arange(0, size + 1, unit), first // unit, stop // unit
         meant = homes(schedule.grid, schedule.buffers)[::unit] // unit
     else:
-        edges = np.unique(wanted[np.diff(wanted, prepend=-1) != 0])  # most repeat their neighbour
+        edges = np.unique(wanted[np.diff(wanted, prepend=-1) != 0])  # dropping repeats is faster
         first, stop = np.searchsorted(edges, first), np.searchsorted(edges, stop)
         meant = np.arange(edges.size)
     total = int(np.sum((stop - first) // stride))

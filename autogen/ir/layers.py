@@ -12,12 +12,12 @@ from waferfold.support.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """The streams of one phase, such as a reduce and then a broadcast. Entry i is one stream.
+    """The streams of one phase, such as the reduce of an allreduce. Entry i is one stream.
 
     sources, targets: PE indices
-    order:  its rank among the streams that its target takes
-    cycles: when it starts (modelled), if the phase knows
-    column_first: whether its streams turn from a column into a row, and not the other way
+    order:  each stream's rank among the streams that its target takes
+    cycles: when each stream starts (modelled), if that is known
+    column_first: whether the streams turn from a column into a row, and not the other way
     """
 
     label: str
@@ -29,6 +29,6 @@ class Layer:
 
 
 def links_used(grid: Grid, layers: Sequence[Layer]) -> int:
-    """The directed links that any of their streams crosses."""
+    """Count the directed links that any stream of the layers crosses."""
     each = [streams_on_links(grid, x.sources, x.targets, x.column_first) for x in layers]
     return int(np.any(each, axis=0).sum())

@@ -14,9 +14,10 @@ def streams_on_links(
     column_first: bool = False,
     weights: Ints | None = None,
 ) -> Ints:
-    """[direction, y, x]: the streams that leave PE (x, y) that way, or the sum of their `weights`.
+    """Count the streams that leave each PE in each direction, as [direction, y, x].
 
-    Each stream marks where it joins and leaves a line, so the time does not grow with its hops.
+    With `weights`, sum those instead. Each stream marks only where it joins and leaves a row or
+    column, so the running time does not grow with its hops.
     """
     (y0, x0), (y1, x1) = np.divmod(sources, grid.width), np.divmod(targets, grid.width)
     corners = y1 * grid.width + x0 if column_first else y0 * grid.width + x1
@@ -45,7 +46,7 @@ def streams_on_links(
 
 
 def busiest_cut(targets: Ints) -> int:
-    """The most streams on one link, if a line's PEs send to `targets`. A -1 sends nothing."""
+    """Return the most streams on one link if PE i of a line sends to `targets[i]` (-1: nobody)."""
     sources = np.flatnonzero(targets >= 0)
     return int(streams_on_links(Grid(targets.size), sources, targets[sources]).max())
 
@@ -53,9 +54,10 @@ def busiest_cut(targets: Ints) -> int:
 def legs(
     grid: Grid, owners: Ints, sources: Ints, targets: Ints, column_first: Bools
 ) -> tuple[Ints, Ints, Ints]:
-    """The straight stretches of paths, as their owners, first PEs and last PEs.
+    """Split paths into straight *legs*, and return each leg's owner, first PE and last PE.
 
-    Where an owner's paths run together, as those of a multicast do, only the longest is kept.
+    `owners` labels each path, say by its stream. Where one owner's legs run together, as those of a
+    multicast do, only the longest is kept.
     """
     x0, x1 = sources % grid.width, targets % grid.width
     corners = np.where(column_first, targets - x1 + x0, sources - x0 + x1)

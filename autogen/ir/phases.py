@@ -1,7 +1,7 @@
 """A schedule in *phases*: in each, some rows or columns work side by side, each by itself.
 
 A PE ends one phase before it begins the next. Most lines of a phase do just the same, so one
-stands for them all, and a whole wafer is timed and proved without listing its steps.
+line stands for them all, and a whole wafer is timed and proved without listing its steps.
 """
 
 from collections.abc import Sequence
@@ -32,17 +32,17 @@ class Task:
     after: Ints
 
     def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
-        """As `Schedule.times`."""
+        """Time several runs of the task. See `Schedule.times`."""
         return self.schedule.times(costs, ready)
 
     def longest_chain(self) -> tuple[int, int]:
-        """As `views.longest_chain`."""
+        """Return the task's depth and distance. See `views.longest_chain`."""
         return views.longest_chain(self.schedule)
 
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """Lines that do one task. `pes` is [line, PE], and each line works from its own `offset`."""
+    """Lines that do the same task. `pes` is [line, PE], and `offsets` shifts each line's slices."""
 
     task: Task
     pes: Ints
@@ -57,7 +57,10 @@ class Lines:
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """No PE is in two of its lines. `label` says what they do, for reports and pictures."""
+    """Lines that work side by side, with no PE in two of them.
+
+    `label` says what they do, for reports and pictures.
+    """
 
     label: str
     lines: tuple[Lines, ...]
@@ -85,7 +88,7 @@ class Phase:
         )
 
     def layers(self) -> list[Layer]:
-        """Its streams, and apart from them its multicasts."""
+        """Return the phase's streams as layers, with its multicasts in a layer of their own."""
         found: dict[str, list[Ints]] = {}
         for each in self.lines:
             for layer in views.schedule_layers(each.task.schedule, None):
@@ -93,12 +96,15 @@ class Phase:
                 ends = np.stack([each.pes[:, layer.sources], each.pes[:, layer.targets], order])
                 found.setdefault(layer.label, []).append(ends.reshape(3, -1))
         return [
-            Layer(self.label + f": {label}" * (len(found) > 1), *np.concatenate(parts, axis=1))
+            Layer(
+                f"{self.label}: {label}" if len(found) > 1 else self.label,
+                *np.concatenate(parts, axis=1),
+            )
             for label, parts in found.items()
         ]
 
     def within(self, kept: Bools) -> "Phase":
-        """With only the lines whose PEs are all `kept`."""
+        """Return the phase with only the lines whose PEs are all `kept`."""
         lines = []
         for each in self.lines:
             whole = kept[each.pes].all(axis=1)
@@ -107,7 +113,7 @@ class Phase:
 
 
 def links_in_use(phases: Sequence[Phase], grid: Grid) -> int:
-    """The directed links that any of their streams crosses."""
+    """Count the directed links that any stream of the phases crosses."""
     used = np.zeros((2, 2, grid.size), bool)  # [along a column, backwards, PE]
     for lines in (each for phase in phases for each in phase.lines):
         crossed = views.words_on_links(lines.task.schedule)[[EAST, WEST], 0] > 0
@@ -120,16 +126,20 @@ def links_in_use(phases: Sequence[Phase], grid: Grid) -> int:
 def phase_ends(
     phases: Sequence[Phase], grid: Grid, costs: Costs, starts: Floats | None = None
 ) -> list[float]:
-    """Exact timing, without the launch: the cycle by which each phase has ended everywhere."""
+    """Return the cycle by which each phase has ended on every PE, by exact timing.
+
+    The launch is not included.
+    """
     ready, ends = np.zeros(grid.size) if starts is None else starts.copy(), []
     for phase in phases:
         end = 0.0
         for each in phase.lines:
             own = ready[each.pes]
             if phase is phases[-1]:
-                # Only the last end matters now, and the latest start of each PE gives that.
+                # In the last phase only the latest end matters, and each position's latest start on
+                # any line gives that.
                 own = own.max(axis=0, keepdims=True)
-            # Lines that start alike, but for a delay, run alike.
+            # Lines whose starts differ only by a constant delay run alike, so time them once.
             patterns, which, delays = alike_but_for_delay(own)
             free, done = each.task.times(costs, patterns)
             ready[each.pes] = free[which] + delays[:, None]

@@ -20,9 +20,9 @@ from waferfold.support.arrays import Bools, Ints
 EAST, WEST, SOUTH, NORTH, RAMP = range(5)
 PORT_NAMES = ("east", "west", "south", "north", "ramp")
 
-# The router passes `color` from the port `source` to each port in the bit set `targets`. With
-# `ring`, advancing from the last position leads to the first; without, it does nothing. `words` is
-# 0, except in a counted program.
+# A route: the router passes `color` from the port `source` to each port in the bit set `targets`.
+# With `ring`, advancing from the last position leads to the first; without it, the switch stays at
+# the last. `words` is 0, except in a counted program.
 ROUTE = np.dtype(
     [*((name, np.int32) for name in ("pe", "color", "source", "targets", "ring")), ("words", "i8")]
 )
@@ -36,8 +36,8 @@ NO_ENDING, ADVANCE_OWN, ADVANCE_ALL, RESET_ALL = range(4)
 FILTER = np.dtype([(name, np.int32) for name in ("pe", "color", "start", "period", "kept")])
 MAX_FILTER_PERIOD = 2**15
 
-# A schedule's step, with colours and queues (-1 for none) in place of its sender. A stream of lower
-# `rank` is consumed earlier.
+# A program's step is a schedule's step, with colours and queues (-1 for none) in place of its
+# sender. A stream of lower `rank` is consumed earlier.
 SHARED_COLUMNS = ("pe", "action", *SLICE_COLUMNS, "after", "fifo")
 _OWN_COLUMNS = ("in_color", "out_color", "in_queue", "out_queue", "ending", "rank")
 PE_STEP = np.dtype([(name, np.int32) for name in (*SHARED_COLUMNS, *_OWN_COLUMNS)])
@@ -45,11 +45,13 @@ PE_STEP = np.dtype([(name, np.int32) for name in (*SHARED_COLUMNS, *_OWN_COLUMNS
 
 @dataclass(frozen=True, eq=False)
 class FabricProgram:
-    """routes: sorted by PE and colour, and in their order within each switch
+    """The routes and filters of every router, and the steps of every PE.
+
+    routes: sorted by PE and colour, and in their order within each switch
     steps:  each PE's steps in their order. They match the schedule's index for index
-    link_hops: the words times the links that each crosses
+    link_hops: the links that each word crosses, summed over all words
     groups: the shapes of the groups of PEs that each work alone, unless the grid is the only one.
-            A slice `by_columns` names its shape by its place here, from 1
+            A slice `by_columns` names its shape by its index here, counting from 1
     """
 
     grid: Grid
@@ -93,7 +95,7 @@ class FabricProgram:
 
     @property
     def route_positions(self) -> int:
-        """The most positions of one switch. A counted switch may come back to one at any time."""
+        """The most positions of any switch. A counted switch's repeated routes count only once."""
         switches = np.cumsum(self.first_routes)
         if self.is_counted:
             routes = self.routes
@@ -102,7 +104,7 @@ class FabricProgram:
 
 
 def switch_keys(table: NDArray[Any]) -> Ints:
-    """For each of some routes or filters, a number for its switch, in order of PE and colour."""
+    """Return a key for the switch of each route or filter. Keys sort by PE, then by colour."""
     return np.asarray(table["pe"].astype(np.int64) << 16 | table["color"])
 
 

@@ -30,15 +30,17 @@ from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import CheckError
 from waferfold.support.jit import kernel
 
-# Names the line of code that made a step; for -1, the function that made them all.
+# Given a step's index, names the line of code that made it. Given -1, names the function that made
+# all the steps.
 Origins = Callable[[int], str]
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """`steps` lists each PE's steps in their order. `words` is the length of a PE's vector.
+    """The steps of all PEs on a grid.
 
-    `cut` is set if these are the `parts` of another schedule.
+    `steps` lists each PE's steps in their order. `words` is the length of a PE's vector. `cut` is
+    set if this schedule is the `parts` of another.
     """
 
     grid: Grid
@@ -61,14 +63,20 @@ class Schedule:
 
     @cached_property
     def names_its_channels(self) -> bool:
-        """Whether it moves words, and says itself which streams share a colour. Routing then keeps
-        to that, so that PEs which do alike are routed alike."""
+        """Whether the schedule has an output buffer, and gives every stream a channel.
+
+        Channels say which streams share a colour. Routing then keeps to them, so that PEs which do
+        the same are routed alike.
+        """
         channels = self.steps["channel"][self.steps["action"] & SENDS > 0]
         return bool(self.output_words and channels.size and np.all(channels != ANY_CHANNEL))
 
     @cached_property
     def parts(self) -> "Schedule":
-        """The same work, in steps that match their senders. Timing and proofs follow these."""
+        """The same schedule, cut so that each receive matches one send (see `windows.py`).
+
+        Timing and proofs work on these parts.
+        """
         if not self.has_windows:
             return self
         if self.output_words:
@@ -84,7 +92,7 @@ class Schedule:
 
     @cached_property
     def pairs(self) -> tuple[Ints, Ints]:
-        """Each send with each receive that takes any of its words, in the receives' order."""
+        """The sends and receives that share any words, as two arrays in the receives' order."""
         if self.has_windows:
             return overlaps(self.steps, self.receivers)
         return self.steps["sender"][self.receivers].astype(np.int64), self.receivers
@@ -101,7 +109,7 @@ class Schedule:
 
     @cached_property
     def hops(self) -> Ints:
-        """How far each step's stream has come; 0 if it takes none, or its own PE's."""
+        """For each step, the hops from its sender; 0 if it has none, or one on its own PE."""
         pe, senders = self.steps["pe"].astype(np.int64), self.steps["sender"]
         return np.where(senders < 0, 0, self.grid.hops(pe[senders], pe))
 
@@ -116,11 +124,12 @@ class Schedule:
         """The steps in an order that can run, a transfer at a time; and each step's transfer.
 
         If there is such an order, the schedule cannot deadlock however small the buffers are.
-        With windows, a transfer's steps may wait for each other, and only its `parts` prove that.
+        With windows, a transfer's steps may wait for each other, so only the schedule's `parts`
+        prove that it cannot deadlock.
         """
         senders, waits = self.steps["sender"].astype(np.int64), self.waits
         if self.cut is not None:
-            # A FIFO parts two transfers, and one waits for the other.
+            # A FIFO separates two transfers: the one that drains waits for the one that fills.
             senders = np.where(self.steps["action"] & DRAINS, -1, senders)
             waits = np.column_stack([waits, self.cut.waits])
         if self.has_windows:
@@ -134,12 +143,12 @@ class Schedule:
         return order, transfer
 
     def name(self, step: int) -> str:
-        """A step, for a message."""
+        """Describe a step, for an error message."""
         action, pe = ACTION_NAMES[self.steps["action"][step]], self.steps["pe"][step]
         return f"step {self.whole_step(step)} ({action}) of PE {self.grid.point(pe)}"
 
     def whole_step(self, step: int) -> int:
-        """The step that a part was cut from."""
+        """Return the step that a part was cut from, or `step` itself if nothing was cut."""
         return step if self.cut is None else int(self.cut.origin[step])
 
     def latencies(self, costs: Costs) -> Floats:
@@ -150,8 +159,10 @@ class Schedule:
         return latency
 
     def step_cycles(self, costs: Costs) -> Floats:
-        """For each step, the cycles from its start to that of the next. Only a step's last part
-        is followed by a gap."""
+        """Return the cycles from the start of each step to the start of the next.
+
+        Where a step is cut into parts, only the last part is followed by a gap.
+        """
         words = self.steps["words"].astype(np.int64)
         if self.cut is None:
             return costs.step(words)
@@ -160,7 +171,7 @@ class Schedule:
         return np.asarray(words + gaps[self.cut.origin] * is_last)
 
     def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
-        """Exact timing of several runs, with each PE `ready` at its own cycle: [run, PE].
+        """Time several runs exactly. `ready` is [run, PE]: the cycle at which each PE may start.
 
         Returns when each PE is ready for more, and when each run ends.
         """
@@ -184,7 +195,7 @@ class Schedule:
         return costs.launch + timed(*graph, self.step_cycles(costs), start)
 
     def cycles(self, costs: Costs) -> float:
-        """Exact timing."""
+        """Return the cycle at which the last step ends, under exact timing."""
         return float(np.max(self.parts.start_cycles(costs) + self.parts.steps["words"], initial=0))
 
 
@@ -192,7 +203,7 @@ class Schedule:
 def _longest_paths(
     order: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats, start: Floats
 ) -> Floats:
-    """`start` comes with the earliest start of each step."""
+    """Raise each step's `start` from its earliest allowed cycle to its longest path's length."""
     for at in order:
         if senders[at] >= 0:
             start[at] = max(start[at], start[senders[at]] + latency[at])

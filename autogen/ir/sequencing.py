@@ -1,4 +1,4 @@
-"""From sends that are listed one after another to steps that may overlap, with the same result.
+"""Turn sends that are listed in sequence into steps that may overlap, with the same result.
 
 A PE's steps keep their order on each port. Across its two ports a step waits only where it must:
 a send for the receive that wrote its words, and a receive for the send that read them.
@@ -22,11 +22,11 @@ from waferfold.support.jit import inline, kernel
 
 
 def sequence(listed: Schedule, results: Ints, may_keep: bool) -> tuple[Schedule, Ints]:
-    """The schedule that runs, and for each of its steps the index that it had in `listed`.
+    """Return the schedule to run, and the index in `listed` of each of its steps.
 
-    In `listed` each plain send is followed by its receivers, and no step waits. `results` is
-    [PE, 2]: the addresses between which each PE holds a part of the result. Only if it `may_keep`
-    does a step pass on words that its PE still needs, which no real PE can do in one operation.
+    In `listed` each plain send is followed by its receivers, and no step waits. `results` is [PE,
+    2]: the addresses between which each PE holds a part of the result. Only with `may_keep` may a
+    fused step pass on words that its PE still needs, which no real PE can do in one operation.
     """
     steps, cells = listed.steps.copy(), cells_of(listed, results.ravel())
     pe, action = steps["pe"].astype(np.int64), steps["action"].astype(np.int64)
@@ -48,7 +48,7 @@ def sequence(listed: Schedule, results: Ints, may_keep: bool) -> tuple[Schedule,
     steps["fifo"] = 0
     steps["fifo"][hosts] = listed.steps["fifo"][sends] * ~needed[hosts]
     stays = np.flatnonzero(fused_into < 0)
-    new_index = np.full(pe.size + 1, -1)  # the spare entry answers for -1
+    new_index = np.full(pe.size + 1, -1)  # the extra entry maps an index of -1 to -1
     new_index[stays] = np.arange(stays.size)
     new_index[sends] = new_index[hosts]
     steps["sender"], steps["after"] = new_index[steps["sender"]], new_index[after]
@@ -57,9 +57,9 @@ def sequence(listed: Schedule, results: Ints, may_keep: bool) -> tuple[Schedule,
 
 @kernel
 def _conflicts(by_pe: Ints, pe: Ints, action: Ints, spans: Ints, cells: int) -> Ints:
-    """For each step, the latest before it on its PE's other port that touches its words, or -1."""
+    """Return each step's latest predecessor on its PE's other port that shares words, or -1."""
     after = np.full(pe.size, -1)
-    touched = np.full((2, cells), -1)  # by a receive, and by a send
+    touched = np.full((2, cells), -1)  # the last receive, and the last send, to touch each cell
     for step in by_pe:
         port = action[step] & SENDS
         for cell in range(spans[step, 0], spans[step, 1], spans[step, 2]):
@@ -115,7 +115,7 @@ def _fuse(pe: Ints, action: Ints, after: Ints, spans: Ints, pes: int) -> Ints:
 def _needed_later(
     by_pe: Ints, pe: Ints, action: Ints, spans: Ints, result_cells: Ints, cells: int
 ) -> Bools:
-    """For each receive, whether a later step, or the result, uses any word that it leaves."""
+    """Return, for each receive, whether a later step or the result uses a word that it writes."""
     needed, live = np.zeros(pe.size, np.bool_), np.zeros(cells, np.bool_)
     current = -1
     for step in by_pe[::-1]:

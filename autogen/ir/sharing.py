@@ -14,8 +14,9 @@ from waferfold.support.arrays import Ints, spread
 class Sharing:
     """The vector is cut into `chunks` along the *outer* lines, and each chunk along an *inner* one.
 
-    Outer lines are the columns, unless `turned`. One that has more PEs than chunks is cut into
-    groups, which each share the whole vector. A line that is folded counts 0, 2, 4, ..., 5, 3, 1.
+    Outer lines are the columns, unless `turned`. An outer line with more PEs than chunks is cut
+    into groups, which each share the whole vector. A *folded* line takes its PEs in the order
+    0, 2, 4, ..., 5, 3, 1.
     With a chunk for each row, and nothing turned or folded, the shares are the PEs' pieces.
     """
 
@@ -25,7 +26,7 @@ class Sharing:
     inner_is_folded: bool = False
 
     def edges(self, grid: Grid, words: int) -> Ints:
-        """Where each share begins, and last where they end."""
+        """Return the word at which each share begins, followed by the end of the last share."""
         inner = sides(grid, self.turned)[1]
         return np.append(0, np.cumsum(share(share(words, self.chunks), inner)))
 
@@ -40,5 +41,5 @@ class Sharing:
 
 
 def sides(grid: Grid, turned: bool) -> tuple[int, int]:
-    """The PEs of an outer line, and of an inner one."""
+    """Return the number of PEs in an outer line, and in an inner one."""
     return (grid.width, grid.height) if turned else (grid.height, grid.width)

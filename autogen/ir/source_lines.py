@@ -24,7 +24,7 @@ class SourceLine(NamedTuple):
 
 
 def calling_line(outside: str) -> SourceLine:
-    """The line that called into the file `outside`, whose code must be calling this."""
+    """Return the line that called into the file `outside`. Call this only from that file."""
     frame = sys._getframe(1)
     while frame.f_code.co_filename == outside and frame.f_back is not None:
         frame = frame.f_back
@@ -38,7 +38,7 @@ def function_name(function: Callable[..., object]) -> str:
 
 
 def definition(function: Callable[..., object]) -> str:
-    """The function, and its first line if it has one."""
+    """Return the function's name, and the line where it is defined if that is known."""
     code, name = getattr(_unwrapped(function), "__code__", None), function_name(function)
     return f"{name}, at {SourceLine(code.co_filename, code.co_firstlineno)}" if code else name
 

@@ -1,4 +1,4 @@
-"""A step: the least thing that a PE does. Steps are held in NumPy arrays, a row for each.
+"""A step: the smallest unit of a PE's work. Steps are held in NumPy arrays, a row for each.
 
 A step works on a *slice*: `words` words of one buffer, from `offset`, `stride` apart. It sends the
 slice, receives into it, or adds what it receives to it. A step that receives may also pass the
@@ -10,7 +10,8 @@ are several. The slices at the two ends have the same number of words, and may d
 
 A step that passes words on may hold up to `fifo` of them in a FIFO, a queue in its PE's memory.
 
-Each step costs a gap, so streaming algorithms take few and long ones, whose ends do not match:
+A PE idles for a *gap* after each step, so streaming algorithms take a few long steps, whose sends
+and receives do not match one to one:
 - a send that `joins` an earlier one adds its words to the end of that one's stream;
 - a receive takes a *window* of its stream: `words` words, once `skip` have gone by. With a
   `period` it takes them in equal runs, which begin that far apart, until the stream ends;
@@ -54,7 +55,7 @@ ACTION_NAMES = {
 INPUT, OUTPUT, SCRATCH = range(3)
 BUFFER_NAMES = ("input", "output", "scratch")
 
-# Streams of one `channel` may share a colour. For a stream on this one, routing finds a colour.
+# Streams of one `channel` may share a colour. For a stream on ANY_CHANNEL, routing finds a colour.
 ANY_CHANNEL = -1
 
 # The columns that a step need not give. Those in REFERENCES are indices of steps, or -1.
@@ -89,13 +90,13 @@ class Buffers:
 
     @classmethod
     def of(cls, steps: Steps, words: int, output_words: int = 0) -> Self:
-        """With as much output and scratch as the steps use."""
+        """Size the buffers for a vector of `words`, and the output and scratch that steps use."""
         used = [slice_ends(steps[steps["buffer"] == buffer])[1] for buffer in (OUTPUT, SCRATCH)]
         return cls(words, int(used[0].max(initial=output_words)), int(used[1].max(initial=0)))
 
     @classmethod
     def largest(cls, buffers: Iterable["Buffers"]) -> Self:
-        """With room for any of these."""
+        """Return buffers that are large enough to stand in for any of `buffers`."""
         return cls(*np.max([each.sizes for each in buffers], axis=0).tolist())
 
     @property
@@ -111,12 +112,12 @@ class Buffers:
         return self.input + self.output + self.scratch
 
     def addresses(self, steps: Steps) -> Ints:
-        """The address of each step's first word. It is past the memory for a slice by columns."""
+        """Return each step's first address. A slice by columns lies past the end of memory."""
         starts = self.starts[steps["buffer"]] + self.words * steps["by_columns"]
         return np.asarray(starts + steps["offset"])
 
     def name(self, addresses: range) -> str:
-        """Neighbouring words of one buffer, for a message."""
+        """Describe a run of addresses within one buffer, for an error message."""
         buffer = int(np.searchsorted(np.cumsum(self.sizes), addresses.start, side="right"))
         first, last = (at - self.starts[buffer] for at in (addresses[0], addresses[-1]))
         words = f"word {first}" if first == last else f"words {first} to {last}"
@@ -125,7 +126,7 @@ class Buffers:
     def hold(self, steps: Steps, shapes: int = 1) -> NDArray[np.bool_]:
         """For each step, whether its slice has words, and all of them lie in its buffer.
 
-        `shapes` is how many a slice by columns can choose from.
+        `shapes` is the number of group shapes that a slice by columns can name.
         """
         known = np.isin(steps["buffer"], (INPUT, OUTPUT, SCRATCH))
         low, high = slice_ends(steps)
@@ -135,13 +136,13 @@ class Buffers:
 
 
 def memory_bytes(vector: Vector, buffers: Buffers, steps: Steps) -> int:
-    """What a PE's buffers and FIFO take."""
+    """Return the bytes that a PE's buffers and FIFO take."""
     other_words = buffers.words - vector.words + int(steps["fifo"].max(initial=0))
     return vector.bytes + vector.word_bytes * other_words
 
 
 def has_windows(steps: Steps) -> bool:
-    """Whether the ends of any stream do not match, step for step."""
+    """Whether any step joins a stream, takes a window of one, or fills a FIFO."""
     joins, fills = steps["joins"] >= 0, steps["action"] & FILLS
     return bool(steps["skip"].any() or steps["period"].any() or joins.any() or fills.any())
 
@@ -159,7 +160,7 @@ def slice_ends(steps: Steps) -> tuple[Ints, Ints]:
 
 
 def check_size(steps: int) -> None:
-    """Refuse a schedule before it is built."""
+    """Refuse a schedule of too many steps, before it is built."""
     if steps > MAX_STEPS:
         raise NotApplicableError(
             f"this plan expands to {steps:,} steps, past the limit of {MAX_STEPS:,} for checking "
@@ -168,7 +169,7 @@ def check_size(steps: int) -> None:
 
 
 def make_steps(pe: ArrayLike, **columns: ArrayLike) -> Steps:
-    """Steps from their columns, each an array or one value."""
+    """Build steps from their columns, each given as an array or as one value for all."""
     steps = np.zeros(np.size(pe), STEP)
     for name, column in {"pe": pe, **DEFAULTS, **columns}.items():
         steps[name] = column
@@ -200,7 +201,7 @@ def one_after_another(parts: Sequence[Steps]) -> Steps:
 
 
 def tiled(steps: Steps, pes: Ints) -> Steps:
-    """One line's or block's steps, again on each of those in `pes`, which is [line, PE]."""
+    """Repeat one line's or block's steps on every line or block of `pes`, which is [line, PE]."""
     line = np.arange(len(pes)).repeat(steps.size)
     copies = shifted(np.tile(steps, len(pes)), line * steps.size)
     copies["pe"] = pes[:, steps["pe"]].ravel()
@@ -208,7 +209,7 @@ def tiled(steps: Steps, pes: Ints) -> Steps:
 
 
 def shifted(steps: Steps, by: ArrayLike) -> Steps:
-    """A copy whose references to steps are moved."""
+    """Return a copy of the steps with `by` added to every reference to another step."""
     moved = steps.copy()
     for name in REFERENCES:
         moved[name] = np.where(steps[name] < 0, -1, steps[name] + by)

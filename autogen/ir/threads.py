@@ -18,24 +18,27 @@ _TABLE_BYTES_IN_RESERVE = 2560  # enough for any built-in tree or split
 
 
 def table_bytes(lines: int) -> int:
-    """What a PE's table of operations takes, beyond the memory that is reserved for code."""
+    """Return the bytes that a PE's table of operations takes beyond those reserved for code."""
     return max(0, _LINE_BYTES * lines - _TABLE_BYTES_IN_RESERVE)
 
 
 def is_two_operations(steps: Steps) -> Bools:
-    """Whether a step both receives and sends through a FIFO. One operation then fills that, and
-    another beside it drains it."""
+    """Return, for each step, whether it both receives and sends through a FIFO.
+
+    One operation then fills the FIFO, while a second drains it.
+    """
     return np.asarray((steps["fifo"] > 0) & (steps["action"] & RELAY == RELAY))
 
 
 def operations(steps: Steps) -> tuple[Steps, Ints]:
-    """A program's steps as the chip runs them, and the step that each operation came from."""
+    """Return a program's steps as the chip's operations, and the step that each came from."""
     has_fifo = is_two_operations(steps)
     if not has_fifo.any():
         return steps, np.arange(steps.size)
     origin = np.arange(steps.size).repeat(1 + has_fifo)
-    last = np.append(np.cumsum(1 + has_fifo) - 1, -1)  # the spare entry answers for -1
-    # The step holds both ports, so it waits for both, and the next receive waits for its drain.
+    last = np.append(np.cumsum(1 + has_fifo) - 1, -1)  # the extra entry maps -1 to -1
+    # A step with a FIFO holds both ports, so it waits for both, and the PE's next receive waits for
+    # its drain.
     earlier_in, earlier_out = (previous_on_port(steps, port) for port in (RECEIVES, SENDS))
     after = np.maximum(steps["after"], np.where(has_fifo[earlier_in], earlier_in, -1))
     ops, drains = steps[origin], last[:-1][has_fifo]
@@ -51,9 +54,12 @@ def operations(steps: Steps) -> tuple[Steps, Ints]:
 
 @dataclass(frozen=True, eq=False)
 class Threads:
-    """receiving, sending: the operations of each thread, PE after PE
+    """The two threads of every PE, and how they wait for each other.
+
+    receiving, sending: the operations of each thread, PE after PE
     sends_before:    for each of `receiving`, how many of `sending` are sure to have ended first
-    receives_before: the same the other way round. Both count all those of earlier PEs too
+    receives_before: for each of `sending`, how many of `receiving` are. Both counts include all
+                     the operations of earlier PEs
     """
 
     receiving: Ints
@@ -69,7 +75,7 @@ class Threads:
         waits = previous_on_port(ops, SENDS), ops["after"]
 
         def ended_before(own: Ints, other: Ints) -> Ints:
-            count = np.zeros(ops.size + 1, np.int64)  # the spare entry answers for -1
+            count = np.zeros(ops.size + 1, np.int64)  # the extra entry serves an index of -1
             count[other] = np.arange(1, other.size + 1)
             of_earlier_pes = np.searchsorted(ops["pe"][other], ops["pe"][own])
             awaited = np.maximum(count[waits[0][own]], count[waits[1][own]])

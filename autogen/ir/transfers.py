@@ -1,7 +1,8 @@
 """Finding a schedule's transfers, and an order in which they can run.
 
-Each function returns the steps in that order, each step's transfer, and, if there is no order,
-some steps that wait for each other.
+A *transfer* is a set of steps that are joined by streams, and so must run at once. Both public
+functions return the steps in that order, each step's transfer, and, if there is no order, some
+steps that wait for each other.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from waferfold.support.jit import inline, kernel
 
 
 def order_matched(senders: Ints, waits: Ints) -> tuple[Ints, Ints, Ints]:
-    """Where every receive matches its sender. A transfer is listed from its source outwards."""
+    """Order steps whose receives all match their sends, each transfer from its source outwards."""
     members, transfer, begins = _from_sources.sized(2 * senders.size)(senders)
     if begins[-1] < senders.size:
         return members, transfer, np.flatnonzero(transfer < 0)
@@ -20,7 +21,7 @@ def order_matched(senders: Ints, waits: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def order_windowed(senders: Ints, joins: Ints, waits: Ints) -> tuple[Ints, Ints, Ints]:
-    """Where there are windows. A transfer keeps its steps' order, and may wait for itself."""
+    """Order steps that have windows. A transfer keeps its steps' order, and may wait for itself."""
     leaders = _leaders.sized(3 * senders.size)(np.column_stack([senders, joins]))
     transfer = (np.cumsum(leaders == np.arange(leaders.size)) - 1)[leaders]
     members, begins = np.argsort(transfer, kind="stable"), np.cumsum(np.bincount(transfer + 1))
@@ -65,7 +66,7 @@ def _leader(leaders: Ints, step: int) -> int:
 
 @kernel
 def _leaders(ties: Ints) -> Ints:
-    """For each step, the first of all the steps that it is tied to, however indirectly."""
+    """Return, for each step, the first step that it is tied to, however indirectly (union-find)."""
     leaders = np.arange(len(ties))
     for step in range(len(ties)):
         for tied in ties[step]:
@@ -79,7 +80,7 @@ def _leaders(ties: Ints) -> Ints:
 
 @kernel
 def _in_order(members: Ints, transfer: Ints, begins: Ints, waits: Ints) -> tuple[Ints, Ints]:
-    """Depth first: a transfer is placed once all that it waits for are."""
+    """Sort the transfers topologically, depth first. Also return the steps of a cycle, if any."""
     order, placed, width = np.empty(members.size, np.int64), 0, waits.shape[1]
     state = np.zeros(begins.size, np.int8)  # 0 unseen, 1 open, 2 placed
     path = np.empty((begins.size, 2), np.int64)  # for each open transfer, a member and its wait

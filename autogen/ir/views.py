@@ -20,7 +20,7 @@ _DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1))  # as in the axis of `streams_o
 
 @dataclass(frozen=True)
 class SharedLink:
-    """A link that the streams of several PEs cross. `cycles` is the least that they then take."""
+    """A link that the streams of several PEs cross. `cycles` is the lower bound that it sets."""
 
     source: Point
     target: Point
@@ -30,33 +30,37 @@ class SharedLink:
 
 
 def words_on_links(schedule: Schedule) -> Ints:
-    """[direction, y, x]. The words of a multicast cross each link once."""
+    """Count the words on each link, as [direction, y, x]. A multicast crosses each link once."""
     stream, starts, ends = _legs(schedule, schedule.pairs[0])
     return streams_on_links(schedule.grid, starts, ends, weights=schedule.steps["words"][stream])
 
 
 def senders_on_links(schedule: Schedule) -> Ints:
-    """[direction, y, x]: how many PEs send over each link."""
+    """Count the PEs that send over each link, as [direction, y, x]."""
     _, starts, ends = _legs(schedule, schedule.steps["pe"][schedule.pairs[0]])
     return streams_on_links(schedule.grid, starts, ends)
 
 
 def busiest_shared_link(schedule: Schedule, costs: Costs) -> SharedLink | None:
-    """One PE's streams take turns at its own port, so only a link of several can hold them up."""
+    """Return the link with the most words among those that several PEs send over, or None.
+
+    One PE's streams take turns at its own port, so only a shared link can hold them up.
+    """
     senders = senders_on_links(schedule)
     if senders.max() < 2:
         return None
     words = words_on_links(schedule) * (senders > 1)
     direction, y, x = (int(at) for at in np.unravel_index(np.argmax(words), words.shape))
     east, south = _DIRECTIONS[direction]
-    # Its first word may start beside it and its last may end beside it, so only one hop is sure.
+    # The first word may start beside the link and the last may end beside it, so the bound counts
+    # only one hop.
     least = costs.launch + words.max() + costs.latency(np.unique(schedule.steps["words"]), 1).min()
     ends = (x, y), (x + east, y + south)
     return SharedLink(*ends, int(senders[direction, y, x]), int(words.max()), float(least))
 
 
 def schedule_cycles(schedule: Schedule, costs: Costs, starts: Floats | None = None) -> float:
-    """Exact timing, or what the busiest link needs if that is more."""
+    """Return the cycles under exact timing, or those that the busiest link needs if more."""
     link = busiest_shared_link(schedule, costs)
     if starts is None:
         return max(schedule.cycles(costs), link.cycles if link else 0)
@@ -71,19 +75,19 @@ def holds_up_senders(schedule: Schedule, costs: Costs) -> bool:
     """
     steps, (order, transfer) = schedule.steps, schedule.transfers
     senders, words = steps["sender"].astype(np.int64), steps["words"].astype(np.int64)
-    starts = _starts_in_step.sized(2 * steps.size)(
+    starts = _starts_without_stalls.sized(2 * steps.size)(
         order, transfer, senders, schedule.waits, schedule.latencies(costs), costs.step(words)
     )
     return bool(costs.launch + np.max(starts + words) > schedule.cycles(costs) + 1e-6)
 
 
 def schedule_terms(schedule: Schedule, costs: Costs) -> FiveTerms:
-    """The five terms."""
+    """Return the schedule's cost under the five-term model."""
     return terms_with_chain(schedule, costs, longest_chain(schedule))
 
 
 def terms_with_chain(schedule: Schedule, costs: Costs, chain: tuple[int, int]) -> FiveTerms:
-    """The five terms, given the depth and the distance."""
+    """Return the five terms, given the depth and the distance as `chain`."""
     steps, load = schedule.steps, words_on_links(schedule)
     at_ports = (steps["words"] * (steps["action"] & port > 0) for port in (RECEIVES, SENDS))
     contention = max(int(np.bincount(steps["pe"], words).max()) for words in at_ports)
@@ -92,7 +96,10 @@ def terms_with_chain(schedule: Schedule, costs: Costs, chain: tuple[int, int]) -
 
 
 def longest_chain(schedule: Schedule) -> tuple[int, int]:
-    """The depth and the distance. A send depends on the steps that wrote the words it sends."""
+    """Return the depth and the distance: the most sends, and hops, on a chain of dependent sends.
+
+    A send depends on the steps that wrote the words that it sends.
+    """
     parts = schedule.parts
     steps, cells = parts.steps, cells_of(parts)
     pe, action, senders = (steps[name].astype(np.int64) for name in ("pe", "action", "sender"))
@@ -103,8 +110,10 @@ def longest_chain(schedule: Schedule) -> tuple[int, int]:
 
 
 def schedule_layers(schedule: Schedule, costs: Costs | None) -> list[Layer]:
-    """Each pair of PEs once, and the links of multicasts. With `costs`, each pair has the start of
-    its first stream."""
+    """Return layers that list each pair of sender and receiver once, and multicasts' links.
+
+    With `costs`, each pair also has the cycle at which its first stream starts.
+    """
     steps, (senders, receivers), layers = schedule.steps, schedule.pairs, []
     pe, size = steps["pe"].astype(np.int64), schedule.grid.size
     starts = None if costs is None else schedule.start_cycles(costs)
@@ -125,7 +134,7 @@ def schedule_layers(schedule: Schedule, costs: Costs | None) -> list[Layer]:
 
 
 def _multicast_layer(schedule: Schedule, senders: Ints) -> Layer:
-    """Each link as if it were a stream, since an arrow to every receiver would hide the rest."""
+    """Show each link of a multicast as a stream: an arrow to every receiver would hide the rest."""
     grid = schedule.grid
     stream, starts, ends = _legs(schedule, schedule.pairs[0])
     own = np.isin(stream, senders)
@@ -135,7 +144,7 @@ def _multicast_layer(schedule: Schedule, senders: Ints) -> Layer:
 
 
 def _legs(schedule: Schedule, owners: Ints) -> tuple[Ints, Ints, Ints]:
-    """The straight stretches of the streams. `owners` has an entry for each of the `pairs`."""
+    """Return the streams' straight legs. `owners` has an entry for each of `schedule.pairs`."""
     steps, (senders, receivers) = schedule.steps, schedule.pairs
     pe, turns = steps["pe"].astype(np.int64), steps["column_first"][senders] > 0
     return legs(schedule.grid, owners, pe[senders], pe[receivers], turns)
@@ -170,7 +179,7 @@ def _longest_chains(
 
 
 @kernel
-def _starts_in_step(
+def _starts_without_stalls(
     order: Ints, transfer: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats
 ) -> Floats:
     """When each step starts, if a transfer sets out only once none of its steps would stall it."""

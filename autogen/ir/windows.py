@@ -15,10 +15,12 @@ from waferfold.support.errors import CheckError
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """origin:      for each part, the step that it was cut from
-    whole_words: the words of each of those steps
-    waits:       for each part, one more that must go first, or -1. That one fills the FIFO, makes
-                 room in it, or is ahead in the stream
+    """How a schedule's steps were cut into parts.
+
+    origin:      for each part, the step that it was cut from
+    whole_words: the words of each step before it was cut
+    waits:       for each part, another part that must go first, or -1. That other part fills the
+                 FIFO, makes room in it, or is ahead in the stream
     """
 
     origin: Ints
@@ -38,7 +40,7 @@ def stream_words(steps: Steps) -> Ints:
 
 
 def places(steps: Steps) -> Ints:
-    """For each step that gives words, the place of its first."""
+    """For each step that gives words, the place of its first word."""
     givers, place = _givers(steps), np.zeros(steps.size, np.int64)
     words = steps["words"][givers].astype(np.int64)
     place[givers] = np.cumsum(words) - words
@@ -52,7 +54,7 @@ def run_counts(steps: Steps) -> Ints:
 
 
 def runs_taken(steps: Steps, receivers: Ints) -> tuple[Ints, Ints, Ints]:
-    """Each run of words that one of the `receivers` takes: that step, its place and its words."""
+    """Return the step, place and length of each run of words that the `receivers` take."""
     first = places(steps)[steps["sender"][receivers]] + steps["skip"][receivers]
     words = steps["words"][receivers].astype(np.int64)
     if not steps["period"].any():
@@ -65,7 +67,7 @@ def runs_taken(steps: Steps, receivers: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 def overlaps(steps: Steps, receivers: Ints) -> tuple[Ints, Ints]:
-    """Each send with each of the `receivers` that takes any of its words."""
+    """Pair each of the `receivers` with each send that it takes words of: (sends, receives)."""
     givers, place = _givers(steps), places(steps)
     takers, begins, words = runs_taken(steps, receivers)
     first = np.searchsorted(place[givers], begins, "right") - 1
@@ -89,7 +91,7 @@ def cut_to_match(steps: Steps, addresses: Ints, transfer: Ints) -> tuple[Steps, 
     edge = np.where(is_reversed[origin], stop[origin] - 1 - nth, first[origin] + nth)
     parts, ends = steps[origin], np.cumsum(stop - first)
     parts["words"], parts["joins"], parts["skip"] = edges[edge + 1] - edges[edge], -1, 0
-    # A part and its sender may both run upwards, since they are taken whole.
+    # A part and its sender are taken whole, so reversed ones may both run in rising order.
     parts["offset"] += edges[edge] - (transfer << 32)[origin] - addresses[origin]
     parts["stride"] = 1
     parts["after"] = np.where(parts["after"] < 0, -1, ends[parts["after"]] - 1)
@@ -137,7 +139,7 @@ def cut_by_places(steps: Steps) -> tuple[Steps, Cut]:
     parts["after"] = np.where(
         parts["after"] < 0, -1, np.searchsorted(origin, parts["after"], "right") - 1
     )
-    # Where a part and all that take it run backwards, they may all run upwards instead.
+    # Where a part and all its receivers run backwards, they may all run forwards instead.
     turns = (np.bincount(edge, parts["stride"] != -1) == 0)[edge]
     parts["offset"][turns] -= sizes[turns] - 1
     parts["stride"][turns] = 1
@@ -157,8 +159,11 @@ def _givers(steps: Steps) -> Ints:
 
 
 def _fifo_waits(parts: Steps, origin: Ints) -> Ints:
-    """A part is put in the FIFO only once there is room for all of it, and is drained only once it
-    is all there. A real FIFO is less strict, so it cannot deadlock where this one does not."""
+    """Return the part that each part must wait for because of a FIFO, or -1.
+
+    A part is put in the FIFO only once there is room for all of it, and is drained only once it is
+    all there. A real FIFO is less strict, so it cannot deadlock where this one does not.
+    """
     waits = np.where(parts["action"] & DRAINS, parts["sender"], -1).astype(np.int64)
     drains = np.flatnonzero(waits >= 0)
     drains = drains[np.argsort(parts["pe"][drains], kind="stable")]
@@ -166,7 +171,8 @@ def _fifo_waits(parts: Steps, origin: Ints) -> Ints:
     if np.any(too_long := fills["words"] > fills["fifo"]):
         raise CheckError(f"step {origin[waits[drains]][too_long][0]} has too short a FIFO.")
     so_far = np.cumsum(fills["words"], dtype=np.int64)
-    # The drain that leaves room for a part. If that is another PE's, there is room from the start.
+    # Find the drain that makes room for each part. If that drain is another PE's, there is room
+    # from the start.
     frees = np.searchsorted(so_far, so_far - fills["fifo"])
     is_needed = (so_far > fills["fifo"]) & (fills["pe"][frees] == fills["pe"])
     waits[waits[drains]] = np.where(is_needed, drains[frees], -1)

@@ -1,7 +1,8 @@
 """Which streams share a colour on real routers.
 
-A *grouping* proposes bundles. Those that real switches can serve are kept, and the other streams go
-on to the next grouping. The last gives each path a bundle of its own, which needs no switch.
+A *bundle* is a set of streams that take turns on one colour, and a *grouping* proposes bundles.
+Those that real switches can serve are kept, and the other streams go on to the next grouping. The
+last grouping gives each path a bundle of its own, which needs no switch.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from waferfold.autogen.lowering.wiring import Wiring
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints, places_among_equals
 
-# For some streams, the key of each one's bundle, or -1 to pass it on.
+# Given some streams, returns the key of each one's bundle, or -1 to leave it to the next grouping.
 Grouping = Callable[[Ints], Ints]
 
 
@@ -30,7 +31,7 @@ def hides_commands(machine: Wafer) -> bool:
 def wirings(
     schedule: Schedule, streams: Streams, machine: Wafer, switched: bool
 ) -> Iterator[Wiring]:
-    """Ways to wire a schedule: with few colours, with few input queues, or with no switch."""
+    """Yield ways to wire a schedule: with few colours, with few input queues, or with no switch."""
 
     def by_channel(which: Ints) -> Ints:
         channels = schedule.steps["channel"][streams.step[which]].astype(np.int64)
@@ -39,19 +40,21 @@ def wirings(
     def by_receiver(which: Ints) -> Ints:
         unicast = np.diff(streams.first)[which] == 1
         keys = np.where(unicast, streams.targets[streams.first[which]], -1)
-        return _merging(keys, by_path(which))
+        return _without_single_paths(keys, by_path(which))
 
     def by_sender(which: Ints) -> Ints:
-        return _merging(streams.origin[which], by_path(which))
+        return _without_single_paths(streams.origin[which], by_path(which))
 
     def by_sender_in_turns(which: Ints) -> Ints:
         paths = by_path(which)
-        return _merging(_turns(streams.origin[which], paths, machine.route_positions), paths)
+        return _without_single_paths(
+            _turns(streams.origin[which], paths, machine.route_positions), paths
+        )
 
     def by_path(which: Ints) -> Ints:
         return _paths(streams, which)
 
-    def climbed(wiring: Wiring, *groupings: Grouping, may_circle: bool) -> Wiring:
+    def bundled(wiring: Wiring, *groupings: Grouping, may_circle: bool) -> Wiring:
         for grouping in groupings:
             if (left := np.flatnonzero(wiring.bundles < 0)).size:
                 keys = grouping(left)
@@ -63,7 +66,7 @@ def wirings(
     if windowed.filters.size and not switched:
         raise UnroutableError("it needs filters, which static routes leave out")
     if schedule.names_its_channels:
-        wiring = climbed(windowed, by_channel, may_circle=False)
+        wiring = bundled(windowed, by_channel, may_circle=False)
         if np.any(wiring.bundles < 0) or (wiring.endings.any() and not switched):
             raise UnroutableError("it merges streams, which takes routes that switch")
         yield wiring
@@ -71,13 +74,13 @@ def wirings(
     if switched:
         filtered = windowed if schedule.has_windows else wire_filters(schedule, streams, machine)
         later = by_sender, by_sender_in_turns, by_path
-        yield climbed(filtered, by_channel, by_receiver, *later, may_circle=hides_commands(machine))
-        yield climbed(filtered, by_receiver, *later, may_circle=True)
-    yield climbed(windowed, by_path, may_circle=False)
+        yield bundled(filtered, by_channel, by_receiver, *later, may_circle=hides_commands(machine))
+        yield bundled(filtered, by_receiver, *later, may_circle=True)
+    yield bundled(windowed, by_path, may_circle=False)
 
 
 def _paths(streams: Streams, which: Ints) -> Ints:
-    """A key that is the same for streams with the same origin, receivers and way between them."""
+    """Return a key for each stream, equal where origin, receivers and path are all the same."""
     size, counts = streams.grid.size, np.diff(streams.first)[which]
     ends, known = streams.targets[streams.first[which]], dict[bytes, int]()
     for at in np.flatnonzero(counts > 1):
@@ -86,7 +89,7 @@ def _paths(streams: Streams, which: Ints) -> Ints:
     return np.asarray((ends * size + streams.origin[which]) * 2 + streams.column_first[which])
 
 
-def _merging(keys: Ints, paths: Ints) -> Ints:
+def _without_single_paths(keys: Ints, paths: Ints) -> Ints:
     """The keys, with -1 for each bundle that has one path only, and so would save nothing."""
     _, first, bundle = np.unique(keys, return_index=True, return_inverse=True)
     merges = np.bincount(bundle, paths != paths[first][bundle]) > 0
@@ -94,7 +97,7 @@ def _merging(keys: Ints, paths: Ints) -> Ints:
 
 
 def _turns(origins: Ints, paths: Ints, positions: int) -> Ints:
-    """A key for each sender's first few paths, another for its next few, and so on."""
+    """Return a key for each sender's first `positions` paths, another for its next, and so on."""
     _, first, path = np.unique(paths, return_index=True, return_inverse=True)
     order = np.lexsort((first, origins[first]))
     senders, keys = origins[first][order], np.empty(first.size, np.int64)

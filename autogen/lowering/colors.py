@@ -1,4 +1,4 @@
-"""A colour for each bundle, so that bundles which meet at a router differ."""
+"""Colouring bundles (streams that share a colour), so that those which meet at a router differ."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ MAX_COLORS = 62  # a set of colours is the bits of one integer
 def color_bundles(wiring: Wiring, routers: int, can_switch: Bools) -> Ints | None:
     """Each bundle's colour, as an index of `can_switch`; or None if those colours do not suffice.
 
-    Bundles that switch choose first, as only some colours may suit them. Otherwise the last to end
-    chooses first: a tree of nested fan-in c then needs only c + 1 colours with no switch.
+    Bundles that switch choose first, as only some colours may suit them. Otherwise the bundle that
+    ends last chooses first: a tree of nested fan-in c then needs only c + 1 colours with no switch.
     """
     count, routes = wiring.bundles.max(initial=-1) + 1, wiring.routes
     last_stream = np.full(count, -1)
@@ -31,6 +31,7 @@ def color_bundles(wiring: Wiring, routers: int, can_switch: Bools) -> Ints | Non
 
 @kernel
 def _first_fit(order: Ints, allowed: Ints, bounds: Ints, passed: Ints, routers: int) -> Ints:
+    """Give each bundle, in `order`, the first allowed colour that is free on all its routers."""
     colors, taken = np.zeros(order.size, np.int64), np.zeros(routers, np.int64)
     for bundle in order:
         own, free = passed[bounds[bundle] : bounds[bundle + 1]], allowed[bundle]

@@ -24,16 +24,16 @@ from waferfold.support.report import counted
 def counted_wiring(
     schedule: Schedule, streams: Streams, machine: Wafer, palette: tuple[int, ...]
 ) -> Wiring:
-    """Each of its bundles is one of the `palette`."""
-    wishes = schedule.steps["channel"][streams.step].astype(np.int64)
-    named = wishes != ANY_CHANNEL
-    channels, wishes[named] = np.unique(wishes[named], return_inverse=True)
-    # The table of switches has a column a colour, so try first with only a few.
+    """Wire a schedule for counted routes. Each bundle's number is an index into `palette`."""
+    preferred = schedule.steps["channel"][streams.step].astype(np.int64)
+    named = preferred != ANY_CHANNEL
+    channels, preferred[named] = np.unique(preferred[named], return_inverse=True)
+    # The table of switches has a column for each colour, so try first with only a few colours.
     due, tries = np.zeros((streams.count, 2), np.int64), [channels.size, len(palette)]
     if not named.all():
         due, tries = _due_cycles(schedule, Costs(machine))[streams.step], [len(palette)]
     for colors in (min(count, len(palette)) for count in tries):
-        runs, color, fits = streams.lay_on_colors(wishes, due, machine.hop_cycles, colors)
+        runs, color, fits = streams.lay_on_colors(preferred, due, machine.hop_cycles, colors)
         if fits:
             routes = route_table(runs, runs[:, laying.ROUTE], words=runs[:, laying.WORDS])
             return Wiring(color, np.zeros_like(color), routes, laying.link_hops(runs))

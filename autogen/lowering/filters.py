@@ -19,7 +19,7 @@ from waferfold.support.arrays import Ints
 
 
 def wire_windows(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring:
-    """A colour of its own for each stream of which some receiver takes only a window."""
+    """Give a colour of its own, and filters, to each stream that a receiver takes a window of."""
     steps, wiring = schedule.steps, no_wiring(streams.count)
     if not schedule.has_windows:
         return wiring
@@ -51,8 +51,11 @@ def wire_windows(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring
 
 
 def wire_filters(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring:
-    """One colour for all the streams of a sender that has more receivers than a switch has
-    positions. Words then travel past their receiver, so nobody else may use the sender's links."""
+    """Use one colour for each sender that has more receivers than a switch has positions.
+
+    Filters pick out each receiver's words. Words then travel past their receiver, so no other
+    sender may use the same links.
+    """
     which = _candidates(streams, machine.route_positions)
     if not which.size or not machine.filters:
         return no_wiring(streams.count)
@@ -60,7 +63,7 @@ def wire_filters(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring
     firsts, bundle = np.flatnonzero(opens), np.cumsum(opens) - 1
     words, receivers = streams.words[which], streams.targets[streams.first[which]]
     period = np.add.reduceat(words, firsts)
-    # Each sender's streams, as if they were one multicast.
+    # Lay each sender's streams as if they were one multicast.
     leading = which[firsts]
     multicasts = replace(
         streams,
@@ -97,7 +100,11 @@ def _filters(pes: Ints, bundles: Ints, skip: Ints, kept: Ints, period: Ints) -> 
 
 
 def _candidates(streams: Streams, positions: int) -> Ints:
-    """By sender: the streams of those that send many, each to a receiver of its own, one way."""
+    """Return the streams that filters could serve, sorted by sender.
+
+    Their sender has more unicast streams than `positions`, each to a different receiver, and either
+    all or none of them go column first.
+    """
     size, unicast = streams.grid.size, np.diff(streams.first) == 1
     sent = np.bincount(streams.origin[unicast], minlength=size)
     which = np.flatnonzero(unicast & (sent[streams.origin] > positions))

@@ -1,4 +1,4 @@
-"""Laying streams over the routers, one after another. O(hops of all streams).
+"""Laying streams over the routers, one after another, in time linear in their total hops.
 
 The result is a table of *runs*. A run is the streams that take one route through one switch, with
 no other route between them.
@@ -31,7 +31,7 @@ class Streams:
     """A schedule's streams, in an order in which their transfers can run.
 
     step:    the step that sends each. A send that joins a stream counts as one by itself here
-    head:    the first of those that it is joined to
+    head:    the first send of the stream that each joins, or itself if it joins none
     targets: the PEs that receive them. Those of stream i run from `first[i]` to `first[i + 1]`
     hops:    about how many routers each passes
     """
@@ -76,22 +76,23 @@ class Streams:
         return self.step.size
 
     def lay(self, which: Ints, bundles: Ints) -> tuple[Ints, Bools]:
-        """The runs of some streams, each on the switches of its bundle. Both are sorted by bundle.
+        """Lay the streams `which`, each on the switches of its bundle, and return their runs.
 
-        Also returns, by bundle, whether two streams that must run at once meet at a router.
+        `which` and `bundles` must be sorted by bundle. Also returns, for each bundle, whether two
+        streams that must run at once meet at a router.
         """
         lay = _lay_bundles.sized(4 * int(self.hops[which].sum()))
         return lay(which, bundles, self.head, self.transfer, self.words, *self._paths)
 
     def lay_on_colors(
-        self, wishes: Ints, due: Ints, hop_cycles: int, colors: int
+        self, preferred: Ints, due: Ints, hop_cycles: int, colors: int
     ) -> tuple[Ints, Ints, bool]:
         """The runs of all streams, the colour that each took, and whether the colours sufficed.
 
-        A stream takes the colour that it `wishes`, or else one that is idle when it is `due`.
+        A stream takes its `preferred` colour, or if it has none, one that is idle when it is `due`.
         """
         lay = _lay_on_colors.sized(4 * int(self.hops.sum()))
-        return lay(wishes, due, hop_cycles, colors, self.transfer, self.words, *self._paths)
+        return lay(preferred, due, hop_cycles, colors, self.transfer, self.words, *self._paths)
 
     @property
     def _paths(self) -> tuple[Ints, Ints, Ints, Ints, int, int]:
@@ -100,7 +101,7 @@ class Streams:
 
 
 def _most_links(grid: Grid, origin: Ints, first: Ints, targets: Ints) -> Ints:
-    """For each stream, the PEs of the least rectangle that holds it."""
+    """Return, for each stream, the number of PEs in the smallest rectangle that holds it."""
     area = np.ones(origin.size, np.int64)
     for own, theirs in zip(
         np.divmod(origin, grid.width), np.divmod(targets, grid.width), strict=True
@@ -139,7 +140,7 @@ def _walk(origin: int, column_first: int, ends: Ints, width: int, path: Ints, ro
 
 @inline
 def _join(runs: Ints, count: int, latest: int, router: int, group: int, route: int) -> int:
-    """The run that a stream joins at a switch: its `latest`, or a new one at `count`."""
+    """Return the run that a stream joins: the switch's `latest`, or a new one at index `count`."""
     if latest >= 0 and runs[latest, ROUTE] == route:
         return latest
     runs[count, ROUTER], runs[count, GROUP], runs[count, ROUTE] = router, group, route
@@ -187,7 +188,9 @@ def _lay_bundles(
 
 
 @inline
-def _idlest(busy_until: Ints, latest: NDArray[np.int32], path: Ints, reached: Ints) -> int:
+def _least_busy_color(
+    busy_until: Ints, latest: NDArray[np.int32], path: Ints, reached: Ints
+) -> int:
     """The first colour that would not hold a stream up, or else the one that would do so least."""
     best, least = latest.shape[1], 2**61
     for color in range(latest.shape[1]):
@@ -206,7 +209,7 @@ def _idlest(busy_until: Ints, latest: NDArray[np.int32], path: Ints, reached: In
 
 @kernel
 def _lay_on_colors(
-    wishes: Ints,
+    preferred: Ints,
     due: Ints,
     hop_cycles: int,
     colors: int,
@@ -226,12 +229,12 @@ def _lay_on_colors(
     for stream in range(origin.size):
         start, ends = origin[stream], targets[first[stream] : first[stream + 1]]
         length = _walk(start, column_first[stream], ends, width, path, routes)
-        choice, at = wishes[stream], 0
+        choice, at = preferred[stream], 0
         if choice == ANY_CHANNEL:
             for router in path[:length]:
                 hops = abs(router % width - start % width) + abs(router // width - start // width)
                 reached[router] = due[stream, 0] + hop_cycles * hops
-            choice = _idlest(busy_until, latest, path[:length], reached)
+            choice = _least_busy_color(busy_until, latest, path[:length], reached)
         # Streams of one transfer run at once, so two of them cannot share a colour at a router.
         first_choice = choice
         while at < length and choice < first_choice + colors:
@@ -240,7 +243,7 @@ def _lay_on_colors(
                 choice, at = choice + 1, 0
             else:
                 at += 1
-        if at < length or wishes[stream] >= colors:
+        if at < length or preferred[stream] >= colors:
             return runs[:0], color, False
         choice = color[stream] = choice % colors
 

@@ -19,10 +19,12 @@ from waferfold.support.jit import inline, kernel
 
 @dataclass(frozen=True, eq=False)
 class Ends:
-    """The colours that PEs use on one side, PE after PE, and within a PE from the busiest.
+    """The (PE, colour) pairs in use for input, or for output. Each pair needs a queue.
 
-    of_step: for each step, which of these it uses, or -1
-    place:   how many of its PE's come before each
+    They are sorted by PE, and within a PE from the busiest colour down.
+
+    of_step: for each step, which pair it uses, or -1
+    place:   each pair's index among those of its PE
     """
 
     pe: Ints
@@ -47,7 +49,11 @@ class Ends:
 
 @dataclass(frozen=True, eq=False)
 class QueueDemand:
-    """`beside` has, for each input, a bit for each place of an output that is in use with it."""
+    """The queues that a program needs.
+
+    `beside` has a bit set for each input: bit p means that its PE's output with `place` p is in use
+    at the same time.
+    """
 
     inputs: Ends
     outputs: Ends
@@ -55,7 +61,7 @@ class QueueDemand:
 
     @classmethod
     def of(cls, steps: Steps) -> Self:
-        """From a program's steps, once they have their colours."""
+        """Work out the demand of a program's steps, once they have their colours."""
         inputs, outputs = (Ends.of(steps, steps[name]) for name in ("in_color", "out_color"))
         ops, origin = operations(steps)
         threads, beside = Threads.of(ops), np.zeros(inputs.pe.size, np.int64)
@@ -96,7 +102,7 @@ class QueueDemand:
 def _trade(
     end: int, others: range, pe: int, chosen: Ints, holder: Ints, beside: Ints, output_bits: Ints
 ) -> None:
-    """No free id suits this input. Give it another's, if a free one suits that other."""
+    """Give the input `end`, which no free id suits, the id of another that can take a free one."""
     for other in others:
         if chosen[other] >= 0 and not beside[end] & output_bits[chosen[other]]:
             for queue in range(output_bits.size):
@@ -110,13 +116,13 @@ def _choose_inputs(bounds: Ints, beside: Ints, output_bits: Ints) -> Ints:
     """For each input, the first id that suits it, or -1. Inputs that any id suits choose last."""
     chosen, holder = np.full(beside.size, -1), np.full(output_bits.size, -1)
     for pe in range(bounds.size - 1):
-        for fussy in (True, False):
+        for constrained in (True, False):
             for end in range(bounds[pe], bounds[pe + 1]):
-                for queue in range(output_bits.size if (beside[end] != 0) == fussy else 0):
+                for queue in range(output_bits.size if (beside[end] != 0) == constrained else 0):
                     if holder[queue] != pe and not beside[end] & output_bits[queue]:
                         chosen[end], holder[queue] = queue, pe
                         break
             for end in range(bounds[pe], bounds[pe + 1]):
-                if fussy and beside[end] and chosen[end] < 0:
+                if constrained and beside[end] and chosen[end] < 0:
                     _trade(end, range(bounds[pe], end), pe, chosen, holder, beside, output_bits)
     return chosen

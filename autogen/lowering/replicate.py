@@ -1,4 +1,4 @@
-"""From recipes, each for one group of PEs, to the whole grid: the same again in every group."""
+"""Copying a recipe for one group of PEs (a line or a block) to every group of the grid."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from waferfold.support.errors import CheckError
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """The groups that run one recipe. `request` is for one alone, and `pes` is [group, member]."""
+    """The groups that run one recipe. `request` is for one group, and `pes` is [group, member]."""
 
     request: Request
     recipe: Recipe
@@ -35,14 +35,14 @@ class Part:
         return replace(self.request.scope_contract(self.recipe.root), groups=self.pes)
 
     def schedule(self) -> Schedule:
-        """Of one group."""
+        """Return the schedule of one group."""
         request = self.request
         steps = self.recipe.steps(request.words)
         return Schedule(request.grid, request.words, steps, request.output_words)
 
 
 def schedule(grid: Grid, parts: Sequence[Part], schedules: Sequence[Schedule]) -> Schedule:
-    """From a schedule for each part."""
+    """Build the whole grid's schedule from the schedule of one group of each part."""
     if schedules[0].grid == grid:
         return schedules[0]
     check_size(sum(own.steps.size * len(p.pes) for p, own in zip(parts, schedules, strict=True)))
@@ -51,7 +51,10 @@ def schedule(grid: Grid, parts: Sequence[Part], schedules: Sequence[Schedule]) -
 
 
 def program(grid: Grid, parts: Sequence[Part], programs: Sequence[FabricProgram]) -> FabricProgram:
-    """From a program for each part. Its steps match those of `schedule`, index for index."""
+    """Build the whole grid's program from the program of one group of each part.
+
+    Its steps match those that `schedule` returns, index for index.
+    """
     if programs[0].grid == grid:
         return programs[0]
     shapes = tuple(dict.fromkeys(own.grid for own in programs))
@@ -78,7 +81,7 @@ def program(grid: Grid, parts: Sequence[Part], programs: Sequence[FabricProgram]
 
 
 def terms(parts: Sequence[Part], costs: Costs) -> FiveTerms:
-    """Energy and links add up over the groups. Each other term is the largest of any group."""
+    """Return the grid's five terms. Energy and links add up over groups; the rest are maxima."""
     each = [(part.recipe.terms(costs, part.request.words), len(part.pes)) for part in parts]
     return FiveTerms(
         depth=max(own.depth for own, _ in each),
@@ -106,7 +109,10 @@ def layers(part: Part, of_one_group: Sequence[Layer]) -> list[Layer]:
 
 
 def forest(grid: Grid, parts: Sequence[Part]) -> tuple[Ints, Ints]:
-    """Parents and order over the whole grid, with -1 at each root, and in a group with no tree."""
+    """Return the parents and order of all the groups' trees, over the whole grid.
+
+    The parent is -1 at each root, and throughout a group that has no tree.
+    """
     parents, order = np.full(grid.size, -1), np.zeros(grid.size, np.int64)
     for part in parts:
         if (tree := part.recipe.tree) is not None:
@@ -139,7 +145,7 @@ def _parents_in_grid(tree: Tree, pes: Ints) -> Ints:
 
 
 def _in_each_group(table: Steps, pes: Ints) -> Steps:
-    """One group's rows of a table that has a column `pe`, again for each of the groups."""
+    """Repeat one group's rows of a table with a `pe` column for each group in `pes`."""
     copies = np.tile(table, len(pes))
     copies["pe"] = pes[:, table["pe"]].ravel()
     return copies

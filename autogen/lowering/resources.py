@@ -19,7 +19,9 @@ from waferfold.support.report import counted
 
 @dataclass(frozen=True)
 class Resources:
-    """colors, input_queues, output_queues: how many ids the plan uses, on any PE
+    """What a plan takes of the chip.
+
+    colors, input_queues, output_queues: how many ids the plan uses, on any PE
     switch_positions: the most routes that one colour has at one router; 1 if none switches
     filters:          the most at one router
     memory_bytes:     a PE's buffers and FIFO, without the code
@@ -36,15 +38,15 @@ class Resources:
         parts = [
             counted(self.colors, "colour"),
             f"{self.input_queues} input and {counted(self.output_queues, 'output queue')}",
-            f"{self.switch_positions} switch positions" * (self.switch_positions > 1),
-            counted(self.filters, "filter") * (self.filters > 0),
+            f"{self.switch_positions} switch positions" if self.switch_positions > 1 else "",
+            counted(self.filters, "filter") if self.filters > 0 else "",
             counted(self.memory_bytes, "byte") + " a PE",
         ]
         return ", ".join(filter(None, parts))
 
     @property
     def scarcest_first(self) -> tuple[int, ...]:
-        """To compare two plans by: the lesser leaves a kernel more."""
+        """A sort key for plans: the smaller key leaves more of the chip to the user's kernel."""
         queues = self.input_queues + self.output_queues
         return queues, self.colors, self.filters, self.memory_bytes, self.switch_positions
 
@@ -54,7 +56,7 @@ def resources_of(program: FabricProgram, vector: Vector) -> Resources:
 
 
 def resources_together(programs: Sequence[FabricProgram], vector: Vector) -> Resources:
-    """Of programs that run side by side, each on its own PEs, as one module."""
+    """Return what programs take if they run side by side as one module, each on its own PEs."""
     buffers = Buffers.largest(each.buffers for each in programs)
     return Resources(
         len({color for each in programs for color in each.colors}),
@@ -67,13 +69,19 @@ def resources_together(programs: Sequence[FabricProgram], vector: Vector) -> Res
 
 
 def sample_program(request: Request, recipe: Recipe, machine: Wafer, thin: bool) -> FabricProgram:
-    """Enough of one group's program to take all that the whole does. It raises UnroutableError."""
+    """Route enough of one group's schedule to take all the resources that the whole does.
+
+    Raises UnroutableError if the sample does not fit.
+    """
     return route(sample_schedule(request, recipe, thin), machine, request.budget)
 
 
 def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
-    """Whether a thinned sample takes just what the whole does. Where colours are scarce, or paths
-    take their own, how many a plan takes depends on how all its streams nest."""
+    """Whether a thinned sample (a few PEs of each kind) takes just what the whole plan does.
+
+    It may not where colours are scarce, or each path has its own: the number of colours then
+    depends on how all the streams nest.
+    """
     by_channels = all(stage.needs_at_most(static=False) for stage in recipe.stages)
     by_channels |= bool(recipe.phases(request.words))
     return by_channels and not narrowed_budget(request, machine)
@@ -82,7 +90,7 @@ def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
 def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:
     """Whether a built-in algorithm's recipe is known to fit, which spares routing it."""
     if (budget := request.budget) is None:
-        # Phases, and collectives that move words, are routed on real routers even so.
+        # Even with no budget, phases and collectives that move words are routed on real routers.
         return not (recipe.phases(request.words) or request.kind.moves)
     bounds = [stage.needs_at_most(budget.routing == STATIC) for stage in recipe.stages]
     if None in bounds or budget.routing == COUNTED or machine.route_positions < 4:

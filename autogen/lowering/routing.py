@@ -21,8 +21,8 @@ from waferfold.support.arrays import Ints
 def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> FabricProgram:
     """Give each stream a colour and queues, and each router its routes.
 
-    With no budget, the routers are the idealised ones, and there are queues for all. Windows,
-    and the built-in ways to move words, are made for real routers, and always routed on those.
+    With no budget, the routers are the idealised ones, and queues are unlimited. Windows,
+    and the built-in ways to move words, are made for real routers, and are always routed on them.
     """
     streams = Streams.of(schedule)
     if schedule.steps["fifo"].any() and not machine.fifos:
@@ -32,7 +32,8 @@ def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> F
         return _route_counted(schedule, streams, machine, budget)
     budget = budget or Budget.whole(machine)
     if budget.routing == COUNTED and may_count:
-        # It takes a colour for each channel. If that is too many, it can do as a real router does.
+        # Counted routing takes a colour for each channel. If that is too many, fall back on routing
+        # for real routers.
         with suppress(UnroutableError):
             return _route_counted(schedule, streams, machine, budget)
     if np.any(schedule.steps["action"] & KEEPS):
@@ -73,7 +74,7 @@ def _route_counted(
 
 
 def _program(schedule: Schedule, streams: Streams, wiring: Wiring, colors: Ints) -> FabricProgram:
-    """With each bundle on its colour, and no queues yet."""
+    """Build the program with each bundle on its colour, and no queues assigned yet."""
     steps, senders = np.zeros(schedule.steps.size, PE_STEP), schedule.steps["sender"]
     for name in SHARED_COLUMNS:
         steps[name] = schedule.steps[name]
@@ -91,7 +92,7 @@ def _program(schedule: Schedule, streams: Streams, wiring: Wiring, colors: Ints)
 def _fit_queues(
     program: FabricProgram, inputs: tuple[int, ...], outputs: tuple[int, ...], machine: Wafer
 ) -> bool:
-    """Write the queues into the program, if these suffice."""
+    """Assign the program's queues in place, and return whether the given ids sufficed."""
     queues = QueueDemand.of(program.steps).met_by(inputs, outputs, machine)
     if queues is not None:
         program.steps["in_queue"], program.steps["out_queue"] = queues
@@ -99,7 +100,7 @@ def _fit_queues(
 
 
 def _needs(schedule: Schedule, streams: Streams, wiring: Wiring, machine: Wafer) -> Usage | None:
-    """None if it is past any budget."""
+    """Return the queues and colours that a wiring needs, or None if it is past MAX_COLORS."""
     colors = color_bundles(wiring, schedule.grid.size, np.ones(MAX_COLORS, bool))
     if colors is None:
         return None
@@ -111,7 +112,7 @@ def _needs(schedule: Schedule, streams: Streams, wiring: Wiring, machine: Wafer)
 
 
 def _over_budget(needs: list[Usage | None], machine: Wafer) -> UnroutableError:
-    """It names the least that would do, and prefers what the machine has."""
+    """Build an error that names the smallest budget that would do, preferring one the chip has."""
     whole = Budget.whole(machine)
 
     def is_past_machine(usage: Usage) -> bool:

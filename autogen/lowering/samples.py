@@ -1,7 +1,7 @@
-"""A sample of a recipe's schedule: far fewer steps, which take the same of the chip.
+"""A sample of a recipe's schedule: far fewer steps, which need the same resources.
 
 Routing a whole wafer takes seconds, yet most of its PEs do just what thousands of others do. So a
-sample has the streams of only a few PEs of each kind.
+*thinned* sample has the streams of only a few PEs of each kind.
 """
 
 import numpy as np
@@ -28,8 +28,11 @@ def is_thinned(recipe: Recipe, words: int) -> bool:
 
 
 def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Schedule:
-    """For one group of PEs. With `thin` False, it leaves out repeated rounds and no PE but those
-    that have their like in a patch."""
+    """Return a sample of the schedule of one group of PEs.
+
+    With `thin` False, it leaves out only repeated rounds, and the PEs that a patch stands for (see
+    `algorithms/patch.py`).
+    """
     recipe = patch_of(request, recipe).recipe
     grid, thin = recipe.grid, thin and is_thinned(recipe, request.words)
     if thin and (phases := recipe.phases(request.words)):
@@ -44,12 +47,12 @@ def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Sche
             _streams_of(chosen, part) if stage.is_regular else part
             for stage, part in zip(recipe.stages, parts, strict=True)
         ]
-        grid, parts = _closed_up(grid, parts)
+        grid, parts = _without_idle_lines(grid, parts)
     return Schedule(grid, request.words, joined(grid, parts), request.output_words)
 
 
 def _few_lines(grid: Grid, phases: list[Phase]) -> Bools:
-    """The PEs of some rows and columns, where those cross at a PE of every kind."""
+    """Choose a few rows and columns that cross at a PE of every kind, and return their PEs."""
     kinds = np.zeros(grid.size, np.int64)
     for number, phase in enumerate(phases):
         for lines in phase.lines:
@@ -72,8 +75,8 @@ def _channels_used(task: Schedule) -> Ints:
     return used
 
 
-def _closed_up(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
-    """Without the rows and columns that have no step, whose routers only pass words straight on."""
+def _without_idle_lines(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
+    """Drop the rows and columns that have no step, whose routers only pass words straight on."""
     y, x = np.divmod(np.concatenate([part["pe"] for part in parts]), grid.width)
     rows, columns, moved = np.unique(y), np.unique(x), [part.copy() for part in parts]
     for part in moved:
@@ -83,7 +86,7 @@ def _closed_up(grid: Grid, parts: list[Steps]) -> tuple[Grid, list[Steps]]:
 
 
 def _kinds(grid: Grid, steps: Steps, stage: int) -> Ints:
-    """For each PE, a number that is the same where steps do the same on the same channels.
+    """Return a number for each PE, equal for PEs whose steps do the same on the same channels.
 
     Each kind of step has a random number, and a PE's is the sum of its steps'.
     """
@@ -105,9 +108,9 @@ def _few_of_each_kind(kinds: Ints) -> Bools:
 
 
 def _streams_of(chosen: Bools, steps: Steps) -> Steps:
-    """The streams to the chosen PEs, and those that lead on from them and so keep them in order.
+    """Keep only the streams to the chosen PEs, and the onward streams that keep those in order.
 
-    A step loses a side whose stream is dropped.
+    A step that both receives and sends loses the half whose stream is dropped.
     """
     senders, pe = steps["sender"], steps["pe"]
     unicast = (senders >= 0) & (np.bincount(senders + 1)[senders + 1] == 1)
@@ -118,7 +121,7 @@ def _streams_of(chosen: Bools, steps: Steps) -> Steps:
     sends = np.zeros(steps.size, bool)
     sends[senders[receives]] = True
     stays = np.flatnonzero(sends | receives)
-    new_index = np.full(steps.size + 1, -1)  # the spare entry answers for -1
+    new_index = np.full(steps.size + 1, -1)  # the extra entry maps an index of -1 to -1
     new_index[stays] = np.arange(stays.size)
     kept = steps[stays]
     # A step that no longer receives must still wait for its PE's earlier receives.

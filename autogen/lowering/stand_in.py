@@ -44,8 +44,10 @@ def stand_in(grid: Grid, parts: Sequence[Part]) -> StandIn:
 
 
 def _distinct(rows: Ints, side: int, pes: int) -> tuple[Ints, Ints]:
-    """Along one axis, where only the first of equal `rows` of blocks is kept: the coordinates that
-    are kept, and which of them stands for each coordinate."""
+    """Shrink one axis by keeping only the first of each set of equal `rows` of blocks.
+
+    Returns the coordinates that are kept, and which of them stands for each original coordinate.
+    """
     _, first, which = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     block, within = np.divmod(np.arange(pes), side)
     return np.unique(first[which][block] * side + within, return_inverse=True)

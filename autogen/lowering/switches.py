@@ -33,15 +33,15 @@ def wire_bundles(
 ) -> Wiring:
     """Bundle the streams `which` by their `keys`. A bundle that no router can run is left out.
 
-    So is one whose switches go round more than once, unless they `may_circle`: that saves a colour,
-    and costs a control wavelet for each stream.
+    A bundle whose switches go round their positions more than once is left out too, unless
+    `may_circle`. Going round saves a colour, and costs a control wavelet for each stream.
     """
     by_key = np.argsort(keys, kind="stable")
     which, bundles = which[by_key], np.cumsum(np.diff(keys[by_key], prepend=-1) != 0) - 1
     runs, failed = streams.lay(which, bundles)
     bundle_of = np.full(streams.count, -1)
     bundle_of[which] = bundles
-    # The runs of the switches that have several, switch after switch.
+    # `moving` lists the runs of the switches that have more than one, sorted by switch.
     is_still = runs[:, NEXT] == np.arange(len(runs))
     moving = np.flatnonzero(~is_still)
     moving = moving[np.argsort(_switch_keys(streams, runs)[moving], kind="stable")]
@@ -83,7 +83,8 @@ def _switch_keys(streams: Streams, runs: Ints) -> Ints:
 def _endings(streams: Streams, runs: Ints, moving: Ints, bundle_of: Ints) -> tuple[Ints, Ints]:
     """Each stream's ending, and the *events*: where an ending reaches a switch that can move.
 
-    An event is a row of the switch's first run, the ending, and the route that it needs next.
+    An event is a row of the switch's first run, the ending, and the route that the switch needs
+    next.
     """
     endings, next_routes = np.full(streams.count, NO_ENDING), runs[runs[:, NEXT], ROUTE]
     changes = moving[next_routes[moving] != runs[moving, ROUTE]]
@@ -106,7 +107,7 @@ def _endings(streams: Streams, runs: Ints, moving: Ints, bundle_of: Ints) -> tup
 def _runs_passed(
     streams: Streams, runs: Ints, moving: Ints, which: Ints, bundle_of: Ints
 ) -> tuple[Ints, Ints]:
-    """Each of the `moving` runs that one of the streams `which` is part of, with that stream."""
+    """Return (stream, run) for each of the `moving` runs that a stream in `which` is part of."""
     visits, _ = streams.lay(which, np.arange(which.size))
     stream = visits[:, LAST]
     visits[:, GROUP] = bundle_of[stream]
@@ -121,7 +122,7 @@ def _runs_passed(
 
 @inline
 def _serves(events: Ints, routes: Ints, ring: bool, both_sides: bool) -> bool:
-    """Whether a switch of this many positions can follow its events. It fills in `routes`."""
+    """Whether a switch with `routes.size` positions can follow its events. Fills in `routes`."""
     position, last = 0, routes.size - 1
     for event in range(len(events)):
         if events[event, 1] == RESET_ALL or (ring and position == last):
@@ -143,7 +144,11 @@ def _serves(events: Ints, routes: Ints, ring: bool, both_sides: bool) -> bool:
 def _solve(
     first_routes: Ints, bounds: Ints, events: Ints, most: int, both_sides: bool
 ) -> tuple[Ints, Bools]:
-    """[switch, position]: its routes, then zeros, or only zeros if it fails; and its ring mode."""
+    """Find the fewest positions that serve each switch, and whether it needs ring mode.
+
+    The positions are [switch, position]: routes, padded with zeros. A switch that cannot be served
+    has only zeros.
+    """
     positions = np.zeros((first_routes.size, most), np.int64)
     rings = np.zeros(first_routes.size, np.bool_)
     for switch in range(first_routes.size):

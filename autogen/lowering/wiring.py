@@ -13,9 +13,9 @@ from waferfold.support.arrays import Ints
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
-    """A *bundle* is some streams that share a colour, and take turns on its switches.
+    """A schedule's routes by *bundle*: streams that share a colour, taking turns on its switches.
 
-    bundles, endings: for each stream. Its bundle is -1 if it has none yet
+    bundles, endings: each stream's bundle (-1 if it has none yet) and ending
     routes, filters:  as in a program, with a bundle in place of each colour
     """
 
@@ -26,7 +26,7 @@ class Wiring:
     filters: NDArray[Any] = field(default_factory=lambda: np.zeros(0, FILTER))
 
     def joined(self, other: "Wiring") -> "Wiring":
-        """With the wiring of some other streams, whose bundles are numbered on from these."""
+        """Merge in the wiring of other streams, numbering its bundles after this one's."""
         if not (taken := self.bundles.max(initial=-1) + 1):
             return replace(other, endings=other.endings * (other.bundles >= 0))
         routes, filters = other.routes.copy(), other.filters.copy()
@@ -48,7 +48,7 @@ def no_wiring(streams: int) -> Wiring:
 def route_table(
     runs: Ints, routes: Ints, ring: ArrayLike = 0, words: ArrayLike = 0
 ) -> NDArray[Any]:
-    """A row for each of `routes`, at the switch of the run beside it."""
+    """Build a table of routes, with `routes[i]` at the switch of `runs[i]`."""
     table = np.empty(len(runs), ROUTE)
     table["pe"], table["color"] = runs[:, ROUTER], runs[:, GROUP]
     table["source"], table["targets"] = routes >> 5, routes & 31
