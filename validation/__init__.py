@@ -1,1 +1,1 @@
-"""Whether it is right: the checker, the simulator, calibration and published measurements."""
+"""Validating plans and models: the checker, the simulator, calibration and published studies."""

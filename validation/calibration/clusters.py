@@ -21,7 +21,10 @@ ROBUST_BEYOND = 0.05
 def fit_constants(
     machine: Fitted, keys: Sequence[str], errors: Callable[[Fitted], Floats]
 ) -> Fitted:
-    """The machine with the positive `keys` that minimise the relative `errors`."""
+    """Return the machine with its constants `keys` fitted to minimise the relative `errors`.
+
+    The constants stay positive.
+    """
     from scipy.optimize import least_squares
 
     start = np.array([getattr(machine, key) for key in keys])

@@ -1,5 +1,6 @@
-"""The modelled times of many timings, at each point that a fit tries. A *point* is a hop, a ramp
-and a gap.
+"""The modelled times of many timings, at each point that a fit tries.
+
+A *point* is a value for each of the hop, ramp and gap cycles. It is *whole* if all are integers.
 
 A time is the longest of some paths, each of which counts hops, ramps and gaps. So it is the
 highest of a few planes. Timing every row of a long table at every point is slow. So the fit works
@@ -28,12 +29,15 @@ _ROWS_A_REPORT = 200
 
 
 class Times:
-    """Cycles without the launch, which only adds. `progress` counts the runs timed."""
+    """Modelled cycles without the launch, which only adds a constant.
+
+    `progress` is told how many runs have been timed.
+    """
 
     def __init__(self, timings: Sequence[Timing], base: Wafer, progress: Progress | None) -> None:
         self._timings, self._base, self._progress = timings, base, progress
         self._direct = np.full(len(timings), len(timings) <= MOST_TIMED_DIRECTLY)
-        self._planes = np.empty((0, len(timings), 4))  # a constant, and a slope for each of three
+        self._planes = np.empty((0, len(timings), 4))  # a constant, then the three slopes
         self._known: dict[Point, Floats] = {}
         self._checked: set[Point] = set()
         self._done = 0
@@ -82,7 +86,7 @@ class Times:
         return cycles
 
     def _report(self, runs: int) -> None:
-        """How many points a fit will try is not known, so the total is the usual number."""
+        """Report progress against a typical total, as the number of points to try is not known."""
         self._done += runs
         usual = 12 * len(self._timings) + 60 * int(self._direct.sum())
         if self._progress is not None:

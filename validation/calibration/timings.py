@@ -16,7 +16,7 @@ from waferfold.support.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Timing:
-    """`cycles` is the measurement."""
+    """One measured run, which took `cycles`, and the recipe that models it."""
 
     request: Request
     algorithm: str
@@ -26,7 +26,7 @@ class Timing:
 
     @property
     def pays_launch(self) -> bool:
-        """The vendor's library has a set-up of its own in its place."""
+        """Whether the time includes the launch. The vendor's library has its own set-up instead."""
         return not is_costed_only(self.algorithm)
 
     def to_dict(self) -> dict[str, Any]:
@@ -44,11 +44,11 @@ class Timing:
 
 
 def modelled_cycles(timings: Sequence[Timing], machine: Wafer) -> Floats:
-    """Exact timing of each."""
+    """Return the cycles of each timing's recipe on `machine`, under exact timing."""
     costs = Costs(machine)
     return np.array([t.recipe.cycles(costs, t.request.words, t.starts) for t in timings], float)
 
 
 def relative_errors(timings: Sequence[Timing], cycles: Floats) -> Floats:
-    """Positive where `cycles` is above the measurement."""
+    """Return each timing's relative error, positive where `cycles` is above the measurement."""
     return cycles / np.array([timing.cycles for timing in timings], np.float64) - 1

@@ -25,7 +25,7 @@ class LibraryRun:
 def library_cycles(
     runs: Sequence[LibraryRun], costs: Costs, overheads: Overheads = OVERHEADS
 ) -> Floats:
-    """The model of each run."""
+    """Return the modelled cycles of each run, averaged over its roots."""
 
     def cycles(run: LibraryRun, root: Point) -> float:
         return vendor_cycles(run.collective, run.grid, root, run.words, costs, None, overheads)
@@ -36,13 +36,16 @@ def library_cycles(
 def library_errors(
     runs: Sequence[LibraryRun], costs: Costs, overheads: Overheads = OVERHEADS
 ) -> Floats:
-    """Positive where the model is above the measurement."""
+    """Return each run's relative error, positive where the model is above the measurement."""
     measured = np.array([run.cycles for run in runs], np.float64)
     return library_cycles(runs, costs, overheads) / measured - 1
 
 
 def fit_overhead(runs: Sequence[LibraryRun], costs: Costs) -> Overhead:
-    """For runs of one collective. A local cost is fitted only where its root has such work."""
+    """Fit the overhead of one collective to its runs.
+
+    The local cost is fitted only if the collective's root has local work to do.
+    """
     (collective,) = {run.collective for run in runs}
 
     def errors(overhead: Overhead) -> Floats:
@@ -56,7 +59,7 @@ def fit_overhead(runs: Sequence[LibraryRun], costs: Costs) -> Overhead:
 
 
 def errors_with_each_size_left_out(runs: Sequence[LibraryRun], costs: Costs) -> Floats:
-    """Of each run, when its collective is fitted to the runs on other grids."""
+    """Return each run's error when its collective is fitted only to the runs on other grids."""
     errors = np.empty(len(runs))
     for collective, grid in dict.fromkeys((run.collective, run.grid) for run in runs):
         own = [run for run in runs if run.collective == collective]

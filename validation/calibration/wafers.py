@@ -32,10 +32,12 @@ Values = Mapping[str, float]
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """machine:      the base, with the `fitted` constants replaced
+    """The result of fitting a machine to timings.
+
+    machine:      the base, with the `fitted` constants replaced
     errors:       relative, one a timing, positive where the model is above the measurement
-    undetermined: why the timings do not settle a constant. One that is fitted all the same is
-                  right only if those that it is tied to are.
+    undetermined: why the timings do not settle a constant. If it is fitted all the same, it is
+                  right only if the constants that it is tied to are.
     least_rms:    the error with all four constants free, whether determined or not
     """
 
@@ -56,9 +58,9 @@ def fit_machine(
     keys: Sequence[str] | None = None,
     progress: Progress | None = None,
 ) -> Fit:
-    """The best whole values of those of `keys` that the timings determine.
+    """Fit whole numbers of cycles to those constants in `keys` that the timings determine.
 
-    With no keys: gap and launch, and hop and ramp too if that fits clearly better.
+    With no keys, fit the gap and launch, and the hop and ramp too if that fits clearly better.
     """
     times = Times(timings, base, progress)
     # A gap may hide behind other waits at the base's value, and shows at a large one.
@@ -88,7 +90,7 @@ def _chosen_fit(problem: "_Problem", keys: Sequence[str] | None) -> Fit:
 
 
 def _clearly_better(wide: Fit, narrow: Fit) -> bool:
-    """It halves the error, and by more than its extra freedom would explain (an F-test)."""
+    """Whether the wide fit halves the error, and by more than chance would explain (an F-test)."""
     extra, spare = len(set(wide.fitted) - set(narrow.fitted)), wide.errors.size - len(wide.fitted)
     if not extra or wide.rms > narrow.rms / 2:
         return False
@@ -126,7 +128,7 @@ class _Problem:
         return float(np.sum(self.errors(values) ** 2))
 
     def slopes(self, values: Values, keys: Sequence[str]) -> Floats:
-        """[timing, key]: cycles of time for a cycle of the constant."""
+        """Return [timing, key]: the cycles that each time gains for a cycle more of a constant."""
         moved = [self.cycles({**values, key: values[key] + _STEP}) for key in keys]
         slopes = (np.column_stack(moved) - self.cycles(values)[:, None]) / _STEP
         return np.rint(slopes)  # each counts hops, PEs or steps
@@ -151,7 +153,7 @@ class _Problem:
         return Fit(self.machine(whole), tuple(keys), self.errors(values), reasons)
 
     def ties(self, values: Values, keys: Sequence[str]) -> dict[str, list[str]]:
-        """Each undetermined one of `keys`, with the others that can make up for a change in it."""
+        """Map each undetermined key to the other keys that can make up for a change in it."""
         found: dict[str, list[str]] = {}
         # The fit may sit on a corner, so look at the linear piece on each side of it.
         for shift in (-0.25, 0.25) if keys else ():
@@ -167,7 +169,10 @@ class _Problem:
         return found
 
     def _to_hold(self, values: Values, keys: Sequence[str]) -> list[str]:
-        """What to leave at the base's value next. Launch never is: it takes up what is left."""
+        """Choose the undetermined constants to fix at the base's value next.
+
+        The launch is never chosen, since it absorbs whatever the others leave.
+        """
         loose = [
             key
             for key, others in self.ties(values, keys).items()
@@ -199,8 +204,9 @@ class _Problem:
         return best
 
     def _relax(self, values: Values, keys: Sequence[str]) -> Values:
-        """The best real values of `keys`, downhill from `values`: solve one linear piece, and move
-        on to the piece that the solution lies in (Gauss-Newton).
+        """Find the best real values of `keys`, going downhill from `values` by Gauss-Newton.
+
+        Each round solves one linear piece, and moves on to the piece that the solution lies in.
         """
         for _ in range(_MAX_PIECES if keys else 0):
             low, high = np.array([BOUNDS[key] for key in keys], np.float64).T
@@ -221,7 +227,10 @@ class _Problem:
         return values
 
     def _branch(self, relaxed: Values, keys: Sequence[str], best: Values) -> Values:
-        """Branch and bound. Rounding all at once fails: half a cycle a hop outweighs a launch."""
+        """Round the constants to whole numbers by branch and bound.
+
+        Rounding them all at once fails, as half a cycle on every hop outweighs a launch.
+        """
         if self.loss(relaxed) >= self.loss(best) - _SAME:
             return best
         if not keys:

@@ -1,7 +1,7 @@
 """Why one word of a result is wrong. This runs only after a check has failed.
 
-It goes back through the steps to find what the word is made of, picks a contribution that should
-not be there or should, and then goes forward with that one to see where it went astray.
+It goes back through the steps to find what the word is made of, picks a contribution that is extra
+or missing, and then follows that contribution forward to see where it went astray.
 """
 
 from collections import Counter, defaultdict
@@ -49,7 +49,7 @@ def explain(
     address: int,
     origins: Origins | None,
 ) -> str:
-    """A sentence or two on the word at `address` of one member of a group."""
+    """Say in a sentence or two why the word at `address` of one member of a group is wrong."""
     pes, point = contract.groups[group].tolist(), schedule.grid.point
     wrong = pes[member], address
     word = address - contract.result_address(schedule.words)
@@ -90,9 +90,10 @@ def explain(
     if journey.delivered >= 0:
         sent = f"is last sent to {at(journey.delivered)}, by {by(journey.delivered)}"
     if journey.delivered < 0 <= journey.overwritten:
+        hint = " Is add=True missing?" if len(due) > 1 else ""
         return (
             f"It lacks {name(missing)}: {at(journey.overwritten)} writes over it, by "
-            f"{by(journey.overwritten)}.{' Is add=True missing?' * (len(due) > 1)}"
+            f"{by(journey.overwritten)}.{hint}"
         )
     if journey.overwritten > journey.delivered:
         then = f"Then {at(journey.overwritten)} writes over it, by {by(journey.overwritten)}."
@@ -116,7 +117,7 @@ def _in_order(schedule: Schedule, backwards: bool = False) -> Iterator[_Step]:
 
 
 def _made_of(schedule: Schedule, word: _Word) -> tuple[Counter[_Word], int]:
-    """How often each word of the start is in a word of the end, and the last step to write it."""
+    """Count how often each initial word is in the final `word`, and find its last writer."""
     wanted, writer = defaultdict[int, Counter[int]](Counter), -1
     in_stream = defaultdict[int, Counter[int]](Counter)  # by a sender, and a place in its stream
     wanted[word[0]][word[1]] = 1
@@ -137,7 +138,7 @@ def _made_of(schedule: Schedule, word: _Word) -> tuple[Counter[_Word], int]:
 
 def _journey(schedule: Schedule, word: _Word) -> _Journey:
     copies = defaultdict[int, dict[int, _Copy]](dict, {word[0]: {word[1]: _Copy()}})
-    streams: dict[int, dict[int, tuple[int, _Copy]]] = {}  # by place: the address left, the copy
+    streams: dict[int, dict[int, tuple[int, _Copy]]] = {}  # by place: source address and copy
     delivered = overwritten = -1
     for step, pe, action, sender, addresses in _in_order(schedule):
         if not copies.get(pe) and sender not in streams:

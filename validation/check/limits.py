@@ -11,7 +11,10 @@ from waferfold.support.errors import CheckError
 
 
 def check_limits(program: FabricProgram, machine: Wafer) -> None:
-    """Raise CheckError unless the chip can be told all of it. A counted program has few limits."""
+    """Raise CheckError unless the machine has all that the program needs.
+
+    A counted program is held only to the machine's colours and FIFOs.
+    """
     if foreign := sorted(set(program.colors) - set(machine.colors)):
         raise CheckError(f"colour {foreign[0]} is not free on {machine.name}.")
     steps = program.steps
@@ -59,7 +62,7 @@ def _check_filters(program: FabricProgram, machine: Wafer) -> None:
 
 
 def _check_queues(program: FabricProgram, machine: Wafer) -> None:
-    """A queue is bound to one colour for good, and a colour to one queue."""
+    """Check that each queue is free, and that a PE's queues and colours pair one to one."""
     sides = ("in", RECEIVES, machine.input_queues), ("out", SENDS, machine.output_queues)
     for side, port, free in sides:
         using = program.steps["action"] & port > 0
@@ -80,7 +83,10 @@ def _check_queues(program: FabricProgram, machine: Wafer) -> None:
 
 
 def _check_microthreads(program: FabricProgram) -> None:
-    """An operation runs on the microthread of its output queue, or else of its input queue."""
+    """Check that no two operations can run on one microthread at once.
+
+    An operation runs on the microthread of its output queue, or else of its input queue.
+    """
     shared_ids = set(program.input_queues) & set(program.output_queues)
     if shared_ids:
         ops = operations(program.steps)[0]

@@ -5,7 +5,7 @@ must leave the result. Between phases a PE holds one slice, whose words are all 
 PEs' contributions. So one fingerprint for each PE is enough to follow them.
 
 The proof is of the phases. It trusts that listing their steps copies each task faithfully, and in
-order; tests hold that against the checker of listed steps.
+order; tests compare it with the checker of listed steps.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,8 @@ def _follow(lines: Lines, grid: Grid, held: Ints, prints: Prints) -> None:
     before, after, pes = lines.task.before, lines.task.after, lines.pes
     shift = lines.offsets[:, None, None]
     _refuse(grid, _lacks(held[pes], before + shift), "starts without words that it needs", pes)
-    # [edge, line]: by how much the sum of the PEs that hold a word changes at that edge.
+    # `changes` is [edge, line]: how much the summed fingerprint of the PEs that hold a word changes
+    # at each edge of a slice.
     edges = np.unique(np.append(before, after))
     changes = np.zeros((edges.size, len(pes)), np.uint64)
     np.add.at(changes, np.searchsorted(edges, before[:, 0]), prints[pes].T)

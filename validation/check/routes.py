@@ -42,7 +42,8 @@ _PROBLEMS = {
 # The columns of the replay's tables of routes and of filters.
 _SOURCE, _TARGETS, _RING, _WORDS_LEFT = range(4)
 _COUNT, _PERIOD, _KEPT = range(3)
-# And of its tables of sends and of receives. A run wants the places from _NEXT to _END.
+# The columns of the replay's tables of sends and of receives. A receive's run of words still wants
+# the places (see `ir/windows.py`) from _NEXT to _END.
 _SWITCH, _WORDS, _TRANSFER, _ENDING, _HEAD, _PLACE = range(6)
 _NEXT, _END, _SENDER = range(3)
 
@@ -181,7 +182,7 @@ def _replay(
     first_taker: Ints,
     strides: Ints,
 ) -> tuple[int, int, int]:
-    """The problem, its stream and its switch (a colour at a router), or zeros."""
+    """Replay the streams. Return the first problem with its stream and switch, or three zeros."""
     taker_at, last_sent = first_taker[:-1].copy(), np.full(route_at.size, -1)
     for stream in streams:
         words, transfer, ending = (

@@ -98,14 +98,14 @@ def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | No
 
 
 def fingerprints(shape: int | tuple[int, int]) -> Prints:
-    """Random ones, each with a count of 0."""
+    """Return random fingerprints, each with a count of 0."""
     prints = np.random.default_rng(0).integers(2**64, size=shape, dtype=np.uint64)
     prints <<= np.uint64(_COUNT_BITS)
     return prints
 
 
 def check_steps(schedule: Schedule, contract: Contract) -> None:
-    """Raise CheckError unless each step makes sense by itself. Timing a schedule needs as much."""
+    """Raise CheckError unless each step makes sense by itself. Timing relies on this too."""
     steps = schedule.steps
     pe, action, senders, after = (steps[name] for name in ("pe", "action", "sender", "after"))
 
@@ -141,7 +141,10 @@ def check_steps(schedule: Schedule, contract: Contract) -> None:
 
 
 def _faults_of_windows(steps: Steps, source: Steps) -> Iterator[tuple[Bools, str]]:
-    """`source` is each step's sender."""
+    """Yield each fault that windows can have, with a mask of the steps that have it.
+
+    `source` is each step's sender.
+    """
     action, joins, index = steps["action"], steps["joins"], np.arange(steps.size)
     opens = (action & SENDS > 0) & (joins < 0)
     may_join = (action & SENDS > 0) & (joins < index) & opens[joins]

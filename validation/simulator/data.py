@@ -49,7 +49,7 @@ def half_values(dtype: str) -> Floats:
 
 
 def decode(words: Words, vector: Vector) -> Floats:
-    """The elements in words, along the last axis. A float64 holds any of them exactly."""
+    """Unpack words into elements, along the last axis. A float64 holds any element exactly."""
     if DTYPE_BYTES[vector.dtype] == 4:
         return words.view(np.float32 if vector.dtype == "f32" else np.int32).astype(np.float64)
     halves = words.view(np.uint16) if vector.packed else words & 0xFFFF
@@ -57,16 +57,16 @@ def decode(words: Words, vector: Vector) -> Floats:
 
 
 def data_bytes(contract: Contract, words: int) -> int:
-    """A memory of `words` for each PE, and a few arrays of float64 to check the result with."""
+    """Estimate a run's bytes of data: `words` for each PE, and float64 arrays to check them."""
     results = len(contract.groups) if contract.moves is None else contract.groups.size
     return (4 * contract.groups.size + 48 * results) * words
 
 
 def random_memory(pes: int, vector: Vector, op: str, seed: int, words: int = 0) -> Words:
-    """[PE, address], of `words` if that is more than the vector's.
+    """Return random memory as [PE, address], with the vector's words or `words` if that is more.
 
-    No float is smaller than 1 in size, so that a lost one shows.
-    Where a long sum of full-precision floats would round by more than that, they are all +1 or -1.
+    No float is smaller than 1 in size, so that a lost contribution shows. Where a long sum of
+    full-precision floats would round by more than 1, the floats are all +1 or -1.
     """
     words = max(words, vector.words)
     bits = np.random.SFC64(seed).random_raw((pes * words + 1) // 2)
@@ -78,7 +78,7 @@ def random_memory(pes: int, vector: Vector, op: str, seed: int, words: int = 0) 
         precise = op != "sum" or pes**1.5 * UNIT_ROUNDOFF[vector.dtype] < 0.1
         sign = 1 << 8 * DTYPE_BYTES[vector.dtype] - 1
         elements: NDArray[Any] = memory.view(np.uint32 if vector.dtype == "f32" else np.uint16)
-        elements &= sign | ((1 << fraction) - 1) * precise
+        elements &= sign | ((1 << fraction) - 1 if precise else 0)
         elements |= one
     if DTYPE_BYTES[vector.dtype] == 2 and not vector.packed:
         memory &= 0xFFFF
@@ -86,7 +86,7 @@ def random_memory(pes: int, vector: Vector, op: str, seed: int, words: int = 0) 
 
 
 def expected_values(memory: Words, contract: Contract, vector: Vector, op: str) -> Floats:
-    """[group, element]: what NumPy makes of the memory before the run."""
+    """Compute the right result with NumPy from the memory before the run, as [group, element]."""
     if contract.moves is not None:
         _, _, sources, words = contract.moves.each()
         return decode(np.ascontiguousarray(memory[contract.groups[:, sources], words]), vector)
@@ -101,7 +101,10 @@ def expected_values(memory: Words, contract: Contract, vector: Vector, op: str) 
 
 
 def rounded_on_the_way(schedule: Schedule, rounded: Floats) -> Floats:
-    """A run's `rounded`, with each address charged for all those that its words may have passed."""
+    """Charge each address with the rounding at every address that its words may have passed.
+
+    `rounded` has, for each address, the summed sizes of the results that a run rounded there.
+    """
     if not schedule.moves_words or not rounded.any():
         return rounded
     from scipy.sparse import coo_array
@@ -123,7 +126,7 @@ def rounded_on_the_way(schedule: Schedule, rounded: Floats) -> Floats:
 def compare(
     memory: Words, contract: Contract, vector: Vector, expected: Floats, rounded: Floats
 ) -> Comparison:
-    """Hold the memory after the run against the expected values."""
+    """Compare the memory after the run with the expected values."""
     if contract.moves is not None:
         members, words, _, _ = contract.moves.each()
         moved = memory[contract.groups[:, members], contract.result_address(vector.words) + words]
@@ -141,7 +144,7 @@ def compare(
 def _chunks(
     memory: Words, groups: Ints, slices: Ints, vector: Vector
 ) -> Iterator[tuple[Floats, Bools | bool]]:
-    """A few members of every group at a time: their elements, and which of them they hold."""
+    """Yield the elements of a few members of every group at a time, and a mask of those held."""
     holders = np.flatnonzero(slices[:, 1] > slices[:, 0])
     word = np.arange(vector.words).repeat(1 + vector.packed)
     at_once = max(1, _CHUNK_WORDS // (vector.words * len(groups)))

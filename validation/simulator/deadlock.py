@@ -30,6 +30,8 @@ def explain_deadlock(mesh: Mesh, program: FabricProgram) -> str:
 
 @dataclass(frozen=True)
 class _Stuck:
+    """A view of a deadlocked mesh. Indexing it reads the engine's `cells` at that offset."""
+
     mesh: Mesh
     program: FabricProgram
 

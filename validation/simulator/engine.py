@@ -12,8 +12,8 @@ Nothing travels more than a tile a cycle. So the grid is cut in *bands* of at le
 sweep runs several cycles, each a band behind the last, while those bands are still in the cache.
 
 All records lie in one unsigned array, `cells`, and point to each other by offset, with 0 for none.
-The constants below name their fields. Against a 2D array for each kind, this spares the compiled
-loop its strides and its checks for negative indices, which were most of its time.
+The constants below name their fields. Compared with a 2D array for each kind, this spares the
+compiled loop strides and checks for negative indices, which would take most of its time.
 
 The whole loop is in this one file, because numba notices a change only in a kernel's own file.
 """
@@ -30,16 +30,16 @@ from waferfold.support.jit import bare_kernel, inline, lowest_bit, prefetch
 
 Cells = NDArray[np.uint32]
 
-# A lane: the next slots to take and to fill, the words put so far, and the step they are for.
-# AWAITED is set once its router has found it empty, and so may have gone to sleep. Its ring starts
-# with just the slots that full speed needs, which keeps it in the cache, and takes in the rest from
-# the list SPARE when it backs up.
+# The fields of a lane. HEAD and TAIL are the next slots to take and to fill, PUT counts the words
+# put so far, and NEEDED_BY is the step that they are for. AWAITED is set once the lane's router has
+# found it empty, and so may have gone to sleep. A lane's ring starts with just the slots that full
+# speed needs, which keeps it in the cache, and takes in more from the list SPARE when it backs up.
 NEEDED_BY, PRODUCER, CONSUMER, SPARE, HEAD, TAIL, PUT, LATENCY, AWAITED, LANE_SIZE = range(10)
 # A slot. STAMP is when its word arrives or, with the bit EMPTY, when it may be filled again.
 WORD, STAMP, NEXT_SLOT, SLOT_SIZE = range(4)
 EMPTY = 2**31
-# A marked slot's STAMP is this plus its mark, which is past any cycle. So it never takes the quick
-# way through a router, and an unmarked word pays for no test.
+# A marked slot's STAMP is MARKED plus its mark, which is past any cycle. So it never takes the fast
+# path through a router, and an unmarked word pays for no test.
 MARKED = EMPTY - 8
 # A switch begins with a copy of its current route, whose ROUTE points to itself. LEFT is the words
 # until a counted route ends. TO lists lanes, and ends in a 0. A route that is ALONE has no filter,
@@ -50,7 +50,8 @@ SWITCH_SIZE = TO + 6
 NEXT_ROUTE, FIRST_ROUTE, ROUTE_SIZE = range(SWITCH_SIZE, SWITCH_SIZE + 3)
 # A counter filter.
 COUNT, PERIOD, KEPT, FILTER_SIZE = range(4)
-# A step. BEGAN and ENDED are 0 until then. THROUGH counts its lane's words up to its own last.
+# A step. BEGAN and ENDED are cycles, and 0 until it begins or ends. THROUGH counts its input lane's
+# words up to the step's own last word.
 ACTION, IN, OUT, AT, STOP, BEGAN, ENDED, AFTER = range(8)
 NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STRIDE, ENDING, STEP_SIZE = range(8, 16)
 # The action of a step that has only its control wavelet left to send.
@@ -70,10 +71,12 @@ SUM, MAX, MIN = range(3)
 
 
 class State(NamedTuple):
-    """ranks:  the rank of the word in each slot, if links favour the earlier stream; else empty
+    """The simulator's state: the records in `cells`, the `clock`, and the arrays below.
+
+    ranks:  the rank of the word in each slot, if links favour the earlier stream; else empty
     marked_at: for each marked slot, when it arrives
     timers: [n, 2], a cycle too far off for `awake`, and a tile to wake then
-    starts: the same for when each router and each late PE starts, in order of their cycles
+    starts: [n, 2], the cycle at which each router and each late PE starts, and its tile, by cycle
     awake:  [cycle % AHEAD, entry], a bit for each of an entry's 64 tiles
     bands:  the last cycle at which a band has a tile awake. An entry's band is entry >> band_shift
     ready:  room to list one tile's switches
@@ -99,7 +102,7 @@ def _pick(a: Any, b: Any, op: int) -> Any:
 
 
 @inline
-def _single(word: int) -> np.float32:
+def _as_float32(word: int) -> np.float32:
     return np.int32(word).view(np.float32)
 
 
@@ -119,9 +122,9 @@ def _narrow(value: float, dtype: int) -> int:
 def _combine(
     a: int, b: int, dtype: int, op: int, halves: Floats, rounded: Floats, word: int
 ) -> int:
-    """Two words into one. Results that had to be rounded add their size to `rounded`."""
+    """Combine two words by `op`. A result that had to be rounded adds its size to `rounded`."""
     if dtype == F32:
-        x, y = _single(a), _single(b)
+        x, y = _as_float32(a), _as_float32(b)
         result = _pick(x, y, op)
         if op == SUM:  # taking the larger term from a sum is exact, so this finds any rounding
             rounded[2 * word] += abs(result) * np.float32((result - x != y) | (result - y != x))
@@ -153,7 +156,7 @@ def _wake_tile(state: State, cycle: int, tile: int) -> None:
 
 @inline
 def _has_room(state: State, lane: int, tail: int, now: int) -> bool:
-    """Whether a word can go in the lane's `tail`. If need be, what is there moves to a spare."""
+    """Whether a word can go in the lane's `tail`. If need be, the ring grows by a spare slot."""
     cells = state.cells
     if cells[tail + STAMP] ^ EMPTY <= now:
         return True
@@ -223,7 +226,7 @@ def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
 
 @inline
 def _run_router(state: State, at: int, now: int) -> bool:
-    """Each colour passes a word if all its outputs have room. True if there is more to do."""
+    """Pass a word on each colour whose outputs all have room. Return whether more is to do."""
     cells, count, busy = state.cells, 0, False
     switch, end = int(np.int64(cells[at + FIRST_SWITCH])), cells[at + END_SWITCH]
     while switch < end:
@@ -262,8 +265,10 @@ def _all_have_room(state: State, to: int, now: int) -> bool:
 
 @inline
 def _first_output(cells: Cells, switch: int, stamp: int) -> int:
-    """Where in TO the outputs for this word begin, and set WANTS. A ramp comes first in TO, and
-    takes no control wavelet, and no word that a filter rejects."""
+    """Set the switch's WANTS for this word, and return where in TO the word's outputs begin.
+
+    A ramp comes first in TO. It takes no control wavelet, and no word that a filter rejects.
+    """
     counter = cells[switch + FILTER]
     if not counter and stamp < MARKED:
         return switch + TO
@@ -279,14 +284,14 @@ def _first_output(cells: Cells, switch: int, stamp: int) -> int:
 def _serve_ready(state: State, count: int, now: int) -> None:
     """Pass a word for each of the switches in `ready` that gets its ports."""
     cells, ready = state.cells, state.ready
-    if count > 1 and _contest(cells, ready, count):
+    if count > 1 and _ports_conflict(cells, ready, count):
         count = _arbitrate(cells, state.ranks, ready, count)
     for at in range(count):
         switch = ready[at]
         source, to = cells[switch + FROM], switch + TO
         head = cells[source + HEAD]
         if cells[switch + FILTER] or cells[head + STAMP] > MARKED:
-            _pass_with_care(state, switch, source, head, now)
+            _pass_filtered_or_marked(state, switch, source, head, now)
             continue
         while cells[to]:
             _copy_word(state, head, cells[to], cells[cells[to] + TAIL], now)
@@ -296,7 +301,7 @@ def _serve_ready(state: State, count: int, now: int) -> None:
 
 
 @inline
-def _contest(cells: Cells, ready: Cells, count: int) -> bool:
+def _ports_conflict(cells: Cells, ready: Cells, count: int) -> bool:
     """Whether two of the switches in `ready` want one port."""
     wanted = contested = 0
     for at in range(count):
@@ -306,7 +311,7 @@ def _contest(cells: Cells, ready: Cells, count: int) -> bool:
 
 
 @inline
-def _pass_with_care(state: State, switch: int, source: int, head: int, now: int) -> None:
+def _pass_filtered_or_marked(state: State, switch: int, source: int, head: int, now: int) -> None:
     """Pass a word that meets a filter, or bears a mark."""
     cells = state.cells
     mark, counter = int(np.int64(cells[head + STAMP])) - MARKED, cells[switch + FILTER]
@@ -339,7 +344,7 @@ def _mark(state: State, lane: int, slot: int, mark: int) -> None:
 
 @inline
 def _move_switch(cells: Cells, switch: int, route: int, now: int) -> None:
-    """With no route, the switch is left with nothing to pass."""
+    """Make `route` the switch's current route. If it is 0, the switch passes nothing more."""
     for field in range(SWITCH_SIZE):
         cells[switch + field] = cells[route + field] if route else 0
     cells[switch + SERVED_AT] = now
@@ -347,7 +352,7 @@ def _move_switch(cells: Cells, switch: int, route: int, now: int) -> None:
 
 @inline
 def _copy_word(state: State, head: int, lane: int, tail: int, now: int) -> None:
-    """From the slot `head` to the tail of a lane."""
+    """Copy the word in the slot `head` to the tail of a lane, and wake a waiting consumer."""
     cells = state.cells
     _put(cells, lane, tail, now, cells[head + WORD])
     if state.ranks.size:
@@ -393,7 +398,7 @@ def _run_step(
     step: int,
     now: int,
 ) -> bool:
-    """One word of a PE's step, if it can move. True if there is more to do."""
+    """Move one word of a PE's step, if it can move. Return whether there is more to do."""
     cells, at = state.cells, TILES + tile * TILE_SIZE
     action, place = cells[step + ACTION], cells[step + AT]
     source, sink = cells[step + IN], cells[step + OUT]
@@ -459,10 +464,10 @@ def _set_timer(state: State, tile: int, cycle: int, gap: int) -> None:
 
 
 @inline
-def _ring_timers(state: State, timers: Ints, done: int, count: int, now: int) -> int:
+def _fire_timers(state: State, timers: Ints, done: int, count: int, now: int) -> int:
     """Wake the tiles that are soon due, and return how many of the timers are then done.
 
-    Timers are in order to within a sweep, so looking two ahead misses none of this one's.
+    Timers are sorted to within one sweep, so looking two sweeps ahead misses none of this sweep's.
     """
     while done < count and timers[done, 0] < now + 2 * SWEEP_CYCLES:
         _wake_tile(state, timers[done, 0], timers[done, 1])
@@ -472,7 +477,7 @@ def _ring_timers(state: State, timers: Ints, done: int, count: int, now: int) ->
 
 @inline
 def _send_command(state: State, at: int, step: int, now: int) -> bool:
-    """A step's control wavelet, if it can leave. True if it did."""
+    """Send a step's control wavelet if it can leave, and return whether it did."""
     cells, sink = state.cells, state.cells[step + OUT]
     tail = cells[sink + TAIL]
     if now < cells[at + OUT_FREE] or not _has_room(state, sink, tail, now):
@@ -498,7 +503,7 @@ def _run_band(
     band: int,
     now: int,
 ) -> int:
-    """One cycle of a band's awake tiles. Returns how many there were."""
+    """Run one cycle of a band's awake tiles, and return how many there were."""
     cells, due, visits = state.cells, state.awake[now & AHEAD - 1], 0
     for index in range(band << state.band_shift, band + 1 << state.band_shift):
         entry = index & 0xFFFFFF  # tells the compiler that it is not negative
@@ -528,7 +533,7 @@ def _run_band(
 def _fetch_band(state: State, memory: Cells, band: int, now: int) -> None:
     """Start loading the words that a band's PEs reach in this sweep.
 
-    Each PE's lie on a page of their own, where the processor would wait for them one at a time.
+    Each PE's words lie on a separate page, so the processor would wait for them one PE at a time.
     """
     cells = state.cells
     for entry in range(band << state.band_shift, band + 1 << state.band_shift):
@@ -577,8 +582,8 @@ def advance(
     timers, starts, bands, clock = state.timers, state.starts, state.bands, state.clock
     while visits > 0 and clock[NOW] < LAST_CYCLE:
         now = clock[NOW]
-        clock[TIMERS_DONE] = _ring_timers(state, timers, clock[TIMERS_DONE], clock[TIMERS_SET], now)
-        clock[STARTED] = _ring_timers(state, starts, clock[STARTED], len(starts), now)
+        clock[TIMERS_DONE] = _fire_timers(state, timers, clock[TIMERS_DONE], clock[TIMERS_SET], now)
+        clock[STARTED] = _fire_timers(state, starts, clock[STARTED], len(starts), now)
         horizon = -1
         for front in range(bands.size + SWEEP_CYCLES):
             if front < bands.size and bands[front] >= now:

@@ -14,8 +14,8 @@ from waferfold.support.pictures import X_LABEL, Y_LABEL, count_along, plain_styl
 from waferfold.validation.simulator.run import Run
 
 _DIRECTIONS = PORT_NAMES[:RAMP]
-_MAP_CELLS = 200  # a side of a heat map, so that one busy row keeps a pixel or more
-_MOST_FIGURES = 8  # PEs a side, for a heat map to have its numbers written in
+_MAP_CELLS = 200  # the most cells along a side of a heat map, so that a busy row keeps a pixel
+_MOST_FIGURES = 8  # a heat map of up to this many PEs a side has its numbers written in
 _UNUSED = "0.92"
 _WORDS = "words on the link (simulated)"
 

@@ -11,7 +11,7 @@ LINK_COLUMNS = ("x", "y", "direction", "words", "basis")
 
 
 def link_records(run: Run) -> list[dict[str, Any]]:
-    """One for each link, idle ones too: the PE that it leaves, and which way. PEs go by rows."""
+    """Return a record for each link, idle ones too, by the PE that it leaves, row after row."""
     exists = np.ones(run.link_load.shape, bool)
     exists[EAST, :, -1] = exists[WEST, :, 0] = exists[SOUTH, -1] = exists[NORTH, 0] = False
     ys, xs, ways = np.nonzero(exists.transpose(1, 2, 0))

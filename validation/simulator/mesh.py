@@ -39,7 +39,7 @@ class Mesh:
     lanes:    each lane's offset, rising; `lane_ends` and `lane_colors` go with it
     ops:      the program's operations, and `origin` the step that each is part of
     steps:    the offset of each operation
-    switches, filters: the offset of each of the program's
+    switches, filters: the offset of each of the program's switches, and of each filter
     """
 
     state: State
@@ -64,7 +64,8 @@ def mesh_bytes(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
     )
     records += 4 * e.SLOT_SIZE * int(program.steps["fifo"].sum())
     scratch = 100 * (lanes + program.routes.size + program.steps.size)
-    return (1 + favour_earlier) * records + scratch + 40 * len(program.colors) * program.grid.size
+    copies = 2 if favour_earlier else 1  # `ranks` is as large as `cells`
+    return copies * records + scratch + 40 * len(program.colors) * program.grid.size
 
 
 def build_mesh(
@@ -188,8 +189,11 @@ def _write_filters(cells: Cells, table: Cells, program: FabricProgram, filter_at
 def _first_state(
     program: FabricProgram, ops: Steps, cells: Cells, opens: Ints, favour_earlier: bool
 ) -> State:
-    """Each tile wakes at cycle 1 for its router, and again when its PE `opens`. There is room for a
-    timer at each step's end and each command."""
+    """Build the state in which each tile wakes at cycle 1, and again when its PE `opens`.
+
+    The first wake is for the tile's router. There is room for a timer at each step's end and at
+    each control wavelet.
+    """
     grid, commands = program.grid, np.count_nonzero(ops["ending"] > ADVANCE_OWN)
     timers, late = np.ones((ops.size + commands, 2), np.int64), np.flatnonzero(opens > 1)
     late = late[np.argsort(opens[late], kind="stable")]
@@ -201,7 +205,7 @@ def _first_state(
     awake = np.zeros((e.AHEAD, bands.size << shift), np.int64)
     clock, ready = np.array([1, 0, 0, ops.size, 0]), np.zeros(len(program.colors), np.uint32)
     ranks, marked_at = (
-        np.zeros(cells.size * favour_earlier, np.uint32),
+        np.zeros(cells.size if favour_earlier else 0, np.uint32),
         np.zeros(cells.size, np.uint32),
     )
     plain = np.arange(program.buffers.words)
@@ -222,7 +226,7 @@ def _alone(program: FabricProgram, first_routes: Bools) -> Bools:
 
 
 def _latencies(machine: Wafer) -> Ints:
-    """By a lane's end. The cycle that a PE spends on a word is counted on the way up."""
+    """Return a lane's latency for each kind of end. The ramp up includes the PE's own cycle."""
     return np.array([machine.hop_cycles] * 4 + [machine.ramp_cycles + 1, machine.ramp_cycles, 0])
 
 
@@ -234,12 +238,12 @@ def _places(keys: Ints | Bools) -> Ints:
 
 
 def _successors(offsets: Ints, opens: Bools) -> Ints:
-    """Each record's follower in its run, or 0."""
+    """Return the offset of each record's successor in its run, or 0. `opens` marks runs' starts."""
     return np.where(np.roll(opens, -1), 0, np.roll(offsets, -1))
 
 
 def _write_steps(cells: Cells, first: Ints, steps: Steps, step_at: Ints, tile_at: Ints) -> None:
-    """The steps, at the addresses `first`, chained by port from their tiles."""
+    """Write the steps' records, and chain each tile's by port. `first` is each slice's address."""
     cells[step_at + e.ACTION], cells[step_at + e.RANK] = steps["action"], steps["rank"]
     cells[step_at + e.ENDING] = steps["ending"]
     cells[step_at + e.AT], cells[step_at + e.STRIDE] = first, steps["stride"]

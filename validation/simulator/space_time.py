@@ -59,15 +59,16 @@ _COLOURS = {
 }
 _NAMES = {**ACTION_NAMES, _BOTH: "send beside a receive", _BOTH_ADDING: "send beside an add"}
 
-_MOST_PES, _MOST_STEPS = 64, 40  # that are drawn one by one; the steps are those of one PE
+# Steps are drawn one by one up to this many PEs, and this many steps on a PE.
+_MOST_PES, _MOST_STEPS = 64, 40
 _CLOSE_PES, _CLOSE_STEPS = 12, 12
-_CELLS = 250, 500  # of an overview, down and across: each keeps a pixel or more
-_MOST_STREAMS = 60  # over an overview
+_CELLS = 250, 500  # an overview's cells down and across, so that each keeps a pixel or more
+_MOST_STREAMS = 60  # the most streams that are drawn over an overview
 
 
 @dataclass(frozen=True, eq=False)
 class _Line:
-    """The steps of one row or column. `sender` is an index into these, or -1 if it is elsewhere."""
+    """The steps of one row or column. `sender` indexes them, or is -1 for a sender elsewhere."""
 
     pes: int
     place: Ints
@@ -91,8 +92,8 @@ def space_time(schedule: Schedule, run: Run, row: int, title: str) -> Figure:
     crowded = line.pes > _MOST_PES or np.bincount(line.place).max(initial=0) > _MOST_STEPS
     crowded = bool(crowded and line.place.size)
     size = (13.0, 6.5) if crowded else (10.0, float(np.clip(3 + 0.2 * line.pes, 3.6, 9)))
-    picture = titled(title, *size)
-    panels = picture.subplots(1, 1 + crowded, squeeze=False, width_ratios=[3, 2][: 1 + crowded])[0]
+    picture, widths = titled(title, *size), [3, 2] if crowded else [3]
+    panels = picture.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0]
     where = "the column" if column else f"row {row}"
     if not grid.is_line:
         where += ", without the streams to and from other rows"
@@ -123,7 +124,7 @@ def space_time(schedule: Schedule, run: Run, row: int, title: str) -> Figure:
 def _line(schedule: Schedule, run: Run, first: int, pes: int) -> _Line:
     place = schedule.steps["pe"].astype(np.int64) - first
     here = np.flatnonzero((place >= 0) & (place < pes))
-    index = np.full(place.size + 1, -1)  # the spare entry answers for a sender of -1
+    index = np.full(place.size + 1, -1)  # the extra entry maps a sender of -1 to -1
     index[here] = np.arange(here.size)
     steps = schedule.steps[here]
     # Only a stream's first word is drawn.
@@ -147,7 +148,7 @@ def _close_up(line: _Line) -> tuple[range, tuple[float, float]]:
 
 
 def _bars(axes: Axes, line: _Line, pes: range, cycles: tuple[float, float]) -> None:
-    """A bar a step. A PE's port in is the upper half of its lane, and its port out the lower."""
+    """Draw a bar for each step. A PE's port in is the upper half of its lane, and out the lower."""
     seen = (line.place >= pes.start) & (line.place < pes.stop)
     seen &= (line.ended > cycles[0]) & (line.began < cycles[1])
     for action in np.unique(line.action[seen]).tolist():
@@ -155,7 +156,7 @@ def _bars(axes: Axes, line: _Line, pes: range, cycles: tuple[float, float]) -> N
         top, bottom = -0.4 if action & RECEIVES else 0.0, 0.4 if action & SENDS else 0.0
         x = np.column_stack([line.began[steps], line.ended[steps]])[:, [0, 1, 1, 0]]
         y = line.place[steps, None] + np.array([top, top, bottom, bottom])
-        # White edges part steps that touch, but would wipe out a thin bar.
+        # White edges separate steps that touch, but would wipe out a thin bar.
         thin = x[:, 1] - x[:, 0] < (cycles[1] - cycles[0]) / 150
         bars = PolyCollection(
             list(np.stack([x, y], axis=-1)),
@@ -170,7 +171,7 @@ def _bars(axes: Axes, line: _Line, pes: range, cycles: tuple[float, float]) -> N
 
 
 def _overview(axes: Axes, line: _Line, cycles: int, where: str) -> set[int]:
-    """Steps as an image, since a ring has millions. Returns the codes of the colours in it."""
+    """Draw the steps as an image, since a ring has millions. Return the colour codes used."""
     across = min(cycles, _CELLS[1])
     start = line.began * across // cycles
     stop = np.maximum(line.ended * across // cycles, start + 1)
@@ -190,7 +191,8 @@ def _overview(axes: Axes, line: _Line, cycles: int, where: str) -> set[int]:
     streams = np.flatnonzero(line.sender >= 0)
     if streams.size > _MOST_STREAMS:
         hops = np.abs(line.place[streams] - line.place[line.sender[streams]])
-        # The longest show the tree's shape. Ties are drawn by lot, to spread them over the picture.
+        # The longest streams show the tree's shape. Ties are broken at random, to spread the
+        # streams over the picture.
         lot = np.random.default_rng(0).permutation(streams.size)
         where += f"\n{_MOST_STREAMS} of {streams.size:,} streams drawn, longest first"
         streams = streams[np.lexsort((lot, -hops))[:_MOST_STREAMS]]
@@ -214,7 +216,7 @@ def _sends_beside_a_receive(line: _Line, cycles: int) -> Ints:
 
 
 def _streams(axes: Axes, line: _Line, receivers: Ints, port: float) -> None:
-    """A line from where each stream's first word is sent to where it is taken."""
+    """Draw a line from where each stream's first word is sent to where it is taken."""
     ends = np.column_stack([line.sender[receivers], receivers])
     points = np.stack([line.began[ends], line.place[ends] + np.array([port, -port])], axis=-1)
     width = 0.8 if port and receivers.size <= 40 else 0.4

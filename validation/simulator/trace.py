@@ -36,7 +36,7 @@ def check_trace_size(steps: int) -> None:
 
 
 def to_trace(schedule: Schedule, run: Run, machine: Wafer, title: str) -> str:
-    """The text of the trace, an event a line."""
+    """Return the text of the trace, with one event on each line."""
     check_trace_size(schedule.steps.size)
     about = {
         "title": printable(title),
@@ -120,5 +120,6 @@ def _flows(schedule: Schedule, run: Run) -> Iterator[Event]:
             ({"ph": "s"}, sender, SENDS, began[sender]),
             ({"ph": "f", "bp": "e"}, step, RECEIVES, arrives),
         ):
-            # An end binds to the slice that encloses it: half a cycle in, that is never in doubt.
+            # An arrow's end binds to the slice that encloses it, which is unambiguous half a cycle
+            # into the slice.
             yield {**phase, **flow, **_track(schedule.grid, pes[at], port), "ts": cycle + 0.5}

@@ -47,7 +47,7 @@ def timed_allreduces(file: str = "allreduce-a100.csv") -> list[TimedAllreduce]:
 def fit_network(
     rows: Sequence[TimedAllreduce], name: str = "dgx-a100", rates: Sequence[str] = RATES
 ) -> DeviceCluster:
-    """Latencies from the shorter messages, and rates from the long ones.
+    """Fit the latencies to the shorter messages, and the rates to the long ones.
 
     NCCL reaches its full rate only on long messages, and those are what training sends.
     """

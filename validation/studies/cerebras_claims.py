@@ -24,7 +24,7 @@ _YEAR = 365.25 * 86_400
 
 @dataclass(frozen=True)
 class Finding:
-    """`modelled` is in `unit`. `holds` is None where there is no claim to judge."""
+    """The model's figure for a claim, in `unit`. `holds` is None if there is nothing to judge."""
 
     claim: str
     conditions: str
@@ -137,6 +137,6 @@ def _second_hand(machines: dict[str, StreamingCluster]) -> Iterator[Finding]:
 
 
 def _speed_up(before: Job, after: Job, machine: StreamingCluster) -> tuple[float, str]:
-    """And the bottleneck afterwards."""
+    """Return the speed-up and the new bottleneck."""
     slow, fast = (streaming.streaming_step(job, machine) for job in (before, after))
     return slow.seconds / fast.seconds, fast.bottleneck

@@ -57,7 +57,7 @@ def measurements() -> list[Measurement]:
 
 
 def fit_machines(rows: Sequence[Measurement]) -> dict[str, StreamingCluster]:
-    """Four constants on the CS-2's rows. The CS-3 inherits three, and fits its efficiency."""
+    """Fit four constants to the CS-2's rows. The CS-3 inherits three, and fits its efficiency."""
     built_in = streaming_clusters()
 
     def fit(machine: StreamingCluster, keys: Sequence[str]) -> StreamingCluster:
@@ -65,7 +65,8 @@ def fit_machines(rows: Sequence[Measurement]) -> dict[str, StreamingCluster]:
         return fit_constants(machine, keys, lambda trial: _errors(own, {machine.name: trial}))
 
     cs2 = fit(built_in["cs2"], CS2_CONSTANTS)
-    # If no row waits for its feed, the rows say nothing of that rate, so it must not be kept.
+    # If no run is limited by its feed of input tokens, the rows say nothing of that rate, so the
+    # fitted value must not be kept.
     steps = (streaming_step(row.job, cs2) for row in rows)
     if all(step.seconds > step.parts["feed"] for step in steps):
         cs2 = replace(cs2, input_tokens_per_second=None)
@@ -132,7 +133,7 @@ def streaming_clusters() -> dict[str, StreamingCluster]:
 
 
 def _errors(rows: Sequence[Measurement], machines: dict[str, StreamingCluster]) -> Floats:
-    """Of the throughput: positive where the model is faster."""
+    """Return each row's relative error in throughput, positive where the model is faster."""
     rates = [row.job.batch / streaming_step(row.job, machines[row.machine]).seconds for row in rows]
     return (
         np.array(rates, np.float64) / np.array([row.samples_per_second for row in rows], np.float64)

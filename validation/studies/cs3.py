@@ -39,7 +39,7 @@ _ONE_SOURCE = "These are from real hardware, but from one author, on one system,
 
 
 def cs3_tree(simulator: Simulator) -> Study:
-    """WaferLLM's two-level tree on every column."""
+    """Compare the model with timings of WaferLLM's two-level tree on every column."""
     hardware, wse3, timings = load_wafer("wse3-hardware"), load_wafer("wse3"), tree_timings()
     small, from_chain = _on_small_tiles(timings), fitted_to_chain()
     columns = {
@@ -48,7 +48,7 @@ def cs3_tree(simulator: Simulator) -> Study:
         "modelled_cycles": modelled_cycles(timings, hardware),
         "simulated_cycles": simulator(timings, hardware),
     }
-    table, rows = _listed(timings, columns)
+    table, rows = _table_and_rows(timings, columns)
     header = "PEs", "length", "measured", "wse3", "wse3-hardware", "simulated", "error"
 
     def errors(machine: Wafer) -> Floats:
@@ -76,7 +76,7 @@ def cs3_tree(simulator: Simulator) -> Study:
                 "held-out",
                 errors(from_chain),
                 BOUND,
-                _gives(from_chain),
+                _fitted_note(from_chain),
             ),
             ErrorSummary.of(f"{tiles}, on wse3", "held-out", errors(wse3)),
         ),
@@ -84,7 +84,7 @@ def cs3_tree(simulator: Simulator) -> Study:
 
 
 def cs3_chain() -> Study:
-    """The library's reduce and then its broadcast, on every column."""
+    """Compare the model with timings of the library's reduce and broadcast on every column."""
     hardware, wse3, timings = load_wafer("wse3-hardware"), load_wafer("wse3"), chain_timings()
     from_tree, measured = fitted_to_tree(), np.array([timing.cycles for timing in timings])
     columns = {
@@ -92,12 +92,14 @@ def cs3_chain() -> Study:
         "wse3_cycles": _as_vendor(timings, wse3),
         "modelled_cycles": _as_vendor(timings, hardware),
     }
-    table, rows = _listed(timings, columns)
+    table, rows = _table_and_rows(timings, columns)
     slope, whole = _slope(timings, measured), relative_errors(timings, columns["modelled_cycles"])
 
     def of_slope(machine: Wafer, note: str = "") -> tuple[list[float], float | None, str]:
         own = _slope(timings, _as_vendor(timings, machine))
-        said = f"{own:.2f} cycles a PE, against {slope:.2f} measured" + f"; {note}" * bool(note)
+        said = f"{own:.2f} cycles a PE, against {slope:.2f} measured"
+        if note:
+            said += f"; {note}"
         return [own / slope - 1], None if machine is wse3 else BOUND, said
 
     return Study(
@@ -121,7 +123,9 @@ def cs3_chain() -> Study:
         (
             ErrorSummary.of("the slope", "fitted", *of_slope(hardware)),
             ErrorSummary.of(
-                "the slope, from the tree", "held-out", *of_slope(from_tree, _gives(from_tree))
+                "the slope, from the tree",
+                "held-out",
+                *of_slope(from_tree, _fitted_note(from_tree)),
             ),
             ErrorSummary.of("the slope, on wse3", "held-out", *of_slope(wse3)),
             ErrorSummary.of("whole times, with the simulator's set-up", "held-out", whole),
@@ -130,7 +134,7 @@ def cs3_chain() -> Study:
 
 
 def fitted_to_chain() -> Wafer:
-    """Only the ramp is kept: the launch has taken up the library's set-up."""
+    """Fit wse3 to the chain. Keep only the ramp, as the launch absorbs the library's set-up."""
     wse3 = load_wafer("wse3")
     fit = fit_machine(_longest_series(chain_timings()), wse3, (RAMP, LAUNCH))
     return replace(wse3, ramp_cycles=fit.machine.ramp_cycles)
@@ -160,7 +164,10 @@ def chain_timings() -> list[Timing]:
 
 
 def _two_level_tree(pes: int, group_size: int, root: int) -> Tree:
-    """Each group chains to its middle from both sides, and the middles to the root likewise."""
+    """Build a tree in which each group chains to its middle from both sides.
+
+    The middles then chain to the root in the same way.
+    """
     pe = np.arange(pes)
     middle = pe // group_size * group_size + group_size // 2
     parents = np.where(
@@ -174,7 +181,7 @@ def _on_small_tiles(timings: Sequence[Timing]) -> list[Timing]:
 
 
 def _longest_series(timings: Sequence[Timing]) -> list[Timing]:
-    """Those of the most common length, in which only the number of PEs changes."""
+    """Return the timings of the most common length, in which only the number of PEs changes."""
     lengths = [timing.request.words for timing in timings]
     return [each for each in timings if each.request.words == max(lengths, key=lengths.count)]
 
@@ -186,7 +193,10 @@ def _slope(timings: Sequence[Timing], cycles: Floats) -> float:
 
 
 def _added_pes(timings: Sequence[Timing], machine: Wafer) -> list[float]:
-    """The error in what further PEs add, where the tile is the same and so its product cancels."""
+    """Return the errors in the time that more PEs add, for pairs of timings with equal tiles.
+
+    The time of the tile's product cancels in each pair.
+    """
     modelled = zip(timings, modelled_cycles(timings, machine).tolist(), strict=True)
     return [
         (second - first) / (other.cycles - one.cycles) - 1
@@ -200,11 +210,11 @@ def _as_vendor(timings: Sequence[Timing], machine: Wafer) -> Floats:
     return np.array([vendor_cycles("allreduce", *call, Costs(machine)) for call in calls])
 
 
-def _gives(machine: Wafer) -> str:
+def _fitted_note(machine: Wafer) -> str:
     return f"that series gives hop {machine.hop_cycles} and ramp {machine.ramp_cycles}"
 
 
-def _listed(
+def _table_and_rows(
     timings: Sequence[Timing], columns: dict[str, Floats]
 ) -> tuple[list[tuple[str, ...]], list[dict[str, object]]]:
     table, rows = [], []

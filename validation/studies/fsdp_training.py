@@ -25,7 +25,7 @@ A100_CONSTANTS = (
     *("efficiency", "attention_efficiency"),
     *("activation_passes", "logit_passes", "layer_seconds"),
 )
-# The H100's runs have no small model, which is what shows the other three.
+# The H100's runs have no small model, and only small models show the other three constants.
 H100_CONSTANTS = A100_CONSTANTS[:2]
 GPUS = {"a100_40gb": "A100 40 GB", "a100_80gb": "A100 80 GB", "h100_80gb": "H100"}
 
@@ -43,7 +43,7 @@ class Run:
 
 @cache
 def runs(file: str = "training-llm-foundry.csv") -> tuple[Run, ...]:
-    """The 16-bit ones, each at its own micro-batch and recomputation."""
+    """Read the 16-bit runs, each with its own micro-batch and recomputation."""
     sizes, machines, found = ("layers", "hidden", "heads", "vocab"), built_in(), []
     columns = ("gpu", "gpus", "model", *sizes, "seq", "batch", "microbatch", "bits")
     for row in read_table(DATA / file, (*columns, "checkpointing", "tokens_per_s")):
@@ -61,7 +61,7 @@ def runs(file: str = "training-llm-foundry.csv") -> tuple[Run, ...]:
 
 
 def unfitted_runs() -> tuple[Run, ...]:
-    """Two more model sizes from the same tables, which no fit uses."""
+    """Read the runs of two more model sizes from the same tables, which no fit uses."""
     return runs("training-llm-foundry-unfitted.csv")
 
 
@@ -71,7 +71,7 @@ def built_in() -> Machines:
 
 
 def fit_machines(rows: Sequence[Run]) -> Machines:
-    """Five constants on the A100's runs. The H100 inherits three, and fits two."""
+    """Fit five constants to the A100's runs. The H100 inherits three, and fits two."""
     _, a100, h100 = built_in().values()
     on_a100, on_h100 = ([r for r in rows if r.gpu.startswith(gpu)] for gpu in ("a100", "h100"))
     a100 = fit_constants(a100, A100_CONSTANTS, lambda m: rate_errors(on_a100, _by_gpu(m, h100)))
@@ -81,7 +81,7 @@ def fit_machines(rows: Sequence[Run]) -> Machines:
 
 
 def rate_errors(rows: Sequence[Run], machines: Machines) -> Floats:
-    """Of the throughput: positive where the model is faster."""
+    """Return each run's relative error in throughput, positive where the model is faster."""
     rates = [row.job.tokens / sum(timed(row.work, machines[row.gpu]).values()) for row in rows]
     return np.array([rate / r.tokens_per_second - 1 for rate, r in zip(rates, rows, strict=True)])
 

@@ -1,4 +1,4 @@
-"""A chain reduce written as leanly as can be, which shows how much of the launch is the code's."""
+"""A chain reduce in minimal code, which shows how much of the launch cost is due to the code."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ BOUND = 0.05
 
 
 def lean_chain() -> Study:
-    """On both chips, with the built-in launch and with one of its own."""
+    """Compare both chips with the timings, using the built-in launch and then a fitted one."""
     table, rows, errors = [], [], list[ErrorSummary]()
     for name in ("wse2", "wse3"):
         machine = load_wafer(name)

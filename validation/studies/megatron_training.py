@@ -28,7 +28,7 @@ CONSTANTS = ("efficiency", "attention_efficiency", "overlap")
 
 @dataclass(frozen=True)
 class Run:
-    """The source gives only tp and pp."""
+    """A published run. Its source gives only the tensor and pipeline parallelism (`fixed`)."""
 
     job: Job
     fixed: FixedParallelism
@@ -54,7 +54,7 @@ def runs() -> list[Run]:
 
 
 def fit_machine(rows: Sequence[Run]) -> DeviceCluster:
-    """The best split depends on the constants, so it is searched for again after a first fit."""
+    """Fit dgx-h100 twice: the best split depends on the constants, so it is searched for again."""
     machine = cluster("dgx-h100")
     for _ in range(2):
         machine = fit_training("dgx-h100", CONSTANTS, [row.on(machine) for row in rows])

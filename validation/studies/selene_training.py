@@ -25,7 +25,7 @@ GPU_CONSTANTS = ("efficiency", "activation_passes", "layer_seconds")
 
 
 def selene_steps() -> list[TimedStep]:
-    """A row that gives no interleaving is taken to have none."""
+    """Read the published steps. A row that gives no interleaving is taken to have none."""
     ways = ("tp", "pp", "dp", "microbatch")
     required = (
         "model",

@@ -1,4 +1,4 @@
-"""A study holds a model against one set of published measurements. This is its result."""
+"""The result of a *study*, which compares a model with one set of published measurements."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class ErrorSummary:
 
 @dataclass(frozen=True)
 class Coverage:
-    """How many of some runs a claim holds for. `least` is the stated limit of their share."""
+    """How many of some runs a claim holds for. `least` is the smallest share that passes."""
 
     label: str
     held: int
@@ -101,8 +101,10 @@ class Coverage:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Study(Reportable):
-    """`table` is for people, and `rows` holds the same for programs. Both say of each number
-    whether it is measured, modelled or simulated.
+    """A study's measurements, the model's errors on them, and its caveats.
+
+    `table` is for people, and `rows` holds the same for programs. Both say of each number whether
+    it is measured, modelled or simulated.
     """
 
     title: str

@@ -1,4 +1,4 @@
-"""Whether the ranges of training's predictions hold runs that they were not made from."""
+"""Whether the error ranges of training predictions contain runs that they were not made from."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from waferfold.validation.studies import (
 from waferfold.validation.studies.study import DATA, Coverage, Study
 
 _LEAST_HELD = 0.9
-_SHORT = 2048  # the fit that tests the assumed widths sees no longer sample
+_SHORT = 2048  # the longest sequence in the fit that tests the ranges' assumed widths
 
 
 @dataclass(frozen=True)

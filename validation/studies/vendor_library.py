@@ -37,7 +37,7 @@ _SKEWED = (
 
 
 def vendor_rows() -> Study:
-    """Each collective on one row, which the overheads are fitted to, and on one column."""
+    """Compare each collective on one row, which the overheads are fitted to, and on one column."""
     costs, runs = Costs(load_wafer("wse3")), line_runs()
     rows = [run for run in runs if run.grid.height == 1]
     columns = [run for run in runs if run.grid.height > 1]
@@ -58,7 +58,7 @@ def vendor_rows() -> Study:
             "No run to sum has its root inside the line.",
             "wse3's hop and ramp were chosen from these rows, and are not left out.",
         ),
-        *_listed(runs, costs),
+        *_table_and_rows(runs, costs),
         (
             ErrorSummary.of("rows", "fitted", library_errors(rows, costs), BOUND),
             *summaries,
@@ -68,7 +68,7 @@ def vendor_rows() -> Study:
 
 
 def vendor_grids() -> Study:
-    """Broadcasts on every line of a square, and allreduces over the whole of it."""
+    """Compare broadcasts on every line of a square, and allreduces over the whole square."""
     costs, sums = Costs(load_wafer("wse3")), allreduce_runs()
     each_root = list(_runs("vendor-library-wse3-broadcast-2d.csv"))
     copies = _averaged(each_root)
@@ -86,7 +86,7 @@ def vendor_grids() -> Study:
             f"times are less about {START_UP} cycles of start-up. One constant is fitted to them: "
             "the time between its calls.",
         ),
-        *_listed([*copies, *sums], costs),
+        *_table_and_rows([*copies, *sums], costs),
         (
             ErrorSummary.of("allreduce", "fitted", library_errors(sums, costs), BOUND),
             ErrorSummary.of("allreduce, each size left out", "held-out", left_out, BOUND),
@@ -100,7 +100,7 @@ def vendor_grids() -> Study:
 
 
 def line_runs() -> list[LibraryRun]:
-    """On one row or one column, with the two roots averaged."""
+    """Return the runs on one row or one column, with the two roots averaged."""
     return [*whole_vector_runs(), *_averaged(_runs("vendor-library-wse3-pieces.csv"))]
 
 
@@ -122,18 +122,18 @@ def allreduce_runs() -> list[LibraryRun]:
 
 
 def _runs(name: str) -> Iterable[LibraryRun]:
-    """A run along an axis is one line of its grid."""
+    """Read a file of runs. A run along an axis counts as one line of its grid."""
     columns = "collective", "width", "height", "length", "root", "cycles"
     for row in read_table(DATA / name, columns, ["axis"]):
         across, down = (not row.has("axis") or row.text("axis") == axis for axis in "xy")
         grid = Grid(row.whole("width") if across else 1, row.whole("height") if down else 1)
-        root = row.whole("root") * across, row.whole("root") * down
+        root = row.whole("root") if across else 0, row.whole("root") if down else 0
         words, cycles = row.whole("length"), row.number("cycles")
         yield LibraryRun(row.text("collective"), grid, (root,), words, cycles)
 
 
 def _averaged(runs: Iterable[LibraryRun]) -> list[LibraryRun]:
-    """Those that were timed with the root first and with it last."""
+    """Average the runs with the root first and last, and drop those that lack either."""
     by_root: dict[tuple[str, Grid, int], dict[Point, float]] = defaultdict(dict)
     for run in runs:
         by_root[run.collective, run.grid, run.words][run.roots[0]] = run.cycles
@@ -146,7 +146,7 @@ def _averaged(runs: Iterable[LibraryRun]) -> list[LibraryRun]:
     return found
 
 
-def _listed(runs: Sequence[LibraryRun], costs: Costs) -> tuple[Table, list[dict[str, Any]]]:
+def _table_and_rows(runs: Sequence[LibraryRun], costs: Costs) -> tuple[Table, list[dict[str, Any]]]:
     table, rows = [], []
     for run, cycles in zip(runs, library_cycles(runs, costs).tolist(), strict=True):
         error = cycles / run.cycles - 1

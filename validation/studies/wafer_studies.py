@@ -11,7 +11,7 @@ from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
 from waferfold.validation.calibration.timings import Timing, modelled_cycles
 
-# Gives the simulated cycles of each timing's run. It comes from the layer above.
+# Gives the simulated cycles of each timing's run. The API layer, above this one, supplies it.
 Simulator = Callable[[Sequence[Timing], Wafer], Floats]
 
 FIVE_TERM, EXACT, SIMULATED = "five-term (modelled)", "exact (modelled)", "simulated"
@@ -24,7 +24,7 @@ def pattern_timing(request: Request, algorithm: str, cycles: float, machine: Waf
 
 
 def cycles_by_source(timings: Sequence[Timing], machine: Wafer, simulator: Simulator) -> Floats:
-    """[source, timing]: cycles, in the order of `KEYS`."""
+    """Return cycles as [source, timing], with the sources in the order of `KEYS`."""
     costs = Costs(machine)
     measured = [timing.cycles for timing in timings]
     five_term = [timing.recipe.terms(costs, timing.request.words).cycles for timing in timings]
