@@ -13,15 +13,18 @@ from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 
-# A pattern's parents on rows of every size from 1 PE up to the given one.
+# A function that gives a pattern's parents on rows of every size, from 1 PE up to its argument.
 EveryRow = Callable[[int], Sequence[Ints]]
 
-# The work grows with the square of a line. A longer one than any chip has is rooted in its middle.
+# The search is quadratic in a line's PEs. A longer line, which no chip has, is rooted mid-way.
 MOST_PES_SEARCHED = 2048
 
 
 def best_root(rows: EveryRow, grid: Grid, costs: Costs, words: int, starts: Floats | None) -> Point:
-    """With `starts`, each row and column is taken to start with its latest PE."""
+    """Return the root from which the pattern in `rows` makes its fastest allreduce.
+
+    With `starts`, each row and column is taken to start with its latest PE.
+    """
     ready = np.zeros((1, 1)) if starts is None else starts.reshape(-1, grid.width)
     longest = max((pes for pes in (grid.width, grid.height) if pes <= MOST_PES_SEARCHED), default=1)
     parents, step = np.concatenate(rows(longest)), float(costs.step(words))
@@ -35,8 +38,9 @@ def best_root(rows: EveryRow, grid: Grid, costs: Costs, words: int, starts: Floa
         reach = np.maximum(np.arange(pes), np.arange(pes)[::-1])
         return int(np.argmin(last_steps + latency[reach - 1]))
 
-    # A PE of the column must finish its row before it can take anything from another.
-    return best_place(grid.width, 0, 0.0), best_place(grid.height, 1, step * (grid.width > 1))
+    # A PE of the root's column must finish its own row before it can receive from another row.
+    busy = step if grid.width > 1 else 0.0
+    return best_place(grid.width, 0, 0.0), best_place(grid.height, 1, busy)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The cost of a reduce by any tree, in both models. O(P)."""
+"""The cost of a reduce by any tree, under exact timing and the five-term model, in O(P)."""
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def last_starts(
 ) -> Floats:
     """When each PE starts to send: with its last receive if `streaming`, and else after it.
 
-    `latency` and `step` are those of each PE's message to its parent, and `ready` its start.
+    `latency` and `step` are those of each PE's message to its parent. `ready` has the PEs' starts.
     """
     start = ready.copy()
     end = parents.size

@@ -1,4 +1,4 @@
-"""The table behind the exact search, and the way back from it to a tree.
+"""The dynamic-programming table of the exact search, and how a tree is read back from it.
 
 A *region* (p, q) holds a root and reaches p - 1 PEs from it in one direction and q - 1 in another.
 It is a rectangle with the root in a corner, or a line with the root inside. The root's last child
@@ -7,10 +7,12 @@ begins its last step, and R = S + step the cycle at which it is free again:
 
     S(p, q) = min over each cut i, either way, of  max(R(near part), S(far part) + latency(i))
 
-A cap on the fan-in adds levels to the table: the near part has one less, the far part the same.
+A cap on the fan-in adds a *level* to the table for each cap up to it. The near part, which keeps
+the root, has a cap of one less than its region, and the far part has the same cap.
 
 If latency is a + b i with a, b >= 0, one more PE adds at least b to S. Then R rises with the cut
-and the other side falls, and bisection finds their crossing. Any other latency gets a full scan.
+while the far part's term falls, and bisection finds their crossing. Any other latency gets a full
+scan.
 """
 
 from dataclasses import dataclass
@@ -43,11 +45,11 @@ class CutTable:
     bisect: bool
 
     def unfold(self, p: int, q: int, strides: tuple[int, int]) -> tuple[Ints, Ints, Ints]:
-        """Parents and order of the best tree of a region, and the cap left to each PE.
+        """Return the parents and order of a region's best tree, and the cap left to each PE.
 
-        `strides` are the steps in index of the two directions. Of the cuts that meet the deadline
-        the nearest is taken, which spends the slack on short hops. A rectangle is also unfolded
-        with either direction preferred, and the tree of least energy is kept.
+        `strides` are how much a PE's index changes in each of the two directions. Of the cuts that
+        keep the best time the nearest is taken, which spends the slack on short hops. A rectangle
+        is also unfolded with either direction preferred, and the tree of least energy is kept.
         """
         size = p + q - 1 if self.is_line else p * q
         root = sum(
@@ -72,9 +74,9 @@ def fill_table(
     cap: int | None = None,
     unit: tuple[Floats, Floats] | None = None,
 ) -> CutTable:
-    """S for every region up to (p, q). O(pq log(p + q)) a level.
+    """Compute S for every region up to (p, q), in O(pq log(p + q)) for each level.
 
-    latency[i - 1] is that of i hops. `unit` gives S(1, 1) and R(1, 1) for each level.
+    latency[i - 1] is the latency of i hops. `unit` gives S(1, 1) and R(1, 1) for each level.
     """
     levels = 1 if cap is None else cap + 1
     bisect = is_affine(latency)
@@ -98,7 +100,10 @@ def fill_table(
 
 @lru_cache(maxsize=1)
 def corner_table(costs: Costs, grid: Grid, words: int, cap: int | None) -> CutTable:
-    """For every rectangle in the grid, from a corner. Two searches need it, so the last is kept."""
+    """Return the table for every rectangle in the grid, rooted in a corner.
+
+    The last table is cached, since both `optimal` and `pinwheel` need it.
+    """
     latency = costs.latency(words, np.arange(1, max(grid.width, grid.height)))
     return fill_table(grid.width, grid.height, latency, float(costs.step(words)), cap=cap)
 
@@ -113,7 +118,7 @@ def is_affine(latency: Floats) -> bool:
 
 @inline
 def _near(start: Floats, free: Floats, step: float, level: int, p: int, q: int) -> float:
-    """R of the part that keeps the root."""
+    """Return R of the near part of a cut, which keeps the root."""
     inner = max(level - 1, 0)
     cycle: float = free[inner] if p == 1 and q == 1 else start[inner, p - 1, q - 1] + step
     return cycle
@@ -179,6 +184,10 @@ def _unfold(
     q_stride: int,
     prefer: int,
 ) -> tuple[Ints, Ints, Ints, int]:
+    """Return a region's parents and order, the cap left to each PE, and the tree's total hops.
+
+    `prefer` is the axis to cut whenever that keeps the time, or -1 for neither.
+    """
     parents, later = np.full(size, -1), np.zeros(size, np.int64)
     children, caps = np.zeros(size, np.int64), np.zeros(size, np.int64)
     hops = 0

@@ -18,17 +18,20 @@ from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints, least_by_zooming
 from waferfold.support.errors import NotApplicableError
 
-# Rows that start in different ways each have a table, until those hold so many cells. The rows
-# that are left, which are the earliest, then share one.
+# Each pattern of starts among the rows gets its own table, up to this many cells in all. The rows
+# that are left, which are the earliest, then share one table.
 _ROW_CELLS = 4_000_000
-# A line of up to 128 PEs tries every free root. A longer one tries fewer at a time.
+# With a free root, a line of up to 128 PEs tries every root. A longer line tries fewer at a time.
 _ROOTS_TIMES_PES, _LEAST_ROOTS = 128 * 128, 7
 
 
 def late_tree(
     costs: Costs, grid: Grid, words: int, starts: Floats, cap: int | None, root: Point | None
 ) -> Tree:
-    """`cap` is nested. With no `root`, it picks one for a reduce and then a broadcast."""
+    """Search for the fastest tree for these `starts`, within a nested `cap` on the fan-in.
+
+    With no `root`, it picks the root for a reduce and then a broadcast.
+    """
     latency = costs.latency(words, np.arange(1, grid.diameter + 1))
     flood = np.maximum.accumulate(np.append(0, latency))
     # A cap multiplies the tables, so first see whether it binds.
@@ -57,7 +60,10 @@ class _Search:
     flood: Floats
 
     def crossed(self, transposed: bool) -> tuple[float, Callable[[], Tree]]:
-        """Every row and then one column, or else the reverse: its score, and how to build it."""
+        """Search trees on every row and then one column, or the reverse if `transposed`.
+
+        Return the best score, and a function that builds that tree.
+        """
         starts = self.starts.reshape(self.grid.height, self.grid.width)
         starts = starts.T if transposed else starts
         height, width = starts.shape
@@ -69,10 +75,8 @@ class _Search:
         kinds, kind_of, delays = self._kinds_of_rows(starts)
         rows = [self._line(own, own, x) for own in np.repeat(kinds[:, None], self.levels, axis=1)]
         sends = np.array([row.around(x)[:, -1, -1] for row in rows])[kind_of].T + delays
-        column, across = (
-            self._line(sends, sends + self.step * (width > 1), y),
-            max(x, width - 1 - x),
-        )
+        free = sends + self.step if width > 1 else sends
+        column, across = self._line(sends, free, y), max(x, width - 1 - x)
         if y is None:
             y = self._best_root(column, across)
         score = column.around(y)[-1, -1, -1]
@@ -105,7 +109,7 @@ class _Search:
         return LateLine.of(sends, free, self.latency, self.step, roots)
 
     def _best_root(self, line: LateLine, further: int) -> int:
-        """The broadcast has `further` hops to go from the line."""
+        """Return the line's best root, if the broadcast goes `further` hops beyond the line."""
         pes = line.free.shape[1]
 
         def score(root: int) -> float:
@@ -113,5 +117,5 @@ class _Search:
             return float(line.around(root)[-1, -1, -1] + flood)
 
         found = least_by_zooming(range(pes), score, max(_ROOTS_TIMES_PES // pes, _LEAST_ROOTS))
-        # One PE that is far later than the rest makes a dip that is too narrow to be hit.
+        # Try the latest PE too: the dip in the score there may be too narrow for zooming to find.
         return min(found, int(np.argmax(line.free[-1])), key=score)

@@ -22,10 +22,12 @@ from waferfold.support.jit import inline, kernel
 
 @dataclass(frozen=True, eq=False)
 class LateLine:
-    """free:    [level, PE], when each can take a child
+    """The search's tables for one line. A level is a cap on the fan-in, as in `cut_table`.
+
+    free:    [level, PE], the cycle from which each PE can receive from a child
     east:    [level, i, j], S of the spans that lead east from their root
-    west:    the same for the line turned round
-    latency: of 1, 2 and more hops
+    west:    the same for the reversed line
+    latency: the latency of 1, 2 and more hops
     """
 
     free: Floats
@@ -36,7 +38,10 @@ class LateLine:
 
     @classmethod
     def of(cls, sends: Floats, free: Floats, latency: Floats, step: float, roots: range) -> Self:
-        """For any of the `roots`. `sends` is [level, PE]: when each could send, with no child."""
+        """Fill the tables, for a root anywhere in `roots`.
+
+        `sends` is [level, PE]: the cycle at which each PE could send if it had no child.
+        """
         levels, pes = sends.shape
         latency = latency[: pes - 1]
         bisect = is_affine(latency)
@@ -53,7 +58,7 @@ class LateLine:
         return cls(free, tables[0], tables[1], latency, step)
 
     def around(self, root: int) -> Floats:
-        """[level, p, q]: S of the root with p PEs to its west and q to its east."""
+        """Return S of the root with p PEs to its west and q to its east, as [level, p, q]."""
         levels, pes = self.free.shape
         table = np.full((levels, root + 1, pes - root), np.inf)
         table[:, 0], table[:, :, 0] = (
@@ -65,7 +70,7 @@ class LateLine:
         return table
 
     def unfold(self, root: int, level: int) -> tuple[Ints, Ints, Ints]:
-        """Parents and order of the best tree, and the level that is left to each PE.
+        """Return the parents and order of the best tree, and the level that is left to each PE.
 
         Of the cuts that keep the time the nearest is taken, which spends the slack on short hops.
         """
@@ -94,14 +99,14 @@ class LateLine:
         return self.east[:, pe, None, pe:] if way > 0 else self.west[:, turned, turned:, None]
 
     def _nearest_cut(self, pe: int, table: Floats, level: int, limit: float) -> tuple[int, int]:
-        """The hops to the last child, and its side, given when it must be taken."""
+        """Return the hops to the last child and its side, if it must be taken by cycle `limit`."""
         inner, found = max(level - 1, 0), []
         for way, spans, at, near in (
             (-1, self.west, self.free.shape[1] - 1 - pe, table[inner, :-1, -1]),
             (1, self.east, pe, table[inner, -1, :-1]),
         ):
             ready, end = near + self.step, at + near.size
-            if near.size + 1 == table[0].size:  # its first child, if the cut is the nearest
+            if near.size + 1 == table[0].size:  # the nearest cut leaves the PE no other child
                 ready[0] = self.free[inner, pe]
             arrives = spans[level, at + 1 : end + 1, end] + self.latency[: near.size]
             cuts = np.flatnonzero(np.maximum(ready, arrives) <= limit)
@@ -113,7 +118,11 @@ class LateLine:
 def _best_cut(
     first: float, near: Floats, far: Floats, latency: Floats, step: float, bisect: bool
 ) -> float:
-    """`near` and `far` have S of the two parts for each cut. `first` is R for the nearest."""
+    """Return the least S over all cuts.
+
+    `near` and `far` have S of the two parts for each cut. `first` is R of the near part at the
+    nearest cut.
+    """
     best, low, high = np.inf, 0, near.size - 1
     while low <= high:
         cut = (low + high) // 2 if bisect else low

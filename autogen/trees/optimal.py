@@ -26,7 +26,11 @@ MAX_INNER_ROOT_PES = 4096
 
 @dataclass(frozen=True)
 class _Search:
-    """`root` is None if it is free. `flood[d]` is then what a broadcast over d hops adds."""
+    """The inputs of one search.
+
+    `root` is None if the search may choose it. `flood[d]` is then the latency of a broadcast over d
+    hops, and otherwise 0.
+    """
 
     grid: Grid
     root: Point | None
@@ -40,7 +44,7 @@ class _Search:
         return fill_table(p, q, latency, self.step, is_line=True, cap=self.cap, unit=unit)
 
 
-_Candidate = tuple[float, Callable[[], Tree]]  # its score, and how to build it
+_Candidate = tuple[float, Callable[[], Tree]]  # a tree's score, and a function that builds it
 
 
 def optimal_tree(
@@ -48,7 +52,7 @@ def optimal_tree(
 ) -> Tree:
     """The fastest tree of its family: see `optimal_family`. `cap` is a nested cap on the fan-in.
 
-    With no `root`, it takes the one that is best for a reduce and then a broadcast.
+    With no `root`, it picks the root that is best for a reduce and then a broadcast.
     """
     if cap is not None and whole_number("the cap on fan-in", cap) == 1:
         if not grid.is_line:
@@ -56,7 +60,9 @@ def optimal_tree(
         if root is not None and not grid.is_corner(root):
             raise NotApplicableError("a root inside a line has a fan-in of at least 2")
     latency = costs.latency(words, np.arange(1, grid.diameter + 1))
-    flood = np.maximum.accumulate(np.append(0, latency)) * (root is None)
+    flood = np.zeros(latency.size + 1)
+    if root is None:
+        flood = np.maximum.accumulate(np.append(0, latency))
     search = _Search(grid, root, None, latency, float(costs.step(words)), flood)
     # A cap multiplies the tables, so first see whether it binds.
     tree = _best(search, costs, words)
@@ -110,7 +116,7 @@ def _from_corner(search: _Search, costs: Costs, words: int, corner: Point) -> _C
 
 
 def _crossed(search: _Search, transposed: bool) -> Iterator[_Candidate]:
-    """Every row and then one column, or the other way round if `transposed`."""
+    """Yield trees that reduce every row and then one column, or the reverse if `transposed`."""
     way = -1 if transposed else 1
     width, height = (search.grid.width, search.grid.height)[::way]
     # By symmetry, a free root need only try the first half of each line.
@@ -128,10 +134,10 @@ def _crossed(search: _Search, transposed: bool) -> Iterator[_Candidate]:
             each[:, caps == cap] = np.stack(row[:2])[:, None]
         return patterns.crossed(search.grid, each, (across[0], across[1]), x, transposed)
 
-    # Under a cap the rows differ, so try the root that suits each level of it.
+    # Under a cap, rows are left different levels of it, so try the best root for each level.
     for at in np.unique(np.argmin(starts + search.flood[width - 1 - xs], axis=1)):
         first = np.ascontiguousarray(starts[:, at])
-        unit = first, first + search.step * (width > 1)
+        unit = first, (first + search.step if width > 1 else first)
         column = search.line_table(ys[-1] + 1, height - ys[0], unit)
         reach = width - 1 - xs[at] + height - 1 - ys
         scores = column.start[-1, ys, height - 1 - ys] + search.flood[reach]
@@ -139,7 +145,7 @@ def _crossed(search: _Search, transposed: bool) -> Iterator[_Candidate]:
 
 
 def _side_by_side(search: _Search, costs: Costs, words: int) -> Iterator[_Candidate]:
-    """Past the table's limit: the best tree for each side by itself, joined at the root."""
+    """For a grid too long for the table, join the best tree for each side at the root."""
     grid = search.grid
     root = search.root or grid.centre
     tree = patterns.x_y(lambda pes: optimal_tree(costs, Grid(pes), words).parents, grid, root)

@@ -30,7 +30,7 @@ class _Candidates:
 
 
 def autogen_terms(costs: Costs, pes: int, words: int) -> FiveTerms:
-    """The terms at the minimum, with the contention index times B for the contention."""
+    """Return the five terms of Auto-Gen's tree. The contention is the contention index times B."""
     if pes == 1:
         return FiveTerms()
     found = _candidates(pes)
@@ -48,7 +48,7 @@ def autogen_rows(costs: Costs, pes: int, words: int) -> list[Ints]:
     """As `autogen_row`, for every row from 1 PE up to `pes`, with one pass through the model."""
     if pes == 1:
         return [np.array([-1])]
-    # [depth - 1, size - 2]: the slopes in their order. The last that a row takes is its index.
+    # Arrays are [depth - 1, size - 2]. The last slope that a row takes is its contention index.
     depth, senders = np.arange(1, pes)[:, None], np.arange(1, pes)
     index = _slopes.sized(4 * pes)(pes)
     energy = np.cumsum(index, axis=1, dtype=np.float64)
@@ -74,13 +74,13 @@ def _candidates(pes: int) -> _Candidates:
     depth = np.arange(1, pes)
     index, energy = np.zeros_like(depth), np.zeros_like(depth)
     index[0], energy[0] = pes - 1, pes * (pes - 1) // 2  # the star
-    # Deeper trees fill up sooner, so the open ones are always the first few after the star.
+    # Deeper trees place all their PEs sooner, so the unfinished ones are the first after the star.
     left, slopes, slope = np.full(pes - 2, pes - 1), depth[1:], 1
     while left.size:
-        open_ones = slice(1, left.size + 1)
+        unfinished = slice(1, left.size + 1)
         taken = np.minimum(left, slopes)
-        index[open_ones] = slope
-        energy[open_ones] += slope * taken
+        index[unfinished] = slope
+        energy[unfinished] += slope * taken
         left = (left - taken)[left > taken]
         slopes = slopes[: left.size] * (depth[1 : left.size + 1] + slope) // (slope + 1)
         slope += 1
@@ -88,7 +88,7 @@ def _candidates(pes: int) -> _Candidates:
 
 
 def _checked_cycles(found: _Candidates, costs: Costs, pes: int, words: int) -> Floats:
-    """The candidates' costs, once no candidate is seen to gain from a larger term."""
+    """Return the candidates' costs. Raise if a larger D, E or C is seen to make any cheaper."""
     depth, energy, index = (a.astype(np.float64) for a in (found.depth, found.energy, found.index))
     terms = {"D": depth, "E": words * energy, "C": words * index}
 

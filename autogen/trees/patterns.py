@@ -44,7 +44,7 @@ def two_phase(pes: int, group_size: int | None = None) -> Ints:
 
 
 def line(pattern: RowPattern, pes: int, root: int) -> tuple[Ints, Ints]:
-    """Parents and order on a line, with the pattern on each side of the root."""
+    """Return the parents and order of a line that has the pattern on each side of the root."""
     before, after = pattern(root + 1), pattern(pes - root)
     parents = np.concatenate([root - before[:0:-1], [-1], root + after[1:]])
     keys = np.abs(np.arange(pes) - root)
@@ -74,7 +74,10 @@ def join_rows(rows: tuple[Ints, Ints], column: tuple[Ints, Ints], x: int) -> tup
 
 
 def crossed(grid: Grid, rows: Ints, column: tuple[Ints, Ints], x: int, transposed: bool) -> Tree:
-    """As `join_rows`, with `rows` as one array. If `transposed`, those are the grid's columns."""
+    """Return the tree of `join_rows`, with the rows' parents and order stacked in one array.
+
+    If `transposed`, the "rows" are the grid's columns.
+    """
     parents, order = join_rows((rows[0], rows[1]), column, x)
     if transposed:
         height, width = rows[0].shape
@@ -84,7 +87,10 @@ def crossed(grid: Grid, rows: Ints, column: tuple[Ints, Ints], x: int, transpose
 
 
 def cells_from(grid: Grid, near: Point, turned: bool) -> Ints:
-    """[x, y]: the PEs, counted from the corner nearest to a point. If `turned`, [y, x]."""
+    """Return the PE indices as [x, y], counted from the corner nearest to `near`.
+
+    If `turned`, the array is [y, x].
+    """
     east, south = 2 * near[0] >= grid.width, 2 * near[1] >= grid.height
     cells = np.arange(grid.size).reshape(grid.height, grid.width)
     cells = cells[:: -1 if south else 1, :: -1 if east else 1]
@@ -98,14 +104,14 @@ def snake(grid: Grid, root: Point = (0, 0)) -> Tree:
 
 
 def snake_path(grid: Grid, near: Point, along_rows: bool) -> Ints:
-    """Every PE, back and forth from the corner nearest to a point."""
+    """Return every PE in order along a snake that starts in the corner nearest to `near`."""
     cells = cells_from(grid, near, turned=along_rows).copy()
     cells[1::2] = cells[1::2, ::-1].copy()
     return cells.ravel()
 
 
 def chains_to(grid: Grid, path: Ints, at: int) -> Tree:
-    """A chain from each end of a path through all PEs, to the PE at one place on it."""
+    """Return the tree of two chains, from the ends of a path through all PEs to `path[at]`."""
     parents, order = np.full(grid.size, -1), np.zeros(grid.size, np.int64)
     parents[path[:at]], parents[path[at + 1 :]] = path[1 : at + 1], path[at:-1]
     if 0 < at < grid.size - 1:

@@ -16,7 +16,8 @@ from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 
-# For each rectangle: the step from the root to its corner, and the way it extends in x and in y.
+# A *vane* is one of the rectangles: the step from the root to its corner, and the direction in
+# which it extends in x and in y.
 _Vanes = tuple[tuple[Point, int, int], ...]
 _CLOCKWISE: _Vanes = (((1, 0), 1, 1), ((0, 1), -1, 1), ((-1, 0), -1, -1), ((0, -1), 1, -1))
 _ANTICLOCKWISE: _Vanes = tuple(((dy, dx), south, east) for (dx, dy), east, south in _CLOCKWISE)
@@ -33,7 +34,7 @@ def pinwheel_start(
 def pinwheel_tree(
     costs: Costs, grid: Grid, words: int, cap: int | None, root: Point | None
 ) -> Tree:
-    """The fastest pinwheel. With no `root`, for a reduce and then a broadcast."""
+    """Return the fastest pinwheel. With no `root`, pick one for a reduce and then a broadcast."""
     score, (x, y), arrivals, vanes = _best(costs, grid, words, cap, root)
     if score == np.inf:
         raise NotApplicableError(f"no pinwheel has a fan-in of {cap}")
@@ -54,7 +55,10 @@ def pinwheel_tree(
 def _best(
     costs: Costs, grid: Grid, words: int, cap: int | None, root: Point | None
 ) -> tuple[float, Point, Floats, _Vanes]:
-    """A free root need only turn one way, since the other is its mirror image."""
+    """Return the best pinwheel's score, root, arrivals at the root, and vanes.
+
+    With a free root only clockwise vanes are tried, since the others are their mirror image.
+    """
     ways = (_CLOCKWISE,) if root is None else (_CLOCKWISE, _ANTICLOCKWISE)
     found = ((*_best_root(costs, grid, words, cap, root, vanes), vanes) for vanes in ways)
     return min(found, key=lambda each: each[0])
@@ -63,7 +67,7 @@ def _best(
 def _best_root(
     costs: Costs, grid: Grid, words: int, cap: int | None, root: Point | None, vanes: _Vanes
 ) -> tuple[float, Point, Floats]:
-    """Its score, the root, and when each rectangle's stream arrives there."""
+    """Return the least score for these vanes, its root, and when each vane's stream arrives."""
     latency, step = costs.latency(words, np.arange(1, grid.diameter + 2)), float(costs.step(words))
     start = corner_table(costs, grid, words, cap).start[-1]
     arrival = np.pad(start + latency[0], ((1, 0), (1, 0)), constant_values=-np.inf)

@@ -26,19 +26,43 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Tree:
-    """A spanning tree of a grid, checked when it is made.
+    """A reduction tree that spans a grid, checked when it is made.
 
-    parents: each PE's parent, by index; -1 at the root
-    order:   each PE's rank among its siblings, from 0; without it, the nearest goes first
+    PE (x, y) has the index `y * width + x`. Each PE adds its children's vectors in their order, and
+    streams the sum to its parent. Pass a tree to `plan` as `tree`, or read one from `Plan.tree`.
 
-    >>> Tree(4, [-1, 0, 0, 2]).order.tolist()
-    [0, 0, 1, 0]
+    Parameters
+    ----------
+    grid
+        The PEs, such as `8` for a row or `"8x4"` for a rectangle.
+    parents
+        The index of each PE's parent, and -1 for the root.
+    order
+        Each PE's rank among its siblings, from 0. By default the nearest child goes first.
+
+    Attributes
+    ----------
+    grid
+        The grid that the tree spans.
+    parents, order
+        The parameters of those names, as read-only arrays.
+    top_down
+        Every PE's index, breadth first from the root, with siblings in their order.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> tree = wf.Tree(4, [-1, 0, 0, 2])
+    >>> tree.order.tolist(), tree.depths.tolist()
+    ([0, 0, 1, 0], [0, 1, 1, 2])
+    >>> wf.plan("reduce", grid=4, length=10, tree=tree).cycles
+    137
     """
 
     grid: Grid
     parents: Ints
     order: Ints
-    top_down: Ints  # every PE, each after its parent, and siblings in their order
+    top_down: Ints
 
     def __init__(self, grid: GridLike, parents: ArrayLike, order: ArrayLike | None = None) -> None:
         object.__setattr__(self, "grid", as_grid(grid))
@@ -65,36 +89,48 @@ class Tree:
 
     @property
     def root(self) -> int:
+        """The index of the root PE."""
         return int(np.argmin(self.parents))
 
     @property
     def senders(self) -> Ints:
-        """Every PE but the root."""
+        """The index of every PE but the root."""
         return np.flatnonzero(self.parents >= 0)
 
     @cached_property
     def hops(self) -> Ints:
-        """From each PE to its parent; 0 at the root."""
+        """The hops from each PE to its parent; 0 at the root."""
         hops = self.grid.hops(np.arange(self.grid.size), self.parents)
         hops[self.root] = 0
         return hops
 
     @property
     def child_counts(self) -> Ints:
+        """The number of children of each PE."""
         return np.bincount(self.parents + 1, minlength=self.grid.size + 1)[1:]
 
     def path_sums(self, weights: Ints) -> Ints:
-        """For each PE, the weights summed from it up to the root, which is left out."""
+        """Return for each PE the sum of the weights on its path to the root.
+
+        Parameters
+        ----------
+        weights
+            A whole number for each PE. A PE's own weight counts in its sum, but the root's never.
+        """
         return _path_sums.sized(self.grid.size // 2)(self.top_down, self.parents, weights)
 
     @property
     def depths(self) -> Ints:
+        """The number of edges between each PE and the root."""
         return self.path_sums(np.ones(self.grid.size, np.int64))
 
     @property
     def nested_fan_in(self) -> int:
-        """The least cap that admits this tree. A child's cap is its parent's, less one for each
-        later sibling, because their streams pass over it."""
+        """The least `max_fan_in` that admits this tree.
+
+        The cap is nested: a child's cap is its parent's, less one for each later sibling, because
+        those siblings' streams pass over it.
+        """
         later = self.child_counts[self.parents] - 1 - self.order
         return int(self.path_sums(later).max()) + 1 if self.grid.size > 1 else 0
 
@@ -108,11 +144,18 @@ class Tree:
         )
 
     def link_streams(self) -> Ints:
-        """[direction, y, x]: the streams that cross each link."""
+        """Return how many streams leave each PE by each link, as an array `[direction, y, x]`.
+
+        The directions are east, west, south and north, in that order.
+        """
         return streams_on_links(self.grid, self.senders, self.parents[self.senders])
 
     def to_networkx(self) -> nx.DiGraph[int]:
-        """Nodes are PE indices with `x` and `y`; an edge goes to the parent, with its `order`."""
+        """Return the tree as a directed networkx graph.
+
+        Nodes are PE indices, with the attributes `x` and `y`. Each edge leads from a child to its
+        parent, and has the child's `order`.
+        """
         import networkx as nx
 
         graph: nx.DiGraph[int] = nx.DiGraph(width=self.grid.width, height=self.grid.height)
@@ -127,10 +170,19 @@ class Tree:
     def from_networkx(
         cls, graph: nx.Graph[Any], grid: GridLike | None = None, root: object = None
     ) -> Tree:
-        """A tree from a graph whose nodes are PE indices or (x, y) pairs.
+        """Return the tree that a networkx graph describes.
 
-        A directed graph's edges all lead to the root, or all away from it. An undirected one is
-        rooted at (0, 0) unless told. Siblings go by their edges' `order`, or the nearest first.
+        Parameters
+        ----------
+        graph
+            A tree whose nodes are PE indices or (x, y) pairs. Directed edges must all lead to the
+            root, or all away from it. Siblings go by their edges' `order`, or the nearest first.
+        grid
+            The PEs. By default the grid comes from the graph's `width` and `height`, or else from
+            its nodes: indices make a row.
+        root
+            The root, as an index or an (x, y) pair. By default an undirected graph is rooted at
+            (0, 0), and a directed path leads to its root.
         """
         import networkx as nx
 
@@ -225,7 +277,7 @@ def _index_of(node: object, grid: Grid) -> int:
 
 
 def _top_of(graph: nx.Graph[Any], index: dict[Any, int], root: int | None) -> Any:
-    """The node that is the root."""
+    """Return the graph's node that is the root."""
     tops = list(graph)
     if graph.is_directed():
         directed: Any = graph
@@ -244,7 +296,10 @@ def _top_of(graph: nx.Graph[Any], index: dict[Any, int], root: int | None) -> An
 
 @kernel
 def _breadth_first(parents: Ints, order: Ints, root: int) -> tuple[Ints, int]:
-    """The PEs that the root reaches, and a parent whose children are misranked, or -1."""
+    """Return the PEs that the root reaches, breadth first, and a PE whose children are misranked.
+
+    That PE is -1 if there is none.
+    """
     first = np.zeros(parents.size + 1, np.int64)
     for parent in parents:
         if parent >= 0:
