@@ -19,7 +19,7 @@ from waferfold.support.errors import NotApplicableError
 
 
 def best_snake_recipe(request: Request, costs: Costs) -> Recipe:
-    """Every root on every path is timed at once."""
+    """Time every root on all eight snakes at once, and return the recipe of the fastest."""
     grid = request.scope
     corners = product((0, grid.width - 1), (0, grid.height - 1))
     paths = np.stack([patterns.snake_path(grid, *way) for way in product(corners, (False, True))])
@@ -33,10 +33,10 @@ def best_snake_recipe(request: Request, costs: Costs) -> Recipe:
 
 
 def snake_root(request: Request, costs: Costs) -> Point:
-    """The best for `snake`, which starts from the corner nearest to its root."""
+    """Return the best root for `snake`, which starts from the corner nearest to its root."""
     grid, best = request.scope, []
     corners = list(product((0, grid.width - 1), (0, grid.height - 1)))
-    # With a standing start, the other corners are mirror images of the first.
+    # If all PEs start at once, the other corners are mirror images of the first.
     for corner in corners if request.starts else corners[:1]:
         path = patterns.snake_path(grid, corner, along_rows=True)
         y, x = np.divmod(path, grid.width)
@@ -48,7 +48,7 @@ def snake_root(request: Request, costs: Costs) -> Point:
 
 
 def _cycles_by_root(paths: Ints, request: Request, costs: Costs) -> Floats:
-    """The time with the root at each place of a path, or of several, less what every root pays.
+    """Return the time with the root at each place of each path, less what every root pays.
 
     A root cuts the snake into two chains, and takes the longer one last.
     """

@@ -1,4 +1,4 @@
-"""An algorithm's entry: all that the rest of waferfold knows of it."""
+"""An algorithm's entry in the table of algorithms: all that the rest of waferfold knows of it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -16,8 +16,8 @@ from waferfold.support.errors import NotApplicableError
 
 Build = Callable[[Request, Costs], Recipe]
 
-# With this few, meeting at any one of them may be the fastest way. With more, streaming is faster,
-# if the budget has room for it.
+# If at most this many PEs own words, any of them may be the fastest root. With more, `streaming` is
+# faster, if the budget has room for it.
 _FEW_OWNERS = 8
 
 
@@ -31,7 +31,7 @@ class Traits:
     exact:        it is the exact search, whose streams all come just in time
     last_resort:  it is what remains under a budget too tight for the exact search
     row_pattern:  it lays one pattern on every row and a column, as the exact search can too
-    rectangular:  on a line it has no room, or is another algorithm
+    rectangular:  it needs a rectangle: on a line it does not apply, or equals another algorithm
     may_cross:    it is a user's tree, whose streams may need one link at the same time
     seldom_wins:  it is listed among a plan's rivals only if it is faster than all the others
     costed_only:  its code is someone else's: it is a rival, and is never chosen, run or emitted
@@ -51,15 +51,17 @@ class Traits:
 
 @dataclass(frozen=True)
 class Algorithm:
-    """build:   its recipe for a request. It raises NotApplicableError, with a reason, to decline
+    """An algorithm: what it serves, its traits, and how to build its recipe.
+
+    build:   its recipe for a request. It raises NotApplicableError, with a reason, to decline
     serves:  the collectives that it does
     why_not: why it does no others
     title:   what `compare` calls it, if not by its name
     answers_to: other algorithms' names, for the collectives in which it stands in for them
     notes:   by collective, what a report says beside its time
     at_least: a quick lower bound on its cycles, if its recipe is slow to build
-    variants: builds of its other recipes, for a budget that the fastest does not fit
-    late:    its recipe for PEs that start late, if it can do better than to ignore that
+    variants: functions that build its other recipes, for a budget that the fastest does not fit
+    late:    its recipe for PEs that start late, if it can do better than to ignore their starts
     best_root: where a fixed pattern's allreduce is fastest. It takes that root as a rival
     """
 
@@ -77,21 +79,21 @@ class Algorithm:
     best_root: BestRoot | None = None
 
     def as_rival(self, request: Request, costs: Costs) -> list["Algorithm"]:
-        """Itself, or where its root is free, itself from each root that is worth trying."""
+        """Return the entries to cost as rivals: this one, or a copy for each root worth trying."""
         if self.best_root is None or request.collective != "allreduce" or request.root is not None:
             return [self]
         roots = roots_to_try(self.best_root, request, costs)
         return [replace(self, build=partial(_from_root, self.build, root)) for root in roots]
 
     def may_take(self, cycles: float, request: Request, costs: Costs) -> bool:
-        """False only if it is sure to take longer."""
+        """Return False only if the algorithm is sure to take longer than `cycles`."""
         try:
             return self.at_least is None or self.at_least(request, costs) <= cycles
         except NotApplicableError:
-            return True  # building it gives the reason
+            return True  # building the recipe will give the reason
 
     def recipe(self, request: Request, costs: Costs) -> Recipe:
-        """Where pieces meet at a free root, it tries a few roots."""
+        """Build the recipe. For a collective on pieces with a free root, try a few roots."""
         if request.root is not None or not self.traits.has_root or not request.kind.in_pieces:
             return self.build(request, costs)
         tries = [partial(self.build, replace(request, root=at), costs) for at in _roots(request)]
@@ -103,7 +105,7 @@ def _from_root(build: Build, root: Point, request: Request, costs: Costs) -> Rec
 
 
 def _roots(request: Request) -> list[Point | None]:
-    """The algorithm's own choice, and others that may be better."""
+    """Return the roots worth trying. The first is None, which lets the algorithm choose."""
     grid, roots = request.scope, list[Point | None]([None])
     y, x = np.divmod(np.flatnonzero(piece_sizes(grid, request.words)), grid.width)
     middle_of_owners = int(x.max()) // 2, int(y.max()) // 2

@@ -14,7 +14,10 @@ from waferfold.support.errors import NotApplicableError
 
 
 def optimal_recipe(request: Request, costs: Costs) -> Recipe:
-    """With static routes, a lower fan-in takes fewer queues: it is preferred if it is as fast."""
+    """Return the recipe of the fastest tree.
+
+    With static routes a lower fan-in takes fewer queues, so it is preferred if it is as fast.
+    """
     recipe = _fastest_tree(request, costs)
     while request.budget and request.static_cap and recipe.tree and recipe.tree.router_fan_in > 1:
         narrower = request.budget.capped(request.kind, recipe.tree.router_fan_in - 1)
@@ -39,13 +42,15 @@ def _fastest_tree(request: Request, costs: Costs) -> Recipe:
 
 
 def late_recipe(request: Request, costs: Costs) -> Recipe:
-    """The search that knows when each PE starts."""
+    """Return the recipe of a tree that is searched for the cycles at which the PEs start."""
     grid, starts, cap = request.scope, request.ready, request.cap
     assert starts is not None
     tree = late_tree(costs, grid, request.words, starts, cap, request.root)
     if not grid.is_line or request.root is None:
         return tree_recipe(request, tree)
-    family = optimal_family(grid, request.root) + f", within a nested fan-in of {cap}" * bool(cap)
+    family = optimal_family(grid, request.root)
+    if cap:
+        family += f", within a nested fan-in of {cap}"
     return tree_recipe(request, tree, _claim(request, f"{family}, for these starts"))
 
 

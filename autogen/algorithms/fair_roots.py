@@ -1,7 +1,7 @@
 """The roots that a fixed pattern may take when it is a rival in an allreduce.
 
-Asked for by name, a pattern keeps the paper's corner. As a rival it would then lose to the searches
-for its root alone, so it is given the best one.
+Asked for by name, a pattern is rooted in a corner, as in the paper. As a rival it would then lose
+to the searches only because of its root, so it is given its best root instead.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,11 @@ BestRoot = Callable[[Request, Costs], Point]
 
 
 def roots_to_try(find: BestRoot, request: Request, costs: Costs) -> list[Point]:
-    """For a plain request, the one that `find` gives is the best. For others it is a good one."""
+    """Return the roots at which to cost a pattern.
+
+    The root that `find` gives is the best for a plain request. With a cap, a narrow budget, starts,
+    several lengths or a user's cost model it is only a good one, so a few more are tried.
+    """
     if request.lengths:
         spread = request.lengths[0], request.lengths[len(request.lengths) // 2], request.lengths[-1]
         roots = [find(request.at_length(length), costs) for length in dict.fromkeys(spread)]

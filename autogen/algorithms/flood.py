@@ -60,7 +60,7 @@ class Flood(Stage):
         return costs.terms(words, 1, self.grid.reach(self.root), words * links, words, links)
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
-        """Each link of the multicast, as if it were a stream."""
+        """Return each link of the multicast as if it were a stream of its own."""
         others = np.delete(np.arange(self.grid.size), self.grid.index(self.root))
         y, x = np.divmod(others, self.grid.width)
         back = np.where(

@@ -21,7 +21,10 @@ NO_BROADCAST = "routers multicast for free, so a broadcast needs no tree"
 
 
 def tree_recipe(request: Request, tree: Tree, optimality: str = "") -> Recipe:
-    """The collective on a tree: into the root if it starts elsewhere, and out if it ends so."""
+    """Return the recipe for a collective on a tree.
+
+    Words go in to the root unless they start there, and then out from it unless they end there.
+    """
     cap, kind, grid = request.cap, request.kind, tree.grid
     check_caps(request, tree)
     root = grid.point(tree.root)
@@ -66,7 +69,10 @@ def snake_recipe(request: Request, _: Costs) -> Recipe:
 
 
 def tree_at_least(request: Request, costs: Costs) -> float:
-    """Unless the root is where the words start or end, it takes them in and then sends them out."""
+    """Return a lower bound on the cycles of any tree.
+
+    Unless the words start or end at the root, the root must take them in and then send them out.
+    """
     if request.kind.rooted or request.scope.size == 1:
         return 0
     grid, words = request.scope, request.words
@@ -75,13 +81,16 @@ def tree_at_least(request: Request, costs: Costs) -> float:
 
 
 def snake_at_least(request: Request, costs: Costs) -> float:
-    """Its sum passes at least half of the PEs, one after another."""
+    """Return a lower bound for a snake, whose sum passes at least half of the PEs in turn."""
     return request.scope.size // 2 * float(costs.latency(request.words, 1))
 
 
 @lru_cache(maxsize=3)  # every pattern tries the same few roots
 def _scatter(grid: Grid, root: Point, cap: int | None) -> TreePieces:
-    """The shallowest within the cap: a tree for sums is deep, and would store pieces each level."""
+    """Return a scatter along the shallowest pattern within the cap.
+
+    A tree for sums is deep, and a scatter along it would store the pieces at every level.
+    """
     for pattern in (patterns.binomial, patterns.two_phase, patterns.chain):
         tree = patterns.x_y(pattern, grid, root)
         if cap is None or tree.nested_fan_in <= cap:
@@ -90,6 +99,6 @@ def _scatter(grid: Grid, root: Point, cap: int | None) -> TreePieces:
 
 
 def _pattern_root(request: Request) -> Point:
-    """The paper roots its allreduce in a corner, and a pattern that is named follows it there."""
+    """Return the given root, or else the centre; for an allreduce, the corner, as in the paper."""
     free = (0, 0) if request.collective == "allreduce" else request.scope.centre
     return request.root or free

@@ -1,7 +1,7 @@
 """A recipe is the small description of an algorithm: a few stages in a row.
 
-Its cycles, five terms and pictures follow from its steps. Stages that know theirs in closed form
-spare it the listing of those, of which a whole-wafer ring has billions.
+Its cycles, five terms and pictures follow from its steps. A stage may give them in closed form
+instead, which avoids listing the steps: a whole-wafer ring has billions.
 """
 
 from collections.abc import Callable, Iterable
@@ -23,7 +23,9 @@ from waferfold.support.errors import NotApplicableError
 
 @dataclass(frozen=True)
 class Recipe:
-    """`tree` is the one that the stages were made from, if there is one.
+    """The stages that carry out a collective on one group of PEs.
+
+    `tree` is the tree that the stages were made from, if there is one.
     `optimality` says within which family, if any, no other recipe is faster.
     `split` is the shape of a split.
     """
@@ -48,7 +50,10 @@ class Recipe:
         return all(stage.any_length for stage in self.stages)
 
     def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
-        """Exact timing. Where that comes from the steps, it counts their busiest link too."""
+        """Return the cycles under exact timing.
+
+        Without a closed form they come from the steps, and then count the busiest link too.
+        """
         if starts is None:
             closed = self.closed_form_cycles(costs, words)
         else:
@@ -69,7 +74,7 @@ class Recipe:
         return costs.launch + gaps + sum(part for part in parts if part is not None)
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
-        """The five terms. As in the paper, stages are costed apart and summed."""
+        """Return the five terms. As in the paper, stages are costed apart and summed."""
         parts = [
             stage.terms(costs, words) or views.schedule_terms(self._alone(stage, words), costs)
             for stage in self.stages
@@ -79,7 +84,7 @@ class Recipe:
         return summed_terms(parts, links_used(self.grid, self.layers(costs, words)))
 
     def phases(self, words: int) -> list[Phase]:
-        """Empty unless the recipe is one stage in phases."""
+        """Return the recipe's phases. There are none unless it is one stage in phases."""
         return self.stages[0].phases(words) if len(self.stages) == 1 else []
 
     def layers(self, costs: Costs, words: int, starts: Floats | None = None) -> list[Layer]:
@@ -89,7 +94,8 @@ class Recipe:
             layers = views.schedule_layers(self.schedule(words), costs)
         if starts is None or not layers:
             return layers
-        # The layers' cycles are for a standing start. Only the first stage can tell its late ones.
+        # The layers' cycles assume that all PEs start at once. Only the first stage can give its
+        # cycles under late starts.
         layers = [replace(layer, cycles=None) for layer in layers]
         if (sends := self.stages[0].late_sends(costs, words, starts)) is not None:
             layers[0] = replace(layers[0], cycles=costs.launch + sends[layers[0].sources])
@@ -99,7 +105,10 @@ class Recipe:
         return joined(self.grid, [stage.steps(words) for stage in self.stages])
 
     def schedule(self, words: int) -> Schedule:
-        """On the recipe's own grid. It is kept, since each view without a closed form needs it."""
+        """Return the schedule on the recipe's own grid.
+
+        It is cached, since every cost or picture without a closed form needs it.
+        """
         if words not in self._schedules:
             self._schedules[words] = Schedule(self.grid, words, self.steps(words))
         return self._schedules[words]
@@ -109,7 +118,10 @@ class Recipe:
         return len(self.stages) > 1 and not all(stage.meets_at_root for stage in self.stages)
 
     def _late_closed_form(self, costs: Costs, words: int, starts: Floats) -> float | None:
-        """A later stage waits for the root, which ends the stage before it last of all."""
+        """Return the cycles under late starts, or None if there is no closed form.
+
+        Each stage waits for the root, which is the last PE to end the stage before.
+        """
         if not self.stages:
             return 0
         if self._stages_overlap:
@@ -154,7 +166,7 @@ def fastest_recipe(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: i
 
 
 def by_speed(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: int) -> list[Recipe]:
-    """One algorithm's variants, from the fastest. If all decline, it does as the first did."""
+    """Build one algorithm's variants, fastest first. If all decline, raise the first refusal."""
     recipes, refusals = [], []
     for build in tries:
         try:

@@ -3,7 +3,7 @@
 A line of n PEs is laid out as 0, 2, 4, ..., 5, 3, 1, so that no step is longer than two hops. Each
 position owns one *chunk*. In round t, position i sends on the chunk of position i - t - 1 while it
 receives the next: rounds 0 to n - 2 add, and rounds n - 1 to 2n - 3 copy. A round starts once both
-steps of the last have ended. Empty chunks are not sent.
+steps of the round before have ended. Empty chunks are not sent.
 
 On a rectangle the *outer* lines share out the vector, and the *inner* ones work on those chunks.
 """
@@ -37,7 +37,7 @@ from waferfold.support.jit import kernel
 from waferfold.support.report import counted
 
 MAX_RING_PES = 16_384
-# Each PE has a program of its own, which lists every round.
+# In an emitted ring, each PE has a program of its own, which lists every round.
 MAX_EMITTED_STEPS = 200_000
 
 
@@ -57,29 +57,31 @@ class Ring(Stage):
             raise NotApplicableError("a ring must scatter, gather or do both")
 
     def cycles(self, costs: Costs, words: int) -> float:
-        """O(W^2 + H^2): outer lines are all alike, and inner ones have one of two sizes."""
+        """Time the ring in O(W^2 + H^2): outer lines are all alike, and inner ones of two sizes."""
         outer, inner = self._pes.shape
         chunks = _chunks(words, outer)
-        ready, end = _run(costs, chunks, _rounds(outer, self.scatters, False), np.zeros(outer))
+        ready, end = _time_line(
+            costs, chunks, _rounds(outer, self.scatters, False), np.zeros(outer)
+        )
         rounds = _rounds(inner, self.scatters, self.gathers)
         for size in np.unique(chunks[chunks > 0]):
-            free, done = _run(costs, _chunks(size, inner), rounds, np.zeros(inner))
+            free, done = _time_line(costs, _chunks(size, inner), rounds, np.zeros(inner))
             end = max(end, ready[chunks == size].max() + done) if done else end
-            # The outer lines now differ, but the last to end is what the slowest start gives.
+            # The outer lines now differ, but each position's latest start gives the latest end.
             ready[chunks == size] += free.max()
-        return max(end, _run(costs, chunks, _rounds(outer, False, self.gathers), ready)[1])
+        return max(end, _time_line(costs, chunks, _rounds(outer, False, self.gathers), ready)[1])
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """As `cycles`, but each line that starts in a way of its own is timed by itself."""
+        """As `cycles`, but each line with a distinct pattern of starts is timed by itself."""
         (outer, inner), ready = self._pes.shape, starts[self._pes]
         chunks, rounds = _chunks(words, outer), _rounds(inner, self.scatters, self.gathers)
-        free, end = _run_lines(costs, chunks, _rounds(outer, self.scatters, False), ready.T)
+        free, end = _time_lines(costs, chunks, _rounds(outer, self.scatters, False), ready.T)
         ready = free.T
         for size in np.unique(chunks[chunks > 0]):
             own = chunks == size
-            ready[own], done = _run_lines(costs, _chunks(size, inner), rounds, ready[own])
+            ready[own], done = _time_lines(costs, _chunks(size, inner), rounds, ready[own])
             end = max(end, done)
-        last = _run(costs, chunks, _rounds(outer, False, self.gathers), ready.max(axis=1))
+        last = _time_line(costs, chunks, _rounds(outer, False, self.gathers), ready.max(axis=1))
         return max(end, last[1])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
@@ -114,7 +116,10 @@ class Ring(Stage):
         return self._steps(words, slice(None))
 
     def sample_steps(self, words: int) -> Steps:
-        """Every round takes the same streams, once each PE has a word to send."""
+        """List all the steps or, if they are too many to emit, one round of each phase.
+
+        Every round takes the same streams, once each PE has a word to send.
+        """
         if self.why_not_written(words):
             return self._steps(self.grid.size, slice(1))
         return self.steps(words)
@@ -134,7 +139,7 @@ class Ring(Stage):
         )
 
     def _steps(self, words: int, kept: slice) -> Steps:
-        """Those of the `kept` rounds of each phase."""
+        """Return the steps of the `kept` rounds of each phase."""
         outer, inner = self._pes.shape
         big = share(words, outer)
         small = share(big, inner)
@@ -161,9 +166,9 @@ class Ring(Stage):
 
     @property
     def _pes(self) -> Ints:
-        """[outer position, inner position].
+        """The PE indices in ring order, as [outer position, inner position].
 
-        Pieces are laid out row by row, so where they show, the columns must be the outer lines.
+        Pieces lie row by row, so if PEs start or end with them, the columns must be outermost.
         """
         grid = self.grid
         pes = folded_order(grid.height)[:, None] * grid.width + folded_order(grid.width)
@@ -173,8 +178,13 @@ class Ring(Stage):
         """On one line: each chunk's hops, and the words that each position sends and receives."""
         hops = _hops(chunks.size)
         others, lap = chunks.sum() - chunks, hops.sum()
-        journeys = self.scatters * (lap - hops) + self.gathers * (lap - np.roll(hops, 1))
-        sent = self.scatters * others + self.gathers * np.roll(others, -1)
+        journeys, sent = np.zeros_like(hops), np.zeros_like(others)
+        if self.scatters:
+            journeys += lap - hops
+            sent += others
+        if self.gathers:
+            journeys += lap - np.roll(hops, 1)
+            sent += np.roll(others, -1)
         return journeys, np.stack([sent, np.roll(sent, 1)])
 
 
@@ -189,7 +199,7 @@ def _chunks(words: int, pes: int) -> Ints:
 
 
 def _hops(pes: int) -> Ints:
-    """From each position to the next."""
+    """Return the hops from each position of the ring to the next."""
     order = folded_order(pes)
     return np.abs(np.diff(order, append=order[0]))
 
@@ -198,20 +208,22 @@ def _rounds(pes: int, scatters: bool, gathers: bool) -> range:
     return range(0 if scatters else pes - 1, (2 if gathers else 1) * (pes - 1))
 
 
-def _run(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
-    """When each position of a line is ready for more after the rounds, and when they end."""
+def _time_line(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
+    """Return when each position of a line is free after the rounds, and when the rounds end."""
     sizes = np.maximum(chunks, 1)
     latency, step = costs.latency(sizes[:, None], [1, 2]), costs.step(sizes)
     timed = _time_rounds.sized(chunks.size * len(rounds))
     return timed(chunks, _hops(chunks.size), latency, step, rounds.start, rounds.stop, ready)
 
 
-def _run_lines(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
-    """The same for several lines. `ready` is [line, position]."""
+def _time_lines(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
+    """As `_time_line`, for several lines. `ready` is [line, position]."""
     if not rounds:
         return ready, 0.0
     patterns, which, delays = alike_but_for_delay(ready)
-    free, ends = zip(*(_run(costs, chunks, rounds, own.copy()) for own in patterns), strict=True)
+    free, ends = zip(
+        *(_time_line(costs, chunks, rounds, own.copy()) for own in patterns), strict=True
+    )
     return np.array(free)[which] + delays[:, None], float(np.max(np.array(ends)[which] + delays))
 
 
@@ -234,7 +246,10 @@ def _time_rounds(
 
 
 def round_steps(lines: Ints, slices: Ints, rounds: range, channel: int) -> Steps:
-    """All sends, then all receives, each by round. `slices` is [offset or size, line, position]."""
+    """Return the steps of some rounds of a ring: all sends, then all receives, each by round.
+
+    `slices` is [offset or size, line, position].
+    """
     pes, owned = lines.shape[1], np.nonzero(slices[1])
     line, chunk = (np.tile(axis, len(rounds)) for axis in owned)
     round_ = np.arange(rounds.start, rounds.stop).repeat(owned[0].size)

@@ -1,4 +1,8 @@
-"""What a saved plan holds of a split: enough to build it again, on any machine."""
+"""What a saved plan holds of a split: enough to build it again, on any machine.
+
+A *split* reduces a long vector in pieces. The columns feed one or two *spines*, which are rows that
+lead to the root. An *arm* is the part of a line on one side of the root.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +19,9 @@ Groups = tuple[int, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class SplitShape(Record):
-    """turned: whether rows and columns are swapped, so that a spine is a column
+    """The layout of a split: how many spines and pieces, and how its lines are grouped.
+
+    turned: whether rows and columns are swapped, so that a spine is a column
     column_groups, spine_groups: with one spine, the PEs in each group, from the far end
     short_column_groups, short_spine_groups: the same on the root's other side, if it has one
     """
@@ -30,8 +36,11 @@ class SplitShape(Record):
 
     @property
     def colors(self) -> int:
-        """That its reduce takes at most. One is for a column's short arm to cross the spine."""
-        return 6 + bool(self.short_column_groups)
+        """The most colours that the reduce takes.
+
+        One of them lets a column's short arm cross the spine.
+        """
+        return 7 if self.short_column_groups else 6
 
     @property
     def free_root(self) -> Point:
@@ -44,7 +53,10 @@ class SplitShape(Record):
         return (grid.height, grid.width) if self.turned else (grid.width, grid.height)
 
     def arms(self, grid: Grid, root: Point) -> dict[str, int]:
-        """The PEs that each list of groups covers. A column's hub is in none."""
+        """Return how many PEs each list of groups covers.
+
+        A column's *hub*, the PE where its two arms meet, is in no group.
+        """
         (spine, column), (x, y) = self.sides(grid), root[::-1] if self.turned else root
         x, y = min(x, spine - 1 - x), min(y, column - 1 - y)
         return {
@@ -64,7 +76,7 @@ class SplitShape(Record):
         if self.spines not in (1, 2):
             raise InputError(f"a split has 1 or 2 spines, not {self.spines}.")
         if self.pieces not in range(2, min(words, MAX_PIECES) + 1, self.spines):
-            even = ", and an even number with two spines" * (self.spines == 2)
+            even = ", and an even number with two spines" if self.spines == 2 else ""
             raise InputError(f"pieces must be from 2 to {min(words, MAX_PIECES)}{even}.")
         if self.spines == 2 and (self.sides(grid)[1] < 3 or not grid.is_corner(root)):
             raise InputError("two spines need columns of at least 3 PEs, and the root in a corner.")

@@ -18,7 +18,10 @@ STORED_IF_SET = {"stored_if_set": True}
 
 
 class Repeat(NamedTuple):
-    """Along a line: but for a `margin` of PEs at each end, all do as those a `period` away do."""
+    """How work repeats along a line.
+
+    Except for a `margin` of PEs at each end, every PE does the same as the PE a `period` away.
+    """
 
     margin: int
     period: int
@@ -27,8 +30,8 @@ class Repeat(NamedTuple):
 class Stage(ABC):
     """A frozen dataclass, whose fields are the parameters that a saved plan holds.
 
-    It must give only its `steps`. The rest are fast paths, for stages with too many steps to list:
-    where one gives None, that view is worked out from the steps.
+    A subclass need define only `steps`. The other methods are fast paths, for stages with too many
+    steps to list: where one returns None, its result is worked out from the steps.
 
     kind: its name in saved plans. Once released, a kind must give the same steps for good
     meets_at_root: it ends at the root, or begins there, so its cycles add to another such stage's
@@ -51,30 +54,33 @@ class Stage(ABC):
 
     @abstractmethod
     def steps(self, words: int) -> Steps:
-        """Its part of the schedule, on a grid of two PEs or more unless it moves words."""
+        """Return the stage's steps. The grid has two PEs or more, unless `moves_words` is set."""
 
     def cycles(self, costs: Costs, words: int) -> float | None:
-        """Exact timing, without the launch."""
+        """Return the cycles under exact timing, without the launch."""
         return None
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float | None:
-        """The same, if each PE starts at its own cycle."""
+        """As `cycles`, if each PE starts at its own cycle in `starts`."""
         return None
 
     def late_sends(self, costs: Costs, words: int, starts: Floats) -> Floats | None:
-        """With those starts: when each PE begins to send, if it sends just once."""
+        """Return when each PE begins to send under `starts`, if each sends just once."""
         return None
 
     def terms(self, costs: Costs, words: int) -> FiveTerms | None:
-        """The five terms."""
+        """Return the terms of the five-term model."""
         return None
 
     def layers(self, costs: Costs, words: int) -> list[Layer] | None:
-        """Who sends to whom."""
+        """Return who sends to whom, as a layer for each set of streams."""
         return None
 
     def phases(self, words: int) -> list[Phase]:
-        """Its phases, if it is a whole collective in phases. It is then proved a line at a time."""
+        """Return its phases, if it is a whole collective in phases.
+
+        Such a stage is proved a line at a time.
+        """
         return []
 
     def phase_ends(self, costs: Costs, words: int, starts: Floats | None = None) -> list[float]:
@@ -82,27 +88,33 @@ class Stage(ABC):
         return []
 
     def sharing(self) -> Sharing | None:
-        """The rule that its slices follow, if not the PEs' pieces. It lets PEs share their code."""
+        """Return the rule that its slices follow, if they are not the PEs' pieces.
+
+        The rule lets PEs share their emitted code.
+        """
         return None
 
     def repeats(self) -> tuple[Repeat, Repeat] | None:
-        """How its work repeats along x and along y, if it does. A patch then stands for it all."""
+        """Return how its work repeats along x and y, if it does.
+
+        A small patch of the grid then stands for the whole: see `patch.py`.
+        """
         return None
 
     def needs_at_most(self, static: bool) -> Usage | None:
-        """A budget that is sure to do on real routers, which spares routing a rival to find out."""
+        """Return a budget that is sure to suffice on real routers, which spares a trial routing."""
         return None
 
     def sample_steps(self, words: int) -> Steps:
-        """Fewer steps that take the same colours, queues, switches and filters as all of them."""
+        """Return fewer steps that take the same colours, queues, switches and filters as all."""
         return self.steps(words)
 
     def why_not_written(self, words: int) -> str:
-        """Why its steps are too many to emit, if so."""
+        """Return why its steps are too many to emit, or "" if they are not."""
         return ""
 
     def describe(self) -> str:
-        """Its shape, in a line or two."""
+        """Describe the stage's shape in a line or two, for a report."""
         return self.kind
 
     def check(self, request: Request, costs: Costs) -> None:  # noqa: B027 (most have nothing to check)

@@ -45,7 +45,7 @@ def stages_to_list(recipe: Recipe) -> list[Document]:
 
 
 def stages_from_list(documents: list[Document], outline: Recipe) -> tuple[Stage, ...]:
-    """`outline` is the recipe without its stages."""
+    """Read the stages of a saved plan. `outline` is its recipe without the stages."""
     stages = []
     for number, document in enumerate(documents, 1):
         keys, where = dict(document), f"stage {number}"

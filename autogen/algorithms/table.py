@@ -42,7 +42,10 @@ def _row_pattern(pattern: patterns.RowPattern) -> Algorithm:
 def _allreduces(
     request: Request, costs: Costs, with_rows: bool = True
 ) -> list[Callable[[], Recipe]]:
-    """A build of each allreduce. `with_rows` includes the row patterns, such as the chain."""
+    """Return a function to build each allreduce.
+
+    `with_rows` includes the row patterns, such as the chain.
+    """
     whole = replace(request, collective="allreduce")
     entries = [ALGORITHMS[name] for name in applying("allreduce", request.scope)]
     entries = [each for each in entries if with_rows or not each.traits.row_pattern]
@@ -57,7 +60,7 @@ def _fastest_allreduce(request: Request, costs: Costs) -> Recipe:
 
 
 def _allreduce_at_least(request: Request, costs: Costs) -> float:
-    """Each word is received 2 (P - 1) times."""
+    """Return a lower bound for an allreduce, in which each word is received 2 (P - 1) times."""
     return 2 * request.words * (1 - 1 / request.scope.size)
 
 
@@ -113,7 +116,7 @@ ALGORITHMS = {
         flood.flood_recipe,
         ("broadcast",),
         "it only copies one vector to every PE",
-        answers_to=("optimal",),  # it meets the floor
+        answers_to=("optimal",),  # a flood meets the floor, so it is optimal
     ),
     "streaming": Algorithm(
         search.streaming_recipe,
@@ -195,7 +198,7 @@ ALGORITHMS = {
 
 
 def choices() -> list[str]:
-    """What `algorithm` may be."""
+    """Return the names that the option `algorithm` accepts."""
     return [BEST, *ALGORITHMS]
 
 
@@ -209,7 +212,7 @@ def applying(collective: str, scope: Grid) -> list[str]:
 
 
 def is_costed_only(name: str) -> bool:
-    """Whether it is only a rival. A user's own algorithm is in no table, and is not."""
+    """Whether an algorithm is only a rival. A user's own, which is not in the table, never is."""
     return name in ALGORITHMS and ALGORITHMS[name].traits.costed_only
 
 

@@ -27,7 +27,7 @@ from waferfold.support.jit import kernel
 
 @dataclass(frozen=True)
 class TreePieces(Stage):
-    """The stage for a vector of at least one word that is not the root's own."""
+    """A gather or a scatter along a tree. The root must not own the whole vector."""
 
     kind = "tree-pieces"
     meets_at_root = True
@@ -46,7 +46,7 @@ class TreePieces(Stage):
         return float(free - step[children[last]] + sizes[last])
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """From its steps, which are few, since most PEs of a large grid own no word."""
+        """Time the listed steps, which are few, since most PEs of a large grid own no word."""
         schedule = Schedule(self.tree.grid, words, self.steps(words))
         return float(schedule.times(costs, starts[None])[1][0])
 
@@ -110,7 +110,7 @@ class TreePieces(Stage):
 
 @kernel
 def _subtrees(top_down: Ints, parents: Ints) -> tuple[Ints, Ints, Ints]:
-    """The least and greatest index in each subtree, and its PEs."""
+    """Return the least and the greatest index in each PE's subtree, and its number of PEs."""
     first, last = np.arange(parents.size), np.arange(parents.size)
     count = np.ones(parents.size, np.int64)
     for pe in top_down[:0:-1]:

@@ -43,7 +43,7 @@ class TreeReduce(Stage):
         return [Layer("reduce", senders, tree.parents[senders], tree.order[senders], starts)]
 
     def steps(self, words: int) -> Steps:
-        """A send for each leaf, then a step at the parent for each stream."""
+        """List a send for each leaf, then a step at the parent for each stream."""
         tree, children = self.tree, self.tree.top_down[1:]
         counts, parents = tree.child_counts, tree.parents[children]
         leaves = np.flatnonzero(counts == 0)
@@ -63,7 +63,10 @@ class TreeReduce(Stage):
 
 
 def needs_of_tree(tree: Tree, static: bool) -> Usage:
-    """For streams towards the root of a built-in tree. With switches, each channel is a colour."""
+    """Return a budget that suffices for the streams towards the root of a built-in tree.
+
+    With switches, each channel takes one colour.
+    """
     if static:
         return Usage(queues=max(tree.nested_fan_in, 2), colors=tree.nested_fan_in + 1)
     channel_count = 2 if tree.grid.is_line else 4

@@ -38,7 +38,10 @@ COSTED_ONLY = "vendor stands for the SDK's collectives_2d, and is costed only"
 
 @dataclass(frozen=True)
 class VendorCalls(Stage):
-    """`widened`: each word holds two 16-bit floats, which the library can sum only as two f32."""
+    """The library's calls for one collective.
+
+    If `widened`, each word holds two 16-bit floats, which the library can sum only as two f32.
+    """
 
     kind = "vendor"
     any_length = True
@@ -56,7 +59,7 @@ class VendorCalls(Stage):
         return self._timed(costs, words, starts)
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
-        grid, words = self.grid, words * (1 + self.widened)
+        grid, words = self.grid, (2 * words if self.widened else words)
         if self.collective in ("gather", "scatter"):
             return self._terms_of_pieces(costs, vendor.equal_piece(grid, words))
         parts = []
@@ -91,8 +94,9 @@ class VendorCalls(Stage):
             raise NotApplicableError(f"its stage is not the library's {request.collective}")
 
     def _timed(self, costs: Costs, words: int, starts: Floats | None) -> float:
-        """Less the launch, which a recipe adds, and which the library's set-up already holds."""
-        words *= 1 + self.widened
+        """Return the cycles less the launch: the set-up includes it, and a recipe adds it."""
+        if self.widened:
+            words *= 2
         whole = vendor.vendor_cycles(self.collective, self.grid, self.root, words, costs, starts)
         return whole - costs.launch
 
@@ -110,7 +114,7 @@ class VendorCalls(Stage):
 
 
 def vendor_recipe(request: Request, _: Costs, root: Point = (0, 0)) -> Recipe:
-    """`root` is for a request that has none."""
+    """Return the library's recipe. `root` is used only if the request has none."""
     grid, vector, root = request.scope, request.vector, request.root or root
     if request.kind.reduces and (request.all_ops != ("sum",) or vector.dtype.startswith("i")):
         raise NotApplicableError("the SDK's library can only sum, and only floats")
@@ -123,6 +127,6 @@ def vendor_recipe(request: Request, _: Costs, root: Point = (0, 0)) -> Recipe:
 
 
 def vendor_root(request: Request, costs: Costs) -> Point:
-    """The best root for an allreduce."""
-    words = request.vector.length  # it sums one element to a word
+    """Return the root from which the library's allreduce is fastest."""
+    words = request.vector.length  # the library sums one element to a word
     return vendor.best_allreduce_root(request.scope, words, costs, request.ready)

@@ -26,7 +26,7 @@ Written = Callable[[Builder], object]
 
 @dataclass(frozen=True, eq=False)
 class ListedSteps(Stage):
-    """Steps as they are, for one length."""
+    """A stage that lists every step, and so serves only one length."""
 
     kind = "steps"
 
@@ -72,12 +72,15 @@ class ListedSteps(Stage):
 
 
 def written(function: Written) -> Build:
-    """The `build` of an entry in the table, from a function of a builder."""
+    """Turn a function of a `Builder` into the `build` of an entry in the table of algorithms."""
     return partial(_build, function)
 
 
 def run_written(function: Written, request: Request) -> tuple[Schedule, Origins]:
-    """Call the function. Returns its schedule on the request's scope, which is not yet checked."""
+    """Call the function, and return its unchecked schedule and where each step was written.
+
+    The schedule is on the request's scope.
+    """
     grid, root = request.scope, request.root or (0, 0)
     builder = Builder(grid, request.words, grid.index(root), request.scope_contract(root))
     try:

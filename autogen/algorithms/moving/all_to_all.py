@@ -1,5 +1,7 @@
 """An all-to-all as a stage of a recipe: one form for the columns, and then one for the rows.
 
+A *form* says how one line does its all-to-all: see `form.py`.
+
 On a rectangle each column first brings every block to the row of its target, in scratch. The rows
 then read that, and write the output, by columns, so that no PE has to reorder its blocks.
 """
@@ -29,7 +31,7 @@ from waferfold.support.errors import InputError, NotApplicableError
 
 @dataclass(frozen=True)
 class AllToAll(Stage):
-    """A line has only one of the two forms. One PE counts as a row."""
+    """An all-to-all on a grid. A line has only one of the two forms, and one PE counts as a row."""
 
     kind = "all-to-all"
     moves_words = True
@@ -63,14 +65,14 @@ class AllToAll(Stage):
             line = Schedule(Grid(form.pes), words, form.steps(words // form.pes), words)
             # In a ring a PE's own block goes all the way round. Any other is sent just once.
             ring = form.longest_ring
-            chain = max(ring, 1), max(2 * (ring - 1), (form.pes - 1) * (ring < form.pes))
+            chain = max(ring, 1), max(2 * (ring - 1), form.pes - 1 if ring < form.pes else 0)
             one = views.terms_with_chain(line, costs, chain)
             counts = one.energy * len(pes), one.contention, one.links * len(pes)
             parts.append(costs.terms(words, *chain, *counts))
         return summed_terms(parts, sum(part.links for part in parts))
 
     def layers(self, costs: Costs, words: int) -> list[Layer]:
-        """A multicast is one arrow, since one for each sender and receiver would hide the rest."""
+        """Draw a multicast as one arrow, since one for each pair of PEs would hide the rest."""
         pace, began, layers = pace_of(costs, words // self.grid.size), costs.launch, []
         for name, form, pes in self._lines():
             ended, starts = form_times(form, pace, words // form.pes, ())
@@ -110,7 +112,7 @@ class AllToAll(Stage):
             ring_scratch(form.longest_ring, form.pes, words, name == "columns" and bool(self.rows))
             for name, form, _ in self._lines()
         ]
-        return max(rings) + words * (not self.grid.is_line)
+        return max(rings) + (0 if self.grid.is_line else words)
 
     def _timed(self, costs: Costs, words: int, ready: tuple[float, ...]) -> float:
         pace, times = pace_of(costs, words // self.grid.size), list[float]()
@@ -127,13 +129,16 @@ class AllToAll(Stage):
 
 
 def ring_scratch(ring: int, line: int, words: int, rows_follow: bool) -> int:
-    """The words of scratch for a ring of some PEs. Until the rows begin, the output can serve."""
+    """Return the words of scratch for a ring of `ring` PEs on a line of `line` PEs.
+
+    If the rows follow, the output is still unused, and serves instead where it is long enough.
+    """
     needed = block_ring.scratch_blocks(ring) * (words // line)
     return 0 if rows_follow and needed <= words else needed
 
 
 def _through_scratch(steps: Steps, form: Form, words: int, is_first: bool) -> None:
-    """Change a line's steps so that the columns' output, and the rows' input, begin the scratch."""
+    """Change a line's steps so that the columns write, and the rows read, the start of scratch."""
     is_own_scratch = steps["buffer"] == SCRATCH
     steps["by_columns"] = ~is_own_scratch & (not is_first)
     steps["buffer"][steps["buffer"] == (OUTPUT if is_first else INPUT)] = SCRATCH

@@ -1,8 +1,9 @@
 """An all-to-all by a ring, which needs one queue each way, and no switch or filter.
 
 Each PE sends to its western neighbour, and the first to the last. In each round a PE passes on the
-blocks that it was just sent, but for the one that is meant for that neighbour. Those it piles up,
-and hands over in the last round. So all rounds but the first and last are alike on every PE.
+blocks that it was just sent, except the one that is meant for that neighbour. It keeps those blocks
+in a *pile*, which it hands over in the last round. So all rounds but the first and last are alike
+on every PE.
 """
 
 from dataclasses import dataclass
@@ -21,14 +22,17 @@ _Slice = tuple[int, Ints | int, Ints | int]
 
 
 def scratch_blocks(pes: int) -> int:
-    """Rounds take turns at two buffers, of `pes` blocks and of 3 fewer. Each round has fewer blocks
-    to pass on, so the pile can grow into the first."""
+    """Return the blocks of scratch that a ring of `pes` needs.
+
+    Rounds alternate between two buffers, of `pes` blocks and of 3 fewer. Each round has fewer
+    blocks to pass on, so the pile can grow into the first buffer.
+    """
     return max(2 * pes - 3, 0)
 
 
 @dataclass(frozen=True)
 class BlockRing:
-    """On a `group` of two PEs or more."""
+    """An all-to-all by a ring, on a `group` of two PEs or more."""
 
     group: range
 

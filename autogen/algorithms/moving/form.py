@@ -1,4 +1,4 @@
-"""The form of an all-to-all on one line, and its steps.
+"""The *form* of an all-to-all on one line: how its PEs are grouped, and the steps that follow.
 
 A line may be cut into two, three or four groups. Each pair of groups swaps its blocks, and each
 group does an all-to-all within itself, in a form of its own. With two groups the middle link idles
@@ -18,9 +18,9 @@ from waferfold.autogen.ir.steps import Steps, in_sequence, one_after_another
 from waferfold.perfmodel.machine import Record
 from waferfold.support.errors import InputError
 
-# By the count of groups: what happens, in order. A pair swaps, and a single group works within
-# itself. Two things that need one link also share a group, or wait for one that does, so they
-# hardly overlap. For that, the second of four groups must be no larger than the third.
+# The order of work, by the number of groups. A pair of groups swaps, and a single group works
+# within itself. Two entries that need the same link also share a group, or wait for an entry that
+# does, so they hardly overlap. For that, the second of four groups must not exceed the third.
 ORDERS: dict[int, tuple[tuple[int, ...], ...]] = {
     2: ((0, 1), (0,), (1,)),
     3: ((0, 2), (0, 1), (0,), (1,), (2,), (1, 2)),
@@ -40,7 +40,7 @@ class Form(Record):
     groups: tuple["Form", ...] = ()
 
     def parts(self, first: int = 0) -> Iterator[Part]:
-        """In order, on the PEs from `first` on. A PE ends one before it begins the next."""
+        """Yield the parts in order, on the PEs from `first` on. A PE ends one before the next."""
         own = range(first, first + self.pes)
         if self.pes == 1:
             yield (Turns(own, own),)
@@ -58,7 +58,7 @@ class Form(Record):
                     yield from self.groups[one].parts(spans[one].start)
 
     def steps(self, block: int) -> Steps:
-        """From the input to the output."""
+        """Return the steps that move blocks of `block` words from the input to the output."""
         rounds, channel = list[Steps](), 0
         for part in self.parts():
             if isinstance(part, BlockRing):
@@ -72,8 +72,8 @@ class Form(Record):
 
     @property
     def longest_ring(self) -> int:
-        """Its PEs; 0 if there is none."""
-        own = self.pes * (self.how == "ring" and self.pes > 1)
+        """The number of PEs in the form's longest ring; 0 if it has none."""
+        own = self.pes if self.how == "ring" and self.pes > 1 else 0
         return max([own, *(group.longest_ring for group in self.groups)])
 
     def describe(self) -> str:

@@ -60,7 +60,7 @@ class Halo(Stage):
         return total - pace.gap
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """The lines now differ, so they are laid end to end and timed together."""
+        """Lay the lines end to end and time them together, since late starts make them differ."""
         pace, ready = pace_of(costs, words), starts.copy()
         for _, _, pes in self._sides():
             lines, firsts = LineTimes(pace, ready[pes].ravel()), np.arange(0, pes.size, len(pes[0]))
@@ -86,7 +86,7 @@ class Halo(Stage):
         for name, _, pes in self._sides():
             first, second = pes[:, :-1].ravel(), pes[:, 1:].ravel()
             sources, targets = np.append(first, second), np.append(second, first)
-            label = "neighbours swap" + f" along the {name}" * (not self.grid.is_line)
+            label = "neighbours swap" if self.grid.is_line else f"neighbours swap along the {name}"
             layers.append(Layer(label, sources, targets, np.zeros_like(sources)))
         return layers
 
@@ -122,7 +122,7 @@ class Halo(Stage):
         slots, rounds = halo_slots(self.grid, self._motion), []
 
         def offsets(away: Ints) -> Ints:
-            """Of the vectors of the PEs that lie so far on along the line; 0 for a PE's own."""
+            """Return the offsets of the vectors of the PEs that far `away`; 0 for a PE's own."""
             found = [slots.index((way[0] * n, way[1] * n)) if n else 0 for n in away.tolist()]
             return np.asarray(np.array(found) * words)
 
@@ -163,4 +163,5 @@ def _rounds(pes: int, radius: int) -> Iterator[tuple[int, Ints, Ints]]:
 
 def halo_recipe(request: Request, _: Costs) -> Recipe:
     grid, motion = request.scope, request.motion
-    return Recipe(grid, (0, 0), (Halo(grid, motion.radius, motion.all_sides),) * (grid.size > 1))
+    stages = (Halo(grid, motion.radius, motion.all_sides),) if grid.size > 1 else ()
+    return Recipe(grid, (0, 0), stages)

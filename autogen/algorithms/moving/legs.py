@@ -1,6 +1,6 @@
 """A *leg* of a shift: some rounds in each of which every vector moves on by the same *stride*.
 
-Streams that meet at a router need different channels. Along a line they take them in turn.
+Streams that meet at a router need different channels. Along a line, channels are used in turn.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from waferfold.support.report import counted
 
 @dataclass(frozen=True)
 class Leg(Record):
-    """Its rounds share their colours and queues."""
+    """Some `rounds` of one `stride`. They share their colours and queues."""
 
     stride: Point
     rounds: Count
@@ -39,7 +39,7 @@ class Side:
     counts:  the channels that the streams of its own direction need, and of the other
     against: for each coordinate, whether its stream runs the other way, as one that wraps does
     load:    the most streams on one link
-    hops:    of most streams. Those that wrap round may have more, up to `most_hops`
+    hops:    the hops of most streams. Those that wrap round may have more, up to `most_hops`
     """
 
     targets: Ints
@@ -64,7 +64,7 @@ class Side:
 
 @lru_cache(maxsize=4096)
 def side_of(pes: int, stride: int, wrap: bool, folded: bool, senders: range, rounds: int) -> Side:
-    """`senders` are those of the leg's first round."""
+    """Return a leg along one axis. `senders` are the coordinates that send in its first round."""
     reached = Motion((stride, 0), wrap, folded).targets(Grid(pes))[0]
     targets, at = np.full(pes, -1), np.array(senders)
     for _ in range(1 if wrap else rounds):
@@ -89,7 +89,7 @@ def channel_count(across: Side, down: Side) -> int:
 
 
 def channels(across: Side, down: Side, xs: Ints, ys: Ints) -> Ints:
-    """[y, x]: of the streams from these PEs."""
+    """Return the channels of the streams from the PEs at `xs` and `ys`, as [y, x]."""
     if _all_go_one_way(across, down):
         return np.add.outer(down.turns[ys], across.turns[xs]) % channel_count(across, down)
     return np.add.outer(down.channels[ys] * sum(across.counts), across.channels[xs])
@@ -103,6 +103,9 @@ def periods(across: Side, down: Side) -> tuple[int, int]:
 
 
 def _all_go_one_way(across: Side, down: Side) -> bool:
-    """On a diagonal that does not wrap, two streams meet only if one is ahead of the other both
-    ways. So the sum of their turns tells them apart, which takes far fewer channels."""
+    """Whether the leg is a diagonal that does not wrap.
+
+    Two of its streams then meet only if one is ahead of the other both ways. So the sum of their
+    turns tells them apart, which takes far fewer channels.
+    """
     return bool(across.hops and down.hops) and not (across.counts[1] or down.counts[1])

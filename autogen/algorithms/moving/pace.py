@@ -15,8 +15,10 @@ from waferfold.support.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Pace:
-    """hop, through: a message's latency is `through`, and `hop` for each hop
-    gap:    between two steps of a PE
+    """The machine's delays, in cycles, and its capacities, in words.
+
+    hop, through: a message's latency is `through`, plus `hop` for each hop
+    gap:    the idle cycles between two steps of a PE
     ramp:   the cycles on a ramp, and so the words that it holds
     buffer: the words that a router holds
     input_queue, output_queue: the words that the median queue holds
@@ -48,7 +50,7 @@ class LineTimes:
         self.ended, self.ready = np.zeros(starts.size), starts
 
     def end(self, pes: Ints, cycles: Floats) -> None:
-        """These PEs each end a step of the round."""
+        """Note that each of `pes` ends a step of the round at its entry in `cycles`."""
         self.ended[pes] = np.maximum(self.ended[pes], cycles)
 
     def next_round(self) -> None:
@@ -62,7 +64,7 @@ class LineTimes:
         first_send: Ints | int = 0,
         first_receive: Ints | int = 0,
     ) -> None:
-        """Each source sends to its own target, as in `_stream_ends`."""
+        """Time a round in which each source sends to its own target, as in `_stream_ends`."""
         ready, hops = (self.ready[sources], self.ready[targets]), np.abs(targets - sources)
         sent, taken = _stream_ends(self.pace, *ready, hops, words, first_send, first_receive)
         self.end(sources, sent)
@@ -72,7 +74,7 @@ class LineTimes:
 
 @lru_cache(maxsize=64)
 def pace_of(costs: Costs, words: int) -> Pace:
-    """For streams of about this many words."""
+    """Return the pace of streams of about this many words."""
     machine, (one_hop, two_hops) = costs.machine, costs.latency(words, [1, 2]).tolist()
     inputs = [machine.queue_words(queue, output=False) for queue in machine.input_queues]
     outputs = [machine.queue_words(queue, output=True) for queue in machine.output_queues]
@@ -100,11 +102,11 @@ def _stream_ends(
     """When the sender and the receiver end, for streams that each have their links to themselves.
 
     Either may take two steps, with a gap between. `first_send` and `first_receive` are then the
-    words of its first, and otherwise 0.
+    words of the sender's and the receiver's first step, and otherwise 0.
     """
     latency = pace.latency(hops)
-    # The words that the way holds when it is full, and the cycles that a freed place takes to
-    # get back to the sender.
+    # `room` is the words that the path holds when it is full. `back` is the cycles until the sender
+    # can use a place that the receiver has freed.
     room = latency + pace.input_queue + pace.output_queue + hops * pace.buffer
     back = hops + 2
     begins = np.maximum(sender_ready + latency, receiver_ready)
@@ -119,7 +121,7 @@ def _stream_ends(
         return np.asarray(word + np.maximum(begins + pause, late))
 
     def sent(count: Ints | int, unhindered: Floats, resumes: Floats | float = -np.inf) -> Floats:
-        """When so many words have left."""
+        """Return when `count` words have left the sender."""
         held_up = taken(count - 1 - room, resumes) + back + 1
         return np.where(count > room, np.maximum(unhindered, held_up), unhindered)
 

@@ -14,9 +14,10 @@ def has_room(request: Request, machine: Wafer, scratch_words: int, steps: int) -
 def check_room(request: Request, machine: Wafer, scratch_words: int, steps: int) -> None:
     needed, room = _needed_and_room(request, machine, scratch_words, steps)
     if needed > room:
+        beside = " beside its code" if room < machine.memory_bytes else ""
         raise NotApplicableError(
             f"its buffers, scratch and table of steps take {needed:,} bytes, and a PE has {room:,}"
-            + " beside its code" * (room < machine.memory_bytes)
+            + beside
         )
 
 

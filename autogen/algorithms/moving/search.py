@@ -23,14 +23,14 @@ from waferfold.perfmodel.grid import Grid
 
 # The shares of a line that each of its two outer groups may have.
 _OUTER_SHARES = (0.25, 0.3, 0.33, 0.36, 0.38, 0.39, 0.4, 0.42, 0.44)
-_NEAR = 1.1  # times the best estimate
+_NEAR = 1.1  # a form is timed in full if its estimate is within this ratio of the best
 # By the count of groups: the most of their swaps' streams that pass one router.
 _COLORS = {2: 2, 3: 6, 4: 10}
 _MOST_QUEUES = 8  # no chip has more, and more would only slow the search
 
 
 class _Found(NamedTuple):
-    """A form, its estimated cycles, and the least that it takes."""
+    """A form, its estimated cycles, and the fewest queues, filters and colours that it takes."""
 
     cycles: float
     queues: int
@@ -57,7 +57,7 @@ def in_turn_recipe(request: Request, costs: Costs) -> Recipe:
 
 def block_ring_recipe(request: Request, costs: Costs) -> Recipe:
     stage = _plain(request.scope, partial(Form, how="ring"))
-    check_room(request, costs.machine, *_extras(stage, request.words))
+    check_room(request, costs.machine, *_scratch_and_steps(stage, request.words))
     return _recipe(stage)
 
 
@@ -74,23 +74,26 @@ def _recipe(stage: AllToAll) -> Recipe:
     return Recipe(stage.grid, (0, 0), (stage,))
 
 
-def _extras(stage: AllToAll, words: int) -> tuple[int, int]:
-    """Its words of scratch, and about how many steps a PE has."""
+def _scratch_and_steps(stage: AllToAll, words: int) -> tuple[int, int]:
+    """Return the stage's words of scratch, and about how many steps a PE has."""
     rings = sum(form.longest_ring for form in (stage.columns, stage.rows) if form)
-    return stage.scratch_words(words), _steps_beside(rings)
+    return stage.scratch_words(words), _most_steps(rings)
 
 
-def _steps_beside(ring: int) -> int:
-    """An upper bound on a PE's steps: those of a ring of so many PEs, and three for each swap."""
+def _most_steps(ring: int) -> int:
+    """Return an upper bound on a PE's steps: those of a ring of `ring` PEs, and three a swap."""
     return block_ring.STEPS_A_ROUND * ring + 3 * _MOST_QUEUES
 
 
 def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
-    """With their estimates, from the fastest. Columns and rows share the budget."""
+    """Return each all-to-all that fits, with its estimated cycles, from the fastest.
+
+    The columns and the rows share the budget.
+    """
     grid, machine, words = request.scope, costs.machine, request.words
     budget = request.budget or Budget.whole(machine)
     queues = min(len(budget.output_queues(machine)), _MOST_QUEUES)
-    filters = min(machine.filters, queues) * (budget.routing != STATIC)
+    filters = 0 if budget.routing == STATIC else min(machine.filters, queues)
     pace, sides = pace_of(costs, words // grid.size), _plain(grid, Form)
 
     def forms(side: Form | None, rows_follow: bool) -> list[_Found]:
@@ -99,8 +102,10 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
         block = words // side.pes
 
         def ring_fits(pes: int) -> bool:
-            scratch = ring_scratch(pes, side.pes, words, rows_follow) + words * (not grid.is_line)
-            return has_room(request, machine, scratch, _steps_beside(pes))
+            scratch = ring_scratch(pes, side.pes, words, rows_follow)
+            if not grid.is_line:
+                scratch += words
+            return has_room(request, machine, scratch, _most_steps(pes))
 
         best = _line_search(pace, block, ring_fits)
         limits = product(range(1, queues + 1), range(filters + 1), ORDERS)
@@ -113,7 +118,7 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
             column.queues + row.queues <= queues
             and column.filters + row.filters <= filters
             and column.colors + row.colors <= len(budget.colors)
-            and (stage == sides or has_room(request, machine, *_extras(stage, words)))
+            and (stage == sides or has_room(request, machine, *_scratch_and_steps(stage, words)))
         ):
             found.append((column.cycles + row.cycles, stage))
     return sorted(found, key=lambda each: each[0])
@@ -122,7 +127,10 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
 def _line_search(
     pace: Pace, block: int, ring_fits: Callable[[int], bool]
 ) -> Callable[[int, int, int, int], _Found | None]:
-    """A function that gives the best form for so many PEs, queues, filters, and groups in a cut."""
+    """Return a function that finds a line's best form.
+
+    It takes the line's PEs, and the most queues, filters and groups in a cut that may be used.
+    """
     step = pace.through + pace.gap
 
     def uncut(pes: int) -> Iterator[_Found]:
@@ -137,7 +145,8 @@ def _line_search(
     def cut(sizes: tuple[int, ...], queues: int, filters: int, widest: int) -> _Found | None:
         others = len(sizes) - 1
         # A group of one PE takes the whole of each stream, and needs no filter.
-        tries = [best(n, queues - others, filters - others * (n > 1), widest) for n in sizes]
+        groups = [(n, others if n > 1 else 0) for n in sizes]
+        tries = [best(n, queues - others, filters - used, widest) for n, used in groups]
         if len(within := list(filter(None, tries))) < len(sizes):
             return None
         ends = [0.0] * len(sizes)
@@ -152,7 +161,7 @@ def _line_search(
         return _Found(
             max(ends),
             others + max(each.queues for each in within),
-            max(each.filters + others * (n > 1) for each, n in zip(within, sizes, strict=True)),
+            max(each.filters + used for each, (_, used) in zip(within, groups, strict=True)),
             _COLORS[len(sizes)] + min(each.colors for each in within),
             Form(sum(sizes), "groups", tuple(each.form for each in within if each.form)),
         )

@@ -143,11 +143,11 @@ class Shift(Stage):
 
     def repeats(self) -> tuple[Repeat, Repeat]:
         def along(axis: int) -> Repeat:
-            # If it wraps, every PE sends in every round, and only the nearest feel an end.
+            # If the shift wraps, every PE sends in every round: only PEs near an end differ.
             idle = 0 if self.wrap else abs(self.offset[axis])
             margin = idle + 2 * max(sides[axis].hops for sides in self._sides)
             period = lcm(*(periods(*sides)[axis] for sides in self._sides))
-            return Repeat(margin, period * (1 + self.folded))
+            return Repeat(margin, 2 * period if self.folded else period)
 
         return along(0), along(1)
 
@@ -173,7 +173,7 @@ class Shift(Stage):
 
     @cached_property
     def _sides(self) -> list[tuple[Side, Side]]:
-        """For each leg, along x and along y."""
+        """Each leg's `Side` along x, and along y."""
         sides, senders = [], [range(ends[0], ends[-1] + 1) for ends in self._movers()]
         for leg in self.legs:
             across, down = (
@@ -191,7 +191,7 @@ class Shift(Stage):
         return np.flatnonzero(to_x >= 0), np.flatnonzero(to_y >= 0)
 
     def _holders(self) -> Iterator[tuple[int, Ints, Ints]]:
-        """For each round: its leg, and the x and the y at which those vectors then are."""
+        """Yield for each round its leg's number, and the x and the y of the vectors before it."""
         xs, ys = self._movers()
         for number, (leg, (across, down)) in enumerate(zip(self.legs, self._sides, strict=True)):
             for _ in range(leg.rounds):
@@ -199,7 +199,7 @@ class Shift(Stage):
                 xs, ys = across.targets[xs], down.targets[ys]
 
     def _sends(self) -> Ints:
-        """[leg, y, x]: in how many rounds each PE sends."""
+        """Return in how many rounds each PE sends, as [leg, y, x]."""
         sends = np.zeros((len(self.legs), self.grid.height, self.grid.width), np.int64)
         for leg, xs, ys in self._holders():
             sends[leg, ys.min() : ys.max() + 1, xs.min() : xs.max() + 1] += 1

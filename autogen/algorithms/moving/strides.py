@@ -13,7 +13,7 @@ from waferfold.autogen.request import Request
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Point
 
-_LONGEST_STRIDE = 24  # no chip has the colours for a line full of longer ones
+_LONGEST_STRIDE = 24  # no chip has the colours for a line full of longer strides
 
 
 def strides_recipe(request: Request, costs: Costs) -> Recipe:
@@ -23,7 +23,10 @@ def strides_recipe(request: Request, costs: Costs) -> Recipe:
 
 
 def strides_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
-    """From the fastest: the best for each count of legs, since each leg takes a queue each way."""
+    """Return a function to build the best shift for each number of legs, from the fastest.
+
+    Each leg takes a queue each way, so a shift with fewer legs fits a tighter budget.
+    """
     grid, machine, words = request.scope, costs.machine, request.words
     motion, budget = request.motion.shortest(grid), request.budget or Budget.whole(machine)
     shifts = [
@@ -47,12 +50,15 @@ def strides_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe
 
 
 def _ways(offset: Point) -> Iterator[tuple[Leg, ...]]:
-    """For each longest stride along x and along y: both at once, and one after the other."""
+    """Yield the ways to cut an offset into legs.
+
+    For each limit on the stride along x and y, the axes go either at once or one after the other.
+    """
     if not any(offset):
         yield (Leg((0, 0), 1),)
         return
     east, south = offset
-    # The whole way takes few colours if most vectors leave the grid.
+    # One stride for the whole offset takes few colours if most vectors leave the grid.
     lengths = ([*range(1, min(abs(n), _LONGEST_STRIDE)), abs(n)] for n in offset)
     for longest in product(*lengths):
         yield _legs(offset, longest)
@@ -60,7 +66,7 @@ def _ways(offset: Point) -> Iterator[tuple[Leg, ...]]:
 
 
 def _legs(offset: Point, longest: tuple[int, ...]) -> tuple[Leg, ...]:
-    """Each round goes as far as it may."""
+    """Return the legs for an offset, if each round goes as far as `longest` allows."""
     if not any(offset):
         return ()
     east, south = (max(-most, min(n, most)) for n, most in zip(offset, longest, strict=True))

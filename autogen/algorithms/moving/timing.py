@@ -25,7 +25,7 @@ _PASSES = 3
 def form_times(
     form: Form, pace: Pace, block: int, ready: tuple[float, ...]
 ) -> tuple[float, tuple[float, ...]]:
-    """When its last PE ends, and when each of its `parts` sets out, without the launch.
+    """Return when a form's last PE ends, and when each of its parts starts, without the launch.
 
     `ready` has each PE's start, and is empty if all are 0.
     """
@@ -41,7 +41,9 @@ def form_times(
 
 @dataclass
 class _Pass:
-    """known_lost: the cycles that each stream loses, by an earlier pass
+    """One pass that times all the streams of a form.
+
+    known_lost: the cycles that each stream loses, by an earlier pass
     lost:       the same, as this pass finds them
     timed:      for each stream so far, when its last word would have passed x = 0
     """
@@ -92,7 +94,7 @@ class _Pass:
         delays = np.maximum.accumulate((resumes - stalls)[order])
 
         def passed(count: Ints) -> Floats:
-            """When so many words of the stream would have gone by x = 0."""
+            """Return when `count` words of the stream would have gone by x = 0."""
             return np.asarray(count + delays[np.searchsorted(stalls[order], count) - 1])
 
         delay = float(passed(np.array(words))) - words
@@ -117,7 +119,7 @@ class _Pass:
     def _share_links(self, stream: Turns, sets_out: float, delay: float) -> float:
         """Count the cycles that a stream takes from earlier ones, and return when those end.
 
-        It `sets_out` from x = 0, and stalls by `delay` in all.
+        The stream leaves x = 0 at the cycle `sets_out`, and stalls by `delay` in all.
         """
         pace, way, free = self.pace, stream.way, -np.inf
         targets = way * np.array(stream.targets)
@@ -127,7 +129,7 @@ class _Pass:
             first = max(way * stream.sources[0], way * earlier.ends[0])
             if earlier.way != way or first >= min(way * stream.ends[1], way * earlier.ends[1]):
                 continue
-            # While it is stalled, it fills the routers from their first shared link to a target.
+            # A stalled stream fills the routers from the first shared link to a target.
             held = np.min(overflows + (pace.hop + pace.buffer) * (targets - first).clip(0))
             taken = min(ended - sets_out, max(held, ended - delay), words)
             self.lost[earlier] += max(int(taken), 0)

@@ -15,7 +15,9 @@ from waferfold.support.arrays import Ints
 
 @dataclass(frozen=True)
 class Turns:
-    """`sources` are in their turns, the one farthest along the stream's way first.
+    """One multicast stream, on which the `sources` send in turn to the `targets`.
+
+    `sources` is in the order of the turns: the PE farthest downstream sends first.
 
     A PE that is both a source and a target takes its own block back from its router.
     """
@@ -30,7 +32,7 @@ class Turns:
 
     @property
     def ends(self) -> tuple[int, int]:
-        """The PEs where the stream's way begins and ends."""
+        """The PEs where the stream's path begins and ends."""
         return self.sources[-1], self.targets[-1 if self.way > 0 else 0]
 
     def steps(self, block: int, channel: int) -> Steps:
@@ -60,17 +62,20 @@ class Turns:
             words=heard * block,
             stride=stride,
             skip=skip,
-            period=turn * (targets.size > 1),
+            period=turn if targets.size > 1 else 0,
         )
         return np.append(sends, receives)
 
     @property
     def _runs_backwards(self) -> bool:
-        """Eastward the last sender comes first, so both ends go backwards through memory."""
+        """Whether senders and receivers go backwards through memory.
+
+        They do on an eastward stream, where the sender with the highest index comes first.
+        """
         return self.way > 0 and len(self.sources) > 1
 
     def skips(self, block: int) -> Ints:
-        """For each target, the words of the stream before its first."""
+        """Return for each target how many words of the stream pass before it keeps one."""
         targets = np.array(self.targets)
         missed = np.maximum(self.way * (self.sources[0] - targets), 0)
         within = targets[-1] - targets if self._runs_backwards else targets - targets[0]

@@ -1,4 +1,7 @@
-"""From a shape to its phases: which lines do what, on which words."""
+"""From a `PhaseShape` to its phases: which lines do what, on which words.
+
+`shape.py` explains the outer and inner lines, their chunks and their groups.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -26,13 +29,16 @@ def all_gather_task(chunks: Chunks, style: LineStyle) -> Task:
 
 
 def group_of(at: int, outer: int, chunks: int) -> int:
-    """Which group a PE of an outer line is in."""
+    """Return the group of the PE at place `at` on an outer line of `outer` PEs."""
     return int(np.searchsorted(np.cumsum(share(outer, outer // chunks)), at, "right"))
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Coordinates here are along an outer line first, and along an inner line second."""
+    """Lays out the phases of one collective.
+
+    Coordinates here are along an outer line first, and along an inner line second.
+    """
 
     grid: Grid
     root: Point
@@ -41,8 +47,8 @@ class Layout:
     words: int
 
     def phases(self) -> list[Phase]:
-        """Without those in which nothing moves."""
-        found = [*self._sums(), *self._ways_out()] if self.kind.reduces else self._ways_out()
+        """Return the phases in order, leaving out any in which nothing moves."""
+        found = [*self._sums(), *self._deliveries()] if self.kind.reduces else self._deliveries()
         return [phase for phase in found if phase.lines]
 
     def _sums(self) -> Iterator[Phase]:
@@ -58,7 +64,8 @@ class Layout:
         if shape.across:
             yield self._across("a tree", partial(tree_task, shape.across))
 
-    def _ways_out(self) -> Iterator[Phase]:
+    def _deliveries(self) -> Iterator[Phase]:
+        """Return the phases that bring the words to the PEs that must end with them."""
         way = {"all": self._to_all, "root": self._to_root, "pieces": self._to_owners}
         return way[self.kind.after]()
 
@@ -97,7 +104,10 @@ class Layout:
         yield _phase(f"a gather along the root's {outer}", [self._lines(task, pes, [0])])
 
     def _to_owners(self) -> Iterator[Phase]:
-        """Here the outer lines are the columns, and row y must end with `rows[y]` words."""
+        """Yield the phases that scatter the pieces to their owners.
+
+        Here the outer lines are the columns, and row y must end with `rows.sizes[y]` words.
+        """
         shape, cells = self.shape, self._cells
         if self.kind.reduces and not shape.trees:
             return
@@ -119,29 +129,33 @@ class Layout:
                 columns.append(self._lines(task, cells[None, :, self._tree_root(chunk)], [chunk]))
             yield _phase("a scatter along each chunk's column", columns)
         lines = []
-        for (hub, size), which in _alike(zip(hubs.tolist(), rows.sizes.tolist(), strict=True)):
+        for (hub, size), which in _indices_by_key(
+            zip(hubs.tolist(), rows.sizes.tolist(), strict=True)
+        ):
             task = runs.scatter(Chunks(share(size, cells.shape[1])), hub, shape.inner.one_send)
             lines.append(Lines(task, cells[which], rows.edges[which]))
         yield _phase("a scatter along each row", lines)
 
     def _outer(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
-        """A task for every group of every outer line."""
+        """Return a phase that runs the task on every group of every outer line."""
         starts, lines = self._group_edges[:-1], []
-        for pes, which in _alike(np.diff(self._group_edges).tolist()):
+        for pes, which in _indices_by_key(np.diff(self._group_edges).tolist()):
             groups = self._cells.T[:, starts[which, None] + np.arange(pes)].reshape(-1, pes)
             if self.shape.chunks > 1:
                 lines.append(self._lines(task(self._group_chunks(pes)), groups, [0] * len(groups)))
         return _phase(label, lines)
 
     def _inner(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
-        """A task for every inner line, given its chunk as shared among its PEs."""
+        """Return a phase that runs the task on every inner line, its chunk shared among its PEs."""
         pes, folded = self._cells.shape[1], self.shape.inner.folded
         return self._each_inner(label, lambda _, words: task(Chunks(share(words, pes), folded)))
 
     def _each_inner(self, label: str, task: Callable[[int, int], Task]) -> Phase:
-        """A task for every inner line, given the number of its tree and its words."""
+        """Return a phase in which each inner line runs `task(number of its tree, its words)`."""
         lines, owned = [], self._owned if self._cells.shape[1] > 1 else []
-        for (tree, size), which in _alike((self._tree(chunk), size) for chunk, size in owned):
+        for (tree, size), which in _indices_by_key(
+            (self._tree(chunk), size) for chunk, size in owned
+        ):
             chunks = [owned[each][0] for each in which]
             holders = np.concatenate([self._holders(chunk) for chunk in chunks])
             each = np.repeat(chunks, self._group_edges.size - 1)
@@ -149,9 +163,9 @@ class Layout:
         return _phase(label, lines)
 
     def _across(self, what: str, task: Callable[[Ints, int], Task]) -> Phase:
-        """A task for each chunk, on the outer line where its tree left it."""
+        """Return a phase with a task for each chunk, on the outer line where its tree left it."""
         starts, lines = self._group_edges[:-1], []
-        for size, which in _alike(size for _, size in self._owned):
+        for size, which in _indices_by_key(size for _, size in self._owned):
             chunks = [self._owned[each][0] for each in which]
             span = np.arange(starts[-1] + 1)
             pes = np.stack([self._cells[chunk + span, self._tree_root(chunk)] for chunk in chunks])
@@ -162,7 +176,7 @@ class Layout:
         return _phase(f"{what} {where}", lines)
 
     def _lines(self, task: Task, pes: Ints, chunks: Ints | list[int]) -> Lines:
-        """Lines that each work from the start of a chunk."""
+        """Return lines that run the task, each from the offset of its chunk."""
         return Lines(task, pes, self._edges[chunks])
 
     def _tree(self, chunk: int) -> int:
@@ -176,7 +190,7 @@ class Layout:
         return np.asarray(self._group_edges[:-1] + self._owners[chunk])
 
     def _group_chunks(self, pes: int) -> Chunks:
-        """A group may have more PEs than there are chunks, and then its last PEs get none."""
+        """Return a group's chunks. If it has more PEs than there are chunks, the last get none."""
         sizes = np.pad(np.diff(self._edges), (0, pes - self.shape.chunks))
         return Chunks(sizes, self.shape.outer.folded)
 
@@ -186,14 +200,17 @@ class Layout:
 
     @cached_property
     def _edges(self) -> Ints:
-        """Of the chunks. Where the PEs end with pieces, a chunk holds those of whole rows."""
+        """The offsets at which the chunks begin and end.
+
+        Where the PEs end with pieces, a chunk holds the pieces of whole rows.
+        """
         even = Chunks(share(self.words, self.shape.chunks)).edges
         rows = Chunks(share(self.words, self.grid.height)).edges
         return rows[np.searchsorted(rows, even)] if self.kind.in_pieces else even
 
     @cached_property
     def _owned(self) -> list[tuple[int, int]]:
-        """Each chunk that has words, and how many."""
+        """The number and the size of each chunk that has words."""
         return [(chunk, size) for chunk, size in enumerate(np.diff(self._edges).tolist()) if size]
 
     @cached_property
@@ -215,7 +232,7 @@ class Layout:
 
     @property
     def _names(self) -> tuple[str, str]:
-        """Where the outer and the inner tasks run."""
+        """The phrases by which labels say where the outer and the inner tasks run."""
         outer, inner = (f"along each {axis}" for axis in self._axes)
         return (
             f"within groups of {self.shape.chunks} {outer}" if self.shape.across else outer,
@@ -224,15 +241,15 @@ class Layout:
 
     @staticmethod
     def _ring(style: LineStyle) -> str:
-        return f"a reduce-scatter by a {'folded ' * style.folded}ring"
+        return "a reduce-scatter by a " + ("folded ring" if style.folded else "ring")
 
     @staticmethod
     def _all_gather(style: LineStyle) -> str:
         return "an all-gather " + ("through a hub" if style.batch_words else "by a ring")
 
 
-def _alike(keys: Iterable[Key]) -> list[tuple[Key, list[int]]]:
-    """Each distinct key, and where it occurs."""
+def _indices_by_key(keys: Iterable[Key]) -> list[tuple[Key, list[int]]]:
+    """Return each distinct key with the indices at which it occurs."""
     found: dict[Key, list[int]] = {}
     for index, key in enumerate(keys):
         found.setdefault(key, []).append(index)

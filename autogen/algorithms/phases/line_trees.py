@@ -1,4 +1,4 @@
-"""Trees and floods on one line of PEs, for what the rings leave."""
+"""Trees and floods on one line of PEs, for the part of a sum that the rings leave undone."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,7 +20,10 @@ from waferfold.support.arrays import Ints
 
 
 def tree_task(tree: LineTree, members: Ints, words: int) -> Task:
-    """`members` has the coordinate of each PE of the tree. Those between them take no part."""
+    """Return a reduce along a tree whose PEs lie at the coordinates `members`.
+
+    The PEs between the members take no part.
+    """
     steps, pes = TreeReduce(tree.tree).steps(words), np.arange(members.size)
     # A stream that leads away from the root meets those that lead to it, so it takes other colours.
     leads_away = np.abs(tree.tree.parents - tree.root) > np.abs(pes - tree.root)
@@ -48,7 +51,7 @@ class BestTrees:
     def of(
         cls, costs: Costs, pes: int, roots: range, words: int, spacing: int, cap: int | None
     ) -> Self:
-        """For PEs that lie `spacing` hops apart."""
+        """Run the search, for PEs that lie `spacing` hops apart."""
         sides = roots[-1] + 1, pes - roots[0]
         latency = costs.latency(words, spacing * np.arange(1, max(sides)))
         rule = latency, float(costs.step(words))
@@ -60,7 +63,7 @@ class BestTrees:
 
     @property
     def cycles(self) -> float:
-        """Of the slowest. It is infinite if the cap allows no tree."""
+        """The cycles of the slowest tree; infinite if the cap allows no tree."""
         roots = np.array(self.roots)
         return float(self.table.start[-1, roots, self.pes - 1 - roots].max()) + self.words
 
@@ -72,8 +75,11 @@ class BestTrees:
 def plain_trees(
     costs: Costs, pes: int, roots: range, words: int
 ) -> tuple[float, tuple[LineTree, ...]]:
-    """Chains in groups, and the cycles of the slowest. They are a little slower than the best
-    trees, but their PEs do only a few different things, and so need far fewer programs."""
+    """Return the cycles of the slowest tree, and a tree of chains in groups for each root.
+
+    These are a little slower than the best trees, but their PEs do only a few different things, and
+    so need far fewer programs.
+    """
     arms = ((group_sizes(costs, n, words) for n in (pes - 1 - root, root)) for root in roots)
     trees = [grouped_line(*groups).tree for groups in arms]
     start = max(start_cycles(tree, costs, words)[tree.root] for tree in trees)

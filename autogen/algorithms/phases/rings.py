@@ -56,19 +56,22 @@ class Chunks:
 
     @property
     def everywhere(self) -> Ints:
-        """The same, if every PE holds all the words."""
+        """As `slices`, if every PE holds all the words."""
         return np.tile([0, self.words], (self.sizes.size, 1))
 
 
 def fifo_words(chunk: int) -> int:
-    """A PE holds a chunk while it sends the one before, and must be free to take the next."""
+    """Return the size of a ring's FIFO, which is two chunks.
+
+    A PE holds a chunk while it sends the one before, and must be free to take the next.
+    """
     return 2 * chunk
 
 
 def ring_reduce_scatter(chunks: Chunks) -> Task:
     owners, count = chunks.owners, chunks.sizes.size
     low, words = _stretches(chunks)
-    # [position, step]: it sends, fills and drains, fills and drains again, and adds.
+    # Arrays are [position, step]. A PE sends, fills and drains its FIFO twice, and then adds.
     stretch = [_STARTS, _BEFORE_WRAP, _BEFORE_WRAP, _AFTER_WRAP, _AFTER_WRAP, _ENDS]
     action = np.tile([SEND, ADD_TO_FIFO, DRAIN, ADD_TO_FIFO, DRAIN, ADD], (count, 1))
     exists, sends = words[:, stretch] > 0, action & SEND > 0
@@ -96,7 +99,7 @@ def ring_reduce_scatter(chunks: Chunks) -> Task:
 
 
 def ring_all_gather(chunks: Chunks) -> Task:
-    """Each round costs a gap, so this suits only short lines."""
+    """Return an all-gather in rounds. Each round costs a gap, so it suits only short lines."""
     count = chunks.sizes.size
     slices = np.stack([chunks.edges[:-1], chunks.sizes])[:, None]
     steps = round_steps(chunks.owners[None], slices, range(count - 1, 2 * count - 2), 0)
@@ -104,7 +107,10 @@ def ring_all_gather(chunks: Chunks) -> Task:
 
 
 def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
-    """[position, what it does with them]: the first of some words, and how many they are."""
+    """Return the offset and the size of the words that each position starts, passes on or ends.
+
+    Both arrays are [position, one of _STARTS to _ENDS].
+    """
     edges, count = chunks.edges, chunks.sizes.size
     own = np.arange(count)
     started, is_last = (own + 1) % count, own == count - 1
@@ -115,7 +121,7 @@ def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True, eq=False)
 class _Ring(Task):
-    """A ring has a part for each chunk at each PE, and these closed forms spare listing them."""
+    """A ring's reduce-scatter, timed without listing the part of each chunk at each PE."""
 
     chunks: Chunks
 
@@ -131,12 +137,15 @@ class _Ring(Task):
         return free, ends
 
     def longest_chain(self) -> tuple[int, int]:
-        """A chunk goes all the way round, but for the stream that leaves its owner."""
+        """Return the streams and the hops of the longest path of a chunk.
+
+        A chunk goes all the way round, except for the stream that leaves its owner.
+        """
         return self._hops.size - 1, int(self._hops.sum() - self._hops[self.chunks.sizes > 0].min())
 
     @property
     def _hops(self) -> Ints:
-        """From each position to the one before it."""
+        """The hops from each position to the one before it."""
         return np.asarray(np.abs(self.chunks.owners - np.roll(self.chunks.owners, 1)))
 
 
@@ -149,7 +158,7 @@ def _time_ring(
     `latency` is [kind of chunk, position that sends], and `gaps` is [position, what it did].
     """
     count, owned = sizes.size, np.flatnonzero(sizes)
-    # [port, position]: when its last chunk ended, and what it did with that. Port 0 is in.
+    # By [port, position]: when its last chunk ended, and what it did with it. Port 0 is the input.
     ended, did = np.stack((ready, ready)), np.full((2, count), -1)
     sent, end = np.zeros(count), 0.0  # when each chunk last set out
     for lap in range(count):

@@ -40,17 +40,17 @@ class _Run:
         return np.cumsum(self.sizes) - self.sizes
 
     def slices(self, starts: Ints, words: Ints) -> dict[str, Ints | int]:
-        """The columns of steps that each work on some words of the stream."""
+        """Return the offset, stride and words of steps that each take a part of the stream."""
         return {"offset": self.first + self.stride * starts, "stride": self.stride, "words": words}
 
     def without(self, pe: int) -> "_Run":
-        """If that PE comes first."""
+        """Return the run without `pe` if that PE comes first in it, and otherwise unchanged."""
         skips = int(self.pes[0] == pe)
         first = self.first + self.stride * skips * int(self.sizes[0])
         return _Run(self.pes[skips:], self.sizes[skips:], first, self.stride)
 
-    def with_apart(self, word: int) -> list["_Run"]:
-        """If it runs backwards from that word, its first PE as a run by itself, and the rest."""
+    def split_if_back_from(self, word: int) -> list["_Run"]:
+        """Split the first PE off as a run by itself, if this run goes backwards from `word`."""
         if self.stride > 0 or self.first != word:
             return [self]
         alone = _Run(self.pes[:1], self.sizes[:1], self.first, self.stride)
@@ -65,10 +65,13 @@ class _Run:
 
 
 def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> Task:
-    """With `last_alone`, no run starts backwards from the last chunk, which is then sent apart."""
+    """Return a gather to the hub.
+
+    With `last_alone`, no run starts backwards from the last chunk, which is then sent apart.
+    """
     runs = _runs_of_others(chunks, hub)
     if last_alone:
-        runs = [part for run in runs for part in run.with_apart(chunks.words - 1)]
+        runs = [part for run in runs for part in run.split_if_back_from(chunks.words - 1)]
     steps = [_gathered(run, hub, np.array([run.words])) for run in runs]
     return _task(chunks, steps, chunks.slices, _only_at(chunks, hub))
 
@@ -99,8 +102,11 @@ def scatter(chunks: Chunks, hub: int, one_send: bool) -> Task:
 
 
 def all_gather(chunks: Chunks, hub: int, batch_words: int) -> Task:
-    """A gather, which the hub floods back. No PE can both keep a word and send it on in one step,
-    so the hub works in *batches*: it floods one while it receives the next."""
+    """Return a gather to the hub, which floods the words back.
+
+    No PE can both keep a word and send it on in one step, so the hub works in *batches*: it floods
+    one while it receives the next.
+    """
     steps, others = [], np.delete(np.arange(chunks.sizes.size), hub)
     for run in _runs(chunks, hub):
         batches = share(run.words, -(-run.words // batch_words))
@@ -131,14 +137,17 @@ def _gathered(run: _Run, hub: int, batches: Ints) -> Steps:
 
 
 def _runs(chunks: Chunks, hub: int) -> list[_Run]:
-    """The hub's own chunk leads one of them. Those that end nearer to the hub come first."""
+    """Cut the line into runs, with those that end nearer to the hub first.
+
+    The hub's own chunk leads one of the runs.
+    """
     owned = np.flatnonzero(chunks.sizes)
     away = (chunks.owners[owned] - hub).tolist()
     runs, start = [], 0
     while start < len(away):
         # In memory, a run either leads out from the hub, or in towards it.
-        out, back = (_stretch(away, start, outwards) for outwards in (True, False))
-        if not away[back - 1] and _stretch(away, back - 1, True) > back:
+        out, back = (_run_end(away, start, outwards) for outwards in (True, False))
+        if not away[back - 1] and _run_end(away, back - 1, True) > back:
             back -= 1  # the hub leads the next run
         own = owned[start : max(out, back)]
         run = _Run(chunks.owners[own], chunks.sizes[own], int(chunks.edges[own[0]]), 1)
@@ -152,8 +161,11 @@ def _runs_of_others(chunks: Chunks, hub: int) -> list[_Run]:
     return [run.ascending_if_alone() for run in runs if run.words]
 
 
-def _stretch(away: list[int], start: int, outwards: bool) -> int:
-    """Where the PEs from `start` on stop going one way, on one side of the hub."""
+def _run_end(away: list[int], start: int, outwards: bool) -> int:
+    """Return the index at which the PEs from `start` stop going one way on one side of the hub.
+
+    `away` has each PE's signed distance from the hub.
+    """
     end = start + 1
     while end < len(away):
         here, there = away[end - 1], away[end]

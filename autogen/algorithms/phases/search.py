@@ -31,7 +31,7 @@ _GROUP_SIZES = (2, 4, 8, 16, 32, 64)
 # Each role in a ring meets each role in a tree, and every such pair is a program to compile. So on
 # a large grid plainer trees are taken, if they cost no more than this share of the time.
 _MANY_PES, _PLAIN_TREES_MAY_COST = 100_000, 0.03
-# Each batch or round is a line of some PE's program.
+# Batches and rounds are limited, since each is a line of some PE's program.
 _MOST_BATCHES, _MOST_ROUNDS = 32, 24
 # A candidate is timed exactly if its estimate is within this ratio of the best one's, plus a few
 # steps. Phases overlap a little, which is all that an estimate leaves out.
@@ -40,7 +40,7 @@ _MARGIN, _MARGIN_STEPS = 1.01, 3
 
 @dataclass(frozen=True)
 class _Candidate:
-    """The candidates of one `family` take about the same colours and queues."""
+    """A shape that is not yet built. Candidates of one `family` take similar colours and queues."""
 
     estimate: float
     family: tuple[object, ...]
@@ -48,7 +48,7 @@ class _Candidate:
 
 
 def streaming_recipe(request: Request, costs: Costs) -> Recipe:
-    """Whole columns and whole rows, and no tree."""
+    """Return the recipe of `streaming`, which works on whole columns and rows, with no tree."""
     check_sides(request.scope, request.kind)
     return _recipe(request, costs, _Search(request, costs, turned=False).rings_only().shape)
 
@@ -68,12 +68,12 @@ def phases_recipe(request: Request, costs: Costs) -> Recipe:
 
 
 def phases_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
-    """The best of every family, for a budget that the fastest does not fit."""
+    """Return a function to build each family's best, for when the fastest exceeds the budget."""
     return [partial(_recipe, request, costs, each.shape) for each in _shortlist(request, costs)]
 
 
 def _shortlist(request: Request, costs: Costs) -> list[_Candidate]:
-    """The best of each family, from the least estimate."""
+    """Return the best candidate of each family, by rising estimate."""
     check_sides(request.scope, request.kind)
     best: dict[object, _Candidate] = {}
     for turned in _turns(request):
@@ -84,7 +84,10 @@ def _shortlist(request: Request, costs: Costs) -> list[_Candidate]:
 
 
 def _turns(request: Request) -> tuple[bool, ...]:
-    """Which axes are worth putting first. Pieces lie row by row, so there the columns must be."""
+    """Return the values of `turned` that are worth trying.
+
+    Pieces lie row by row, so a collective on pieces must have the columns outermost.
+    """
     grid, (x, y) = request.scope, request.root if request.kind.rooted and request.root else (0, 0)
     if request.kind.in_pieces or grid.height == 1 or (grid.width, x) == (grid.height, y):
         return (False,)
@@ -103,7 +106,7 @@ def _recipe(request: Request, costs: Costs, shape: Callable[[], PhaseShape]) -> 
 
 @dataclass(frozen=True)
 class _Search:
-    """The candidates that have one axis outermost."""
+    """The search among the candidates that have one given axis outermost."""
 
     request: Request
     costs: Costs
@@ -171,7 +174,9 @@ class _Search:
     def _trees(
         self, pes: int, count: int, spacing: int, words: int, root: int, owners: int, spread: int
     ) -> tuple[float, BestTrees] | None:
-        """The best `count` trees with neighbouring roots, and their cycles with what follows them.
+        """Find the best `count` trees with neighbouring roots, or None if the cap allows none.
+
+        Return their cycles, with those of moving the sums on afterwards, and the trees.
 
         A reduce must end near `root`. A reduce-scatter ends with `spread` words on the first few
         PEs, the `owners`.
@@ -196,8 +201,11 @@ class _Search:
     def _lap(
         self, pes: int, words: int, root: int, in_groups: bool = False
     ) -> tuple[float, LineStyle]:
-        """The ring that shares a line's words out, and the task that brings them back, as far as
-        the collective has either."""
+        """Return the cycles and style of a line's best *lap*.
+
+        A lap is the ring that shares a line's words out and the task that brings them back, as far
+        as the collective has either.
+        """
         kind, vector = self.request.kind, self.request.vector
         if pes == 1:
             return 0.0, LineStyle()
@@ -206,12 +214,12 @@ class _Search:
         may_fold = not (kind.in_pieces or in_groups)
         rounds = pes <= min(_MOST_ROUNDS, MAX_STEPS // (4 * self.request.scope.size))
         options = may_fold, rounds, not vector.ends_in_half_word
-        return _best_lap(self.costs, kind, pes, words, root * kind.rooted, *options)
+        return _best_lap(self.costs, kind, pes, words, root if kind.rooted else 0, *options)
 
     def _scatter(self, pes: int, words: int, hub: int) -> tuple[float, LineStyle]:
         ways = (True,) if self.request.vector.ends_in_half_word else (True, False)
         chunks = Chunks(share(words, pes))
-        cycles = {way: _alone(runs.scatter(chunks, hub, way), self.costs) for way in ways}
+        cycles = {way: _task_cycles(runs.scatter(chunks, hub, way), self.costs) for way in ways}
         one_send = min(cycles, key=cycles.__getitem__)
         return cycles[one_send], LineStyle(one_send=one_send)
 
@@ -220,7 +228,7 @@ class _Search:
 
     @property
     def _root(self) -> tuple[int, int]:
-        """Along an outer line, and along an inner one."""
+        """The root's place along an outer line, and along an inner one."""
         x, y = self.request.root or (0, 0)
         return (x, y) if self.turned else (y, x)
 
@@ -242,7 +250,7 @@ def _best_lap(
     found = []
     for folded in (False, True) if may_fold and pes > 2 else (False,):
         chunks = Chunks(share(words, pes), folded)
-        ring = _alone(ring_reduce_scatter(chunks), costs) if kind.reduces else 0.0
+        ring = _task_cycles(ring_reduce_scatter(chunks), costs) if kind.reduces else 0.0
         styles = [LineStyle(folded=folded)] if may_take_rounds or kind.after != "all" else []
         if kind.after == "all" and (may_run_backwards or not folded):
             owners = chunks.owners[chunks.sizes > 0]
@@ -252,22 +260,25 @@ def _best_lap(
         for style in styles:
             back = 0.0
             if kind.after == "all":
-                back = _alone(all_gather_task(chunks, style), costs)
+                back = _task_cycles(all_gather_task(chunks, style), costs)
             if kind.after == "root":
-                back = _alone(runs.gather(chunks, root), costs)
+                back = _task_cycles(runs.gather(chunks, root), costs)
             found.append((ring + back, style))
     return min(found, key=lambda each: each[0])
 
 
 def _batch_words(costs: Costs, words: int) -> int:
-    """The flood trails the gather by one batch, and each batch costs a step."""
+    """Return the best size for the batches of an all-gather through a hub.
+
+    The flood trails the gather by one batch, and each batch costs a step.
+    """
     counts = np.arange(1, min(words, _MOST_BATCHES) + 1)
     sizes = -(-words // counts)
     return int(sizes[np.argmin(counts * costs.step(sizes) + sizes)])
 
 
-def _alone(task: Task, costs: Costs) -> float:
-    """From a standing start until the last PE is ready for more."""
+def _task_cycles(task: Task, costs: Costs) -> float:
+    """Return the cycles until a task's last PE is free again, if all its PEs start at once."""
     if not task.schedule.steps.size:
         return 0.0
     return float(task.times(costs, np.zeros((1, task.schedule.grid.size)))[0].max())

@@ -33,7 +33,7 @@ class LineTree(Record):
 class LineStyle(Record):
     """How the lines of one axis share words out, and bring them together again.
 
-    folded:      whether their ring is
+    folded:      whether their ring is laid out as 0, 2, 4, ..., 5, 3, 1
     hub:         the PE through which they all-gather
     batch_words: the most that the hub floods at a time; 0 to all-gather by a ring instead
     one_send:    whether they scatter by one multicast
@@ -47,10 +47,12 @@ class LineStyle(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class PhaseShape(Record):
-    """chunks: as many as an outer line has PEs, or fewer if its rings run within *groups* of PEs
-    trees:  what sums the inner lines; without any, a ring does. With groups, each chunk has its
-            own, and their roots lie on different outer lines
-    across: with groups, what then sums a chunk over the groups
+    """The choices that fix a collective's phases.
+
+    chunks: as many as an outer line has PEs, or fewer if its rings run within *groups* of PEs
+    trees:  the trees that sum the inner lines; without any, a ring does. With groups, each chunk
+            has its own tree, and their roots lie on different outer lines
+    across: with groups, the tree that then sums a chunk over the groups
     last_alone: whether a gather keeps its last chunk out of a run that goes backwards. Packed
             elements would be paired wrongly behind a word that is half empty
     """

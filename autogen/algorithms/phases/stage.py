@@ -23,7 +23,7 @@ from waferfold.perfmodel.wafer import Wafer, room_for_plan
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, NotApplicableError, quoted
 
-_MOST_PES_WITHOUT_SUMS = 16_384  # a side
+_MOST_PES_WITHOUT_SUMS = 16_384  # on each side of the grid
 
 
 @dataclass(frozen=True)
@@ -100,14 +100,14 @@ class InPhases(Stage):
 
 
 def check_sides(grid: Grid, kind: Collective) -> None:
-    """The work on a line's rings and trees grows with the square of its PEs."""
+    """Decline a grid with too long a side: the work on rings and trees grows with its square."""
     most = MAX_INNER_ROOT_PES if kind.reduces else _MOST_PES_WITHOUT_SUMS
     if max(grid.width, grid.height) > most:
         raise NotApplicableError(f"it is planned for up to {most:,} PEs a side")
 
 
 def _check_fifo(words: int, vector: Vector, machine: Wafer) -> None:
-    """The FIFO must not be what keeps a plan from being emitted, or from fitting at all."""
+    """Decline a FIFO that would keep a plan from being emitted, or from fitting at all."""
     needed, room = words * vector.word_bytes, room_for_plan(machine, vector.bytes) - vector.bytes
     if needed > room:
         raise NotApplicableError(

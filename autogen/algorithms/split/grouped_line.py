@@ -14,13 +14,16 @@ from waferfold.autogen.trees.tree import Tree, ranks
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.support.arrays import Ints
 
-# What a PE is to its parent, which takes its children in this order.
+# The roles that a PE can have for its parent, which takes its children in this order.
 IN_GROUP, SHORT_ARM, LEADER = range(3)
 
 
 @dataclass(frozen=True, eq=False)
 class GroupedLine:
-    """The short arm has the lower indices. SHORT_ARM is the role of its last leader."""
+    """A line's tree, with each PE's role and depth.
+
+    The short arm has the lower indices, and its last leader has the role SHORT_ARM.
+    """
 
     tree: Tree
     roles: Ints
@@ -28,7 +31,10 @@ class GroupedLine:
 
 
 def group_sizes(costs: Costs, pes: int, words: int) -> Groups:
-    """From the far end. Each is as long as can finish while the leaders' chain comes to it."""
+    """Return the sizes of an arm's groups, from the far end.
+
+    Each group is the longest that can finish while the leaders' chain comes to it.
+    """
     latency = costs.latency(words, np.arange(1, pes + 2)).tolist()
     hop, elapsed, sizes = max(latency[0], 1), 0.0, list[int]()
     while pes:
@@ -39,11 +45,14 @@ def group_sizes(costs: Costs, pes: int, words: int) -> Groups:
 
 @lru_cache(maxsize=8)
 def grouped_line(groups: Groups, short_groups: Groups, hub: bool = False) -> GroupedLine:
-    """With a `hub`, the long arm's first PE joins the arms, and is the root's only child."""
+    """Build the line whose long and short arms have these groups.
+
+    With a `hub`, the long arm's first PE joins the arms, and is the root's only child.
+    """
     root, long, short = sum(short_groups), _arm(groups), _arm(short_groups)[::-1]
     head = root + hub
     parents = np.concatenate(
-        [np.where(short == 0, head, root - short), [-1, root][: 1 + hub], head + long]
+        [np.where(short == 0, head, root - short), [-1, root] if hub else [-1], head + long]
     )
     pe = np.arange(parents.size)
     roles = np.where((parents < pe) == (pe > root), LEADER, IN_GROUP)

@@ -37,14 +37,14 @@ from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 
-# A spine PE takes these before its children on the spine.
+# Sort keys: a spine PE takes its own column, then one passed on, then its children on the spine.
 _OWN_COLUMN, _PASSED_COLUMN = IN_GROUP - 2, IN_GROUP - 1
 # Groups alternate on channels 0 and 1, a column's leaders on 2 and 3, and the spine's on 3 and 4.
 _COLUMN_LEADERS, _SPINE_LEADERS, _PASSED_ON, _TO_HUB = 2, 3, 5, 6
 
 
 def with_groups(shape: SplitShape, grid: Grid, root: Point, costs: Costs, words: int) -> SplitShape:
-    """The shape, with its arms cut into groups."""
+    """Return the shape with its arms cut into groups."""
     piece = words // shape.pieces
     cuts = {name: group_sizes(costs, pes, piece) for name, pes in shape.arms(grid, root).items()}
     long = cuts["spine_groups"]
@@ -60,7 +60,7 @@ class OneSpine(SplitStage):
     spines = 1
 
     def cycles(self, costs: Costs, words: int) -> float:
-        """The columns are alike, so one stands for all: O(pieces (W + H))."""
+        """Time one column, which stands for all, and the spine: O(pieces (W + H))."""
         column, spine, targets = self._column, self._spine, self._targets
         first, x = column.roles.size, np.arange(targets.size)  # the spine's nodes follow a column's
         top, below, along = self._top, np.flatnonzero(column.depths > 1), spine.tree.senders
@@ -77,7 +77,7 @@ class OneSpine(SplitStage):
         return self._timed(costs, words, streams, np.zeros(depths.size))
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """The columns now differ, so every PE is timed."""
+        """Time every PE, since late starts make the columns differ."""
         tree, senders = self._tree, self._tree.senders
         senders = senders[np.lexsort((tree.order[senders], -tree.depths[senders]))]
         streams = senders, tree.parents[senders], tree.hops[senders]
@@ -111,7 +111,11 @@ class OneSpine(SplitStage):
     def _timed(
         self, costs: Costs, words: int, streams: tuple[Ints, Ints, Ints], starts: Floats
     ) -> float:
-        """`streams` has the senders, receivers and hops of one piece, in an order to run."""
+        """Return the cycles of all the pieces.
+
+        `streams` has the senders, receivers and hops of one piece, each stream after those that it
+        waits for.
+        """
         (senders, receivers, hops), sizes = streams, share(words, self.shape.pieces)
         lengths, kinds = np.unique(hops, return_inverse=True)
         latency, step = costs.latency(sizes[:, None], lengths), costs.step(sizes)
@@ -161,7 +165,10 @@ class OneSpine(SplitStage):
 
     @property
     def _channels(self) -> Ints:
-        """Of each PE's stream. Streams that meet at a router differ, so no route switches."""
+        """The channel of each PE's stream.
+
+        Streams that meet at a router have different channels, so no route need switch.
+        """
         cells, column, spine = self._cells, self._column, self._spine
         channels = np.empty(self.grid.size, np.int64)
         channels[cells] = (column.depths + 1) % 2 + _COLUMN_LEADERS * (column.roles != IN_GROUP)
@@ -177,7 +184,10 @@ class OneSpine(SplitStage):
 def _last_start(
     senders: Ints, receivers: Ints, kinds: Ints, latency: Floats, step: Floats, ready: Floats
 ) -> float:
-    """When the last stream is taken. Streams are in an order to run; `latency` is [piece, kind]."""
+    """Return the cycle at which the last piece's last stream begins to be received.
+
+    Each stream comes after those that it waits for. `latency` is [piece, kind].
+    """
     free, leaves = ready.copy(), 0.0
     for piece in range(step.size):
         start = ready + leaves

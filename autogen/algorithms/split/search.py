@@ -13,7 +13,7 @@ import numpy as np
 from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.split.one_spine import OneSpine, with_groups
-from waferfold.autogen.algorithms.split.stage import check_splittable, lack_for
+from waferfold.autogen.algorithms.split.stage import check_splittable, why_no_room
 from waferfold.autogen.algorithms.split.two_spines import TwoSpines
 from waferfold.autogen.algorithms.split_shape import MAX_PIECES, SplitShape
 from waferfold.autogen.ir.steps import MAX_STEPS
@@ -24,8 +24,9 @@ from waferfold.support.errors import NotApplicableError
 
 Split = OneSpine | TwoSpines
 
-# By the number of spines. With one, the time is flat near its least: 32 pieces gain under 3% on 16.
-_COUNTS = {1: (2, 3, 4, 6, 8, 12, 16), 2: range(2, MAX_PIECES + 1, 2)}
+# The numbers of pieces to try, by the number of spines. With one spine the time is flat near its
+# minimum: 32 pieces gain under 3% on 16.
+_PIECE_COUNTS = {1: (2, 3, 4, 6, 8, 12, 16), 2: range(2, MAX_PIECES + 1, 2)}
 
 
 def split_recipe(request: Request, costs: Costs) -> Recipe:
@@ -43,30 +44,32 @@ def split_stage(grid: Grid, root: Point, shape: SplitShape) -> Split:
 
 
 def best_split(request: Request, costs: Costs) -> Split:
-    """The fastest. More pieces fill sooner, and pay more gaps."""
+    """Return the fastest split. More pieces fill the spines sooner, but pay more gaps."""
     grid, words = request.scope, request.words
     check_splittable(request)
     sizes = np.maximum(words // np.arange(1, MAX_PIECES + 1)[:, None] + (0, 1), 1)
     # A lower bound for two spines, which are skipped where it already loses.
-    chains = words + float(costs.latency(sizes, 1).min()) * (grid.diameter - 3)
-    best, least, lacks = None, math.inf, []
+    two_spines_bound = words + float(costs.latency(sizes, 1).min()) * (grid.diameter - 3)
+    best, least, reasons = None, math.inf, []
     for root in _roots(request):
         flood = Flood(grid, root).cycles(costs, words) if request.kind.after == "all" else 0
         for shape in _shapes(request, costs, root):
-            if lack := lack_for(shape, request, costs):
-                lacks.append(lack)
-            elif shape.spines == 1 or chains + flood < least:
+            if reason := why_no_room(shape, request, costs):
+                reasons.append(reason)
+            elif shape.spines == 1 or two_spines_bound + flood < least:
                 split = split_stage(grid, root, shape)
                 if (cycles := split.cycles(costs, words) + flood) < least:
                     best, least = split, cycles
     if best is None:
-        raise NotApplicableError(lacks[0])
+        raise NotApplicableError(reasons[0])
     return best
 
 
 def _roots(request: Request) -> list[Point]:
-    """A free root is at the end or the middle of each axis. A second arm halves the distance, and
-    costs a piece's time where the arms meet."""
+    """Return the given root, or else those at the end or the middle of each axis.
+
+    A root in the middle halves the distance, but costs a piece's time where its two arms meet.
+    """
     if request.root is not None:
         return [request.root]
     x, y = request.scope.centre
@@ -76,7 +79,7 @@ def _roots(request: Request) -> list[Point]:
 def _shapes(request: Request, costs: Costs, root: Point) -> Iterator[SplitShape]:
     grid, words = request.scope, request.words
     for spines, turned in product((1, 2) if grid.is_corner(root) else (1,), (False, True)):
-        for pieces in _COUNTS[spines]:
+        for pieces in _PIECE_COUNTS[spines]:
             # A plan with more steps could not be checked. A piece takes under 1.5 steps a PE.
             if pieces > words or (pieces > 2 and 1.5 * pieces * grid.size > MAX_STEPS):
                 break

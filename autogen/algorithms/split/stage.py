@@ -12,7 +12,7 @@ from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.errors import InputError, NotApplicableError
 
-# By the number of spines.
+# The fan-in and the switch positions that a split needs, by its number of spines.
 _FAN_IN, _ROUTE_POSITIONS = {1: 2, 2: 3}, {1: 1, 2: 3}
 
 
@@ -27,7 +27,7 @@ class SplitStage(Stage):
     shape: SplitShape
 
     def sample_steps(self, words: int) -> Steps:
-        """Later pieces take the routes of the first few."""
+        """List only the first few pieces, since later ones take the same routes."""
         pieces = min(self.shape.pieces, 2 * self.spines)
         return replace(self, shape=replace(self.shape, pieces=pieces)).steps(words)
 
@@ -36,12 +36,12 @@ class SplitStage(Stage):
         self.shape.check(self.grid, self.root, request.words)
         if self.shape.spines != self.spines:
             raise InputError(f"a split with spines {self.shape.spines} has no {self.kind} stage.")
-        if lack := lack_for(self.shape, request, costs):
-            raise NotApplicableError(lack)
+        if reason := why_no_room(self.shape, request, costs):
+            raise NotApplicableError(reason)
 
 
-def lack_for(shape: SplitShape, request: Request, costs: Costs) -> str:
-    """Why the cap or the machine has no room for a shape, if so."""
+def why_no_room(shape: SplitShape, request: Request, costs: Costs) -> str:
+    """Return why the cap or the machine has no room for a shape, or "" if both have."""
     machine, colors = costs.machine, shape.colors + (request.kind.after == "all")
     if (request.cap or math.inf) < _FAN_IN[shape.spines]:
         return f"it needs a fan-in of {_FAN_IN[shape.spines]}, above the cap"

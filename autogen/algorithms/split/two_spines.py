@@ -40,7 +40,7 @@ class TwoSpines(SplitStage):
     spines = 2
 
     def cycles(self, costs: Costs, words: int) -> float:
-        """Beside the root's, one column stands for all: O(pieces (W + H))."""
+        """Time the root's column, and one other that stands for the rest: O(pieces (W + H))."""
         return self._timed(costs, words, np.zeros((2, self.shape.sides(self.grid)[1])))
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
@@ -74,14 +74,17 @@ class TwoSpines(SplitStage):
         cells, parts, count = self._cells, list[Steps](), 0
 
         def add(pes: Ints, **columns: Ints | int) -> Ints:
-            """List steps, and give their indices."""
+            """Append a step for each PE, and return the steps' indices."""
             nonlocal count
             parts.append(make_steps(pes.ravel(), **{k: np.ravel(v) for k, v in columns.items()}))
             count += pes.size
             return np.arange(count - pes.size, count).reshape(pes.shape)
 
         def add_chains(pes: Ints, first_senders: Ints | int, **columns: Ints | int) -> Ints:
-            """Chains along the last axis, and their last steps. With no sender, one just sends."""
+            """Append a chain along the last axis of `pes`, and return each chain's last step.
+
+            A chain's first PE only sends if its entry in `first_senders` is -1.
+            """
             senders = count - 1 + np.arange(pes.size).reshape(pes.shape)
             senders[..., 0] = first_senders
             actions = np.where(senders < 0, SEND, FORWARD)
@@ -117,7 +120,7 @@ class TwoSpines(SplitStage):
         return f"{self.shape.pieces} pieces, chained along the {chains} and merged on two {spines}"
 
     def _timed(self, costs: Costs, words: int, starts: Floats) -> float:
-        """A piece at a time. `starts` is [x, y]."""
+        """Return the cycles, timing one piece after another. `starts` is [x, y]."""
         width, halves = self.shape.sides(self.grid)[0], share(words, 2)
         sizes, spines = self._slices(words)[1], np.arange(self.shape.pieces) % 2
         step, hop = costs.step(sizes), costs.latency(sizes, 1)
@@ -141,7 +144,7 @@ class TwoSpines(SplitStage):
         return float(begins + sizes[-1])
 
     def _slices(self, words: int) -> Ints:
-        """[offset or size, piece], in the order that they are sent."""
+        """Return the pieces in the order that they are sent, as [offset or size, piece]."""
         sizes = share(share(words, 2), self.shape.pieces // 2)
         return np.stack(
             [(np.cumsum(sizes).reshape(sizes.shape) - sizes).T.ravel(), sizes.T.ravel()]
@@ -168,7 +171,10 @@ class TwoSpines(SplitStage):
 
 
 def _chain(free: Floats, arrives: float, hop: float) -> Floats:
-    """When each PE of a chain starts a piece, given when it is free and when the first gets it."""
+    """Return when each PE of a chain starts a piece.
+
+    Each PE is `free` from some cycle, and the piece `arrives` at the first PE.
+    """
     delays = hop * np.arange(free.shape[-1])
     waits = np.maximum.accumulate(free - delays, axis=-1)
     return np.asarray(np.maximum(waits, arrives) + delays, np.float64)
