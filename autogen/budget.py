@@ -1,5 +1,7 @@
 """How a plan is routed, and the colours and queues that it may use.
 
+A tree's *nested fan-in* bounds a PE's children and the streams on a link together.
+
 With static routes, streams that meet at a router have different colours, and each colour that a PE
 receives has an input queue of its own. So a nested fan-in of c takes c queues, and c + 1 colours
 with the PE's own stream. A broadcast takes one more of each.
@@ -34,12 +36,17 @@ class Usage(NamedTuple):
 
     def __str__(self) -> str:
         text = f"{counted(self.colors, 'colour')} and {counted(self.queues, 'queue')}"
-        return text + f", {self.output_queues} of them for output" * (self.output_queues > 1)
+        if self.output_queues > 1:
+            text += f", {self.output_queues} of them for output"
+        return text
 
 
 @dataclass(frozen=True)
 class Budget:
-    """The ids that the user can spare. A queue's id stands for its input and its output queue."""
+    """The colour and queue ids that the user can spare, and the kind of routing.
+
+    A queue's id stands for both its input and its output queue.
+    """
 
     colors: tuple[int, ...]
     queues: tuple[int, ...]
@@ -47,7 +54,7 @@ class Budget:
 
     @classmethod
     def whole(cls, machine: Wafer, routing: str = SWITCHED) -> Self:
-        """All that the machine leaves free."""
+        """Return the budget of every colour and queue that the machine leaves free."""
         colors = tuple(color for color in machine.colors if color not in machine.avoided_colors)
         return cls(colors, _free_queues(machine), routing)
 
@@ -57,11 +64,11 @@ class Budget:
         return max(1, min(len(self.queues), len(self.colors) - 1) - comes_back)
 
     def capped(self, kind: Collective, cap: int) -> Self:
-        """With just the colours that static routes need for a lower cap."""
+        """Return this budget with only the colours that static routes need under `cap`."""
         return replace(self, colors=self.colors[: cap + 1 + (kind.after != "root")])
 
     def palette(self, machine: Wafer) -> tuple[int, ...]:
-        """The colours in the order that they are used."""
+        """Return the colours in order of use, with those that the machine avoids last."""
         return tuple(sorted(self.colors, key=lambda color: color in machine.avoided_colors))
 
     def output_queues(self, machine: Wafer) -> tuple[int, ...]:

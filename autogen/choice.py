@@ -1,4 +1,4 @@
-"""The one selector: it chooses among algorithms.
+"""Choosing the fastest algorithm for a request. No other module makes that choice.
 
 An algorithm counts only with a recipe that the routers can run within the request's budget.
 """
@@ -29,7 +29,7 @@ from waferfold.autogen.lowering.resources import (
 from waferfold.autogen.lowering.samples import is_thinned
 from waferfold.autogen.request import Request
 from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipe, worst_ratio
-from waferfold.autogen.trial_routing import TrialRouter, what_it_takes
+from waferfold.autogen.trial_routing import TrialRouter, resource_rank
 from waferfold.perfmodel.cost_model import Costs
 from waferfold.perfmodel.grid import Point
 from waferfold.support.errors import NotApplicableError
@@ -50,9 +50,9 @@ class DeclinedError(NotApplicableError):
 class Alternative:
     """An algorithm that serves the request, and its cycles under exact timing.
 
-    With several lengths, `cycles` is for the longest. `worst_ratio` is then the most that it takes
-    at any of them, over the best for that length alone, and `by_length` has the cycles at each.
-    `root` is the one that it took, in an allreduce that left the choice to it.
+    With several lengths, `cycles` is for the longest and `by_length` has the cycles at each.
+    `worst_ratio` is then the largest ratio of its cycles to those of the best plan for one length.
+    `root` is the root that the algorithm chose, in an allreduce whose root was free.
     """
 
     algorithm: str
@@ -67,14 +67,18 @@ class Alternative:
         return is_costed_only(self.algorithm)
 
 
-Outcome = Alternative | str  # or the reason that an algorithm does not apply
+Outcome = Alternative | str  # a string is the reason that an algorithm does not apply
+# An algorithm's recipe and outcome. Both are None if it was too slow to be worth routing.
 Trial = tuple[Recipe | None, Outcome | None]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """An algorithm's recipe. `tried` has the outcomes that were found on the way to it, and
-    `sample` its program, if that had to be routed."""
+    """The chosen algorithm and its recipe.
+
+    `tried` has the outcome of each algorithm that was costed while choosing. `sample` is the
+    recipe's routed program, if choosing had to route it.
+    """
 
     algorithm: str
     traits: Traits
@@ -99,7 +103,10 @@ def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> C
 
 
 def named_recipe(request: Request, costs: Costs, algorithm: str) -> Recipe:
-    """For a run that has been made, and so is known to fit: a fixed pattern is not routed."""
+    """Return the named algorithm's recipe, for a run that has been made and so is known to fit.
+
+    A fixed pattern is therefore built without a trial routing.
+    """
     name = _serving_name(algorithm, request.collective)
     if ALGORITHMS[name].traits.searched:
         return choose_algorithm(request, costs, name).recipe
@@ -110,10 +117,13 @@ def named_recipe(request: Request, costs: Costs, algorithm: str) -> Recipe:
 
 
 def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choice:
-    """Of two that tie, the leaner, and then the earlier. One that is sure to lose is not built."""
+    """Choose the fastest of the named algorithms, and skip any that is sure to lose.
+
+    A tie goes to the one that takes less of the chip, and then to the earlier in `names`.
+    """
     names, tried = list(names), dict[str, Outcome]()
     choice = _fastest(request, costs, names, tried, try_as_rival)
-    # A plan counts only if its code can be written, wherever some plan's can.
+    # A winner with too many steps to emit gives way to the next fastest, if there is one.
     if choice and (reason := _too_long_to_write(request, costs, choice.recipe)):
         names.remove(choice.algorithm)
         tried = tried | {choice.algorithm: reason}
@@ -136,6 +146,7 @@ def best_cycles(request: Request, costs: Costs) -> tuple[float, ...]:
 
 
 def judged(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alternative:
+    """Cost a recipe at each of the request's lengths, as an entry in the table of rivals."""
     cycles = cycles_by_length(request, recipe, costs)
     has_root = ALGORITHMS[name].traits.has_root if name in ALGORITHMS else recipe.tree is not None
     is_free = request.collective == "allreduce" and request.root is None
@@ -147,12 +158,12 @@ def judged(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alterna
 
 
 def score(alternative: Alternative) -> float:
-    """What a choice minimises."""
+    """Return what a choice minimises: the worst ratio with several lengths, or else the cycles."""
     return alternative.worst_ratio or alternative.cycles
 
 
 def may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
-    """False only if the algorithm is sure to score worse than `least`."""
+    """Return False only if the algorithm is sure to score worse than `least`."""
     if request.lengths and least < math.inf:
         least *= best_cycles(request, costs)[-1] * (1 + 1e-12)
     return ALGORITHMS[name].may_take(least, request, costs)
@@ -169,7 +180,10 @@ def _serving_name(algorithm: str, collective: str) -> str:
 
 
 def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
-    """Why the recipe has too many steps to emit. Empty too where no other could be emitted."""
+    """Return why the recipe has too many steps to emit, or "" if it does not.
+
+    The result is also "" if no plan for this request could be emitted anyway.
+    """
     if request.routing == COUNTED or request.vector.bytes > costs.machine.unreserved_bytes:
         return ""
     return "".join(stage.why_not_written(request.words) for stage in recipe.stages)
@@ -180,11 +194,14 @@ def _fastest(
     costs: Costs,
     names: list[str],
     tried: dict[str, Outcome],
-    trying: Callable[..., Trial],
+    try_one: Callable[..., Trial],
 ) -> Choice | None:
-    """The race is judged on samples of the PEs. Where those may mislead, the winner is then routed
-    on every PE, and if it does not fit after all, the race is run again on every PE."""
-    choice = _race(request, costs, names, tried, trying, TrialRouter())
+    """Return the fastest algorithm that fits the budget, or None.
+
+    Candidates are routed on a sample of the PEs. Where a sample may mislead, the winner is then
+    routed on every PE, and if it does not fit after all, the race is run again without sampling.
+    """
+    choice = _race(request, costs, names, tried, try_one, TrialRouter())
     if (
         choice is None
         or choice.traits.costed_only
@@ -195,7 +212,7 @@ def _fastest(
     try:
         return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))
     except UnroutableError:
-        return _race(request, costs, names, tried, trying, TrialRouter(thin=False))
+        return _race(request, costs, names, tried, try_one, TrialRouter(thin=False))
 
 
 def _race(
@@ -203,16 +220,17 @@ def _race(
     costs: Costs,
     names: list[str],
     tried: dict[str, Outcome],
-    trying: Callable[..., Trial],
+    try_one: Callable[..., Trial],
     router: TrialRouter,
 ) -> Choice | None:
+    """Try each algorithm, note its outcome in `tried`, and return the best that `router` fits."""
     fastest, least = list[Choice](), math.inf
     # Trees are the slowest to build and to route, so others first set a time for them to beat.
     traits = {name: ALGORITHMS[name].traits for name in names}
     for name in sorted(names, key=lambda name: (traits[name].seldom_wins, traits[name].has_root)):
         if not may_win(name, least, request, costs):
             continue
-        recipe, outcome = trying(name, request, costs, router, least)
+        recipe, outcome = try_one(name, request, costs, router, least)
         if outcome is not None:
             tried[name] = outcome
         if recipe is None or not isinstance(outcome, Alternative) or score(outcome) > least:
@@ -226,7 +244,7 @@ def _race(
     winner = fastest[0]
     if request.budget is not None and any(c.recipe.stages != winner.recipe.stages for c in fastest):
         programs = (router.program(request, each.recipe, costs) for each in fastest)
-        takes = [what_it_takes(program, request) for program in programs]
+        takes = [resource_rank(program, request) for program in programs]
         winner = fastest[takes.index(min(takes))]
     return replace(winner, sample=router.routed.get(winner.recipe.stages))
 
@@ -240,7 +258,7 @@ def _try_as_named(
 def try_as_rival(
     name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
 ) -> Trial:
-    """The best of the roots that it may take."""
+    """Try an algorithm from each root that it may take as a rival, and return the best trial."""
     try:
         entries = ALGORITHMS[name].as_rival(request, costs)
     except NotApplicableError as reason:
@@ -257,9 +275,9 @@ def try_as_rival(
 def _try(
     name: str, entry: Algorithm, request: Request, costs: Costs, router: TrialRouter, to_beat: float
 ) -> Trial:
-    """The algorithm's own recipe if it fits the budget, and else the fastest plainer one.
+    """Try the algorithm's own recipe, and if that exceeds the budget, its fastest simpler one.
 
-    One that takes longer than `to_beat` is not worth routing, and may then have no outcome.
+    A recipe that takes longer than `to_beat` is not worth routing, and may then have no outcome.
     """
     if request.starts or request.lengths:
         return _try_tailored(name, entry, request, costs, router, to_beat)
@@ -306,13 +324,14 @@ def _try_tailored(
         if found is None or score(outcome := judge(found)) > score(plain):
             break
         with suppress(UnroutableError):
-            # A claim holds only for the request that the search was given.
+            # A claim of optimality holds only for the request that the search was given.
             found = found if asked is request else replace(found, optimality="")
             return router.fitting(request, found, costs), outcome
     return replace(recipe, optimality=""), plain
 
 
 def _plainer_builds(entry: Algorithm, request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    """Return a function to build each fallback recipe, for when the first exceeds the budget."""
     plainer = _plainer_requests(request)
     if entry.variants is None:
         return [partial(entry.recipe, asked, costs) for asked in plainer]
@@ -320,7 +339,10 @@ def _plainer_builds(entry: Algorithm, request: Request, costs: Costs) -> list[Ca
 
 
 def _plainer_requests(request: Request) -> list[Request]:
-    """A root in a corner has fewer sides, and a tree for static routes fits any routing."""
+    """Return variants of the request whose recipes take fewer colours and queues.
+
+    A tree for static routes fits any routing, and a root in a corner has fewer sides to serve.
+    """
     plainer = [replace(request, root=(0, 0))] if request.root is None else []
     if request.budget is not None:
         plainer.insert(0, replace(request, budget=replace(request.budget, routing=STATIC)))

@@ -29,7 +29,9 @@ NO_MOTION = Motion()
 
 @dataclass(frozen=True, eq=False)
 class Contract:
-    """groups:        [group, member], the PEs that work together
+    """Which words each PE holds before and after a collective.
+
+    groups:        [group, member], the PEs that work together
     before, after: [member, 2], where the slice of words that each member holds begins and ends
     moves:         if words move, where they go. `after` is then a slice of the output
     """
@@ -59,7 +61,9 @@ class Contract:
 
 @dataclass(frozen=True)
 class Collective:
-    """moves: if words move, where they go, for a group's grid and a vector's words
+    """A kind of collective, defined by who holds the words `before` and `after` it.
+
+    moves: if words move, where they go, for a group's grid and a vector's words
     slots: how many vectors the output then has room for
     """
 
@@ -91,7 +95,7 @@ class Collective:
     def contract(
         self, groups: Ints, grid: Grid, root: Point, words: int, motion: Motion = NO_MOTION
     ) -> Contract:
-        """For `groups` that each have the shape of `grid`."""
+        """Return the contract for `groups` of PEs that each have the shape of `grid`."""
         before = holdings(self.before, grid, root, words)
         if self.moves is None:
             return Contract(groups, before, holdings(self.after, grid, root, words))
@@ -114,7 +118,7 @@ COLLECTIVES = {
 
 
 def holdings(holders: Holders, grid: Grid, root: Point, words: int) -> Ints:
-    """[PE, 2]: where each PE's slice begins and ends."""
+    """Return where each PE's slice of the vector begins and ends, as an array [PE, 2]."""
     if holders == "pieces":
         edges = np.append(0, np.cumsum(piece_sizes(grid, words)))
         return np.column_stack([edges[:-1], edges[1:]])
@@ -129,6 +133,9 @@ def piece_sizes(grid: Grid, words: int) -> Ints:
 
 
 def share(words: Ints | int, parts: int) -> Ints:
-    """Even shares, in a new last axis. As in `numpy.array_split`, the first ones are the larger."""
+    """Divide `words` into `parts` even shares, along a new last axis.
+
+    As in `numpy.array_split`, the first shares are the larger.
+    """
     each, over = np.divmod(np.asarray(words)[..., None], parts)
     return np.asarray(each + (np.arange(parts) < over), np.int64)

@@ -1,4 +1,4 @@
-"""The floor of each collective: no algorithm beats it under exact timing."""
+"""The *floor* of each collective: a lower bound on any algorithm's cycles under exact timing."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,11 @@ from waferfold.support.arrays import Floats, Ints
 
 
 def floor_cycles(request: Request, costs: Costs) -> float:
-    """Some PE must move so many words, one a cycle, that each come from or go so far away."""
+    """Return the request's floor, with the launch.
+
+    Each bound counts words that some PE or link must move, one a cycle, and adds the latency of the
+    distance that those words must travel.
+    """
     grid = request.scope
     if grid.size == 1 and not request.kind.moves:
         return 0
@@ -30,11 +34,15 @@ def floor_cycles(request: Request, costs: Costs) -> float:
 
 
 def _whole_with_root(request: Request, latency: Floats) -> float:
+    """Bound a reduce or a broadcast: a vector travels between the root and the farthest PE."""
     return request.words + float(latency[request.scope.reach(request.root or (0, 0))])
 
 
 def _whole_everywhere(request: Request, latency: Floats) -> float:
-    """A corner hears from the opposite one, and each word is received 2 (P - 1) times."""
+    """Bound an allreduce.
+
+    A corner hears from the opposite one, and each word is received 2 (P - 1) times.
+    """
     words, pes = request.words, request.scope.size
     busiest = -(-2 * words * (pes - 1) // pes)
     return float(max(words + latency[-1], busiest + latency[1]))
@@ -56,15 +64,15 @@ def _pieces_everywhere(request: Request, latency: Floats) -> float:
 
 
 def _pieces_through(pe: Point, request: Request, latency: Floats) -> float:
-    """All the other pieces pass this PE's port."""
+    """Bound a gather to `pe`, or a scatter from it: every other PE's piece passes its port."""
     grid, pieces = request.scope, piece_sizes(request.scope, request.words)
     owners, at_distance = np.flatnonzero(pieces), np.zeros(grid.reach(pe) + 1)
     np.add.at(at_distance, grid.hops(owners, grid.index(pe)), pieces[owners])
-    return _taken_in(at_distance, latency)
+    return _port_bound(at_distance, latency)
 
 
 def _all_to_all(request: Request, latency: Floats) -> float:
-    """The links across the middle of the grid carry a block for each pair of PEs that they part.
+    """The links across the middle of the grid carry a block for each pair of PEs on either side.
 
     A corner also takes in all the blocks for it, and copies its own.
     """
@@ -72,7 +80,7 @@ def _all_to_all(request: Request, latency: Floats) -> float:
     sides = (grid.width, grid.height), (grid.height, grid.width)
     cut = max(block * (pes // 2) * (pes - pes // 2) * lines for pes, lines in sides)
     at_distance = block * np.bincount(grid.hops(np.arange(grid.size), 0))
-    return max(cut + latency[1] * (cut > 0), _taken_in(at_distance, latency), request.words)
+    return max(cut + latency[1] if cut else 0.0, _port_bound(at_distance, latency), request.words)
 
 
 def _shift(request: Request, latency: Floats) -> float:
@@ -84,24 +92,27 @@ def _shift(request: Request, latency: Floats) -> float:
     # If some lines send nothing, the others could borrow their links.
     cut = max(busiest_cut(ends) * share for ends, share in zip(targets, movers[::-1], strict=True))
     farthest = words + float(latency[sum(map(longest_trip, targets))])
-    return max(farthest, math.ceil(round(cut * words, 6)) + float(latency[1]) * (cut > 0))
+    return max(farthest, math.ceil(round(cut * words, 6)) + (float(latency[1]) if cut else 0.0))
 
 
 def _halo(request: Request, latency: Floats) -> float:
-    """The PE in the middle has the most neighbours."""
+    """Bound a halo by what the PE in the middle takes in, since it has the most neighbours."""
     grid, (x, y) = request.scope, request.scope.centre
     slots = halo_slots(grid, request.motion)
     hops = [abs(east + south) for east, south in slots if grid.holds((x + east, y + south))]
-    return _taken_in(request.words * np.bincount(hops, minlength=1), latency)
+    return _port_bound(request.words * np.bincount(hops, minlength=1), latency)
 
 
-def _taken_in(at_distance: Ints | Floats, latency: Floats) -> float:
-    """The words from d hops away or more pass one port, once they have come d hops."""
+def _port_bound(at_distance: Ints | Floats, latency: Floats) -> float:
+    """Bound the time for one PE to take in `at_distance[d]` words from d hops away, for every d.
+
+    The words from d hops or more pass its port one a cycle, and none before it has come d hops.
+    """
     this_far = np.cumsum(at_distance[::-1])[::-1]
     return float((this_far + latency[: this_far.size])[this_far > 0][1:].max(initial=0))
 
 
-# Each is given the least latency over 0, 1, 2 and more hops, and leaves out the launch.
+# Each function is given the least latency over 0, 1, 2 and more hops, and leaves out the launch.
 FLOORS: dict[str, Callable[[Request, Floats], float]] = {
     "reduce": _whole_with_root,
     "broadcast": _whole_with_root,

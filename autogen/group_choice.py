@@ -14,7 +14,7 @@ Chosen = list[tuple[Ints, Choice]]
 
 
 def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:
-    """A choice for each kind of group in the grid."""
+    """Choose an algorithm for each kind of group (block or line) in the grid."""
     chosen = []
     for groups in partition(request):
         choose = choose_algorithm if groups.request.grid == request.scope else _choose_or_best
@@ -23,7 +23,7 @@ def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:
 
 
 def _choose_or_best(request: Request, costs: Costs, algorithm: str) -> Choice:
-    """For a group that an edge cuts down, which the named algorithm may not suit."""
+    """Use the named algorithm, or the best if it does not suit a group that an edge cuts down."""
     with suppress(DeclinedError):
         return choose_algorithm(request, costs, algorithm)
     return choose_algorithm(request, costs, BEST)

@@ -14,8 +14,8 @@ from waferfold.autogen.starts import Starts, alike_but_for_delay
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 
-# Groups of one shape that start in different ways each get a search of their own, up to so many
-# ways, and so many PEs in all. A list of lengths takes dozens of searches for each way.
+# Groups of one shape get a search for each distinct pattern of start cycles, within these limits on
+# the patterns and on their PEs in all. A list of lengths takes dozens of searches for each pattern.
 MOST_PATTERNS, MOST_PATTERN_PES = 64, 16_384
 MOST_PATTERNS_WITH_LENGTHS = 8
 
@@ -24,9 +24,9 @@ MOST_PATTERNS_WITH_LENGTHS = 8
 class Groups:
     """Groups of one shape that share a plan. `pes` is [group, member].
 
-    `request` is for one of them alone. There each member has the latest start that it has in any
-    of the groups, which takes just as long as the slowest group does. They `start_alike` if their
-    starts differ by no more than a delay.
+    `request` is for one group alone. In it, each member has the latest start that it has in any of
+    the groups, so the request takes just as long as the slowest group. The groups `start_alike` if
+    their starts differ only by a constant delay for each group.
     """
 
     request: Request
@@ -35,12 +35,12 @@ class Groups:
 
     @property
     def corners(self) -> Ints:
-        """The north-west PE of each."""
+        """The north-west PE of each group."""
         return self.pes[:, 0]
 
 
 def partition(request: Request) -> list[Groups]:
-    """The whole grid's groups. The first of them is in the north-west corner."""
+    """Divide the grid into sets of groups that share a plan. The first has the north-west one."""
     found, starts = [], request.ready
     most = MOST_PATTERNS_WITH_LENGTHS if request.lengths else MOST_PATTERNS
     for corners in corners_by_shape(request).values():
@@ -55,7 +55,7 @@ def partition(request: Request) -> list[Groups]:
 
 
 def corners_by_shape(request: Request) -> dict[Grid, Ints]:
-    """The north-west PE of every group: of the whole ones, and then of those that an edge cuts."""
+    """Return the north-west PEs of the groups of each shape, with the whole groups first."""
     grid, scope = request.grid, request.scope
     rows, columns = _cuts(grid.height, scope.height), _cuts(grid.width, scope.width)
     return {
@@ -85,7 +85,10 @@ def groups_at(request: Request, corners: Ints) -> Groups:
 
 
 def latest_group(request: Request, groups: Groups) -> Groups:
-    """One that starts last. A floor needs a real group's starts, not each member's latest."""
+    """Narrow `groups` to the one that starts last, unless they all start alike.
+
+    A floor needs a real group's starts, not each member's latest start in any group.
+    """
     if request.starts is None or groups.start_alike:
         return groups
     last = request.starts.cycles[groups.pes].max(axis=1).argmax()
@@ -93,7 +96,7 @@ def latest_group(request: Request, groups: Groups) -> Groups:
 
 
 def _cuts(pes: int, side: int) -> dict[int, Ints]:
-    """Along one axis: where the groups of each length begin."""
+    """Cut an axis into groups of `side` PEs, and return where the groups of each length begin."""
     covered = pes - pes % side
     found = {side: np.arange(0, covered, side)}
     if covered < pes:

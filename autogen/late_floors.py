@@ -10,12 +10,15 @@ from waferfold.autogen.moves import Motion, halo_slots, paired
 from waferfold.autogen.request import Request
 from waferfold.support.arrays import Floats, Ints
 
-# For each PE: so many words pass one of its ports, and each then has at least so many hops to go.
+# Two arrays by PE: the words that must pass one of its ports, and the least hops that they then go.
 Duty = tuple[Ints, Ints]
 
 
 def late_floor(request: Request, starts: Floats, latency: Floats, standing: float) -> float:
-    """`standing` is the floor if all start at once, and `latency` the least for each distance."""
+    """Return the floor when each PE begins at its cycle in `starts`, without the launch.
+
+    `standing` is the floor if all start at once, and `latency` the least for each distance.
+    """
     grid, root = request.scope, request.root or (0, 0)
     before, after = (
         np.diff(holdings(holders, grid, root, request.words)).ravel()
@@ -34,34 +37,38 @@ def _shared_work(request: Request, starts: Floats) -> float:
 
 
 def _in_place(request: Request, before: Ints, after: Ints) -> Iterator[Duty]:
-    """`before` and `after` are the words that each PE holds."""
+    """Yield the duties in a collective whose words keep their places in the vector.
+
+    `before` and `after` count the words that each PE holds.
+    """
     grid, kind = request.scope, request.kind
-    pes, stay = np.arange(grid.size), np.zeros(grid.size, np.int64)
-    yield after if kind.reduces else after - before, stay  # what it takes in
+    pes, zeros = np.arange(grid.size), np.zeros(grid.size, np.int64)
+    yield after if kind.reduces else after - before, zeros  # what each PE takes in
     if kind.after == "all":
         yield before, grid.reaches()
     elif kind.after == "root":
         yield before, grid.hops(pes, grid.index(request.root or (0, 0)))
     else:
-        yield before - after, stay + 1
-        yield np.minimum(before, after[0]) * (pes > 0), grid.hops(pes, 0)  # the first piece
+        yield before - after, zeros + 1
+        yield np.minimum(before, after[0]) * (pes > 0), grid.hops(pes, 0)  # PE 0's piece
 
 
 def _moving(request: Request) -> Iterator[Duty]:
+    """Yield the duties in an all-to-all, a shift or a halo."""
     grid, words, motion = request.scope, request.words, request.motion
-    stay = np.zeros(grid.size, np.int64)
+    zeros = np.zeros(grid.size, np.int64)
     if request.collective == "all-to-all":
-        yield stay + words, stay
-        yield stay + words // grid.size, grid.reaches()
+        yield zeros + words, zeros
+        yield zeros + words // grid.size, grid.reaches()
         return
     ways = [motion]
     if request.collective == "halo":
         ways = [Motion((-east, -south)) for east, south in halo_slots(grid, motion)]
-    taken = stay.copy()
+    taken = zeros.copy()
     for way in ways:
         sources, targets = paired(grid, *way.targets(grid))
-        sent, hops = stay.copy(), stay.copy()
+        sent, hops = zeros.copy(), zeros.copy()
         sent[sources], hops[sources] = words, grid.hops(sources, targets)
         taken[targets] += words
         yield sent, hops
-    yield taken, stay
+    yield taken, zeros

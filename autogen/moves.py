@@ -12,12 +12,12 @@ from waferfold.support.arrays import Ints, spread
 class Motion:
     """How far a shift or a halo reaches.
 
-    offset: a shift's PEs eastward and southward
+    offset: how many PEs a shift goes eastward and southward
     wrap:   what a shift takes off one edge comes back at the other
     folded: a shift counts the PEs of each line in `folded_order`
     radius: how many neighbours a halo has on each side
     all_sides: a halo's output has slots for all four sides even on a line, as it must where the
-            grid's edge cuts a block down to one
+            grid's edge cuts a block down to a line
     """
 
     offset: Point = (0, 0)
@@ -31,7 +31,7 @@ class Motion:
         return self._along(grid.width, self.offset[0]), self._along(grid.height, self.offset[1])
 
     def shortest(self, grid: Grid) -> "Motion":
-        """The same motion. If it wraps, it goes round whichever way is the shorter."""
+        """Return an equivalent motion that, if it wraps, goes round the shorter way."""
         if not self.wrap:
             return self
         sides = zip(self.offset, (grid.width, grid.height), strict=True)
@@ -59,7 +59,10 @@ class Moves:
     words: Ints
 
     def each(self, unit: int = 1) -> tuple[Ints, Ints, Ints, Ints]:
-        """The first four arrays, with an entry for each `unit` of words, and offsets in units."""
+        """Return members, offsets, sources and source offsets, with an entry for each `unit` words.
+
+        The offsets are counted in units too.
+        """
         move, within = spread(self.words // unit)
         to, start = self.offsets[move] // unit, self.source_offsets[move] // unit
         return self.members[move], to + within, self.sources[move], start + within
@@ -88,7 +91,8 @@ def halo_moves(grid: Grid, words: int, motion: Motion) -> Moves:
 def halo_slots(grid: Grid, motion: Motion) -> list[Point]:
     """For each vector in a halo's output, how far east and south its sender is.
 
-    They are in the order of the senders. A row has none for columns, and a column none for rows.
+    The slots are in the order of the senders' indices. A line has slots only for its own axis,
+    unless `motion.all_sides` is set.
 
     >>> halo_slots(Grid(8, 8), Motion())
     [(0, -1), (-1, 0), (1, 0), (0, 1)]

@@ -20,16 +20,19 @@ AXES = ("both", "x", "y")
 
 @dataclass(frozen=True)
 class Request:
-    """max_fan_in: a nested cap on a PE's children and on the streams that share a link
+    """A collective to plan: its grid and vector, and the options that bind the plan.
+
+    max_fan_in: a nested cap on a PE's children and on the streams that share a link
     group_size: the PEs in a group of two-phase
-    root:       a point of `scope`. Without one it is (0, 0), or free if the collective has none
+    root:       a point of `scope`. If None, it becomes (0, 0) in a collective that has a root, and
+                in any other it is *free*: the algorithm chooses
     axis:       "x" or "y" runs the collective on every row or column by itself
     budget:     the routing, colours and queues; without one, routers are idealised, with no limit
     motion:     how far a shift or a halo reaches
-    block:      it tiles the grid, and each block runs the collective by itself
-    starts:     without them, every PE starts at cycle 0
-    lengths:    if one set of routes must serve several, all of them. `vector` has the longest
-    ops:        if the code must offer several, all of them. `op` is the first
+    block:      a shape that tiles the grid; each block runs the collective by itself
+    starts:     the cycle at which each PE starts; if None, all start at cycle 0
+    lengths:    every length, if one set of routes must serve several. `vector` has the longest
+    ops:        every op, if the code must offer several. `op` is the first
     """
 
     collective: str
@@ -75,7 +78,7 @@ class Request:
 
     @property
     def ready(self) -> Floats | None:
-        """The starts, in the form that timing takes."""
+        """Each PE's start cycle as a float, which timing takes; None if all start at cycle 0."""
         return None if self.starts is None else self.starts.cycles.astype(np.float64)
 
     @property
@@ -83,7 +86,7 @@ class Request:
         return self.ops or (self.op,)
 
     def at_length(self, length: int) -> Self:
-        """For this length alone."""
+        """Return the same request for this one length."""
         return replace(self, vector=replace(self.vector, length=length), lengths=())
 
     @property
@@ -93,16 +96,20 @@ class Request:
 
     @property
     def vector_blocks(self) -> int:
-        """If words move, the equal parts of a vector that each move as one; else 0."""
+        """How many equal parts of a vector each move as one, if words move; else 0."""
         if self.kind.moves is None:
             return 0
         return self.scope.size if self.collective == "all-to-all" else 1
 
     @property
     def least_bytes(self) -> int:
-        """The buffers that every plan needs. On a rectangle, an all-to-all needs a third."""
-        turns = self.vector_blocks > 1 and not self.scope.is_line
-        return self.vector.bytes * (1 + turns) + self.output_words * self.vector.word_bytes
+        """The bytes of the buffers that every plan needs: the vector and any output.
+
+        An all-to-all on a rectangle also needs scratch as long as the vector.
+        """
+        needs_scratch = self.vector_blocks > 1 and not self.scope.is_line
+        scratch = self.vector.bytes if needs_scratch else 0
+        return self.vector.bytes + scratch + self.output_words * self.vector.word_bytes
 
     @property
     def scope(self) -> Grid:

@@ -13,9 +13,10 @@ from waferfold.perfmodel.cost_model import Costs
 def cost_rivals(
     request: Request, costs: Costs, known: Mapping[str, Outcome], own: str
 ) -> tuple[tuple[Alternative, ...], dict[str, str]]:
-    """The algorithms that apply, from the best, and the reasons that the others do not.
+    """Return the algorithms that apply, best first, and the reasons that the others do not.
 
-    Those in `known` are not costed again. The plan's `own` is listed even if no table has it.
+    Algorithms in `known` are not costed again. `own` is the plan's algorithm, which is listed even
+    if it is not in `ALGORITHMS`.
     """
 
     def outcome(name: str) -> Outcome:
@@ -38,7 +39,7 @@ def cost_rivals(
 
 
 def rival_outcome(name: str, request: Request, costs: Costs) -> Outcome:
-    """What an algorithm takes from its best root, if that is free."""
+    """Cost one algorithm as a rival, from its best root if the root is free."""
     _, found = try_as_rival(name, request, costs, TrialRouter())
     assert found is not None
     return found

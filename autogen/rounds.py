@@ -19,7 +19,7 @@ _WORD_BYTES = DTYPE_BYTES["f32"]
 
 @dataclass(frozen=True)
 class Rounds:
-    """Modelled seconds for `count` rounds, one after another, with refills taken to be free."""
+    """Modelled seconds for `count` rounds in a row. Refilling memory between them costs nothing."""
 
     seconds: float
     algorithm: str
@@ -39,7 +39,7 @@ def squarest_grid(wafer: Wafer, pes: int) -> Grid:
 
 
 def allreduce_rounds(wafer: Wafer, grid: Grid, size: int) -> Rounds:
-    """For `size` bytes on each PE: rounds that fill its memory, then one for the rest."""
+    """Time an allreduce of `size` bytes a PE: rounds that fill memory, then one for the rest."""
     most = max(1, wafer.memory_bytes // _WORD_BYTES)
     full, rest = divmod(-(-size // _WORD_BYTES), most)
     parts = [
@@ -54,7 +54,10 @@ def allreduce_rounds(wafer: Wafer, grid: Grid, size: int) -> Rounds:
 
 @lru_cache(maxsize=1024)
 def _fastest(wafer: Wafer, grid: Grid, words: int) -> tuple[float, str]:
-    """Cycles and name. A search of a whole wafer takes a second or two, so it is remembered."""
+    """Return the cycles and the name of the fastest allreduce.
+
+    The result is cached, since a search of a whole wafer takes a second or two.
+    """
     request = Request("allreduce", grid, Vector(words), budget=Budget.whole(wafer))
     costs = Costs(wafer)
     wafer.check_fits(grid, request.vector)

@@ -8,14 +8,17 @@ import numpy as np
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints
 
-# A float then still has room for the fractions that `holding_up` adds.
+# Up to this start, a float still has the precision for the fractions that `holding_up` adds.
 MAX_START = 100_000_000
 _FRACTION = 2.0**-25
 
 
 @dataclass(frozen=True, eq=False)
 class Starts:
-    """`cycles` has one for each PE. With a `skew`, they grow by that eastward and southward."""
+    """The start cycle of each PE.
+
+    If `cycles` came from a `skew`, that is how much they grow with each PE eastward and southward.
+    """
 
     cycles: Ints
     skew: Point | None = None
@@ -28,7 +31,9 @@ class Starts:
 
 
 def alike_but_for_delay(starts: Floats) -> tuple[Floats, Ints, Floats]:
-    """For [group, PE]: the distinct patterns of starts, which one each group has, and its delay.
+    """Sort groups of PEs by their pattern of starts, ignoring a delay of the whole group.
+
+    `starts` is [group, PE]. Return the distinct patterns, and each group's pattern and delay.
 
     >>> patterns, which, delays = alike_but_for_delay(np.array([[0.0, 5], [2, 7], [3, 3]]))
     >>> patterns.tolist(), which.tolist(), delays.tolist()
@@ -40,10 +45,11 @@ def alike_but_for_delay(starts: Floats) -> tuple[Floats, Ints, Floats]:
 
 
 def holding_up(cycles: Callable[[Floats], float], starts: Floats) -> int:
-    """The PE from whose start the longest path sets out. If several tie, it is a late one.
+    """Return the PE that holds up the result: the one whose start begins the critical path.
 
-    Each start gets a tiny fraction of a cycle that tells its PE. The time is one start plus the
-    path from there, so it grows by just that PE's fraction.
+    If several tie, a late one is returned. Each start gets a tiny fraction of a cycle that
+    identifies its PE. The time is one start plus the path from there, so it grows by just that PE's
+    fraction.
     """
     plain = cycles(starts)
     unit = min(_FRACTION, 4096 * float(np.spacing(plain)))

@@ -16,22 +16,22 @@ from waferfold.support.errors import NotApplicableError
 
 FIXES_LENGTH = "its slices of the vector, and any filter, are fixed for one length"
 
-# The lengths that a search may be run for, from the shortest to the longest, are this ratio apart.
-_SPACING = 1.05
-# A search that is quick is run under each of these caps on the fan-in too, and for more lengths at
-# a time. It is quick up to this much work: a line of 1,750 PEs, or 220x220.
+# Between the shortest and the longest length, a search is run for lengths this ratio apart.
+_LENGTH_RATIO = 1.05
+# A quick search is also run under each of these caps on the fan-in, and tries more lengths at a
+# time. A search counts as quick up to `_QUICK_WORK`: a line of 1,750 PEs, or 220x220.
 _CAPS, _QUICK_WORK = (2, 3, 4, 5), 50_000
 _QUICK_TRIES, _SLOW_TRIES = 12, 5
 
 
 def cycles_by_length(request: Request, recipe: Recipe, costs: Costs) -> list[float]:
-    """For each of the request's lengths, or for its one."""
+    """Return the recipe's cycles at each of the request's lengths, or at its only one."""
     lengths, starts = request.lengths or (request.vector.length,), request.ready
     return [float(recipe.cycles(costs, request.at_length(n).words, starts)) for n in lengths]
 
 
 def worst_ratio(cycles: Iterable[float], best: Iterable[float]) -> float:
-    """Both have a time for each length."""
+    """Return the largest ratio of `cycles` to `best`, which both have a time for each length."""
     return max(own / least if least else 1.0 for own, least in zip(cycles, best, strict=True))
 
 
@@ -42,7 +42,7 @@ def tailored_recipe(
     plain: Recipe,
     score: Callable[[Recipe], float],
 ) -> Recipe | None:
-    """A recipe that is searched for the request's starts and lengths. None if there is no search.
+    """Search for a recipe that suits the request's starts and lengths; None if there is no search.
 
     `plain` is the algorithm's recipe for the simpler request, which this one has to beat.
     """
@@ -70,8 +70,8 @@ def _for_a_length_between(
 ) -> Recipe | None:
     """The best recipe for several lengths is often the search's answer for one between them.
 
-    A long vector pays for each child that a PE takes, so a cap on the fan-in keeps a tree that was
-    made for a short one from being slow on it.
+    A long vector pays for each child that a PE takes. So a cap on the fan-in keeps a tree that was
+    made for a short vector from being slow on a long one.
     """
     best, least = None, math.inf
 
@@ -86,7 +86,7 @@ def _for_a_length_between(
         return found
 
     shortest, longest = request.lengths[0], request.lengths[-1]
-    count = math.ceil(math.log(longest / shortest, _SPACING)) + 1
+    count = math.ceil(math.log(longest / shortest, _LENGTH_RATIO)) + 1
     lengths = np.unique(np.geomspace(shortest, longest, count).round().astype(int)).tolist()
     least_by_zooming(lengths, tried, tries)
     return best

@@ -14,7 +14,10 @@ from waferfold.perfmodel.cost_model import Costs
 
 @dataclass(frozen=True)
 class TrialRouter:
-    """It routes each recipe of one request at most once. With `thin`, on a sample of the PEs."""
+    """Routes the candidate recipes of one request, each at most once.
+
+    With `thin`, it routes only a sample of the PEs.
+    """
 
     thin: bool = True
     routed: dict[object, FabricProgram] = field(default_factory=dict)
@@ -31,13 +34,16 @@ class TrialRouter:
         return self.routed[key]
 
     def fitting(self, request: Request, recipe: Recipe, costs: Costs) -> Recipe:
-        """The recipe, once it is known to fit the budget. It raises UnroutableError."""
+        """Return the recipe if it fits the budget, or raise UnroutableError."""
         if not surely_fits(request, recipe, costs.machine):
             self.program(request, recipe, costs)
         return recipe
 
 
-def what_it_takes(program: FabricProgram, request: Request) -> tuple[int, ...]:
-    """The scarcest thing first, and last the longest table of steps on a PE."""
+def resource_rank(program: FabricProgram, request: Request) -> tuple[int, ...]:
+    """Return a key that sorts programs by how much of the chip they take.
+
+    It counts the scarcest resource first, and last the most steps on any PE.
+    """
     steps = int(np.bincount(program.steps["pe"]).max(initial=0))
     return *resources_of(program, request.vector).scarcest_first, steps
