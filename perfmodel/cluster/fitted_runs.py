@@ -1,4 +1,4 @@
-"""What the runs that a machine's constants were fitted to had in common."""
+"""A summary of the measured runs that a machine's constants were fitted to."""
 
 from dataclasses import dataclass
 from typing import Annotated

@@ -28,7 +28,7 @@ class Job:
 
     @property
     def most_samples(self) -> int:
-        """On the busiest system, if they only share out samples."""
+        """The number of samples on the busiest system, under data parallelism alone."""
         return -(-self.batch // self.count)
 
     @property

@@ -2,7 +2,7 @@
 
 A width is a natural logarithm: a rate r with a width w lies between r / e^w and r * e^w. Inside
 the measured runs the width is their `spread`, which is fitted. Each way in which a job lies outside
-them adds a width that is assumed. Widths add as independent errors do, by their squares.
+them adds a width that is assumed. Widths add in quadrature, as independent errors do.
 """
 
 import math
@@ -16,10 +16,10 @@ from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.machine import Machine
 from waferfold.support.report import counted
 
-UNMEASURED = math.log(2)  # the spread of a machine that gives none
-SLIGHT, MODERATE, SERIOUS = 0.1, 0.2, 0.4
+UNMEASURED = math.log(2)  # the spread of a machine whose file gives none
+SLIGHT, MODERATE, SERIOUS = 0.1, 0.2, 0.4  # the widths that a doubt may add
 
-_A_DOUBLING_OF_SCALE = 0.03  # of the count, or of the model's size
+_SCALE_DOUBLING_WIDTH = 0.03  # the width for each doubling of the count or the model's size
 _SAME_SIZE = 1.05  # a size within 5% counts as the same, since vocabularies are often padded
 _SMALLER_MODEL = 2  # a model half the size of the smallest measured one still counts as inside
 
@@ -43,15 +43,15 @@ class Doubt:
 class Measured:
     """What was measured on one machine, with one kind of software.
 
-    most:       the most systems or devices in a run, and `unit` is what they are called
-    a_doubling: the width for each doubling of the length or the vocabulary past the runs'
-    longest:    if given, the longest sample, whatever `groups` say
+    most:           the most systems or devices in a run, and `unit` is what they are called
+    doubling_width: the width for each doubling of the length or the vocabulary past the runs'
+    longest:        if given, the longest measured sample, which overrides that of `groups`
     """
 
     groups: Sequence[FittedRuns]
     most: int
     unit: str
-    a_doubling: float
+    doubling_width: float
     longest: int | None = None
 
     def nearest(self, model: ModelShape) -> FittedRuns | None:
@@ -74,36 +74,39 @@ class Measured:
         model, runs = job.model, self.nearest(job.model)
         if job.count > self.most:
             reason = f"no run on more than {counted(self.most, self.unit)} was measured"
-            yield Doubt(reason, _A_DOUBLING_OF_SCALE * math.log2(job.count / self.most))
+            yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(job.count / self.most))
         longest = self.longest or (runs.seq[1] if runs else job.seq)
         if job.seq > longest:
             reason = f"no similar run had samples over {longest:,} tokens"
-            yield Doubt(reason, self.a_doubling * math.log2(job.seq / longest))
+            yield Doubt(reason, self.doubling_width * math.log2(job.seq / longest))
         if runs is None:
             yield Doubt("the machine's file has no fitted_runs to say which jobs were measured", 0)
             return
         if job.count < runs.least_count:
             reason = f"no run on fewer than {counted(runs.least_count, self.unit)} was measured"
-            yield Doubt(reason, _A_DOUBLING_OF_SCALE * math.log2(runs.least_count / job.count))
+            yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(runs.least_count / job.count))
         if job.seq < runs.seq[0]:
             reason = f"no similar run had samples under {runs.seq[0]:,} tokens"
-            yield Doubt(reason, self.a_doubling * math.log2(runs.seq[0] / job.seq))
+            yield Doubt(reason, self.doubling_width * math.log2(runs.seq[0] / job.seq))
         if model.vocab > runs.largest_vocab * _SAME_SIZE:
             reason = f"no similar run had a vocabulary over {runs.largest_vocab:,}"
-            yield Doubt(reason, self.a_doubling * math.log2(model.vocab / runs.largest_vocab))
+            yield Doubt(reason, self.doubling_width * math.log2(model.vocab / runs.largest_vocab))
         yield from _other_size(model, runs)
         if family_of(model) not in runs.families:
             yield Doubt(f"no model of the family {family_of(model)} was measured", SLIGHT)
 
 
 def family_of(model: ModelShape) -> str:
-    """A shape that names no family is taken for the one that it looks like."""
+    """Return the model's family or, if it names none, the family that its shape resembles."""
     looks_like = "llama" if model.gated else "gpt" if model.vocab_projection else "bert"
     return model.family or looks_like
 
 
 def changed_figures(machine: Machine, keys: Sequence[str]) -> list[Doubt]:
-    """A figure with no source is the user's own, and not that of the machine that was measured."""
+    """Return a doubt if any of these figures has no source.
+
+    Such a figure is the user's own, and not that of the machine that was measured.
+    """
     given = [k for k in keys if machine.basis(k) == "given" and getattr(machine, k) is not None]
     reason = f"the measured runs may not hold for the given {', '.join(given)}"
     return [Doubt(reason, MODERATE)] if given else []
@@ -112,7 +115,7 @@ def changed_figures(machine: Machine, keys: Sequence[str]) -> list[Doubt]:
 def rate_range(
     job: Job, seconds: float, peak_flops: float, spread: float, doubts: Iterable[Doubt]
 ) -> Range:
-    """In samples a second. However wide the doubt, no machine multiplies faster than its peak."""
+    """Return the range in samples a second, capped by what the machine's peak FLOP/s allows."""
     rate, factor = job.batch / seconds, math.exp(math.hypot(spread, *(d.width for d in doubts)))
     ceiling = job.count * peak_flops / (6 * job.model.used_weights * job.seq)
     return Range(rate / factor, max(rate, min(ceiling, rate * factor)))
@@ -122,9 +125,9 @@ def _other_size(model: ModelShape, runs: FittedRuns) -> Iterator[Doubt]:
     (least, most), size = runs.parameters, model.parameters
     if size > most * _SAME_SIZE:
         reason = f"no similar model had over {_in_words(most)} parameters"
-        yield Doubt(reason, _A_DOUBLING_OF_SCALE * math.log2(size / most))
+        yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(size / most))
     if size * _SMALLER_MODEL < least:
-        # Fixed costs rule a small model, and they are the least well known.
+        # Fixed costs dominate a small model's step, and they are the least well known.
         reason = f"no similar model had under {_in_words(least)} parameters"
         yield Doubt(reason, SLIGHT * math.log2(least / size))
 

@@ -20,7 +20,7 @@ def five_term_seconds(
     hop_seconds: float,
     step_seconds: float,
 ) -> float:
-    """The wafer's own expression, with energy and contention in bytes.
+    """Evaluate the wafer's five-term expression in seconds, with energy and contention in bytes.
 
     `hop_seconds` stands for l, and `step_seconds` for K: the cost of passing through a node.
     """

@@ -13,7 +13,7 @@ from waferfold.support.units import in_units
 
 
 def bound_memory(job: Job, machine: DeviceCluster) -> dict[str, float]:
-    """Bytes on a device: all the weights, and its share of the rest. Activations are left out."""
+    """Return a device's bytes: all the weights, its share of other state, and no activations."""
     return {
         part: size * job.model.parameters / (1 if part == "weights" else job.count)
         for part, size in state_bytes_by_part(machine).items()
@@ -21,7 +21,7 @@ def bound_memory(job: Job, machine: DeviceCluster) -> dict[str, float]:
 
 
 def bound_parts(job: Job, machine: DeviceCluster) -> dict[str, float]:
-    """Seconds by cause. The bound is the largest."""
+    """Return the seconds of each cause. The bound is the largest of them."""
     memory = bound_memory(job, machine)
     weights, held = memory["weights"], sum(memory.values())
     on_chip = machine.memory_bytes or 0

@@ -6,8 +6,10 @@ from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, SLIGHT, Doubt, Measured, Range
 
-_A_DOUBLING = 0.15  # assumed; `validate training-ranges` tries it on longer runs than were fitted
-_TIMED_WITH = (
+# The range widens by this for each doubling of the length or the vocabulary past the measured runs.
+# It is assumed; `validate training-ranges` tries it on longer runs than were fitted.
+_DOUBLING_WIDTH = 0.15
+_TIMING_KEYS = (
     *("network", "link_efficiency", "outer_link_efficiency", "peak_flops"),
     *("memory_bytes_per_second", "training", "sharding", "efficiency", "attention_efficiency"),
     *("activation_passes", "logit_passes", "layer_seconds", "overlap"),
@@ -15,6 +17,7 @@ _TIMED_WITH = (
 
 
 def doubts(job: Job, machine: DeviceCluster, split: Parallelism | None) -> list[Doubt]:
+    """Return each way in which the job lies outside the runs that were measured."""
     model, measured = job.model, _measured(machine)
     window = "sliding windows are costed as full attention"
     if machine.has_flash_attention:
@@ -29,12 +32,12 @@ def doubts(job: Job, machine: DeviceCluster, split: Parallelism | None) -> list[
         Doubt("keys and values are split more ways than they have heads", SLIGHT): oversplit,
         Doubt("no run had tensor parallelism beyond one node", MODERATE): spans_nodes,
     }
-    changed = projection.changed_figures(machine, _TIMED_WITH) if measured.most else []
+    changed = projection.changed_figures(machine, _TIMING_KEYS) if measured.most else []
     return [*changed, *measured.doubts(job), *(doubt for doubt, holds in own.items() if holds)]
 
 
 def rate_range(job: Job, machine: DeviceCluster, seconds: float, found: list[Doubt]) -> Range:
-    """In samples a second. A bound says nothing of how slow a step may be."""
+    """Return the range in samples a second. It starts at 0 if the step is only a lower bound."""
     if machine.training == "bound":
         return Range(0.0, job.batch / seconds)
     spread = _measured(machine).spread(job.model)
@@ -43,4 +46,4 @@ def rate_range(job: Job, machine: DeviceCluster, seconds: float, found: list[Dou
 
 def _measured(machine: DeviceCluster) -> Measured:
     most, longest = machine.measured_training_devices, machine.measured_seq
-    return Measured(machine.fitted_runs or (), most, "device", _A_DOUBLING, longest)
+    return Measured(machine.fitted_runs or (), most, "device", _DOUBLING_WIDTH, longest)

@@ -21,7 +21,7 @@ class DoesNotFitError(InputError):
 class Level(Record):
     """One dimension of a mesh or torus, or one switched tier.
 
-    bytes_per_second: each way, of one link to a neighbour or of a device's port to the switch
+    `bytes_per_second` is the rate each way of a link to a neighbour, or of a port to the switch.
     """
 
     topology: Literal["mesh", "torus", "switch"]
@@ -32,9 +32,10 @@ class Level(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceCluster(Software, Machine):
-    """docs/clusters.md describes each key. `network` runs from the innermost level.
+    """A cluster of GPUs, TPUs or other chips. docs/clusters.md describes each key.
 
-    Its own keys describe its default software, and `profiles` holds the other kinds.
+    `network` lists the levels from the innermost. The keys inherited from `Software` describe the
+    default software, and `profiles` holds the other kinds.
     """
 
     kind: ClassVar[str] = "cluster"
@@ -58,7 +59,8 @@ class DeviceCluster(Software, Machine):
     def __post_init__(self) -> None:
         for software in (self, *self.profiles):
             needed = [] if software.training == "none" else ["peak_flops", "memory_bytes"]
-            needed += ["dram_bytes_per_second"] * (software.training == "bound")
+            if software.training == "bound":
+                needed.append("dram_bytes_per_second")
             if software.activation_passes or software.logit_passes:
                 needed.append("memory_bytes_per_second")
             for key in needed:
@@ -88,7 +90,7 @@ class DeviceCluster(Software, Machine):
         return f"{self.name} ({self.software})" if self.software else self.name
 
     def with_software(self, name: str) -> Self:
-        """The same machine with another default. The old default becomes one of its profiles."""
+        """Return this machine with `name` as its default software, and the old as a profile."""
         names = self.software_names
         if not self.names_software and name != UNNAMED_SOFTWARE:
             raise InputError(f"{self.name} has no choice of software. Drop --software.")
@@ -108,7 +110,7 @@ class DeviceCluster(Software, Machine):
         )
 
     def figures(self) -> dict[str, Any]:
-        """Those of the hardware first, then those of the default software."""
+        """Return the hardware's figures, and then the default software's."""
         figures = {key: value for key, value in super().figures().items() if key != "profiles"}
         return dict(sorted(figures.items(), key=lambda item: item[0] in SOFTWARE_KEYS))
 

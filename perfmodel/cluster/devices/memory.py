@@ -7,7 +7,7 @@ from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.job import Job
 
 _LOGIT_BYTES = 4
-_GATHERED_LAYERS = 2  # the one at work, and the next, which is fetched meanwhile
+_GATHERED_LAYERS = 2  # the layer being computed, and the next, which is fetched meanwhile
 
 
 def memory_needed(job: Job, machine: Software, split: Parallelism) -> float:
@@ -17,27 +17,30 @@ def memory_needed(job: Job, machine: Software, split: Parallelism) -> float:
 def memory_parts(job: Job, machine: Software, split: Parallelism) -> dict[str, float]:
     """Bytes on a device of the first stage, which holds the most micro-batches in flight."""
     model = job.model
-    a_layer = model.stored_weights / model.layers
-    on_stage = a_layer * split.stage_layers(job) + model.vocab_weights
+    layer_weights = model.stored_weights / model.layers
+    on_stage = layer_weights * split.stage_layers(job) + model.vocab_weights
     parameters = (model.parameters if split.pp == 1 else on_stage) / split.tp
     held = {part: size * parameters for part, size in state_bytes_by_part(machine).items()}
     sharded = {None: [], "optimiser": ["optimiser"], "all": list(held)}[machine.sharding]
     for part in sharded:
         held[part] /= split.dp
     if machine.sharding == "all" and split.dp > 1:
-        held["weights"] += _GATHERED_LAYERS * VALUE_BYTES * a_layer / split.tp
+        held["weights"] += _GATHERED_LAYERS * VALUE_BYTES * layer_weights / split.tp
     return held | {"activations": _activations(job, machine, split)}
 
 
 def state_bytes_by_part(machine: Software) -> dict[str, int]:
-    """For one parameter. A 32-bit copy of the weight counts as the optimiser's."""
+    """Return one parameter's bytes by part. A 32-bit copy of the weight is optimiser state."""
     gradient = min(machine.gradient_bytes or VALUE_BYTES, machine.state_bytes - VALUE_BYTES)
     optimiser = machine.state_bytes - VALUE_BYTES - gradient
     return {"weights": VALUE_BYTES, "gradients": gradient, "optimiser": optimiser}
 
 
 def layer_bytes(job: Job, machine: Software, split: Parallelism) -> tuple[float, float]:
-    """A device's activations for one layer and micro-batch, as (the rest, attention's scores)."""
+    """Return a device's activation bytes for one layer and micro-batch, in two parts.
+
+    The first is everything but attention's scores, and the second is those scores.
+    """
     model, tokens, flash = job.model, split.microbatch * job.seq, machine.has_flash_attention
     # Sequence parallelism splits the norms too. Software with FlashAttention always uses it.
     norm_ways = split.tp if flash or split.recompute == "selective" else 1

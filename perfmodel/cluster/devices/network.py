@@ -1,9 +1,9 @@
 """Allreduce between devices, by the five-term model in seconds.
 
-A level of the network is a dimension or a tier, so one search serves dimension-by-dimension and
-tier-by-tier: at each level either a ring, which leaves each device a share for the levels beyond,
-or a tree, which leaves it the whole. One ring through all the devices competes with those. An
-innermost switch that can add is a third way for its level, which leaves a share as a ring does.
+A *level* of the network is a dimension of a mesh or torus, or a switched tier, so one search serves
+both. Each level runs either a ring, after which a device carries only its share of the bytes to the
+outer levels, or a tree, after which it carries them all. An innermost switch that can add is a
+third choice, which leaves a share as a ring does. One ring through all the devices is also tried.
 """
 
 import math
@@ -34,10 +34,10 @@ class Allreduce:
 
 
 def spans(machine: DeviceCluster, members: int, stride: int = 1) -> list[Span]:
-    """Where a group of every `stride`-th device lies. Its members are rounded up to fill a box.
+    """Return the part of each level that a group of every `stride`-th device uses.
 
-    A switched tier is filled before the next is used, and a mesh is filled as a near-cube, with
-    sides that divide the count if there are such.
+    The count of members is rounded up to fill a box. A switched tier is filled before the next is
+    used, and a mesh is filled as a near-cube, with sides that divide the count if possible.
     """
     found = []
     for index, level in enumerate(machine.network):
@@ -65,7 +65,7 @@ def spans(machine: DeviceCluster, members: int, stride: int = 1) -> list[Span]:
 def allreduce_options(
     machine: DeviceCluster, members: int, size: float, stride: int = 1
 ) -> list[Allreduce]:
-    """Every algorithm for `size` bytes on each member, from the fastest."""
+    """Return every algorithm's time for `size` bytes on each member, fastest first."""
     used = spans(machine, members, stride)
     if not used:
         return [Allreduce(0.0, "none")]
@@ -88,24 +88,29 @@ def allreduce_options(
 
 
 def allreduce(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> Allreduce:
-    """The fastest."""
+    """Return the fastest of `allreduce_options`."""
     return allreduce_options(machine, members, size, stride)[0]
 
 
 def gather_seconds(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> float:
-    """An allgather of `size` bytes in all, or a reduce-scatter. Each is half of one ring."""
+    """Time an allgather or a reduce-scatter of `size` bytes in all, as half of `_one_ring`."""
     used = spans(machine, members, stride)
     return machine.launch_seconds + _one_ring(machine, used, size) / 2 if used else 0.0
 
 
 def message_seconds(machine: DeviceCluster, members: int, size: float, stride: int = 1) -> float:
-    """From each member to the next, all at once. The slowest level that they span sets the pace."""
-    hops = (_even(machine, span, 1, 1, size) for span in spans(machine, members, stride))
+    """Time a message from each member to the next, all at once. The slowest level sets the pace."""
+    hops = (_pattern_seconds(machine, span, 1, 1, size) for span in spans(machine, members, stride))
     return machine.launch_seconds + max(hops, default=0.0)
 
 
-def _even(machine: DeviceCluster, span: Span, depth: int, hops: int, load: float) -> float:
-    """A pattern whose busiest link carries `load` bytes. No average over links is above that."""
+def _pattern_seconds(
+    machine: DeviceCluster, span: Span, depth: int, hops: int, load: float
+) -> float:
+    """Time a pattern whose busiest link carries `load` bytes.
+
+    No average over links can exceed that load, so it serves for the energy term too.
+    """
     return five_term_seconds(
         depth=depth,
         distance=hops,
@@ -119,37 +124,44 @@ def _even(machine: DeviceCluster, span: Span, depth: int, hops: int, load: float
 
 
 def _ring(machine: DeviceCluster, span: Span, size: float) -> float:
-    """A torus runs half the bytes each way round. A mesh folds the ring, at two hops a step."""
+    """Time a ring allreduce.
+
+    A torus sends half the bytes each way round. A mesh folds the ring, at two hops a step.
+    """
     n, rounds = span.members, 2 * (span.members - 1)
     hops = max(rounds, 4 * n - 7) if span.topology == "mesh" else rounds
     ways = 2 if span.topology == "torus" else 1
-    return _even(machine, span, rounds, hops, size * rounds / n / ways)
+    return _pattern_seconds(machine, span, rounds, hops, size * rounds / n / ways)
 
 
 def _tree(machine: DeviceCluster, span: Span, size: float) -> float:
-    """Up a tree and down again.
+    """Time an allreduce that goes up a tree and down again.
 
     Through a switch, two binary trees take half the bytes each, so a device receives them twice.
     Along a line, a binomial tree meets in the middle, and its root receives them once a level.
     """
     levels = (span.members - 1).bit_length()
     if span.topology == "switch":
-        return _even(machine, span, 2 * levels, 2 * levels, 2 * size)
-    return _even(machine, span, 2 * levels, 2 * (span.members // 2), (levels + 1) * size)
+        return _pattern_seconds(machine, span, 2 * levels, 2 * levels, 2 * size)
+    return _pattern_seconds(machine, span, 2 * levels, 2 * (span.members // 2), (levels + 1) * size)
 
 
 def _in_switch(machine: DeviceCluster, span: Span, size: float) -> float:
-    """Each device sends its bytes once for the switch to add, and its share of the sum once more.
+    """Time an allreduce in which the switch does the adding.
 
-    No run shows it to start sooner than a ring, so it is given a ring's steps.
+    Each device sends its bytes once, and its share of the sum once more. No measured run shows a
+    lower latency than a ring's, so it is charged a ring's steps.
     """
     steps, rate = 2 * (span.members - 1), span.in_switch_bytes_per_second
     load = size + size / span.members
-    return _even(machine, replace(span, bytes_per_second=rate), steps, steps, load)
+    return _pattern_seconds(machine, replace(span, bytes_per_second=rate), steps, steps, load)
 
 
 def _one_ring(machine: DeviceCluster, used: Sequence[Span], size: float) -> float:
-    """Between switched nodes it runs as one ring a port, so all of a node's ports share it."""
+    """Time an allreduce by one ring through all the devices.
+
+    Between switched nodes there is a ring for each port, so a node's ports share the traffic.
+    """
     members, inner, rates, hops = math.prod(span.members for span in used), 1, [], 0.0
     for span in used:
         rates.append(span.bytes_per_second * (inner if span.topology == "switch" else 1))

@@ -1,4 +1,4 @@
-"""The search for the fastest way to share a training step among devices."""
+"""The search for the fastest *split*: the way that a training step is shared among devices."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from waferfold.support.errors import InputError
 from waferfold.support.units import in_units
 
 _LARGEST_MICROBATCH = 256
-_NEAR_COUNTS = 16  # how far either way a refusal looks for a count that runs
+_NEAR_COUNTS = 16  # an error suggests a count that runs, if there is one within this many
 
 
 def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Parallelism:
@@ -33,11 +33,11 @@ def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Par
         raise DoesNotFitError(
             f"{job.model.name} does not fit in memory on {job.count:,} x {machine.title}: it needs "
             f"{in_units(needs[leanest], 'B')} a device at best ({leanest}), and each has "
-            f"{in_units(machine.memory_bytes or 0, 'B')}. {_cure(job, machine, fixed, leanest)}"
+            f"{in_units(machine.memory_bytes or 0, 'B')}. {_advice(job, machine, fixed, leanest)}"
         )
 
     def seconds(split: Parallelism) -> float:
-        """Rounded, so that a tie goes to the first and simplest split."""
+        """Return the step time, rounded so that a tie goes to the first, simplest split."""
         return float(f"{sum(step_parts(job, machine, split).values()):.12g}")
 
     return min(fitting, key=seconds)
@@ -47,13 +47,13 @@ def _fits(job: Job, machine: DeviceCluster, split: Parallelism) -> bool:
     return memory_needed(job, machine, split) <= (machine.memory_bytes or 0)
 
 
-def _cure(job: Job, machine: DeviceCluster, fixed: FixedParallelism, leanest: Parallelism) -> str:
+def _advice(job: Job, machine: DeviceCluster, fixed: FixedParallelism, leanest: Parallelism) -> str:
     """What to do about a job that does not fit."""
     if machine.training == "data" and machine.sharding is None:
         return "Each device holds the whole model here, so only a smaller one will do."
     if near := _near_count(job, machine, fixed):
         return near.strip()
-    or_search = ", or leave the split to the search" * (fixed != FixedParallelism())
+    or_search = "" if fixed == FixedParallelism() else ", or leave the split to the search"
     on_all = replace(leanest, dp=machine.devices // (leanest.tp * leanest.pp))
     if machine.training == "data" and not _fits(job, machine, on_all):
         return f"More devices would not help. Use shorter samples or a smaller model{or_search}."
@@ -92,18 +92,19 @@ def _check_fixed(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> N
 
 
 def _splits(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterator[Parallelism]:
-    """Tensor parallelism stays within the innermost level, unless the user says otherwise."""
-    model, three_ways = job.model, machine.training == "3d"
+    """Yield every valid split that keeps the fixed parts.
+
+    Tensor parallelism stays within the innermost level, unless the user fixes a larger `tp`.
+    """
+    model, is_3d = job.model, machine.training == "3d"
     # FlashAttention keeps no scores, so there "selective" is the same as "none".
     ways_to_recompute = ("none", "full") if machine.has_flash_attention else RECOMPUTE
 
-    def options(wish: int | None, free: Sequence[int]) -> Sequence[int]:
-        return free if wish is None else [wish]
+    def options(given: int | None, free: Sequence[int]) -> Sequence[int]:
+        return free if given is None else [given]
 
-    tps = options(
-        fixed.tp, range(1, min(machine.network[0].size, model.heads) + 1 if three_ways else 2)
-    )
-    pps = options(fixed.pp, range(1, min(model.layers, job.count) + 1 if three_ways else 2))
+    tps = options(fixed.tp, range(1, min(machine.network[0].size, model.heads) + 1 if is_3d else 2))
+    pps = options(fixed.pp, range(1, min(model.layers, job.count) + 1 if is_3d else 2))
     for tp, pp in product(tps, pps):
         dp, over = divmod(job.count, tp * pp)
         if over or model.heads % tp or dp > job.batch:
@@ -122,6 +123,9 @@ def _splits(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterat
 
 
 def _microbatch_sizes(share: int) -> list[int]:
-    """The smallest for each number of micro-batches. The last one is padded to the full size."""
+    """Return the smallest micro-batch size for each number of micro-batches in `share` samples.
+
+    The last micro-batch is padded to the full size.
+    """
     sizes = range(1, min(share, _LARGEST_MICROBATCH) + 1)
     return [b for b in sizes if b == 1 or -(-share // b) < -(-share // (b - 1))]

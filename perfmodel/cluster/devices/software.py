@@ -13,7 +13,10 @@ Share = Annotated[float, Interval(ge=1e-6, le=1)]
 
 @dataclass(frozen=True, kw_only=True)
 class Software(Record):
-    """docs/clusters.md describes each key. None means that the software lacks the feature."""
+    """The figures of one kind of training software. docs/clusters.md describes each key.
+
+    None means that the software lacks the feature.
+    """
 
     software: Annotated[str, Len(1, 200)] | None = None
     training: Literal["3d", "data", "bound", "none"] = "none"

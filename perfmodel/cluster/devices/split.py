@@ -9,7 +9,9 @@ RECOMPUTE = ("none", "selective", "full")
 
 @dataclass(frozen=True)
 class Parallelism:
-    """tp, pp, dp: the ways of tensor, pipeline and data parallelism
+    """One way to share a training step among devices, called a *split*.
+
+    tp, pp, dp: the degrees of tensor, pipeline and data parallelism
     interleave: the chunks of layers on each pipeline stage
     recompute:  "none"; "selective" redoes attention's scores, with sequence parallelism; or "full"
     """
@@ -25,11 +27,11 @@ class Parallelism:
         return ", ".join(f"{key} {value}" for key, value in vars(self).items())
 
     def microbatches(self, job: Job) -> int:
-        """How many each data-parallel copy runs in a step."""
+        """Return how many micro-batches each data-parallel copy runs in a step."""
         return -(-job.batch // (self.dp * self.microbatch))
 
     def stage_layers(self, job: Job) -> int:
-        """On the fullest stage of the pipeline."""
+        """Return the number of layers on the fullest stage of the pipeline."""
         return -(-job.model.layers // self.pp)
 
 

@@ -18,10 +18,11 @@ from waferfold.perfmodel.cluster.job import Job
 class Work:
     """What the slowest device does for one micro-batch, before any fitted constant of the software.
 
-    microbatches:     how many there are in a step, and `idle` how many more the pipeline waits for
+    microbatches:     how many there are in a step
+    idle:             the pipeline bubble, in micro-batches
     layer_passes:     layers times passes, where the backward pass counts as two
     messages:         seconds by cause, if nothing overlapped them
-    gradient_seconds: the same for what is sent once a step
+    gradient_seconds: the seconds of what is sent once a step, if nothing overlapped it
     """
 
     microbatches: int
@@ -36,32 +37,32 @@ class Work:
 
 
 def step_parts(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str, float]:
-    """Seconds by cause. They sum to the step."""
+    """Return the seconds of each cause, which sum to the step."""
     return timed(work_of(job, machine, split), machine)
 
 
 def timed(work: Work, machine: DeviceCluster) -> dict[str, float]:
-    """A message counts only for the time that it adds to the step."""
+    """Return the seconds of each cause. A message counts only for the time it adds to the step."""
     flops = work.matrix_flops / machine.efficiency
     flops += work.attention_flops / (machine.attention_efficiency or machine.efficiency)
     traffic = work.activation_bytes * machine.activation_passes
     traffic += work.logit_bytes * (machine.logit_passes or 0)
-    a_microbatch = {
+    per_microbatch = {
         "compute": flops / (machine.peak_flops or 0),
         "layer overhead": work.layer_passes * machine.layer_seconds,
         "memory traffic": traffic / (machine.memory_bytes_per_second or 1),
     }
-    busy = a_microbatch["compute"] + a_microbatch["memory traffic"]
+    busy = per_microbatch["compute"] + per_microbatch["memory traffic"]
 
     def exposed(seconds: float) -> float:
         """The share of a message's time that is not hidden behind a micro-batch's own work."""
         return 1 - (machine.overlap or 0) * min(1, busy / seconds) if seconds else 0
 
     share = exposed(sum(work.messages.values()))
-    a_microbatch |= {cause: share * seconds for cause, seconds in work.messages.items()}
+    per_microbatch |= {cause: share * seconds for cause, seconds in work.messages.items()}
     return {
-        **{cause: work.microbatches * seconds for cause, seconds in a_microbatch.items()},
-        "pipeline bubble": work.idle * sum(a_microbatch.values()),
+        **{cause: work.microbatches * seconds for cause, seconds in per_microbatch.items()},
+        "pipeline bubble": work.idle * sum(per_microbatch.values()),
         "gradient allreduce": exposed(work.gradient_seconds) * work.gradient_seconds,
     }
 
@@ -72,7 +73,7 @@ def work_of(job: Job, machine: DeviceCluster, split: Parallelism) -> Work:
     # The backward pass costs two forward ones, and what is recomputed one more.
     passes = 3 + (split.recompute == "full")
     if machine.has_flash_attention:
-        # Its backward pass makes the scores again, which is half of a forward pass.
+        # FlashAttention's backward pass recomputes the scores, which costs half a forward pass.
         score_passes, attended = passes + 0.5, model.tokens_attended(job.seq)
     else:
         score_passes, attended = 3 + (split.recompute != "none"), job.seq
@@ -104,14 +105,16 @@ def _messages(
         one = network.allreduce(machine, tp, boundary).seconds
     send = network.message_seconds(machine, pp, boundary / tp, tp) if pp > 1 else 0
     messages = {
-        "tensor parallelism": 2 * layers * (passes - 1) * one,  # two a layer in each pass
+        "tensor parallelism": 2 * layers * (passes - 1) * one,  # two allreduces a layer a pass
         "pipeline messages": 2 * split.interleave * send,
     }
     if machine.sharding == "all":
         # A layer's weights are gathered for each direction, and its gradients are scattered.
-        a_layer = job.model.parameters / job.model.layers / tp
+        layer_parameters = job.model.parameters / job.model.layers / tp
         sizes = VALUE_BYTES, VALUE_BYTES, machine.gradient_bytes or VALUE_BYTES
-        each = (network.gather_seconds(machine, split.dp, s * a_layer, tp * pp) for s in sizes)
+        each = (
+            network.gather_seconds(machine, split.dp, s * layer_parameters, tp * pp) for s in sizes
+        )
         messages["sharded state"] = layers * sum(each)
     return messages
 

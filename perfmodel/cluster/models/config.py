@@ -8,7 +8,7 @@ from waferfold.perfmodel.cluster.models.families import Family, Switch
 from waferfold.perfmodel.cluster.models.settings import Count, Flag, Settings, Size, spelled
 from waferfold.support.documents import Document
 
-# Every family takes any spelling of these. Of two in one file the first holds, as in transformers.
+# Every family takes any of these spellings. If a file has two, the first wins, as in transformers.
 LAYERS = ("num_hidden_layers", "n_layer", "n_layers")
 HIDDEN = ("n_embed", "hidden_size", "n_embd", "d_model")
 HEADS = ("num_attention_heads", "n_head", "n_heads")
@@ -17,7 +17,7 @@ _CONTEXT = ("max_position_embeddings", "n_positions", "seq_length", "max_seq_len
 _FALCON_KV_HEADS = ("num_kv_heads", "n_head_kv")
 _SPELLINGS = (LAYERS, HIDDEN, HEADS, EXPERTS, _CONTEXT, _FALCON_KV_HEADS)
 
-# For these a null means "none". For the others it is as if the key were absent.
+# For these keys a null means "none". For any other key, a null counts as absent.
 _NULL_IS_NONE = (
     *("num_key_value_heads", "q_lora_rank", "sliding_window", "attention_chunk_size"),
     *("n_routed_experts", "n_shared_experts"),
@@ -29,7 +29,7 @@ class _MptAttention(Settings):
 
 
 class Config(Settings):
-    """A key that a family does not read keeps the value here, which changes nothing."""
+    """The values of a config.json. A key that a family does not read keeps a neutral default."""
 
     layers: Size = spelled(*LAYERS)
     hidden: Size = spelled(*HIDDEN)
@@ -101,7 +101,7 @@ class Config(Settings):
 
     @classmethod
     def of(cls, document: Document, family: Family) -> Self:
-        """From the keys that the family reads, with its defaults for those that are absent."""
+        """Read the keys that the family uses, with its defaults for those that are absent."""
         keys: Document = {}
         for key, default in family.defaults.items():
             is_null = type(default) is int and default == 0
@@ -109,6 +109,7 @@ class Config(Settings):
         return cls.read(keys)
 
     def says(self, switch: Switch) -> bool:
+        """Return a family's switch as a bool, looking it up here if it names a key."""
         return bool(getattr(self, switch)) if isinstance(switch, str) else switch
 
 

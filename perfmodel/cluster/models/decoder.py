@@ -36,7 +36,10 @@ def decoder(config: Config, family: Family) -> ModelShape:
 
 
 def _with_experts(shape: ModelShape, config: Config) -> ModelShape:
-    """Families name their dense layers in several ways, and each uses only some of them."""
+    """Add the experts to a shape.
+
+    Several keys can say which layers are dense. Each family uses only some, so all are applied.
+    """
     step = config.experts_every
     chosen = range(step - 1, shape.layers, step) if config.moe_layers is None else config.moe_layers
     mixed = set(chosen) & set(range(config.first_k_dense_replace, shape.layers))
@@ -66,7 +69,7 @@ def _with_windows(shape: ModelShape, config: Config) -> ModelShape:
 
 
 def _small_in_attention(shape: ModelShape, config: Config, family: Family) -> int:
-    """Of one layer, with its norms."""
+    """Count one layer's norms, and the biases and sinks of its attention."""
     normed = family.norms * shape.hidden + config.says(family.head_norms) * 2 * shape.head_dim
     normed += config.says(family.all_heads_norms) * (shape.heads + shape.kv_heads) * shape.head_dim
     biases = config.says(family.qkv_bias) * small.qkv_biases(shape)
@@ -75,7 +78,7 @@ def _small_in_attention(shape: ModelShape, config: Config, family: Family) -> in
 
 
 def _small_in_feed_forward(shape: ModelShape, config: Config, family: Family) -> int:
-    """Of all the layers."""
+    """Count the feed-forward biases and shared experts' gates, over all the layers."""
     has_biases = config.says(family.ffn_bias)
     dense = has_biases * small.ffn_biases(shape, shape.ffn)
     mixed = has_biases * small.ffn_biases(shape, shape.shared_ffn)

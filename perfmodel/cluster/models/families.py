@@ -20,17 +20,17 @@ _NOT_INHERITED = ("name", "text_model_of")
 class Family(Record):
     """What a family's layers are made of, beyond the sizes that its files give.
 
-    name:               what measured runs know it by; its `model_type` unless the entry says
-    layout:             the function in layouts.py for what no other key here can say
+    name:               the family's name in `fitted_runs`; by default its `model_type`
+    layout:             the function in layouts.py that applies rules which no key here can state
     norms, outer_norms: how many norms a layer has, and how many stand outside the layers
     head_norms:         queries and keys have a norm each, which all heads share
-    all_heads_norms:    the same, but as wide as all the heads together
-    head_bias:          on the vocabulary projection
-    expert_biases:      on each expert's matrices, and on the router
-    shared_expert_gate: the shared expert is weighed by a number that each token works out
+    all_heads_norms:    queries and keys have a norm each, as wide as all the heads together
+    head_bias:          the vocabulary projection has a bias
+    expert_biases:      each expert's matrices have biases, and so has the router
+    shared_expert_gate: the shared expert's output is scaled by a gate computed from each token
     sinks:              each head has a learned score for attending to nothing
     own_code_is_known:  the code that its files name in `auto_map` is known to have this shape
-    text_model_of:      multimodal families whose `text_config` is of this one, unless it says
+    text_model_of:      multimodal families whose `text_config` is of this family by default
     """
 
     name: str
@@ -61,7 +61,7 @@ class Family(Record):
 
 @cache
 def families() -> dict[str, Family]:
-    """By `model_type`."""
+    """Return every family, by its `model_type`."""
     entries: dict[str, dict[str, Any]] = {}
     for model_type, own in tomllib.loads(_TABLE.read_text(encoding="utf-8")).items():
         base = entries[own.pop("like")] if "like" in own else {}

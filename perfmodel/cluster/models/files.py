@@ -19,7 +19,25 @@ _SUFFIXES = (".json", ".yaml", ".yml")
 
 
 def load_model(model: ModelLike) -> ModelShape:
-    """The shape of a named model, a config.json or its folder, or a Model Zoo YAML."""
+    """Load the shape of a transformer, by its name or from its file.
+
+    Parameters
+    ----------
+    model
+        A built-in name such as `"gpt3-13b"` or `"llama3-8b"`, a Hugging Face `config.json` or its
+        folder, a Cerebras Model Zoo YAML, or a `ModelShape`.
+
+    Returns
+    -------
+    ModelShape
+        The model's sizes, and any defaults for training that its file gives.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.load_model("gpt3-1.3b").parameters
+    1315723264
+    """
     if isinstance(model, ModelShape):
         return model
     if not isinstance(model, str | os.PathLike):
@@ -50,7 +68,7 @@ def _from_file(given: PathLike) -> ModelShape:
     path = Path(given, "config.json") if is_folder else Path(given)
     suffix = path.suffix.lower()
     is_json = suffix == ".json" if suffix in _SUFFIXES else read_text(path).lstrip()[:1] == "{"
-    document = _lowered(read_json(path) if is_json else read_yaml(path))
+    document = _with_lowercase_keys(read_json(path) if is_json else read_yaml(path))
     zoo = "model_type" not in document and (
         not is_json or "trainer" in document or "model" in document
     )
@@ -62,7 +80,11 @@ def _from_file(given: PathLike) -> ModelShape:
 
 
 def _name_of_folder(folder: str, shape: ModelShape) -> str:
-    """Models' names hold a size or a family. "hf" does not, and a cache's hash only seems to."""
+    """Name a model after its folder if that looks like a model's name, or else by its shape.
+
+    A model's name holds a size or a family. "hf" has neither, and the digits of a cache's hash or
+    of a checkpoint's number are not a size.
+    """
     has_name = re.search(r"\d", folder) or (shape.family and shape.family in folder.lower())
     if has_name and not re.fullmatch(r"[0-9a-f]{32,}|checkpoint-\d+", folder):
         return folder
@@ -71,9 +93,15 @@ def _name_of_folder(folder: str, shape: ModelShape) -> str:
     return f"{shape.family or 'model'}-{size}"
 
 
-def _lowered(value: Any) -> Any:
-    """With keys in lower case. Of two spellings the lower one holds, as in the model's library."""
+def _with_lowercase_keys(value: Any) -> Any:
+    """Return a value with all its keys in lower case.
+
+    If two keys clash, the one that was in lower case wins, as in the model's library.
+    """
     if isinstance(value, dict):
         by_case = sorted(value.items(), key=lambda item: str(item[0]).islower())
-        return {k.lower() if isinstance(k, str) else k: _lowered(inner) for k, inner in by_case}
-    return [_lowered(inner) for inner in value] if isinstance(value, list) else value
+        return {
+            k.lower() if isinstance(k, str) else k: _with_lowercase_keys(inner)
+            for k, inner in by_case
+        }
+    return [_with_lowercase_keys(inner) for inner in value] if isinstance(value, list) else value

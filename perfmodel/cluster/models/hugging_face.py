@@ -19,7 +19,7 @@ from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.documents import Document
 from waferfold.support.errors import InputError, quoted
 
-# A longer context is as a rule reached after pre-training, so it is no default for the length.
+# A longer context is usually reached after pre-training, so it is not used as the default length.
 LONGEST_DEFAULT_SEQ = 8192
 
 _MAIN_SIZES = (*LAYERS, *HIDDEN, *HEADS, "intermediate_size", "ffn_dim", "vocab_size")
@@ -101,6 +101,6 @@ def _with_length(shape: ModelShape, header: _Header, config: Config) -> ModelSha
     length = original or config.context
     if not 0 < length <= LONGEST_DEFAULT_SEQ:
         return shape
-    which = " before RoPE scaling" * (0 < original < config.context)
+    which = " before RoPE scaling" if 0 < original < config.context else ""
     doubt = f"a length of {length:,} is taken, which is only the model's maximum{which}"
     return replace(shape, seq=length, seq_doubt=doubt)

@@ -1,4 +1,4 @@
-"""The families whose sizes follow rules of their own, which their entries cannot state."""
+"""The families whose sizes follow rules that an entry in families.toml cannot state."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,8 +15,8 @@ def _opt(config: Config, family: Family) -> ModelShape:
     final_norm = config.do_layer_norm_before and not config.no_final_norm
     norm = family.norm if config.layer_norm_elementwise_affine else "none"
     shape = decoder(config, replace(family, norm=norm, outer_norms=final_norm))
-    once = 2 * shape.hidden  # positions count from 2
-    if shape.embedding_dim != shape.hidden:  # projected in, and out again
+    once = 2 * shape.hidden  # OPT numbers its positions from 2, so their table has two more rows
+    if shape.embedding_dim != shape.hidden:  # the embedding is projected in, and out again
         once += 2 * shape.embedding_dim * shape.hidden
     return small.with_more(shape, once=once)
 
@@ -29,7 +29,7 @@ def _falcon(config: Config, family: Family) -> ModelShape:
 
 
 def _refinedweb(config: Config, family: Family) -> ModelShape:
-    """A file that does not say whether attention is grouped shows it by having `n_head_kv`."""
+    """Read a file as Falcon's. Unless it says, attention is grouped if it has `n_head_kv`."""
     told = config.new_decoder_architecture
     grouped = config.n_head_kv is not None if told is None else told
     return _falcon(config.model_copy(update={"new_decoder_architecture": grouped}), family)
@@ -54,7 +54,7 @@ def _latent(config: Config, family: Family) -> ModelShape:
     shape = decoder(config.model_copy(update={"head_dim": -(-(key + value) // 2)}), family)
     shape = replace(shape, latent_weights=queries + keys_and_values + heads * value * hidden)
     norms, biases = q_rank + config.kv_lora_rank, q_rank + latent + hidden
-    return small.with_more(shape, a_layer=norms + biases * config.attention_bias)
+    return small.with_more(shape, per_layer=norms + biases * config.attention_bias)
 
 
 def _bert(config: Config, family: Family) -> ModelShape:
@@ -84,7 +84,7 @@ def _bert(config: Config, family: Family) -> ModelShape:
     is_relative = config.position_embedding_type.startswith("relative_key")
     distances = is_relative * (2 * config.context - 1) * shape.head_dim
     segments = config.type_vocab_size * shape.hidden
-    return small.with_more(shape, a_layer=distances, once=segments + tops[task])
+    return small.with_more(shape, per_layer=distances, once=segments + tops[task])
 
 
 LAYOUTS: dict[str | None, Callable[[Config, Family], ModelShape]] = {

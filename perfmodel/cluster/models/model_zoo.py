@@ -1,4 +1,7 @@
-"""The training job in a Cerebras Model Zoo YAML, in either layout."""
+"""The training job in a Cerebras Model Zoo YAML.
+
+The *new layout* keeps everything under `trainer`, and the *old layout* has `model` at the top.
+"""
 
 import re
 from dataclasses import replace
@@ -20,10 +23,14 @@ from waferfold.perfmodel.cluster.models.zoo_sparsity import one_level
 from waferfold.support.documents import Document
 from waferfold.support.errors import InputError, quoted
 
-_SERIAL = ("bloom", "btlm", "gemma2", "gpt2", "gpt3", "jais", "llama", "mistral", "mixtral", "mpt")
-_FAMILIES = sorted(("bert", "santacoder", "starcoder", *_SERIAL, *zoo_model.PARALLEL))
+# These families run the feed-forward layer after attention, unlike those of `zoo_model.PARALLEL`.
+_SERIAL_FAMILIES = (
+    *("bloom", "btlm", "gemma2", "gpt2", "gpt3"),
+    *("jais", "llama", "mistral", "mixtral", "mpt"),
+)
+_FAMILIES = sorted(("bert", "santacoder", "starcoder", *_SERIAL_FAMILIES, *zoo_model.PARALLEL))
 
-# The old layout often names no family, so the others are told by keys that only they have.
+# The old layout often names no family, so unsupported ones are recognised by their own keys.
 _FOREIGN_KEYS = {
     "encoder_num_hidden_layers": "T5 or another encoder-decoder",
     "d_kv": "T5",
@@ -40,7 +47,7 @@ _FOREIGN_KEYS = {
 _LORA = "LoRA is costed as training every weight, so a real run is faster"
 _FROZEN = "frozen weights are costed as if they were trained"
 _COMPRESSED = "compressed weights are costed at their full size"
-# By the name of a callback in the new layout, or of a key of the model in the old.
+# Each key is the name of a callback in the new layout, or a key of the model in the old.
 _CAVEATS = {
     "lora": _LORA,
     "lora_params": _LORA,
@@ -64,7 +71,7 @@ class _Fit(Settings):
 
 
 class _Trainer(Settings):
-    trainer: "_Trainer | None" = None  # a list of phases names it twice
+    trainer: "_Trainer | None" = None  # in a list of phases, each has its own `trainer` key
     init: dict[Any, Any] = Field(default_factory=dict)
     fit: _Fit = Field(default_factory=_Fit)
 
@@ -121,7 +128,7 @@ def _run(setup: _Setup, loader: _Loader) -> ModelShape:
     family = named or _likely_family(section, loader)
     if family == "bert":
         required("max_position_embeddings", section.get("max_position_embeddings"))
-    elif named:  # with no name, too little says that this is one of the Zoo's decoders
+    elif named:  # a model with no name may not be one of the Zoo's decoders, so gets no sizes
         warn_of_defaults({k: v for k, v in zoo_model.DEFAULT_SIZES.items() if k not in section})
         section = zoo_model.DEFAULT_SIZES | section
     model = zoo_model.Model.read(section)
@@ -166,7 +173,10 @@ def _likely_family(section: Document, loader: _Loader) -> str:
 
 
 def _seq_doubt(longest: int, loader: _Loader) -> str:
-    """Prepared data sets the length, and by custom its folder's name says it, as in "msl2048"."""
+    """Return why `longest` may not be the training length, or "" if the data's folder agrees.
+
+    Prepared data sets the length, and by custom its folder's name says it, as in "msl2048".
+    """
     folders = f"{loader.data_dir} {loader.mixture}".lower()
     hints = {int(digits) for digits in re.findall(r"msl_?(\d{1,9})(?![\dk])", folders)}
     if hints == {longest}:
@@ -180,4 +190,6 @@ def _caveats(section: Document, setup: _Setup) -> tuple[str, ...]:
     callbacks = [name for callback in setup.callbacks for name in callback]
     found = dict.fromkeys(_CAVEATS[name] for name in (*callbacks, *unread) if name in _CAVEATS)
     others = ", ".join(quoted(key) for key in unread if key not in _CAVEATS)
-    return (*found, *[f"the file sets {others}, which is not modelled"] * bool(others))
+    if others:
+        return (*found, f"the file sets {others}, which is not modelled")
+    return tuple(found)

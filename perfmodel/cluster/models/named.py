@@ -1,9 +1,10 @@
 """The sizes of GPT-3 and of Llama 3, by name.
 
-GPT-3's are from Brown et al. 2020 (arXiv:2005.14165, Table 2.1), where two rows do not multiply
-out: 1.3b has 16 heads here, not 24, and 13b a width of 5120, not 5140, as in Cerebras-GPT. 111m,
-256m and 590m are Cerebras-GPT's (Dey et al. 2023, arXiv:2304.03208). 20b is the one timed in
-arXiv:2409.00287. Llama 3's are from Meta's config.json files, with the length of its pre-training.
+GPT-3's are from Brown et al. 2020 (arXiv:2005.14165, Table 2.1), where in two rows the heads
+times their size is not the width. So, as in Cerebras-GPT, 1.3b has 16 heads here, not 24, and 13b
+a width of 5120, not 5140. 111m, 256m and 590m are Cerebras-GPT's (Dey et al. 2023,
+arXiv:2304.03208). 20b is the one timed in arXiv:2409.00287. Llama 3's are from Meta's config.json
+files, with the length of its pre-training.
 """
 
 from waferfold.perfmodel.cluster.models.shape import ModelShape

@@ -42,7 +42,7 @@ _EXPECTED = {
 
 
 def spelled(*keys: str, default: Any = ...) -> Any:
-    """A field that files give under several keys. The first that is present holds."""
+    """Declare a field that files give under several keys. The first key that is present wins."""
     return Field(default, validation_alias=AliasChoices(*keys))
 
 
@@ -53,7 +53,7 @@ class Settings(BaseModel):
 
     @classmethod
     def read(cls, section: object) -> Self:
-        """The settings, or an InputError that names the first key that is wrong."""
+        """Return the settings, or raise an InputError that names the first key that is wrong."""
         try:
             return cls.model_validate(section)
         except ValidationError as error:
@@ -84,14 +84,14 @@ class Settings(BaseModel):
 
 
 def required(key: str, value: int | None) -> int:
-    """A value that only some files need, in one that does."""
+    """Return the value of a key that is usually optional but that this file needs, or raise."""
     if value is None:
         raise InputError(f"the key {key!r} is missing. Add it.")
     return value
 
 
 def warn_of_defaults(taken: Mapping[str, int]) -> None:
-    """A size that is missing may be misspelled, so the user hears what stood in for it."""
+    """Warn of the defaults taken for missing sizes, since their keys may only be misspelled."""
     if taken:
         sizes = ", ".join(f"{key} {value:,}" for key, value in taken.items())
         warnings.warn(f"the file omits sizes, so its family's are taken: {sizes}.", stacklevel=2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from waferfold.support.errors import InputError, quoted, whole_number
 
-# The least and the most of each size. The most is far beyond any model, to catch a slip of the pen.
+# The least and the most of each size. The most is far beyond any model, to catch a typing error.
 _LIMITS = {
     "layers": (1, 10**4),
     "hidden": (1, 10**7),
@@ -33,26 +33,61 @@ _LIMITS = {
 
 @dataclass(frozen=True, kw_only=True)
 class ModelShape:
-    """A transformer's sizes, with what its file says of how it is trained.
+    """A transformer's sizes, with what its file says about how it is trained.
 
-    family:           such as "llama" or "gemma2"; empty for a shape that no file or name gave
-    kv_heads, head_dim, ffn: 0 means the usual heads, hidden / heads and 4 * hidden
-    embedding_dim:    the width of the embedding, where it is not `hidden`
-    gated:            the feed-forward layer has three matrices, not two
-    tied:             the vocabulary projection shares the embedding's weights
-    vocab_projection: every token is projected on the vocabulary; not so in a masked model
-    experts:          stored in each of `expert_layers` layers, of which a token uses `experts_used`
-    expert_ffn:       the width of one expert; `shared_ffn` is one that every token uses
-    latent_weights:   the weights of a layer's attention, if it is latent (as DeepSeek's). Then
-                      `head_dim` is the mean of a key's width and a value's
-    window:           the tokens that attention looks back over, in `window_layers` of the layers
-    other_parameters: biases, norms, position embeddings and whatever else no layer's matrix holds
-    other_in_layers:  the part of those that grows with the number of layers
-    batch, seq:       defaults for training, where the model's file gives them
-    sparsity:         the same, and None if the file's is not one level on all the layers' matrices
-    systems:          the same: how many Cerebras systems the file asks for
-    seq_doubt:        why `seq` may not be the length that the model is trained at
-    caveats:          what the file asks for that a prediction leaves out
+    `load_model` reads one from a name or a file. Only `layers`, `hidden`, `heads` and `vocab` are
+    required.
+
+    Parameters
+    ----------
+    name
+        What reports call the model.
+    layers, hidden, heads, vocab
+        The number of layers, their width, the number of attention heads and the vocabulary's size.
+    kv_heads, head_dim, ffn
+        The number of key and value heads, a head's width and the feed-forward width. 0 means the
+        usual `heads`, `hidden / heads` and `4 * hidden`.
+    embedding_dim
+        The width of the embedding, where it is not `hidden`.
+    gated
+        Whether the feed-forward layer has three matrices, not two.
+    tied
+        Whether the vocabulary projection shares the embedding's weights.
+    vocab_projection
+        Whether every token is projected on the vocabulary. It is false for a masked model.
+    experts, experts_used, expert_layers
+        The experts stored in a layer, how many of them a token uses, and how many layers have
+        experts (all by default).
+    expert_ffn, shared_ffn
+        The width of one expert (`ffn` by default), and of a shared one that every token uses.
+    other_parameters, other_in_layers
+        The parameters that no layer's matrix holds, such as biases, norms and position embeddings,
+        and the part of them that grows with the number of layers.
+    batch, seq, systems
+        Defaults for training: the samples in a step, the tokens in a sample, and the number of
+        Cerebras systems.
+    sparsity
+        The default share of weights that are zero. It is None if the file does not give one level
+        for all the layers' matrices.
+    family
+        Such as `"llama"` or `"gemma2"`. It is empty for a shape that no file or name gave.
+    latent_weights
+        The weights of a layer's attention, if that is latent, as DeepSeek's is. `head_dim` is then
+        the mean of a key's width and a value's.
+    window, window_layers
+        The tokens that sliding-window attention looks back over, and how many layers use it (all by
+        default).
+    seq_doubt
+        Why `seq` may not be the length that the model is trained at.
+    caveats
+        What the file asks for that a prediction leaves out.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> shape = wf.ModelShape(layers=12, hidden=768, heads=12, vocab=50257)
+    >>> shape.ffn, shape.parameters
+    (3072, 123532032)
     """
 
     name: str = "model"
@@ -100,34 +135,38 @@ class ModelShape:
 
     @property
     def attention_width(self) -> int:
+        """The width of all the heads together."""
         return self.heads * self.head_dim
 
     @property
     def attention_weights(self) -> int:
-        """In the matrices of one layer's attention."""
+        """The number of weights in the matrices of one layer's attention."""
         return self.latent_weights or 2 * self.hidden * (self.heads + self.kv_heads) * self.head_dim
 
     @property
     def stored_weights(self) -> int:
-        """In the matrices of all the layers."""
+        """The number of weights in the matrices of all the layers, with every expert."""
         return self._weights(self.experts)
 
     @property
     def used_weights(self) -> int:
-        """Of those, the ones that one token meets."""
+        """The number of `stored_weights` that one token uses."""
         return self._weights(self.experts_used)
 
     @property
     def vocab_weights(self) -> int:
+        """The number of weights in the embedding, or in the vocabulary projection."""
         return self.vocab * self.embedding_dim
 
     @property
     def parameters(self) -> int:
+        """The number of parameters in the whole model."""
         embeddings = self.vocab_weights * (1 if self.tied else 2)
         return self.stored_weights + embeddings + self.other_parameters
 
     @property
     def active_parameters(self) -> int:
+        """The number of parameters, without the experts that a token does not use."""
         return self.parameters - self.stored_weights + self.used_weights
 
     @property
@@ -139,12 +178,26 @@ class ModelShape:
         return attention + (2 + self.gated) * edges / self.layers
 
     def flops_per_token(self, seq: int) -> int:
-        """Forward and backward, dense, with nothing recomputed."""
+        """Return one token's FLOPs, forward and backward, dense and with nothing recomputed.
+
+        Parameters
+        ----------
+        seq
+            The number of tokens in a sample.
+        """
         weights = self.used_weights + self.vocab_weights * self.vocab_projection
         return 6 * weights + 12 * self.layers * seq * self.attention_width
 
     def tokens_attended(self, seq: int) -> float:
-        """By an average token in an average layer, if masked scores are not computed."""
+        """Return how many tokens one attends to, averaged over the tokens and the layers.
+
+        Masked scores are not counted.
+
+        Parameters
+        ----------
+        seq
+            The number of tokens in a sample.
+        """
         if not self.vocab_projection:  # a masked model looks both ways
             return seq
         window = min(self.window or seq, seq)
@@ -153,7 +206,7 @@ class ModelShape:
         return share * in_window + (1 - share) * seq / 2
 
     def _ffn_width(self, experts: int) -> int:
-        """Summed over the layers."""
+        """Return the feed-forward width summed over the layers, counting this many experts."""
         mixed = self.expert_layers * (experts * self.expert_ffn + self.shared_ffn)
         return (self.layers - self.expert_layers) * self.ffn + mixed
 

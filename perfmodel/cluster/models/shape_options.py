@@ -16,7 +16,7 @@ OPTIONS = (*_SIZES, "gated", "untied")
 def shape_from_options(base: ModelShape | None, **options: str | int | bool | None) -> ModelShape:
     """A shape from the command line's options, alone or as changes to `base`.
 
-    An option that is None is not given, nor is a switch that is False.
+    An option that is None counts as not given, and so does a switch that is False.
     """
     changes = _parsed(options)
     if base is not None:
@@ -48,7 +48,11 @@ def _parsed(options: dict[str, str | int | bool | None]) -> dict[str, Any]:
 
 
 def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:
-    """A size that had its usual value follows the new sizes; one that was chosen stays."""
+    """Return `base` with the changes applied.
+
+    A size that had its usual value, such as an `ffn` of 4 * hidden, follows the new sizes. Any
+    other size stays as it was.
+    """
     if base.latent_weights and (key := next((k for k in _ATTENTION_SIZES if k in changes), None)):
         raise InputError(
             f"{base.name} has latent attention, whose other sizes cannot follow "

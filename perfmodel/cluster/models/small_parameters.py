@@ -1,4 +1,4 @@
-"""Counting what no layer's matrix holds: biases, norms and tables of positions."""
+"""Counting the *small parameters*, which no layer's matrix holds: biases, norms and positions."""
 
 from dataclasses import replace
 
@@ -16,17 +16,17 @@ def attention_biases(shape: ModelShape) -> int:
 
 
 def ffn_biases(shape: ModelShape, width: int) -> int:
-    """Of one feed-forward block of this width. A width of 0 means that there is none."""
+    """Count the biases of one feed-forward block. A width of 0 means that there is no block."""
     return (1 + shape.gated) * width + shape.hidden if width else 0
 
 
 def classic_layer(shape: ModelShape) -> int:
-    """A bias on every matrix, and two norms that each scale and shift."""
+    """Count a layer's small parameters: a bias on every matrix, and two scale-and-shift norms."""
     return attention_biases(shape) + ffn_biases(shape, shape.ffn) + 4 * shape.hidden
 
 
 def masked_head(shape: ModelShape) -> int:
-    """BERT's dense layer, norm and bias on the way to the vocabulary."""
+    """Count the dense layer, norm and bias that BERT has on the way to the vocabulary."""
     return shape.hidden * (shape.hidden + 3) + shape.vocab
 
 
@@ -34,9 +34,9 @@ def pooler(shape: ModelShape) -> int:
     return shape.hidden * (shape.hidden + 1)
 
 
-def with_more(shape: ModelShape, *, a_layer: int = 0, once: int = 0) -> ModelShape:
-    """With these added to the small parameters that it has."""
-    in_layers = shape.layers * a_layer
+def with_more(shape: ModelShape, *, per_layer: int = 0, once: int = 0) -> ModelShape:
+    """Return the shape with more small parameters: `per_layer` in each layer, plus `once`."""
+    in_layers = shape.layers * per_layer
     return replace(
         shape,
         other_parameters=shape.other_parameters + in_layers + once,
@@ -45,10 +45,10 @@ def with_more(shape: ModelShape, *, a_layer: int = 0, once: int = 0) -> ModelSha
 
 
 def like_gpt(shape: ModelShape, positions: int = GPT3_POSITIONS) -> ModelShape:
-    """Classic layers, learned positions and a final norm."""
-    return with_more(shape, a_layer=classic_layer(shape), once=(positions + 2) * shape.hidden)
+    """Add GPT's small parameters: those of classic layers, learned positions and a final norm."""
+    return with_more(shape, per_layer=classic_layer(shape), once=(positions + 2) * shape.hidden)
 
 
 def like_llama(shape: ModelShape) -> ModelShape:
-    """Norms that only scale: two in a layer and a final one."""
-    return with_more(shape, a_layer=2 * shape.hidden, once=shape.hidden)
+    """Add Llama's small parameters, which are scale-only norms: two a layer and a final one."""
+    return with_more(shape, per_layer=2 * shape.hidden, once=shape.hidden)

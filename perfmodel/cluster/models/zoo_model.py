@@ -11,7 +11,7 @@ from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.documents import Document
 from waferfold.support.errors import InputError, choose, quoted
 
-# These run attention beside the feed-forward layer, and have defaults of their own.
+# These families run attention beside the feed-forward layer, and have defaults of their own.
 PARALLEL = ("falcon", "gpt-neox", "gptj")
 DEFAULT_SIZES = {
     "hidden_size": 768,
@@ -51,7 +51,7 @@ class _ExtraAttention(Settings):
 
 
 class Model(Settings):
-    """A default of None depends on the family."""
+    """The keys of the `model` section. Where a default is None, the family decides the value."""
 
     hidden_size: Size
     num_heads: Size
@@ -97,7 +97,7 @@ def shape_of(model: Model, family: str) -> ModelShape:
 
 
 def unread_keys(section: Document) -> list[str]:
-    """Those that are set, are not read here, and might change the job."""
+    """Return the keys that are set, are not read here, and might change the job."""
     read = (*Model.model_fields, "moe_params", *_Experts.model_fields)
     experts = section.get("moe") or section.get("moe_params") or {}
     keys = (str(key) for key, value in (*section.items(), *experts.items()) if value)
@@ -183,20 +183,20 @@ def _decoder(shape: ModelShape, model: Model, family: str) -> ModelShape:
     norms = 4 if model.norm_first_sandwich else 2
     if parallel:
         norms = 1 + model.use_untied_layer_norm
-    a_layer = norms * norm + _biases(shape, model, in_ffn=not parallel)
-    a_layer += model.use_sink_token * shape.heads
+    per_layer = norms * norm + _biases(shape, model, in_ffn=not parallel)
+    per_layer += model.use_sink_token * shape.heads
     if qk_norm := model.attention_qk_norm_layer:
-        a_layer += 2 * shape.head_dim * _norm_size("attention_qk_norm_layer", qk_norm)
+        per_layer += 2 * shape.head_dim * _norm_size("attention_qk_norm_layer", qk_norm)
     once = _positions(shape, model, "rotary" if parallel else "learned")
     extra = model.num_extra_input_vocab_tokens
     once += norm * (1 + model.embedding_layer_norm) + extra * shape.hidden
     once += (shape.vocab + extra * shape.tied) * model.use_bias_in_output
-    return small.with_more(shape, a_layer=a_layer, once=once)
+    return small.with_more(shape, per_layer=per_layer, once=once)
 
 
 def _bert(shape: ModelShape, model: Model) -> ModelShape:
     once = _positions(shape, model, "learned") + 2 * shape.hidden + small.masked_head(shape)
-    if not model.disable_nsp:  # two segments, the pooler and a choice of two
+    if not model.disable_nsp:  # next-sentence prediction: two segments, a pooler and a classifier
         once += 2 * shape.hidden + small.pooler(shape) + 2 * (shape.hidden + 1)
     biases = _biases(shape, model, in_ffn=True)
-    return small.with_more(shape, a_layer=4 * shape.hidden + biases, once=once)
+    return small.with_more(shape, per_layer=4 * shape.hidden + biases, once=once)

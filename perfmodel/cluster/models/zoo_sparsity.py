@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.errors import InputError, quoted
 
-# Of a name against a pattern. A hundred layers with a pattern for each matrix take half of these.
+# The most times that a name is matched against a pattern. A hundred layers with a pattern for each
+# matrix take half of this.
 MAX_MATCHES = 10**6
 
 # The regular expressions that a glob can stand for, token by token.
@@ -18,25 +19,27 @@ Globs = tuple[str, ...]
 
 
 def one_level(section: object, shape: ModelShape) -> float | None:
-    """None unless one level plainly holds for the whole run, and for every layer's matrices."""
+    """Return the sparsity level, or None unless one holds for the whole run and every matrix."""
     groups = list(_groups(section, ("*",))) if section else [(0.0, ("*",))]
     levels = {level for level, _ in groups}
     if len(levels) != 1:
         return None
     level, globs = levels.pop(), {glob for _, some in groups for glob in some}
-    return level if level == 0 or _cover(globs, _matrix_names(shape)) else None
+    return level if level == 0 or _match_all(globs, _matrix_names(shape)) else None
 
 
-def _cover(globs: set[str], names: list[str]) -> bool:
+def _match_all(globs: set[str], names: list[str]) -> bool:
     if len(globs) * len(names) > MAX_MATCHES:
         return False
     return all(any(fnmatchcase(name, glob) for glob in globs) for name in names)
 
 
 def _matrix_names(shape: ModelShape) -> list[str]:
-    """As in release 2.10 of the Zoo, with its default implementation of experts."""
+    """Return the layers' matrices as Zoo 2.10 names them, with its default kind of experts."""
     attention = [f"self_attn.proj_{part}_dense_layer.weight" for part in ("q", "k", "v", "output")]
-    linear = ["0.linear_layer", "1.linear_layer", *["0.linear_layer_for_glu"] * shape.gated]
+    linear = ["0.linear_layer", "1.linear_layer"]
+    if shape.gated:
+        linear.append("0.linear_layer_for_glu")
     ffn = "ffn.experts.fused_ffns.{}.expert_weights" if shape.experts else "ffn.ffn.{}.weight"
     return [
         f"model.transformer_decoder.layers.{layer}.{matrix}"
@@ -51,7 +54,9 @@ def _groups(value: object, globs: Globs) -> Iterator[tuple[float | None, Globs]]
         for group in value:
             yield from _groups(group, globs)
     elif isinstance(value, dict):
-        keys = ["groups", "sparsity", *["value"] * (value.get("type") in (None, "constant"))]
+        keys = ["groups", "sparsity"]
+        if value.get("type") in (None, "constant"):
+            keys.append("value")
         key = next((key for key in keys if key in value), None)
         if key is None or value.get("sparsity_schedule"):
             yield None, globs
@@ -75,10 +80,15 @@ def _filter(group: dict[object, object], inherited: Globs) -> Globs:
 
 
 def _as_glob(expression: str) -> str:
-    """The old layout's pattern, in a form that cannot run for long. Empty if it has none."""
+    """Turn the old layout's regular expression into a glob, which cannot take long to match.
+
+    Return "" if no glob can stand for it.
+    """
     body = expression.removeprefix("^").removesuffix("$")
     tokens = _TOKEN.findall(body)
     if "".join(tokens) != body:
         return ""
     glob = "".join(_WILDCARDS.get(token, token) for token in tokens)
-    return "*" * (not expression.startswith("^")) + glob + "*" * (not expression.endswith("$"))
+    before = "" if expression.startswith("^") else "*"
+    after = "" if expression.endswith("$") else "*"
+    return before + glob + after

@@ -1,4 +1,8 @@
-"""A weight-streaming cluster: wafers, the MemoryX that holds the weights, and SwarmX between."""
+"""A weight-streaming cluster of Cerebras systems, each with one wafer.
+
+*MemoryX* stores and updates the weights. *SwarmX* is the tree of nodes that broadcasts them to the
+wafers, and sums the gradients on the way back.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -11,7 +15,10 @@ from waferfold.perfmodel.machine import Count, Machine, NonNegative, Positive
 
 @dataclass(frozen=True, kw_only=True)
 class StreamingCluster(Machine):
-    """docs/training.md describes each key. Figures are for one system, but MemoryX is shared."""
+    """A weight-streaming cluster. docs/training.md describes each key.
+
+    The figures are for one system, except those of MemoryX, which all the systems share.
+    """
 
     kind: ClassVar[str] = "weight-streaming"
 
@@ -45,5 +52,5 @@ class StreamingCluster(Machine):
 
     @property
     def stream_bytes_per_second(self) -> float:
-        """Each way. SwarmX copies and sums on the way, so MemoryX serves one stream."""
+        """The rate each way. SwarmX copies and sums in transit, so MemoryX serves one stream."""
         return min(self.link_bytes_per_second, self.memoryx_bytes_per_second)

@@ -25,8 +25,8 @@ Planner = Callable[[str, str, Grid, int], float]
 class LayerCollectives:
     """Modelled seconds in one layer, forward and backward, with the reduces by `algorithm`.
 
-    `pipelined_seconds` is the least that the reduces take if each starts before the last has ended:
-    a root takes in one word a cycle.
+    `pipelined_seconds` is the least that the reduces take if each starts before the previous one
+    has ended, since a root takes in one word a cycle.
     """
 
     algorithm: str
@@ -52,7 +52,7 @@ def layer_collectives(
     values = symbol_values(job, machine)
 
     def messages(words: float) -> tuple[int, int]:
-        """How many, and of what length, if each must fit a PE's memory."""
+        """Split `words` into messages that fit a PE's memory. Return their count and length."""
         count = math.ceil(words / max(1, wafer.memory_bytes // 4))
         return count, math.ceil(words / count)
 

@@ -2,8 +2,8 @@
 
 A wafer keeps no weights, so a layer computes while its weights stream in and its gradients stream
 out, and a pass takes the longest of the three. Layers are pipelined: SwarmX's latency is paid once
-each way, and MemoryX updates a layer while the wafers work on the next. Samples are fed meanwhile,
-so a step is never shorter than its feed.
+each way, and MemoryX updates a layer while the wafers work on the next. Input samples are loaded
+meanwhile, which is called the *feed*, so a step is never shorter than its feed.
 """
 
 import math
@@ -61,7 +61,7 @@ class StreamingStep:
 
 @cache
 def equations() -> dict[Expr, Expr]:
-    """The step time T, after the definitions that it uses."""
+    """Return each symbol's definition, in order of use. The last is the step time T."""
     n_L, t, s, A, W_u, W_s, W_v, V, rho, rho_c, F, tau_L, tau_t, tau_v, *more = _symbols()
     R, b_w, b_i, b_g, U, T_down, T_up, T_feed = more
     c, w, g, u, c_v, w_v, g_v, u_v = sympy.symbols("c w g u c_v w_v g_v u_v", nonnegative=True)
@@ -97,7 +97,7 @@ def step_formula() -> Expr:
 
 
 def symbol_values(job: Job, machine: StreamingCluster) -> dict[str, float]:
-    """What a job and a machine put for each symbol."""
+    """Return the value of each symbol of `MEANINGS`, for a job on a machine."""
     model, density = job.model, 1 - job.sparsity
     return {
         "n_L": model.layers,
@@ -126,15 +126,16 @@ def symbol_values(job: Job, machine: StreamingCluster) -> dict[str, float]:
 
 
 def streaming_step(job: Job, machine: StreamingCluster) -> StreamingStep:
-    """The formula's value."""
+    """Evaluate the step's formula for a job on a machine."""
     seconds, *parts = _compiled()(**symbol_values(job, machine))
     return StreamingStep(seconds, dict(zip(_parts(), parts, strict=True)))
 
 
 def smallest_compute_bound_batch(job: Job, machine: StreamingCluster) -> int:
-    """Compute and the feed grow with the samples on a system, and no other part does.
+    """Return the smallest batch at which compute, or the feed, is the longest part of the step.
 
-    The busiest system sets the pace, so the answer gives the last sample needed to only one.
+    Only those two parts grow with the samples on a system. The busiest system sets the pace, so
+    only one system needs to have the full number of samples.
     """
     parts = streaming_step(job, machine).parts
     a_sample = max(parts.pop("compute"), parts.pop("feed")) / job.most_samples
@@ -172,11 +173,11 @@ def check_fits(job: Job, machine: StreamingCluster) -> None:
             f"{machine.name} joins at most {machine.max_systems:,} systems, not {job.count:,}."
         )
     if job.batch < job.count:
+        hint = " The file's num_csx asks for that many; --count overrides it."
         raise InputError(
             f"a batch of {job.batch:,} leaves some of {job.count:,} systems idle, since they only "
             f"share out samples. It needs a batch of at least {job.count:,}."
-            + " The file's num_csx asks for that many; --count overrides it."
-            * (job.count == model.systems)
+            + (hint if job.count == model.systems else "")
         )
     if needed > machine.memoryx_bytes:
         raise InputError(

@@ -5,7 +5,7 @@ from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 
 
 def swarmx_seconds(machine: StreamingCluster, systems: int, size: float, reduces: bool) -> float:
-    """For `size` bytes between MemoryX and every system.
+    """Time a broadcast, or a reduce, of `size` bytes between MemoryX and every system.
 
     Every link of the tree carries them once. A broadcast is one multicast. A reduce passes through
     a node at each level, which sums its inputs at line rate, so nothing contends.

@@ -1,4 +1,4 @@
-"""A weight-streaming step played out layer by layer. It and the formula check each other."""
+"""A weight-streaming step played out layer by layer, as a cross-check of the step's formula."""
 
 from dataclasses import dataclass
 
