@@ -1,4 +1,4 @@
-"""What nothing beats: the least time over a distance, and the paper's bound on five-term cost."""
+"""Lower bounds: the least time over a distance, and the paper's bound on five-term cost."""
 
 from functools import lru_cache
 
@@ -12,10 +12,11 @@ MAX_BOUND_PES = 2048
 
 
 def least_latencies(costs: Costs, words: int, hops: int) -> Floats:
-    """For 0 to `hops` hops: no chain of messages, of one word or of all, covers them sooner.
+    """Return a lower bound on the latency over each distance from 0 to `hops` hops.
 
-    Each hop is costed at the cheapest rate that a message pays. With the usual costs, that is one
-    message over the whole distance.
+    No chain of messages, whether of one word or of all `words`, covers a distance sooner. Each hop
+    is costed at the cheapest rate that a message pays. With the usual costs, that is one message
+    over the whole distance.
     """
     distances = np.arange(1, hops + 1)
     rates = costs.latency([[1], [words]], distances).min(axis=0) / distances
@@ -23,9 +24,9 @@ def least_latencies(costs: Costs, words: int, hops: int) -> Floats:
 
 
 def lower_bound(costs: Costs, pes: int, words: int) -> float:
-    """The paper's bound on the five-term cost of a reduce tree on a row. O(P^3), once a P.
+    """Return the paper's lower bound on the five-term cost of a reduce tree on a row.
 
-    It does not bound exact time, which can lie 7% below it.
+    It takes O(P^3) time, once for each P. It does not bound exact time, which can lie 7% below it.
     """
     if pes > MAX_BOUND_PES:
         raise InputError(
@@ -40,7 +41,7 @@ def lower_bound(costs: Costs, pes: int, words: int) -> float:
 
 @lru_cache(maxsize=64)
 def _least_energies(pes: int) -> Ints:
-    """e*(P, D) for D = 1 to P - 1."""
+    """Return e*(P, D), the paper's bound on the energy of one word, for depths D = 1 to P - 1."""
     energy = np.full((pes + 1, pes), 2**29, np.int32)  # [n, D]; the fill stands for infinity
     energy[1] = 0
     for n in range(2, pes + 1):

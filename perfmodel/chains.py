@@ -6,7 +6,7 @@ from waferfold.support.arrays import Floats
 
 
 def chain_arrivals(ready: Floats, hop: float) -> tuple[Floats, Floats]:
-    """When the sum from the line's start can reach each PE, and when that from its end can.
+    """Return when each PE can receive the sum from the line's start, and the sum from its end.
 
     The last axis of `ready` has the cycle at which each PE starts. A PE adds `hop` cycles.
     """

@@ -18,19 +18,31 @@ from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, quoted
 
 MACHINE_SYMBOLS = (l, T_R, g, o)
-_SYMBOLS = {"five_term": (D, L, E, C, N, B), "message": (B, d), "step": (B,), "launch": ()}
+_SYMBOLS_BY_FIELD = {"five_term": (D, L, E, C, N, B), "message": (B, d), "step": (B,), "launch": ()}
 
 
 @dataclass(frozen=True)
 class CostModel:
-    """Cycles as sympy expressions or their text. Each may use l, T_R, K, g and o too.
+    """The formulas that cost a collective in cycles, for use in place of the default ones.
 
-    five_term: a whole pattern, in D, L, E, C, N and B. Auto-Gen minimises it.
-    message:   from the start of a send of B words to the end of their receipt, d hops away.
-    step:      from the start of a PE's step on B words to the start of its next.
-    launch:    paid once a collective.
+    Each is a sympy expression or its text. Besides its own symbols, each may use the machine's:
+    `l`, `T_R`, `K`, `g` and `o` (see `symbols`).
 
-    >>> CostModel(message="B + 3*d + K").message
+    Parameters
+    ----------
+    five_term
+        The time of a whole pattern, in `D`, `L`, `E`, `C`, `N` and `B`. Auto-Gen minimises it.
+    message
+        The time from the start of a send of `B` words to the end of their receipt, `d` hops away.
+    step
+        The time from the start of a PE's step on `B` words to the start of its next step.
+    launch
+        The time that is paid once for each collective.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.CostModel(message="B + 3*d + K").message
     B + 2*T_R + 3*d + 1
     """
 
@@ -40,12 +52,13 @@ class CostModel:
     launch: ExprLike = o
 
     def __post_init__(self) -> None:
-        for name, own in _SYMBOLS.items():
+        for name, own in _SYMBOLS_BY_FIELD.items():
             allowed = (*own, *MACHINE_SYMBOLS)
             checked = as_expression(f"the cost model's {name}", getattr(self, name), allowed)
             object.__setattr__(self, name, checked)
 
     def to_dict(self) -> dict[str, str]:
+        """Return each formula as text, by its name."""
         return {field.name: str(getattr(self, field.name)) for field in fields(self)}
 
 
@@ -65,7 +78,7 @@ class FiveTerms:
 
 
 def machine_values(machine: Wafer) -> dict[Expr, int]:
-    """What a machine puts for the symbols l, T_R, g and o."""
+    """Return a machine's values for the symbols l, T_R, g and o."""
     return {
         l: machine.hop_cycles,
         T_R: machine.ramp_cycles,
@@ -82,8 +95,11 @@ def as_cost_model(model: CostModel | None) -> CostModel:
 
 @dataclass(frozen=True)
 class Costs:
-    """A cost model bound to a machine. The default model's exact timing is written out in NumPy
-    too, because that is faster than evaluating its expressions."""
+    """A cost model bound to a machine.
+
+    The default model's exact timing is also written out in NumPy, which is faster than evaluating
+    its expressions.
+    """
 
     machine: Wafer
     model: CostModel = DEFAULT_MODEL
@@ -95,7 +111,7 @@ class Costs:
         return float(self._value("launch", {}, least=0))
 
     def latency(self, words: ArrayLike, hops: ArrayLike) -> Floats:
-        """From the start of a send to the earliest start of the step that receives it."""
+        """Return the cycles from the start of a send until the step that receives it can start."""
         if self.model is DEFAULT_MODEL:
             fixed = np.full(np.shape(words), 2 * self.machine.ramp_cycles + 1.0)
             return np.asarray(fixed + np.multiply(hops, self.machine.hop_cycles), np.float64)
@@ -122,7 +138,7 @@ class Costs:
     def terms(
         self, words: int, depth: int, distance: int, energy: int, contention: int, links: int
     ) -> FiveTerms:
-        """Counted terms with their cost. With nothing to send, there is nothing to pay."""
+        """Return the counted terms with their cost. All are zero if no link is used."""
         if not links:
             return FiveTerms()
         counts = int(depth), int(distance), int(energy), int(contention), int(links)

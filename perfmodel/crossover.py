@@ -50,9 +50,10 @@ class Case:
 
 @dataclass(frozen=True)
 class Solution:
-    """Every meeting of two costs. With none, `lead` is the lead throughout, where that is known.
+    """Every length at which two costs are equal.
 
-    `gap` is the first cost less the second, if that does not depend on B.
+    If there is none, `lead` is the lead at every length, where that is known. `gap` is the first
+    cost minus the second, if that does not depend on B.
     """
 
     cases: tuple[Case, ...]
@@ -62,8 +63,11 @@ class Solution:
 
 @dataclass(frozen=True)
 class Effort:
-    """How many lengths to try of a cost that is slow to find: each of the first `dense`, so many
-    in each doubling after that, and `spare` ones where the two costs are close."""
+    """How many lengths to try, when a cost is slow to compute.
+
+    A scan tries each of the first `dense` lengths, then `per_doubling` lengths in each doubling,
+    and up to `spare` more where the two costs are close.
+    """
 
     dense: int
     per_doubling: int
@@ -77,11 +81,11 @@ def scanned_stretches(
     effort: Effort,
     progress: Callable[[int, int], None] | None = None,
 ) -> tuple[list[Stretch], int]:
-    """The lead at each of `lengths`, and how many of them were tried.
+    """Split `lengths` into stretches with one lead. Return them, and how many lengths were tried.
 
     A time never falls as the length grows. So where one side is faster at the end of a span than
-    the other is at its start, it leads all the way. Spans that are not so are halved, the closest
-    first, while the effort lasts. A span whose ends differ is always halved.
+    the other is at its start, it leads throughout the span. Other spans are bisected, the closest
+    first, while the effort lasts. A span whose two ends have different leads is always bisected.
     """
     doublings = math.log2(max(len(lengths) / effort.dense, 1))
     far = np.geomspace(effort.dense, len(lengths), math.ceil(effort.per_doubling * doublings) + 1)
@@ -99,7 +103,7 @@ def scanned_stretches(
         return (first > second) - (first < second)
 
     def margin(low: int, high: int) -> float:
-        """Below 0 if the lead may change in between, and the lower, the likelier."""
+        """Return a score that is negative if the lead may change in a span; lower is likelier."""
         if lead(low) != lead(high):
             return -math.inf
         loser = int(lead(low) < 0)
@@ -124,12 +128,12 @@ def scanned_stretches(
 
 
 def whole_changes(found: Sequence[Stretch]) -> tuple[int, ...]:
-    """The first length of each new winner, or of a run of ties."""
+    """Return the first length of each new winner, and of each run of two or more ties."""
     return tuple(each.first for each in found[1:] if each.lead or each.first < each.last)
 
 
 def interpolated(cost: Callable[[int], float]) -> Curve:
-    """A curve through a cost that is defined only at whole lengths."""
+    """Return a piecewise linear curve through a cost that is defined only at whole lengths."""
     known = cache(cost)
 
     def at(length: float) -> float:
@@ -140,7 +144,7 @@ def interpolated(cost: Callable[[int], float]) -> Curve:
 
 
 def stretches(a: Curve, b: Curve, scan: tuple[int, int] = FINE) -> list[Stretch]:
-    """The lead at every length, by a scan and then bisection between samples that differ.
+    """Return the stretches with one lead, by a scan and then bisection where samples differ.
 
     A lead that comes and goes between two samples is missed.
     """
@@ -167,7 +171,7 @@ def stretches(a: Curve, b: Curve, scan: tuple[int, int] = FINE) -> list[Stretch]
 
 
 def crossings(a: Curve, b: Curve, found: list[Stretch]) -> list[float]:
-    """The length at each change of lead: the root between two winners, or the edge of a tie."""
+    """Return the length at each change of lead: where the curves cross, or the edge of a tie."""
     pairs = list(pairwise(found))
     lengths = {float(x.last if y.lead else y.first) for x, y in pairs if not x.lead * y.lead}
     swaps = [x for x, y in pairs if x.lead * y.lead]
@@ -180,12 +184,12 @@ def crossings(a: Curve, b: Curve, found: list[Stretch]) -> list[float]:
 
 
 def solve(a: Expr, b: Expr, *, factor: bool) -> Solution | None:
-    """Solve a = b for B, if each is made of straight lines in B, and else give None.
+    """Solve a = b for B. Return None unless both are piecewise linear in B.
 
-    Each pair of lines meets once, and that counts if both are in force there. `factor` tidies the
-    answer, which can take any time on arbitrary expressions.
+    Each pair of linear pieces meets once, and the meeting counts if both pieces apply there.
+    `factor` tidies the answer, which can be very slow on arbitrary expressions.
     """
-    pieces = _lines(a), _lines(b)
+    pieces = _linear_pieces(a), _linear_pieces(b)
     if pieces[0] is None or pieces[1] is None:
         return None
     if a == b:
@@ -200,7 +204,7 @@ def solve(a: Expr, b: Expr, *, factor: bool) -> Solution | None:
             return None
         rises, starts = _sign(slope, factor), _sign(offset, factor)
         if rises == 0 or (rises is not None and starts in (0, rises)):
-            leads.add(rises or starts)  # parallel, or parting from the start
+            leads.add(rises or starts)  # the lines are parallel, or diverge from B = 0
             continue
         leads.add(None)
         length = tidy(-offset / slope)
@@ -220,15 +224,18 @@ def _leads(a: Curve, b: Curve, lengths: Floats) -> Floats:
     return np.where(np.isclose(first, second, rtol=1e-13, atol=0), 0.0, np.sign(first - second))
 
 
-def _lines(time: Expr) -> list[tuple[Expr, list[Expr]]] | None:
-    """The straight pieces of a time, each with the margins that are not negative where it holds."""
+def _linear_pieces(time: Expr) -> list[tuple[Expr, list[Expr]]] | None:
+    """Return the linear pieces of a time, or None if it is not linear or has too many pieces.
+
+    Each piece comes with its margins: expressions that are all non-negative where it applies.
+    """
     lines: list[tuple[Expr, list[Expr]]] = []
     todo: list[tuple[Expr, list[Expr]]] = [(time, [])]
     while todo:
         piece, needs = todo.pop()
         kinks = [k for k in piece.atoms(sympy.Max, sympy.Min) if k.has(B)]
         if not kinks:
-            if not all(_is_straight(part) for part in (piece, *needs)):
+            if not all(_is_linear(part) for part in (piece, *needs)):
                 return None
             lines.append((piece, needs))
             continue
@@ -242,15 +249,15 @@ def _lines(time: Expr) -> list[tuple[Expr, list[Expr]]] | None:
     return lines
 
 
-def _is_straight(part: Expr) -> bool:
+def _is_linear(part: Expr) -> bool:
     if part == B or not part.has(B):
         return True
     varying = [inner for inner in part.args if inner.has(B)]
-    return (part.is_Add or (part.is_Mul and len(varying) == 1)) and all(map(_is_straight, varying))
+    return (part.is_Add or (part.is_Mul and len(varying) == 1)) and all(map(_is_linear, varying))
 
 
 def _factored(expression: Expr) -> Expr:
-    """Factors in sqrt P too, so that P - 1 cancels against sqrt P - 1."""
+    """Factor an expression, in sqrt P too, so that P - 1 cancels against sqrt P - 1."""
     if not expression.has(sympy.sqrt(P)):
         return sympy.factor(expression)
     root, ln = sympy.Dummy(positive=True), sympy.Dummy(positive=True)
@@ -259,7 +266,7 @@ def _factored(expression: Expr) -> Expr:
 
 
 def _sign(expression: Expr, factor: bool) -> int | None:
-    """The sign for every P above 1, where that is plain."""
+    """Return the sign that an expression has for every P above 1, or None if sympy cannot tell."""
     ln, excess = sympy.Dummy(positive=True), sympy.Dummy(positive=True)
     shifted = expression.xreplace({sympy.log(P): ln, P: (1 + excess) ** 2})
     if factor:
@@ -270,7 +277,7 @@ def _sign(expression: Expr, factor: bool) -> int | None:
 
 
 def _non_negative(margin: Expr, factor: bool) -> Expr:
-    """`margin >= 0`, less the factors whose sign is known."""
+    """Return the condition `margin >= 0`, without the factors whose sign is known."""
     signs = {part: _sign(part, factor) for part in sympy.Mul.make_args(margin)}
     rest = sympy.Mul(*(part for part, sign in signs.items() if sign is None))
     relation = sympy.Le if list(signs.values()).count(-1) % 2 else sympy.Ge

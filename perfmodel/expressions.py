@@ -1,7 +1,7 @@
 """Users' sympy expressions: reading them from text, checking them and putting numbers in.
 
-`sympify` and `lambdify` both run generated Python, which nothing from a user may become. So text
-is read from its syntax tree, and numbers come from a walk over the expression.
+`sympify` and `lambdify` both run generated Python, so a user's input must never reach them. Text
+is read from its syntax tree instead, and values come from a walk over the expression.
 """
 
 import ast
@@ -88,7 +88,7 @@ _OPERATORS: dict[type, Callable[..., Expr]] = {
 
 
 def as_expression(what: str, value: ExprLike, allowed: Sequence[Expr]) -> Expr:
-    """An expression in the `allowed` symbols, which are matched by name."""
+    """Return `value` as a checked expression in the `allowed` symbols, matched by name."""
     known = {symbol.name: symbol for symbol in allowed}
     if "T_R" in known:
         known["K"] = K
@@ -161,7 +161,10 @@ def _parse(what: str, text: str, known: Mapping[str, Expr]) -> Expr:
         raise ValueError
 
     def piece(node: ast.AST) -> tuple[Expr, Expr]:
-        """Pairs are read only here: elsewhere, a tuple times a number would fill the memory."""
+        """Read a (value, condition) pair.
+
+        `build` refuses tuples, because a tuple times a number could fill the memory.
+        """
         match node:
             case ast.Tuple([value, when]):
                 return build(value), build(when)
@@ -179,7 +182,7 @@ def _parse(what: str, text: str, known: Mapping[str, Expr]) -> Expr:
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
-    """sympy works out 9**9**9 digit by digit, so keep the numbers in a power small."""
+    """Return base**exponent, but refuse large numbers: sympy works out 9**9**9 digit by digit."""
     constants = [part for part in sympy.preorder_traversal(exponent) if part.is_number]
     if any(abs(constant) > MAX_EXPONENT for constant in constants):
         raise ValueError

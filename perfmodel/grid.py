@@ -19,7 +19,24 @@ Point = tuple[int, int]
 
 @dataclass(frozen=True)
 class Grid:
-    """`width` by `height` PEs. A row has a height of 1."""
+    """A rectangle of PEs.
+
+    A PE is named by its point `(x, y)`, or by its index `y * width + x`. PE `(0, 0)` is the
+    north-west corner; x grows east and y south. A function that takes a grid also takes `512`,
+    `"64x64"` or `(64, 64)`.
+
+    Parameters
+    ----------
+    width, height
+        The number of PEs along x and along y. A row has a height of 1.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> grid = wf.Grid(8, 4)
+    >>> grid.size, grid.centre, grid.index((3, 1))
+    (32, (3, 1), 11)
+    """
 
     width: int
     height: int = 1
@@ -38,45 +55,89 @@ class Grid:
 
     @property
     def size(self) -> int:
+        """The number of PEs."""
         return self.width * self.height
 
     @property
     def is_line(self) -> bool:
+        """Whether the grid is a single row or column."""
         return self.width == 1 or self.height == 1
 
     @property
     def diameter(self) -> int:
+        """The number of hops between opposite corners."""
         return self.width + self.height - 2
 
     @property
     def centre(self) -> Point:
+        """The point in the middle, rounded towards `(0, 0)`."""
         return (self.width - 1) // 2, (self.height - 1) // 2
 
     def index(self, point: Point) -> int:
+        """Return the index of a PE.
+
+        Parameters
+        ----------
+        point
+            The PE's `(x, y)`.
+        """
         return point[1] * self.width + point[0]
 
     def point(self, index: int) -> Point:
+        """Return the `(x, y)` of a PE.
+
+        Parameters
+        ----------
+        index
+            The PE's index.
+        """
         y, x = divmod(int(index), self.width)
         return x, y
 
     def holds(self, point: Point) -> bool:
+        """Return whether a point lies in the grid.
+
+        Parameters
+        ----------
+        point
+            The `(x, y)` to test.
+        """
         return 0 <= point[0] < self.width and 0 <= point[1] < self.height
 
     def is_corner(self, point: Point) -> bool:
+        """Return whether a PE is in a corner.
+
+        Parameters
+        ----------
+        point
+            The PE's `(x, y)`.
+        """
         return point[0] in (0, self.width - 1) and point[1] in (0, self.height - 1)
 
     def hops(self, sources: Ints | int, targets: Ints | int) -> Ints:
-        """The links between PEs, by the shortest way."""
+        """Return the number of links on the shortest path from each source to its target.
+
+        Parameters
+        ----------
+        sources, targets
+            Indices of PEs, as numbers or as arrays that broadcast together.
+        """
         down = targets // self.width - sources // self.width  # several times faster than divmod
         return np.asarray(np.abs(targets - sources - down * self.width) + np.abs(down), np.int64)
 
     def reach(self, point: Point) -> int:
-        """The hops from a PE to the one farthest from it."""
+        """Return the number of hops from a PE to the PE farthest from it.
+
+        Parameters
+        ----------
+        point
+            The PE's `(x, y)`.
+        """
         x, y = point
         return max(x, self.width - 1 - x) + max(y, self.height - 1 - y)
 
     def reaches(self) -> Ints:
-        """The same for every PE."""
+        """Return the `reach` of every PE, by index."""
         y, x = np.divmod(np.arange(self.size), self.width)
         return np.asarray(np.maximum(x, self.width - 1 - x) + np.maximum(y, self.height - 1 - y))
 
@@ -121,7 +182,7 @@ def point_parts(value: PointLike) -> Sequence[object]:
 
 
 def signed_parts(value: PointLike) -> list[int]:
-    """One or two whole numbers of either sign, as they were given. Empty for anything else."""
+    """Return the one or two signed whole numbers in a value, or [] if it holds anything else."""
     texts = [str(part).strip() for part in point_parts(value)]
     if len(texts) not in (1, 2) or not all(re.fullmatch(r"[-+]?[0-9]{1,30}", t) for t in texts):
         return []
@@ -129,14 +190,17 @@ def signed_parts(value: PointLike) -> list[int]:
 
 
 def x_and_y(numbers: Sequence[int], along_y: bool) -> Point:
-    """From one or two numbers. One alone is x, or y if `along_y`, and the other is then 0."""
+    """Make a point of one or two numbers. A lone one is x, or y if `along_y`; the other is 0."""
     if len(numbers) == 2:
         return numbers[0], numbers[1]
     return (0, numbers[0]) if along_y else (numbers[0], 0)
 
 
 def as_point(what: str, value: PointLike, grid: Grid | None, along_y: bool = False) -> Point:
-    """A PE of the grid, or of any, from `"3,4"` or `(3, 4)`. One number is x, or y if `along_y`."""
+    """Read a PE's point from `"3,4"` or `(3, 4)`, and check it against `grid` if there is one.
+
+    A lone number is x, or y if `along_y`.
+    """
     try:
         numbers = [whole_number(what, part, least=0) for part in point_parts(value)]
     except InputError:

@@ -30,9 +30,9 @@ class Source(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Machine(Record):
-    """The base of each kind of machine. `sources` has an entry for a key of the machine.
+    """The base of each kind of machine. `sources` maps a key to where its figure comes from.
 
-    A part of a key may have its own, as "network.hop_seconds" or "network.2.hop_seconds".
+    Part of a key may have its own source, as "network.hop_seconds" or "network.2.hop_seconds".
     """
 
     kind: ClassVar[str]
@@ -43,7 +43,7 @@ class Machine(Record):
     sources: dict[str, Source] = field(default_factory=dict, compare=False, repr=False)
 
     def figures(self) -> dict[str, Any]:
-        """The keys that describe the hardware, with their values."""
+        """Return the keys that describe the hardware, with their values."""
         return {
             key: value
             for key, value in asdict(self, dict_factory=as_table).items()
@@ -51,7 +51,7 @@ class Machine(Record):
         }
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole machine, as its file would hold it."""
+        """Return the whole machine, as its file would hold it."""
         return {
             "format": FORMAT,
             "kind": self.kind,
@@ -62,9 +62,14 @@ class Machine(Record):
         }
 
     def basis(self, key: str) -> str:
-        """Whether a figure is published, fitted or assumed, or just given by the user.
+        """Return "published", "fitted" or "assumed" for a figure, or "given" if it has no source.
 
-        One with an assumed part counts as assumed.
+        A figure with an assumed part counts as assumed.
+
+        Parameters
+        ----------
+        key
+            The figure's key, such as `"gap_cycles"`.
         """
         if key not in self.sources:
             return "given"
@@ -74,7 +79,7 @@ class Machine(Record):
 
 
 def as_table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """As TOML would hold it, which has no tuple and no null."""
+    """Return the pairs as a dict that TOML can hold: tuples become lists, and None is left out."""
     return {
         key: list(value) if isinstance(value, tuple) else value
         for key, value in pairs

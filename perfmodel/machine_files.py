@@ -32,11 +32,25 @@ def built_in_names() -> tuple[str, ...]:
 
 
 def load_machine(machine: MachineLike, **overrides: Any) -> Machine:
-    """A built-in machine by its name, or the user's own from a TOML file.
+    """Load a built-in machine by its name, or your own from a TOML file.
 
-    Keyword arguments replace its figures, and are checked as a file's would be.
+    Parameters
+    ----------
+    machine
+        A built-in name, the path of a machine file, or a machine that is already loaded.
+    **overrides
+        Keys of a machine file, whose values replace the machine's. They are checked as a file's
+        would be.
 
-    >>> load_machine("wse2", gap_cycles=12).gap_cycles
+    Returns
+    -------
+    Machine
+        A `Wafer`, a weight-streaming cluster or a cluster of other devices, by the file's `kind`.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.load_machine("wse2", gap_cycles=12).gap_cycles
     12
     """
     found = _find(machine)
@@ -47,7 +61,7 @@ def load_machine(machine: MachineLike, **overrides: Any) -> Machine:
 
 
 def load_wafer(machine: MachineLike) -> Wafer:
-    """The wafer that a collective runs on. A weight-streaming cluster names one."""
+    """Load the wafer that a collective runs on. For a weight-streaming cluster, load its wafer."""
     found = load_machine(machine)
     if isinstance(found, StreamingCluster):
         found = load_machine(found.wafer)
@@ -59,7 +73,7 @@ def load_wafer(machine: MachineLike) -> Wafer:
 def wrong_kind(
     machine: Machine, use: str, *kinds: type[Machine], to_train: bool = False
 ) -> InputError:
-    """The error for a machine that cannot serve a use, with the built-in ones that can."""
+    """Return the error for a machine of the wrong kind. It lists the built-in ones that suit."""
     suited = [name for name in built_in_names() if isinstance(_built_in(name), kinds)]
     if to_train:
         suited = [name for name in suited if getattr(_built_in(name), "training", "") != "none"]
@@ -117,8 +131,11 @@ def _find(machine: MachineLike) -> Machine:
 
 
 def _override(base: Document, changes: Mapping[str, Any]) -> Document:
-    """A changed figure loses its source, which described the old value. With a changed timing, the
-    machine is no longer the one that was timed."""
+    """Return the keys of `base` with `changes` applied.
+
+    A changed figure loses its source, which described the old value. A changed timing constant also
+    drops `timed_on`, as the machine is no longer the one that was timed.
+    """
     if any(changes.get(key, base.get(key)) != base.get(key) for key in TIMING_KEYS):
         base = {key: value for key, value in base.items() if key != "timed_on"}
     changed = {key for key, value in changes.items() if value != base.get(key)}

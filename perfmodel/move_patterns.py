@@ -8,7 +8,7 @@ from waferfold.perfmodel.symbols import B, K, P, g, l
 
 
 def shift_pattern(offset: int) -> Pattern:
-    """For a shift along the rows that does not wrap, by at most half their length."""
+    """Return the pattern of a shift along the rows, by at most half a row and without wrapping."""
     return Pattern(
         "shift",
         *(1, offset, B * offset * (P - offset), B, P - 1),
@@ -20,7 +20,7 @@ def shift_pattern(offset: int) -> Pattern:
 
 
 def halo_pattern(radius: int) -> Pattern:
-    """For lines of more than twice the radius."""
+    """Return the pattern of a halo exchange, which holds for lines longer than twice the radius."""
     return Pattern(
         "halo",
         *(radius, radius, B * radius * (2 * P - radius - 1), 2 * radius * B, 2 * (P - 1)),

@@ -41,20 +41,42 @@ Terms = Mapping[str, Expr]
 
 @dataclass(frozen=True)
 class Pattern:
-    """A way to move B words over a row of P PEs, in groups of S if it has groups.
+    """A way to move B words over a row of P PEs, as the five terms that cost it.
 
-    depth:      the longest chain of dependent sends
-    distance:   the most hops on such a chain
-    energy:     hops, summed over all words
-    contention: the most words that one PE receives or sends
-    links:      the directed links in use
-    shape:      what it does, in a few words
-    layout:     how it covers a rectangle, one of LAYOUTS
-    collective: what the five terms compute
-    broadcasts: whether a broadcast from the corner follows, which makes a reduce an allreduce
-    exact:      its cycles on a row under exact timing, without the launch, if they have a formula
+    `formula` and `crossover` take one in place of a name. Each term is a sympy expression or its
+    text, in `P`, `B` and, if the PEs work in groups, the group size `S`.
 
-    >>> Pattern("relay", "P - 1", "P - 1", "B*(P - 1)", "B", "P - 1").time()
+    Parameters
+    ----------
+    name
+        What reports call the pattern.
+    depth
+        The longest chain of dependent sends.
+    distance
+        The most hops on such a chain.
+    energy
+        The hops, summed over all words.
+    contention
+        The most words that one PE receives or sends.
+    links
+        The number of directed links in use.
+    shape
+        What the pattern does, in a few words.
+    layout
+        How it covers a rectangle: `"x-y"`, `"snake"`, `"flood"`, `"rows-columns"`,
+        `"columns-rows"`, `"column-rows"`, `"all-lines"` or `"rows"`.
+    collective
+        The collective that the five terms describe.
+    broadcasts
+        Whether a broadcast from the corner follows, which makes a reduce an allreduce.
+    exact
+        A sympy expression, if there is one, for its cycles on a row under exact timing, without the
+        launch.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.Pattern("relay", "P - 1", "P - 1", "B*(P - 1)", "B", "P - 1").time()
     (P - 1)*(2*T_R + 1) + Max(B, B + l*(P - 1))
     """
 
@@ -81,50 +103,80 @@ class Pattern:
 
     @property
     def has_groups(self) -> bool:
+        """Whether any term uses the group size `S`."""
         return any(getattr(self, term).has(S) for term in TERMS)
 
     def terms(self, group_size: int | None = None) -> dict[str, Expr]:
-        """The five expressions, with S = sqrt P unless told."""
+        """Return the five expressions, by name.
+
+        Parameters
+        ----------
+        group_size
+            The value of `S`. The default is `sqrt(P)`.
+        """
         size = sqrt(P) if group_size is None else group_size
-        return {term: _put(f"the {term}", getattr(self, term), {S: size}) for term in TERMS}
+        return {term: _substitute(f"the {term}", getattr(self, term), {S: size}) for term in TERMS}
 
     def time(self, model: CostModel = DEFAULT_MODEL, group_size: int | None = None) -> Expr:
-        """The cycles, in P, B and the machine's symbols."""
+        """Return the five-term cycles on a row, in `P`, `B` and the machine's symbols.
+
+        Parameters
+        ----------
+        model
+            The cost model whose `five_term` formula is used.
+        group_size
+            The value of `S`. The default is `sqrt(P)`.
+        """
         return Add(*(_time(terms, model) for terms in self.phases(None, group_size).values()))
 
     def exact_time(self, grid: Grid | None) -> Expr | None:
-        """With the launch. On a rectangle the columns go first, and then the rows."""
+        """Return the cycles under exact timing, with the launch, or None if they have no formula.
+
+        Parameters
+        ----------
+        grid
+            The grid, or None for a row. On a rectangle the columns go first, and then the rows.
+        """
         if self.exact is None or self.broadcasts:
             return None
         if grid is None or grid.is_line:
             return o + self.exact
         in_rows = {P: W} if self.layout in ("all-lines", "rows") else {P: W, B: B / H}
-        columns, rows = (_put("the time", self.exact, at) for at in ({P: H}, in_rows))
+        columns, rows = (_substitute("the time", self.exact, at) for at in ({P: H}, in_rows))
         return o + rows if self.layout == "rows" else o + columns + g + rows
 
     def phases(self, grid: Grid | None, group_size: int | None = None) -> dict[str, Terms]:
-        """The terms of each phase, by its name: in P on a line, and in W and H on a rectangle."""
+        """Return the five terms of each phase, by the phase's name.
+
+        Parameters
+        ----------
+        grid
+            The grid, or None for a row. The terms are in `P` on a line, and in `W` and `H` on a
+            rectangle.
+        group_size
+            The value of `S`. The default is `sqrt(P)`.
+        """
         own = self._own_phases(grid, self.terms(group_size))
         return own | broadcast_phase(grid) if self.broadcasts else own
 
     def _own_phases(self, grid: Grid | None, terms: Terms) -> dict[str, Terms]:
         def over(pes: Expr, words: Expr = B) -> dict[str, Expr]:
             sizes = {P: pes, B: words}
-            return {name: _put(f"the {name}", term, sizes) for name, term in terms.items()}
+            return {name: _substitute(f"the {name}", term, sizes) for name, term in terms.items()}
 
         if grid is None or grid.is_line:
             return {"row": terms}
         if self.layout == "x-y":
             return {"rows": over(W), "column": over(H)}
         if self.layout == "rows":
-            return {"grid": _together((H, over(W)))}
+            return {"grid": _combined_terms((H, over(W)))}
         if self.layout == "all-lines":
-            return {"grid": _together((H, over(W)), (W, over(H)))}
+            return {"grid": _combined_terms((H, over(W)), (W, over(H)))}
         if self.layout == "rows-columns":
-            return {"grid": _together((H, over(W)), (W, over(H, B / W)))}
+            return {"grid": _combined_terms((H, over(W)), (W, over(H, B / W)))}
         if self.layout in ("columns-rows", "column-rows"):
             columns = W if self.layout == "columns-rows" else 1
-            return {"grid": _together((columns, over(H)), (H, over(W, B / H)))}
+            return {"grid": _combined_terms((columns, over(H)), (H, over(W, B / H)))}
         far = {"distance": over(W + H - 1)["distance"]} if self.layout == "flood" else {}
         return {"grid": over(W * H) | far}
 
@@ -136,14 +188,16 @@ def broadcast_phase(grid: Grid | None) -> dict[str, Terms]:
 
 
 def total_time(phases: Mapping[str, Terms], costs: Costs) -> Expr:
-    """The cycles of one phase after another, with numbers for the machine's symbols but T_R."""
+    """Return the sum of the phases' cycles, with numbers for all the machine's symbols but T_R."""
     figures = {key: value for key, value in machine_values(costs.machine).items() if key != T_R}
-    times = (_put("the time", _time(terms, costs.model), figures) for terms in phases.values())
-    return Add(*(time.replace(Max, _contenders) for time in times))
+    times = (
+        _substitute("the time", _time(terms, costs.model), figures) for terms in phases.values()
+    )
+    return Add(*(time.replace(Max, _pruned_max) for time in times))
 
 
 def value_at(what: str, expression: Expr, costs: Costs, grid: Grid, words: ArrayLike) -> Floats:
-    """A term or a time at given sizes. With one PE there is nothing to send."""
+    """Evaluate a term or a time at the given sizes. It is 0 on one PE, which sends nothing."""
     if grid.size == 1:
         return np.zeros(np.shape(words))
     sizes = {P: grid.size, W: grid.width, H: grid.height, B: words}
@@ -157,8 +211,11 @@ def value_at(what: str, expression: Expr, costs: Costs, grid: Grid, words: Array
     return values
 
 
-def _together(*parts: tuple[Expr, Terms]) -> Terms:
-    """The terms of one set of lines and then another, given the count and the terms of each."""
+def _combined_terms(*parts: tuple[Expr, Terms]) -> Terms:
+    """Return the terms of sets of lines that work one after another.
+
+    Each part is a number of parallel lines, and the terms of one of those lines.
+    """
     return {
         name: factor_terms(
             Add(*(terms[name] * (n if name in ("energy", "links") else 1) for n, terms in parts))
@@ -168,13 +225,13 @@ def _together(*parts: tuple[Expr, Terms]) -> Terms:
 
 
 def _time(terms: Terms, model: CostModel) -> Expr:
-    # With its factors pulled out, N cancels against E.
+    # N is factored so that it cancels against E in E / N.
     values = {TERMS[name]: term for name, term in terms.items()}
-    return _put("the time", model.five_term, values | {N: factor_terms(terms["links"])})
+    return _substitute("the time", model.five_term, values | {N: factor_terms(terms["links"])})
 
 
-def _put(what: str, expression: Expr, values: Mapping[Expr, ExprLike]) -> Expr:
-    """Substitute as xreplace does, but work out no huge power and compare no arguments of max."""
+def _substitute(what: str, expression: Expr, values: Mapping[Expr, ExprLike]) -> Expr:
+    """Substitute as xreplace does, but refuse huge powers and leave Max and Min unevaluated."""
 
     def build(part: Expr) -> Expr:
         if part.is_Atom:
@@ -193,8 +250,8 @@ def _put(what: str, expression: Expr, values: Mapping[Expr, ExprLike]) -> Expr:
         ) from None
 
 
-def _contenders(*rivals: Expr) -> Expr:
-    """A max, less the arguments that plainly never win with two PEs a side or more."""
+def _pruned_max(*rivals: Expr) -> Expr:
+    """Return a Max without the arguments that provably never win with 2 or more PEs a side."""
     shift = {size: 2 + Dummy(nonnegative=True) for size in (P, W, H)}
     kept = list(rivals)
     for rival in rivals:
@@ -213,7 +270,7 @@ def _row(
 def _ring(
     name: str, collective: str, laps: int, distance: Expr, shape: str, layout: str
 ) -> Pattern:
-    """Pieces of B/P words that go round P - 1 steps of a ring, `laps` times."""
+    """Return a ring pattern, in which pieces of B/P words make `laps` laps of P - 1 steps."""
     rounds, links = laps * (P - 1), 2 * (P - 1)
     words = rounds * B / P
     terms = rounds, distance, words * links, words, links
@@ -225,21 +282,25 @@ def _star_of_pieces(name: str, shape: str) -> Pattern:
     return replace(pattern, collective=name)
 
 
-def _longer(*times: Expr) -> Expr:
+def _unevaluated_max(*times: Expr) -> Expr:
     return Max(*times, evaluate=False)
 
 
 def _ring_time(longest_hops: ExprLike) -> Expr:
-    """A PE waits for the longest stream and then takes all the words; or one chunk goes round."""
+    """Return the exact time of a streaming ring, which is the longer of two times.
+
+    Either a PE waits for the longest stream and then takes in all the words, or one chunk goes all
+    the way round.
+    """
     lap = 2 * B / P + l * (2 * P - 3) + K * (P - 1) + g
-    return _longer(B - B / P + l * longest_hops + K + 2 * g, lap)
+    return _unevaluated_max(B - B / P + l * longest_hops + K + 2 * g, lap)
 
 
-# A stream is held up by the words before it, or by the distance that it comes.
+# A stream is held up either by the words ahead of it or by the distance that it travels.
 _STREAMING_GATHER = replace(
     _star_of_pieces("gather", "a gather as one stream, which each router joins in turn"),
     name="streaming-gather",
-    exact=K + _longer(B - B / P + l, B / P + l * (P - 1)),
+    exact=K + _unevaluated_max(B - B / P + l, B / P + l * (P - 1)),
 )
 _STREAMING_SCATTER = replace(
     _STREAMING_GATHER,

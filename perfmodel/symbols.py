@@ -1,9 +1,24 @@
-"""The symbols of the two cost models.
+"""The sympy symbols of the two cost models, for writing a `CostModel` or a `Pattern`.
 
-Sizes:    P PEs in a row, W by H in a rectangle, B words, S PEs a group, d hops of one message.
-Machine:  l cycles a hop, T_R a ramp, g between two steps of a PE, o to launch a collective.
-          K = 2 T_R + 1 is the cost of passing through a PE.
-Terms:    D depth, L distance, E energy, C contention, N links.
+Attributes
+----------
+P, W, H
+    The number of PEs in a row, and the width and height of a rectangle.
+B, S, d
+    The words in a vector, the PEs in a group, and the hops of one message.
+l, T_R, g, o
+    The machine's cycles for a hop, for a ramp between a PE and its router, for the gap between two
+    steps of a PE, and to launch a collective.
+K
+    `2*T_R + 1`, the cost of passing through a PE.
+D, L, E, C, N
+    The five terms: depth, distance, energy, contention and links.
+
+Examples
+--------
+>>> import waferfold as wf
+>>> wf.CostModel(step=wf.symbols.B + 2 * wf.symbols.g).step
+B + 2*g
 """
 
 from sympy import symbols

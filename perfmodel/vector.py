@@ -28,7 +28,7 @@ class Vector:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "length", whole_number("the length", self.length))
-        name = getattr(self.dtype, "__name__", self.dtype)  # as of numpy.float16
+        name = getattr(self.dtype, "__name__", self.dtype)  # a type such as numpy.float16
         object.__setattr__(self, "dtype", choose("dtype", name, DTYPE_BYTES, _ALIASES))
         if self.packed not in (True, False):
             raise InputError(f"packed must be True or False, not {quoted(self.packed)}.")

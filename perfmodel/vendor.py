@@ -2,7 +2,7 @@
 
 A *call* works on one row or one column. It sets up its routes, streams the words, and tears the
 routes down again, so a rectangle takes a call for each axis. The stream costs what exact timing
-says. The rest belongs to the library's code, and stands in for the machine's launch.
+says. The rest is overhead in the library's code, and replaces the machine's launch cost.
 """
 
 import math
@@ -20,7 +20,9 @@ from waferfold.support.arrays import Floats
 
 @dataclass(frozen=True)
 class Overhead:
-    """setup: cycles for each call
+    """What one call of the library costs beyond its stream.
+
+    setup: cycles for each call
     local: cycles for each word of the root's own share, which it copies or adds by itself
     """
 
@@ -42,12 +44,12 @@ OVERHEADS: Overheads = {
     "gather": Overhead(456, 0.31),
     "allreduce": Overhead(100),
 }
-# It takes this many colours and as many queues, for each axis that it works along.
+# The library takes this many colours, and as many queues, for each axis that it works along.
 IDS_AN_AXIS = 2
 
 
 def overhead_basis(machine: Wafer) -> str:
-    """The overheads were measured only on the vendor's simulator of WSE-3."""
+    """Return the overheads' basis on a machine. They were measured only on WSE-3's simulator."""
     if machine.architecture != "wse3":
         return "assumed"
     return "fitted" if machine.timed_on == "simulator" else "fitted on the simulator"
@@ -62,7 +64,7 @@ def vendor_cycles(
     starts: Floats | None = None,
     overheads: Overheads = OVERHEADS,
 ) -> float:
-    """`starts` has the cycle at which each PE makes its first call."""
+    """Return the library's cycles. `starts` has the cycle at which each PE makes its first call."""
     ready = np.zeros((1, grid.width)) if starts is None else starts.reshape(-1, grid.width)
     if collective == "allreduce":
         between = overheads["allreduce"].cycles(0) * axes_of(grid)
@@ -73,7 +75,7 @@ def vendor_cycles(
 
 
 def best_allreduce_root(grid: Grid, words: int, costs: Costs, starts: Floats | None) -> Point:
-    """The time is a sum over the two axes, so each has a best place of its own."""
+    """Return the fastest root. The time is a sum over two axes, so x and y are chosen apart."""
     ready = np.zeros((1, 1)) if starts is None else starts.reshape(-1, grid.width)
     x = _best_place(np.broadcast_to(ready.max(axis=0), grid.width), words, costs)
     y = _best_place(np.broadcast_to(ready.max(axis=1), grid.height), words, costs)
@@ -81,12 +83,12 @@ def best_allreduce_root(grid: Grid, words: int, costs: Costs, starts: Floats | N
 
 
 def axes_of(grid: Grid) -> int:
-    """How many calls a collective needs, one after another."""
+    """Return how many axes have more than one PE. A collective makes one call along each."""
     return (grid.width > 1) + (grid.height > 1)
 
 
 def equal_piece(grid: Grid, words: int) -> int:
-    """Every PE's piece must be as long, so a vector that does not divide evenly is padded."""
+    """Return the words in each PE's piece. Pieces must be equal, so an uneven vector is padded."""
     return math.ceil(words / grid.size)
 
 
@@ -106,7 +108,10 @@ def _inward(
     ready: Floats,
     overheads: Overheads,
 ) -> float:
-    """Every row, and then the root's column. `ready` is [row, PE], or one row for all."""
+    """Return when a reduce or a gather ends. It runs on every row, and then on the root's column.
+
+    `ready` has each PE's start cycle as [row, PE], or one row that stands for all the rows.
+    """
     own, on_line = overheads[collective], _chain if collective == "reduce" else _gather
     for pes, place, share in zip(
         (grid.width, grid.height), root, _shares(collective, grid, words), strict=True
@@ -126,8 +131,10 @@ def _outward(
     ready: Floats,
     overheads: Overheads,
 ) -> float:
-    """The root's column, and then every row. A scatter sends all its words to all the line's PEs,
-    and each keeps its own."""
+    """Return when a broadcast or a scatter ends. It runs on the root's column, then on every row.
+
+    A scatter sends all its words to all the line's PEs, and each keeps its own.
+    """
     (x, y), own = root, overheads[collective]
     ready = np.broadcast_to(ready, (grid.height, grid.width))
     across, down = _shares(collective, grid, words)
@@ -144,7 +151,10 @@ def _outward(
 
 
 def _chain(ready: Floats, root: int, words: int, costs: Costs) -> Floats:
-    """For each line: a chain from each end. The root takes the one from the line's end first."""
+    """Return when each line's reduce ends, with a chain from each end of the line to the root.
+
+    The root takes the chain from the higher indices first.
+    """
     hops = np.abs(np.arange(ready.shape[1]) - root)
     arrives = ready + hops * costs.latency(words, 1)
     begins = arrives[:, root:].max(axis=1)
@@ -155,7 +165,7 @@ def _chain(ready: Floats, root: int, words: int, costs: Costs) -> Floats:
 
 
 def _gather(ready: Floats, root: int, share: int, costs: Costs) -> Floats:
-    """For each line: the pieces stream into the root one behind another, from the nearest."""
+    """Return when each line's gather ends. Pieces stream into the root in turn, nearest first."""
     hops = np.abs(np.arange(ready.shape[1]) - root)
     others = np.argsort(hops, kind="stable")[1:]
     arrives = np.maximum(ready[:, others] + costs.latency(share, hops[others]), ready[:, [root]])
@@ -163,7 +173,7 @@ def _gather(ready: Floats, root: int, share: int, costs: Costs) -> Floats:
 
 
 def _best_place(ready: Floats, words: int, costs: Costs) -> int:
-    """`_chain` and the broadcast after it, for every root on a line at once."""
+    """Return the root on a line for which `_chain` and then a broadcast end soonest."""
     place = np.arange(ready.size)
     from_start, from_end = chain_arrivals(ready, float(costs.latency(words, 1)))
     has_two_sides = (place > 0) & (place < ready.size - 1)

@@ -28,7 +28,19 @@ _LISTS_OF_IDS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Wafer(Machine):
-    """docs/machines.md describes each key. Without `width` and `height`, any grid fits."""
+    """A wafer-scale chip: its mesh of PEs, its timing constants and its routing resources.
+
+    Its fields are the keys of a machine file, given by keyword; docs/machines.md describes each.
+    `name`, `clock_mhz`, `hop_cycles` and `ramp_cycles` are required. Without `width` and `height`,
+    any grid fits. `load_machine` also makes one, and checks each value's type and range.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> mine = wf.Wafer(name="mine", clock_mhz=1000, hop_cycles=1, ramp_cycles=2)
+    >>> mine.seconds(500)
+    5e-07
+    """
 
     kind: ClassVar[str] = "wafer"
     _about: ClassVar[tuple[str, ...]] = ("description", "timed_on")
@@ -66,13 +78,14 @@ class Wafer(Machine):
 
     @property
     def timing_note(self) -> str:
-        """What its timing constants describe, for a report. Empty if its file does not say."""
+        """Whether it is timed as hardware or as the simulator, in words. Empty if unknown."""
         return (
             "" if self.timed_on is None else f"{self.name} is timed as {_TIMED_ON[self.timed_on]}"
         )
 
     @property
     def switching_colors(self) -> tuple[int, ...]:
+        """The colours whose route can change during a run."""
         return self.colors if self.switchable_colors is None else self.switchable_colors
 
     @property
@@ -82,23 +95,55 @@ class Wafer(Machine):
 
     @property
     def always_packs(self) -> bool:
-        """The SDK documents no way for WSE-2 to send a 16-bit value in a word of its own."""
+        """Whether 16-bit elements always travel two to a word.
+
+        This holds on WSE-2, for which the SDK documents no way to send one in a word of its own.
+        """
         return self.architecture == "wse2"
 
     def has_microthread(self, queue: int) -> bool:
-        """An operation on a queue runs on the microthread of the same id."""
+        """Return whether a kernel may use the microthread that a queue's operations run on.
+
+        Parameters
+        ----------
+        queue
+            The queue's id, which is also the id of its microthread.
+        """
         return self.microthreads is None or queue in self.microthreads
 
     def queue_words(self, queue: int, *, output: bool) -> int:
-        """How many words a queue holds."""
+        """Return how many words a queue holds.
+
+        Parameters
+        ----------
+        queue
+            The queue's id.
+        output
+            True for an output queue, and false for an input queue.
+        """
         depths = self.output_queue_words if output else self.input_queue_words
         return depths[queue] if 0 <= queue < len(depths) else self.buffer_words
 
     def seconds(self, cycles: float) -> float:
+        """Return a time in seconds, at this wafer's clock rate.
+
+        Parameters
+        ----------
+        cycles
+            The time in cycles.
+        """
         return cycles / (self.clock_mhz * 1e6)
 
     def check_fits(self, grid: Grid, vector: Vector) -> None:
-        """Refuse a grid larger than the wafer, or a vector larger than a PE's memory."""
+        """Raise `InputError` if a grid is larger than the wafer, or a vector than a PE's memory.
+
+        Parameters
+        ----------
+        grid
+            The PEs to be used.
+        vector
+            The vector that each PE holds.
+        """
         width, height = self.width or grid.width, self.height or grid.height
         if grid.width > width or grid.height > height:
             turns = grid.height <= width and grid.width <= height
@@ -117,7 +162,9 @@ class Wafer(Machine):
 
 
 def room_for_plan(machine: Wafer, least_bytes: int) -> int:
-    """The memory that a plan may fill, given the buffers that it cannot do without. If those leave
-    room for the code, what an algorithm adds must leave that room too."""
+    """Return the bytes of a PE that a plan may fill, given the `least_bytes` that it must have.
+
+    If those essential buffers leave room for the code, an algorithm's extra buffers must too.
+    """
     leaves_room = least_bytes <= machine.unreserved_bytes
     return machine.unreserved_bytes if leaves_room else machine.memory_bytes
