@@ -46,9 +46,23 @@ class MachineSheet(Reportable):
 
 
 def machines(name: MachineLike | None = None) -> MachineList | MachineSheet:
-    """The built-in machines, or the one that a name or a TOML file gives.
+    """List the built-in machines, or describe one machine with the source of each figure.
 
-    >>> machines("wse3").to_dict()["hop_cycles"]
+    Parameters
+    ----------
+    name
+        A built-in name, a TOML file or a loaded machine. By default all built-in ones are listed.
+
+    Returns
+    -------
+    MachineList or MachineSheet
+        A result to print, or to read with `to_dict()`. The list has `machines`, and the sheet has
+        `machine`.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.machines("wse3").to_dict()["hop_cycles"]
     2
     """
     if name is None:
@@ -57,7 +71,7 @@ def machines(name: MachineLike | None = None) -> MachineList | MachineSheet:
 
 
 def _table(machine: Machine, figures: dict[str, Any]) -> Table:
-    """A note stands beside the first line that it is for."""
+    """Return a table of the figures. A source's note appears only on the first line it covers."""
     rows, noted = [], set()
     for key, value in figures.items():
         for label, text in _lines(key, value):
@@ -87,7 +101,7 @@ def _lines(key: str, value: object) -> list[tuple[str, str]]:
 
 
 def _runs(ids: list[int]) -> str:
-    """`0-9,12-13,20`."""
+    """Format ids with consecutive ones as ranges, as in `0-9,12-13,20`."""
     runs: list[list[int]] = []
     for item in ids:
         if runs and item == runs[-1][1] + 1:

@@ -68,13 +68,27 @@ STUDIES: dict[str, Callable[[], Study]] = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Validation(Reportable):
-    """The studies that were run, by name."""
+    """The results of the studies that `validate` ran.
+
+    Attributes
+    ----------
+    studies
+        Each study by its name. A study has a `title`, the `credit` for its data, `caveats`, its
+        `rows` of measured and modelled figures, and `passed`.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> result = wf.validate("lean-chain")
+    >>> list(result.studies), result.failures
+    (['lean-chain'], [])
+    """
 
     studies: dict[str, Study]
 
     @property
     def failures(self) -> list[str]:
-        """Each stated bound that does not hold."""
+        """A line for each stated bound that does not hold."""
         return [
             f"{name}, {summary.label}: {summary}"
             for name, study in self.studies.items()
@@ -84,9 +98,11 @@ class Validation(Reportable):
 
     @property
     def passed(self) -> bool:
+        """Whether every stated bound holds."""
         return not self.failures
 
     def report(self) -> Report:
+        """Return each study's table and errors, as a report for people."""
         blocks: list[Block] = []
         for name, study in self.studies.items():
             blocks += [f"{name}: {study.title}", *study.report().blocks]
@@ -94,6 +110,7 @@ class Validation(Reportable):
         return Report(f"validation: {verdict}", blocks)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `--format json` prints it."""
         studies = [{"name": name, **study.to_dict()} for name, study in self.studies.items()]
         return {"passed": self.passed, "studies": studies}
 
@@ -103,9 +120,28 @@ def validate(
     *,
     progress: Callable[[int, int], None] | None = None,
 ) -> Validation:
-    """Run the named studies, or all. A bound that fails shows in `passed` and `failures`.
+    """Compare the models and the simulator with published measurements.
 
-    `progress` is called with the studies done, and their number.
+    Each study states bounds on its errors. A bound that fails raises nothing, and shows in the
+    result's `passed` and `failures`.
+
+    Parameters
+    ----------
+    studies
+        The names of the studies to run, such as `"wse2-reduce"`. The default is all of them.
+    progress
+        Called with the number of studies done, and the total.
+
+    Returns
+    -------
+    Validation
+        Each study's figures, and whether its bounds hold.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.validate("lean-chain").passed
+    True
     """
     names = choose_some("study", studies, STUDIES)
     done: dict[str, Study] = {}

@@ -51,7 +51,7 @@ _OTHER_NAMES = {"collectives_2d": "vendor"}
 def read_timings(
     path: PathLike, machine: Wafer, progress: Callable[[int, int], None] | None = None
 ) -> list[Timing]:
-    """A plan's path is relative to the table."""
+    """Read a CSV file of timings. The path in a `plan` column is relative to the file's folder."""
     timings, rows, reader = [], _rows(path), _Reader(machine)
     for done, row in enumerate(rows):
         if progress is not None and done % 100 == 0:
@@ -69,13 +69,14 @@ def read_timings(
 
 @dataclass(frozen=True)
 class _Reader:
-    """It opens each plan once, and builds each recipe once."""
+    """A reader that turns rows into timings, opening each plan and building each recipe once."""
 
     machine: Wafer
     plans: dict[Path, Plan] = field(default_factory=dict)
     recipes: dict[tuple[str, Request], Recipe] = field(default_factory=dict)
 
     def planned(self, row: Row) -> Timing:
+        """Return the timing of a row that names a saved plan."""
         if (path := Path(row.path).parent / row.text("plan")) not in self.plans:
             try:
                 self.plans[path] = load_plan(path)
@@ -87,6 +88,7 @@ class _Reader:
         return Timing(plan.request, plan.algorithm, part.recipe, cycles, part.request.ready)
 
     def described(self, row: Row) -> Timing:
+        """Return the timing of a row that gives its run's options in columns."""
         request, costs = _request(row, self.machine), Costs(self.machine)
         algorithm = _fixed_algorithm(row, request)
         cycles = _cycles(row, request)
@@ -100,7 +102,7 @@ class _Reader:
         return max(timings, key=lambda t: t.recipe.cycles(costs, request.words, t.starts))
 
     def _recipe(self, request: Request, algorithm: str) -> Recipe:
-        """A pattern on whole vectors is the same at every length."""
+        """Return a cached recipe. A pattern on whole vectors has the same one at every length."""
         request = replace(request, starts=None)
         key = algorithm, request.at_length(1) if request.kind.on_whole_vectors else request
         if key not in self.recipes:
@@ -163,14 +165,15 @@ def _request(row: Row, machine: Wafer) -> Request:
 
 
 def _has_option(row: Row, collective: str, column: str) -> bool:
-    """A column that is for one collective says nothing in the rows of another."""
+    """Return whether a row sets an option. A column for another collective is ignored."""
     return row.has(column) and _ONLY_FOR.get(column, collective) == collective
 
 
 def _fixed_algorithm(row: Row, request: Request) -> str:
-    """A search's answer depends on the machine that planned it, which a row does not record.
+    """Return the row's algorithm, and refuse a search.
 
-    A collective that has only one algorithm is planned for the base machine, as `emit` would.
+    A search's answer depends on the machine that planned it, which a row does not record. But a
+    collective that has only one algorithm is planned for the base machine, as `emit` would.
     """
     name = choose("algorithm", row.text("algorithm"), choices(), _OTHER_NAMES)
     first, *others = applying(request.collective, request.scope)
@@ -210,7 +213,10 @@ def _check_agrees(row: Row, plan: Plan) -> None:
         "folded": motion.folded,
     }
     for column, value in planned.items():
-        if _has_option(row, request.collective, column) and _stated(row, column, plan) != value:
+        if (
+            _has_option(row, request.collective, column)
+            and _comparable_cell(row, column, plan) != value
+        ):
             shown = ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
             raise InputError(
                 f"{column} is {quoted(row.text(column))}, and the plan has {shown}. "
@@ -218,7 +224,7 @@ def _check_agrees(row: Row, plan: Plan) -> None:
             )
 
 
-def _stated(row: Row, column: str, plan: Plan) -> object:
+def _comparable_cell(row: Row, column: str, plan: Plan) -> object:
     """A cell, in the form in which it is compared with a plan."""
     text, scope = _text(row, column), plan.request.scope
     match column:
@@ -254,7 +260,7 @@ def _grid(row: Row) -> Grid:
 
 
 def _root(row: Row, scope: Grid) -> PointLike | None:
-    """As `--root` takes it, or first or last; or else in two columns, as a sweep has it."""
+    """Read the root from `root` (as for `--root`, or first or last), or `root_x` and `root_y`."""
     apart = [row.whole(column) if row.has(column) else None for column in ("root_x", "root_y")]
     if not row.has("root"):
         return None if apart == [None, None] else (apart[0] or 0, apart[1] or 0)
@@ -263,7 +269,10 @@ def _root(row: Row, scope: Grid) -> PointLike | None:
 
 
 def _text(row: Row, column: str) -> str:
-    """pandas writes 3.0 for 3 in a column that has empty cells."""
+    """Return a cell in lower case, without spaces or a final ".0".
+
+    pandas writes 3.0 for 3 in a column that has empty cells.
+    """
     return row.text(column).lower().replace(" ", "").removesuffix(".0")
 
 

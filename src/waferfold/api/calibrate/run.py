@@ -25,12 +25,33 @@ from waferfold.validation.studies.study import ErrorSummary
 
 POOR_FIT = 0.05
 MOST_SHOWN = 50
-_READING = 40  # about this per cent of the time goes on reading the table
+_READING_PERCENT = 40  # about this per cent of the time goes on reading the table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Calibration(Reportable):
-    """A machine fitted to timings, what is left over, and what the timings could not settle."""
+    r"""A machine fitted to timings, with the residuals and what the timings left undetermined.
+
+    Attributes
+    ----------
+    base
+        The wafer that the fit started from.
+    timings
+        The measurements, one for each row of the file.
+    fit
+        The fit's details. `fit.errors` has each row's relative error, and `fit.rms` their root mean
+        square.
+    name
+        The name of the fitted machine.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> from pathlib import Path
+    >>> _ = Path("timings.csv").write_text("algorithm,grid,length,cycles\nchain,16,8,198\n")
+    >>> wf.calibrate("timings.csv", fit="launch").machine.name
+    'wse2-calibrated'
+    """
 
     base: Wafer
     timings: tuple[Timing, ...]
@@ -39,6 +60,7 @@ class Calibration(Reportable):
 
     @property
     def fitted(self) -> dict[str, int]:
+        """The value in cycles of each constant that was fitted, by its key."""
         return {key: getattr(self.fit.machine, key) for key in self.fit.fitted}
 
     @property
@@ -48,6 +70,7 @@ class Calibration(Reportable):
 
     @property
     def machine(self) -> Wafer:
+        """The fitted wafer, with a source for each fitted constant."""
         count = counted(len(self.timings), "timing")
         sources = dict(self.base.sources)
         for key in self.fitted:
@@ -79,11 +102,18 @@ class Calibration(Reportable):
         return ""
 
     def save(self, path: PathLike) -> None:
-        """Write the whole machine as TOML, for `--machine`."""
+        """Write the whole fitted machine to a file, which `--machine` and `load_machine` take.
+
+        Parameters
+        ----------
+        path
+            The `.toml` file to write.
+        """
         check_output(path, [".toml"])
         write_whole(path, tomli_w.dumps(self.machine.to_dict()))
 
     def report(self) -> Report:
+        """Return the constants and the residuals, as a report for people."""
         constants = [
             (
                 key,
@@ -122,6 +152,7 @@ class Calibration(Reportable):
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `--format json` prints it."""
         return {
             "base": self.base.name,
             "machine": self.machine.to_dict(),
@@ -159,13 +190,36 @@ def calibrate(
     out: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Calibration:
-    """Fit `machine` to a CSV file of algorithm, grid, length and cycles.
+    r"""Fit a wafer's timing constants to measured cycles.
 
-    Further columns give the collective and the options of `plan`, such as root and axis.
-    A row may instead name a saved plan in a `plan` column, by a path relative to the file.
-    `fit` names some of hop, ramp, gap and launch. By default gap and launch are fitted, and hop and
-    ramp too if the timings determine them and clearly call for it. `out` saves the machine,
-    under that file's name. `progress` is called with the work done, and an estimate of all of it.
+    Parameters
+    ----------
+    timings
+        A CSV file with the columns `algorithm`, `grid`, `length` and `cycles`. Further columns give
+        the collective and the options of `plan`, such as `root` and `axis`. A row may instead name
+        a saved plan in a `plan` column, by a path relative to the file.
+    machine
+        The wafer to start from: a built-in name, a file or a `Wafer`.
+    fit
+        Some of `"hop"`, `"ramp"`, `"gap"` and `"launch"`. By default gap and launch are fitted, and
+        hop and ramp too if the timings determine them and they clearly improve the fit.
+    out
+        A `.toml` file to save the fitted machine in. The machine takes the file's name.
+    progress
+        Called with the work done, and an estimate of the total.
+
+    Returns
+    -------
+    Calibration
+        The fitted machine, and how well it matches each timing.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> from pathlib import Path
+    >>> _ = Path("timings.csv").write_text("algorithm,grid,length,cycles\nchain,16,8,198\n")
+    >>> wf.calibrate("timings.csv", fit="launch").fitted
+    {'launch_cycles': 100}
     """
     if not isinstance(timings, str | os.PathLike):
         raise InputError(f"the timings must be the path of a CSV file, not {quoted(timings)}.")
@@ -173,8 +227,8 @@ def calibrate(
     if out is not None:
         check_output(out, [".toml"])
     base = load_wafer(machine)
-    rows = tuple(read_timings(Path(timings), base, _share_of(progress, 0, _READING)))
-    found = fit_machine(rows, base, keys, _share_of(progress, _READING, 100))
+    rows = tuple(read_timings(Path(timings), base, _share_of(progress, 0, _READING_PERCENT)))
+    found = fit_machine(rows, base, keys, _share_of(progress, _READING_PERCENT, 100))
     result = Calibration(base, rows, found, _name(base, out))
     if result.fit.rms > POOR_FIT:
         poor = f"the fit is poor, with an rms error of {result.fit.rms:.0%}"
@@ -185,14 +239,14 @@ def calibrate(
 
 
 def _share_of(progress: Progress | None, first: int, last: int) -> Progress | None:
-    """The progress of one part of the work, as the per cent of the whole."""
+    """Return a callback that reports one part of the work as `first` to `last` per cent of all."""
     if progress is None:
         return None
     return lambda done, total: progress(first + (last - first) * done // total, 100)
 
 
 def _name(base: Wafer, out: PathLike | None) -> str:
-    """The file's name, unless reports would then pass for those of a built-in machine."""
+    """Name the fitted machine after its file, unless a built-in machine has that name."""
     name = f"{base.name.removesuffix('-calibrated')[:180]}-calibrated"
     if out is None:
         return name
@@ -209,13 +263,14 @@ def _name(base: Wafer, out: PathLike | None) -> str:
 def _where(timing: Timing) -> str:
     """The grid, with the lines or blocks and the root if they are not the usual ones."""
     request, (x, y) = timing.request, timing.recipe.root
-    parts = [
-        str(request.grid),
-        f"axis {request.axis}" * (request.axis != "both"),
-        f"in {request.block}" * (request.block is not None),
-        f"root {x},{y}" * (request.root not in (None, (0, 0))),
-    ]
-    return " ".join(filter(None, parts))
+    parts = [str(request.grid)]
+    if request.axis != "both":
+        parts.append(f"axis {request.axis}")
+    if request.block is not None:
+        parts.append(f"in {request.block}")
+    if request.root not in (None, (0, 0)):
+        parts.append(f"root {x},{y}")
+    return " ".join(parts)
 
 
 def _constants(fit: str | Iterable[str]) -> list[str]:

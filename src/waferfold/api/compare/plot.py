@@ -47,7 +47,7 @@ class Mark:
 
 @plain_style()
 def sizes_figure(title: str, by_machine: Sequence[Sequence[AllreduceRow]]) -> Figure:
-    """Log-log: a colour for each machine, and a line style for each grade of evidence."""
+    """Plot time against size, log-log, coloured by machine and styled by grade of evidence."""
     series = [rows for rows in by_machine if rows[0].seconds]
     _check_any(series)
     figure = titled(title, 10, 5.4)
@@ -82,7 +82,7 @@ def sizes_figure(title: str, by_machine: Sequence[Sequence[AllreduceRow]]) -> Fi
 
 @plain_style()
 def marks_figure(title: str, marks: Sequence[Mark]) -> Figure:
-    """A dot for each machine. The axis is logarithmic, so a bar's length would mean nothing."""
+    """Plot a dot for each machine. Bars would mislead, as the axis is logarithmic."""
     shown = [(mark, mark.seconds) for mark in marks if mark.seconds]
     _check_any(shown)
     figure = titled(title, 9, 1.6 + 0.42 * len(shown))
@@ -95,7 +95,7 @@ def marks_figure(title: str, marks: Sequence[Mark]) -> Figure:
         key = "fitted to measurements" if is_fitted else GRADES[mark.grade]
         axes.semilogx([], [], marker, color=colour, label=key)
         axes.semilogx(seconds, y, marker, color=colour, mfc="w" if mark.is_projection else colour)
-        text = "≥ " * mark.is_bound + in_units(seconds, "s")
+        text = ("≥ " if mark.is_bound else "") + in_units(seconds, "s")
         offset, side = ((0, 11), "center") if mark.range else ((7, 0), "left")
         axes.annotate(text, (seconds, y), offset, textcoords="offset points", ha=side, va="center")
     axes.set_yticks(range(len(shown)), [literal(mark.label) for mark, _ in shown])

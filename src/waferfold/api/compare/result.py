@@ -17,7 +17,7 @@ from waferfold.support.units import figure, in_bytes, in_units
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_UNLIKE = (
+_PARTICIPANTS_NOTE = (
     "Each participant holds the whole size. Participants differ in kind and number: a PE is one "
     "small core of a wafer, a device is a GPU or another chip, and a system is a whole wafer."
 )
@@ -35,36 +35,56 @@ _BOUNDS = ">= and <= mark a bound: a real step is longer."
 
 @dataclass(frozen=True, repr=False)
 class AllreduceComparison(Reportable):
-    """`series` has the rows of each machine, from the smallest size."""
+    """The modelled time of an allreduce on several machines, as `compare` returns it.
+
+    Attributes
+    ----------
+    series
+        A tuple of rows for each machine, from the smallest size. A row has `machine`,
+        `participants`, `unit`, `bytes`, modelled `seconds`, `algorithm`, `rounds` and `evidence`.
+        If the machine cannot run the task, `seconds` is None and `reason` says why.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> result = wf.compare("allreduce", bytes="1KiB..16KiB", machines="dgx-a100:8")
+    >>> [row.bytes for row in result.rows]
+    [1024, 4096, 16384]
+    """
 
     series: tuple[tuple[AllreduceRow, ...], ...]
 
     @property
     def rows(self) -> tuple[AllreduceRow, ...]:
+        """All the rows, machine by machine."""
         return tuple(row for rows in self.series for row in rows)
 
     @property
     def title(self) -> str:
+        """The heading of the report and the plot."""
         first, last = (in_bytes(self.series[0][end].bytes) for end in (0, -1))
         sizes = first if first == last else f"{first} to {last}"
         return f"Allreduce of {sizes} on each participant (modelled)"
 
     def report(self) -> Report:
+        """Return a table for each size, as a report for people."""
         header = ("machine", "participants", "time", "evidence", "algorithm")
         tables: list[Table | str] = []
         for rows in zip(*self.series, strict=True):
             lines = [_allreduce_line(row) for row in rows]
-            tables += [f"{in_bytes(rows[0].bytes)}:"] * (len(self.series[0]) > 1)
+            if len(self.series[0]) > 1:
+                tables.append(f"{in_bytes(rows[0].bytes)}:")
             tables.append(Table(header, lines, "lrrll"))
         notes = _notes((row.machine, row.reason or row.evidence.note) for row, *_ in self.series)
-        rounds = f" {_ROUNDS}" * any(row.rounds > 1 for row in self.rows)
-        return Report(self.title, [*tables, _UNLIKE + rounds, notes])
+        rounds = f" {_ROUNDS}" if any(row.rounds > 1 for row in self.rows) else ""
+        return Report(self.title, [*tables, _PARTICIPANTS_NOTE + rounds, notes])
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `--format json` prints it."""
         return {"basis": "modelled", "rows": [row.to_dict() for row in self.rows]}
 
     def plot(self) -> Figure:
-        """Time against size, or the machines side by side if there is one size."""
+        """Return a figure of time against size or, for one size, of the machines side by side."""
         from waferfold.api.compare.plot import Mark, marks_figure, sizes_figure
 
         if len(self.series[0]) > 1:
@@ -80,13 +100,32 @@ def _allreduce_line(row: AllreduceRow) -> tuple[str, ...]:
     lead = row.machine, counted(row.participants, row.unit)
     if row.seconds is None:
         return (*lead, "-", "-", "cannot run")
-    how = f"{row.algorithm}" + f", in {row.rounds:,} rounds" * (row.rounds > 1)
+    how = f"{row.algorithm}, in {row.rounds:,} rounds" if row.rounds > 1 else f"{row.algorithm}"
     return (*lead, in_units(row.seconds, "s"), evidence_text(row), how)
 
 
 @dataclass(frozen=True, repr=False)
 class TrainingComparison(Reportable):
-    """One job on each machine. `tokens` is how many are to be trained on, if given."""
+    """The modelled step of one training job on several machines, as `compare` returns it.
+
+    Attributes
+    ----------
+    job
+        The `model`, `batch`, `seq` and `sparsity` that the machines were given.
+    tokens
+        The number of tokens to train on, if it was given.
+    rows
+        A row for each machine and count. A row has `machine`, `devices`, the modelled `seconds` and
+        `joules` of a step, total `watts`, `evidence`, and the whole `Training` as `step`. If the
+        machine cannot run the job, `step` is None and `reason` says why.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> result = wf.compare("train", "gpt3-1.3b", batch=64, machines=["cs2:2", "cs3:1"])
+    >>> [(row.machine.name, row.devices) for row in result.rows]
+    [('cs2', 2), ('cs3', 1)]
+    """
 
     job: Job
     tokens: float | None
@@ -94,10 +133,12 @@ class TrainingComparison(Reportable):
 
     @property
     def title(self) -> str:
+        """The heading of the report."""
         sparse = f"{self.job.sparsity * 100:g}% sparse on wafers" if self.job.sparsity else "dense"
         return f"{self.job.model.name}, {sparse}: {self.job} (modelled)"
 
     def report(self) -> Report:
+        """Return a table of the machines, as a report for people."""
         days = [] if self.tokens is None else ["days"]
         numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", "range", *days)
         lines = []
@@ -108,12 +149,14 @@ class TrainingComparison(Reportable):
             lines.append((row.machine_title, *cells, evidence))
         table = Table(("machine", *numbers, "evidence"), lines, f"l{'r' * len(numbers)}l")
         about = f"{_SPARSE if self.job.sparsity else _DENSE} {_TOTALS}"
-        about += f" {_BOUNDS}" * any(row.is_bound for row in self.rows)
+        if any(row.is_bound for row in self.rows):
+            about += f" {_BOUNDS}"
         about += "" if self.tokens is None else f" Days are for {self.tokens:,.0f} tokens."
         notes = _notes((f"{row.devices:,} x {row.machine.name}", row.note) for row in self.rows)
         return Report(self.title, [table, about, notes])
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `--format json` prints it."""
         return {
             "basis": "modelled",
             "model": self.job.model.name,
@@ -126,7 +169,13 @@ class TrainingComparison(Reportable):
         }
 
     def on_wafers(self, detail: str) -> WaferDetails:
-        """The "formula" or the "timeline" of each row that is on a weight-streaming machine."""
+        """Return the step's formula or timeline for each row on a weight-streaming machine.
+
+        Parameters
+        ----------
+        detail
+            `"formula"` or `"timeline"`.
+        """
         detail = choose("detail", detail, ("formula", "timeline"))
         rows = [row for row in self.rows if isinstance(row.step, StreamingTraining)]
         if not rows:
@@ -134,7 +183,7 @@ class TrainingComparison(Reportable):
         return WaferDetails(tuple((row, getattr(row.step, detail)) for row in rows))
 
     def plot(self) -> Figure:
-        """The step on each machine."""
+        """Return a figure of the step time on each machine."""
         from waferfold.api.compare.plot import Mark, marks_figure
 
         marks = [

@@ -37,7 +37,9 @@ class AllreduceRow:
 
     @property
     def note(self) -> str:
-        rounds = f"{self.rounds:,} rounds, as the size is past a PE's memory; " * (self.rounds > 1)
+        rounds = ""
+        if self.rounds > 1:
+            rounds = f"{self.rounds:,} rounds, as the size is past a PE's memory; "
         return self.reason or rounds + self.evidence.note
 
     def to_dict(self) -> dict[str, Any]:
@@ -57,7 +59,7 @@ class AllreduceRow:
 
 @dataclass(frozen=True)
 class TrainingRow:
-    """`step` is what `train` gives on this many devices. Peak and power are totals over them."""
+    """One machine's row. `step` is what `train` gives, and peak and power total all `devices`."""
 
     machine: StreamingCluster | DeviceCluster
     devices: int
@@ -112,14 +114,14 @@ class TrainingRow:
         beyond = "" if self.is_bound else "; ".join(self.step.projection)
         split = self.step.split if isinstance(self.step, ClusterTraining) else None
         return (
-            f"{split}; " * bool(split)
+            (f"{split}; " if split else "")
             + self.evidence.note
-            + f"; a projection: {beyond}" * bool(beyond)
+            + (f"; a projection: {beyond}" if beyond else "")
             + self._measured_alternatives()
         )
 
     def _measured_alternatives(self) -> str:
-        """Beside a projection, a profile that was measured on such a job is worth knowing of."""
+        """If this row is a projection, describe each other software profile that is not."""
         if not (isinstance(self.step, ClusterTraining) and self.step.projection):
             return ""
         return "".join(

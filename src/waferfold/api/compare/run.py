@@ -75,18 +75,46 @@ def compare(
     interleave: Number | None = None,
     recompute: str | None = None,
 ) -> AllreduceComparison | TrainingComparison:
-    """An "allreduce" of `bytes` on each participant, or a step to "train" `model`.
+    """Model one task, an allreduce or a training step, on several machines.
 
-    `machines` lists names, files or machines, each with its own count if it is written "cs2:16"
-    or [("cs2", 16)]. The default is every built-in one that suits. `count` serves the others: an
-    allreduce uses the whole machine unless told, and training uses 16, or all if there are fewer.
-    `bytes` is a size, a list, or a range such as "1KiB..1GiB", which grows by a factor of 4.
-    A machine that cannot run the task has a row with the reason, and None for its seconds.
+    Training takes the options of `train`, and gives each to the machines that can use it. A machine
+    that cannot run the task has a row with the reason, and None for its seconds.
 
-    Training takes the options of `train`, and gives each to the machines that can use it. It is
-    dense unless `sparsity` is given. Without `software`, a machine gets its fastest measured one.
+    Parameters
+    ----------
+    task
+        `"allreduce"` or `"train"`.
+    model
+        The model to train, as for `train`.
+    bytes
+        For an allreduce, the size on each participant: one size, a list, or a range such as
+        `"1KiB..1GiB"`, which grows by a factor of 4.
+    machines
+        Names, files or machines. Each has its own count if it is written as `"cs2:16"` or `[("cs2",
+        16)]`. The default is every built-in machine that suits the task.
+    count
+        The PEs, systems or devices of each machine that has no count of its own. By default an
+        allreduce uses the whole machine, and training uses 16, or all if there are fewer, or on
+        wafers the count in the model's file. Training also takes a list.
+    batch, seq, tokens
+        As for `train`.
+    sparsity
+        The share of weights that are zero, on wafers. By default every machine runs dense.
+    software
+        A software profile. By default each machine gets its fastest measured one.
+    tp, pp, microbatch, interleave, recompute
+        As for `train`, on the clusters that are not of wafers.
 
-    >>> [row.evidence.grade for row in compare("allreduce", bytes="1MiB", machines="anton3").rows]
+    Returns
+    -------
+    AllreduceComparison or TrainingComparison
+        The modelled time on each machine, and the evidence that it rests on.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> result = wf.compare("allreduce", bytes="1MiB", machines="anton3")
+    >>> [row.evidence.grade for row in result.rows]
     ['published']
     """
     task = choose("comparison", task, ("allreduce", "train"))
@@ -101,24 +129,24 @@ def compare(
             raise InputError("compare allreduce needs a size. Give bytes, such as 1MiB.")
         shared = [None if count is None else whole_number("the count", count)]
         sizes = sorted(ranges.numbers("sizes", bytes, byte_size, MAX_SIZES, RANGE_FACTOR))
-        field = _entries(machines, shared) or [(m, shared[0]) for m in _built_in() if size_of(m)]
-        return AllreduceComparison(tuple(_allreduces(*entry, sizes) for entry in field))
+        entries = _entries(machines, shared) or [(m, shared[0]) for m in _built_in() if size_of(m)]
+        return AllreduceComparison(tuple(_allreduces(*entry, sizes) for entry in entries))
     if model is None:
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
     counts = [None] if count is None else _counts("the count", count)
     job, total = make_job(model, batch, seq, sparsity or 0), read_tokens(tokens)
     fixed = fixed_split(tp, pp, microbatch, interleave, recompute)
-    field = _entries(machines, counts) or [
+    entries = _entries(machines, counts) or [
         (machine, one)
         for machine in _built_in()
         if not isinstance(machine, Wafer)
         for one in counts
     ]
-    return TrainingComparison(job, total, training_rows(field, job, total, fixed, software))
+    return TrainingComparison(job, total, training_rows(entries, job, total, fixed, software))
 
 
 def _built_in() -> list[Machine]:
-    """Wafers first, then the clusters of wafers, then the rest."""
+    """Return the built-in machines: wafers first, then clusters of wafers, then the rest."""
     found = map(load_machine, built_in_names())
     return sorted(found, key=lambda m: (not isinstance(m, Wafer), isinstance(m, DeviceCluster)))
 
@@ -158,7 +186,7 @@ def _with_count(entry: Entry) -> tuple[MachineLike, Counts | None]:
 
 
 def size_of(machine: Machine) -> int | None:
-    """Its PEs, systems or devices. None for a wafer with no limit."""
+    """Return a machine's number of PEs, systems or devices, or None for a wafer with no limit."""
     if isinstance(machine, Wafer):
         return machine.width * machine.height if machine.width and machine.height else None
     if isinstance(machine, StreamingCluster):

@@ -21,18 +21,18 @@ TRAINING_COUNT = 16
 
 
 def training_rows(
-    field: Sequence[tuple[Machine, int | None]],
+    entries: Sequence[tuple[Machine, int | None]],
     job: Job,
     tokens: float | None,
     fixed: FixedParallelism,
     software: str | None,
 ) -> tuple[TrainingRow, ...]:
     if software is not None:
-        software = _known_software(software, [machine for machine, _ in field])
-    if fixed != FixedParallelism() and all(isinstance(m, StreamingCluster) for m, _ in field):
+        software = _known_software(software, [machine for machine, _ in entries])
+    if fixed != FixedParallelism() and all(isinstance(m, StreamingCluster) for m, _ in entries):
         raise InputError("wafers only share out samples, so they take no split. Drop it.")
     rows = []
-    for machine, count in field:
+    for machine, count in entries:
         if isinstance(machine, StreamingCluster):
             usual = job.model.systems or min(TRAINING_COUNT, machine.max_systems)
         elif isinstance(machine, DeviceCluster):
@@ -75,9 +75,10 @@ def _row(
 
 
 def _candidates(machine: DeviceCluster, software: str | None) -> list[DeviceCluster]:
+    """Return the machine with each software profile that is worth trying."""
     if software is not None and machine.names_software:
         return [machine.with_software(software)]
-    # Whoever gave figures of their own for the software wants to see those.
+    # If the user gave figures for the default software, use those and try no other profile.
     if any(key in SOFTWARE_KEYS and key not in machine.sources for key in machine.figures()):
         return [machine]
     profiles = map(machine.with_software, machine.software_names)

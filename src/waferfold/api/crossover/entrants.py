@@ -27,7 +27,10 @@ _ALGORITHMS = {
 
 @dataclass(frozen=True)
 class Entrant:
-    """`name` is that of its formula, if it has one, and `called` what the user called it."""
+    """One side of a crossover.
+
+    `name` is the name of its formula, if it has one, and `called` is what the user called it.
+    """
 
     name: str
     called: str
@@ -43,8 +46,12 @@ class Entrant:
 
 
 def entrants(first: Subject, second: Subject, collective: str | None) -> list[Entrant]:
-    """With no collective, a formula is for its own, and an algorithm follows the other side."""
-    subjects = [_spelt(first), _spelt(second)]
+    """Return the two sides of a crossover.
+
+    If no collective is given, a side with a formula does that formula's collective, and a side
+    without one does what the other side does.
+    """
+    subjects = [_canonical(first), _canonical(second)]
     wanted = None if collective is None else choose("collective", collective, COLLECTIVES)
     formulas = [_formula(subject, wanted) for subject in subjects]
     own = [collective_of(formula) for formula in formulas if formula is not None]
@@ -53,7 +60,7 @@ def entrants(first: Subject, second: Subject, collective: str | None) -> list[En
     return [_entrant(*each, usual) for each in zip(subjects, formulas, strict=True)]
 
 
-def _spelt(subject: Subject) -> Subject:
+def _canonical(subject: Subject) -> Subject:
     if isinstance(subject, Pattern) or callable(subject):
         return subject
     return choose("pattern", subject, dict.fromkeys([*FORMULA_NAMES, *choices()]))

@@ -11,7 +11,11 @@ from waferfold.support.report import counted
 
 @dataclass(frozen=True)
 class ExactCrossover:
-    """`stretches` cover the lengths that a PE can hold. `tried` of those were timed."""
+    """The winners under exact timing.
+
+    `stretches` cover the lengths that a PE can hold, and `tried` counts the lengths that were
+    timed.
+    """
 
     names: tuple[str, str]
     stretches: tuple[Stretch, ...]
@@ -63,7 +67,7 @@ class ExactCrossover:
 def winner_keys(
     stretches: Iterable[Stretch], winner: Callable[[int], str | None]
 ) -> list[dict[str, Any]]:
-    """The stretches of either answer, as the JSON holds them."""
+    """Return the stretches of the exact or the five-term answer, as the JSON holds them."""
     return [{"first": s.first, "last": s.last, "winner": winner(s.lead)} for s in stretches]
 
 

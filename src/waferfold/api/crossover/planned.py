@@ -18,11 +18,11 @@ _PATTERNS, _SEARCHES, _LARGE_GRIDS = Effort(64, 8, 1000), Effort(16, 2, 40), Eff
 
 
 class Planned:
-    """`notes` gather what a reader should know of the plans that were made."""
+    """One side's times, planned on demand. `notes` gathers caveats about the plans so far."""
 
     def __init__(self, entrant: Entrant, grid: Grid, options: PlanOptions) -> None:
         assert entrant.algorithm is not None
-        offset = 1 if entrant.collective == "shift" else None  # as in its formula
+        offset = 1 if entrant.collective == "shift" else None  # the offset of shift's formula
         self.entrant, self.grid = entrant, grid
         self.notes: dict[str, None] = {}
         self.refusal: InputError | None = None
@@ -45,13 +45,13 @@ class Planned:
         return any(math.isfinite(exact) for exact, _ in self._times.values())
 
     def cycles(self, length: int) -> float:
-        """Exact timing; infinite where it does not apply."""
+        """Return the cycles under exact timing, or infinity if this length cannot be planned."""
         if self._fixed is not None:
             return float(self._fixed.recipe.cycles(self._fixed.costs, length))
         return self._planned(length)[0]
 
     def five_term_cycles(self, length: int) -> float:
-        """With the terms counted on its plan."""
+        """Return the five-term cycles, with the terms counted on the plan for this length."""
         if self._fixed is not None:
             return float(self._fixed.recipe.terms(self._fixed.costs, length).cycles)
         return self._planned(length)[1]
@@ -83,7 +83,7 @@ class Planned:
 
 
 def lengths_and_effort(sides: list[Planned]) -> tuple[range, Effort]:
-    """The lengths that both can be asked for, and how many of them are worth planning."""
+    """Return the lengths that every side can be planned at, and how many are worth planning."""
     unit = math.lcm(*(side.unit for side in sides))
     lengths = range(unit, min(MAX_LENGTH, *(side.longest for side in sides)) + 1, unit)
     if not lengths:

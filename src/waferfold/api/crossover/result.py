@@ -22,8 +22,33 @@ MAX_LISTED = 12
 
 @dataclass(frozen=True, repr=False)
 class Crossover(Reportable):
-    """`exact` is the answer under exact timing. All else is of the five-term model: with a grid,
-    the `lengths` and the `stretches` between, and with none, a symbolic `solution`.
+    """The vector lengths at which the faster of two algorithms changes.
+
+    `exact` is the answer under exact timing, and all the rest is the five-term model's. Both are
+    modelled.
+
+    Attributes
+    ----------
+    names
+        The names of the two algorithms.
+    machine, grid, group_size
+        What they were compared on. `grid` and `group_size` are None if they were not given.
+    lengths
+        With a grid, each length in words at which the winner changes. It need not be whole.
+    stretches
+        With a grid, the ranges of lengths with one winner. Each has `first`, `last`, and a `lead`
+        that `winner` turns into a name.
+    solution
+        Without a grid, the symbolic answer behind `expression`, if there is one.
+    notes
+        Caveats on the answer.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> found = wf.crossover("chain", "two-phase", 16)
+    >>> [(each.first, found.winner(each.lead)) for each in found.stretches]
+    [(1, 'two-phase'), (60, None), (61, 'chain')]
     """
 
     names: tuple[str, str]
@@ -38,7 +63,10 @@ class Crossover(Reportable):
 
     @cached_property
     def exact(self) -> ExactCrossover | None:
-        """Worked out when it is first asked for. None without a grid, or for a bare formula."""
+        """The answer under exact timing, with its own `length`, `lengths` and `stretches`.
+
+        It is computed on first use. It is None without a grid, or if a side cannot be planned.
+        """
         return None if self._find_exact is None else self._find_exact()
 
     @property
@@ -48,7 +76,10 @@ class Crossover(Reportable):
 
     @property
     def expression(self) -> Expr | None:
-        """The length in P and T_R: the first case whose condition holds."""
+        """Without a grid, the crossover length in `P` and `T_R`, or None if there is no formula.
+
+        If there are several cases, the first whose condition holds applies.
+        """
         if not self._cases:
             return None
         pieces = [(case.length, case.condition) for case in self._cases]
@@ -61,10 +92,17 @@ class Crossover(Reportable):
         return self.solution.cases if self.solution else ()
 
     def winner(self, lead: int | None) -> str | None:
-        """The pattern that a lead stands for, or None for a tie."""
+        """Return the name of the algorithm that a lead stands for, or None for a tie.
+
+        Parameters
+        ----------
+        lead
+            -1 if the first algorithm is faster, 1 if the second is, and 0 for a tie.
+        """
         return self.names[lead > 0] if lead else None
 
     def report(self) -> Report:
+        """Return both answers, as a report for people."""
         blocks: list[Block] = []
         if (exact := self.exact) is not None:
             lead = f"Exact timing, as in `plan` (modelled): {exact.verdict}"
@@ -78,11 +116,12 @@ class Crossover(Reportable):
             _table(self.stretches, self.winner),
         ]
         machine = self.machine.timing_note
-        notes = " ".join([*self.notes, *[f"{machine}."] * bool(machine)])
+        notes = " ".join([*self.notes, f"{machine}."] if machine else self.notes)
         at = describe(self.machine, self.grid, None, self.group_size)
         return Report(f"{' against '.join(self.names)}: {at}", [*blocks, notes])
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `--format json` prints it."""
         expression = self.expression
         return {
             "patterns": list(self.names),
@@ -123,7 +162,7 @@ class Crossover(Reportable):
         if not isinstance(lead, int):
             return "There is no closed form for a crossing. Give a grid for numbers."
         last = self.stretches[0].last if self.stretches else MAX_LENGTH
-        lengths = "at every length" + f" up to {last:,}" * (last < MAX_LENGTH)
+        lengths = f"at every length up to {last:,}" if last < MAX_LENGTH else "at every length"
         return f"{f'{self.winner(lead)} wins' if lead else 'They tie'} {lengths} (modelled)."
 
     def _case_facts(self, case: solver.Case) -> Facts:

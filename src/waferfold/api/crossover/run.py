@@ -45,21 +45,45 @@ def crossover(
     root: PointLike | None = None,
     progress: Progress | None = None,
 ) -> Crossover:
-    """Where the winner changes: under exact timing, as `.exact`, and in the five-term model.
+    """Find the vector lengths at which the faster of two algorithms changes.
 
-    Each of the two is an algorithm of `plan`, or a name or a `Pattern` of `formula`.
-    Without a grid, the answer is a five-term formula. `collective="allreduce"` follows each reduce
-    with its broadcast, to set it against a ring. `root` is as in `plan`.
-    `progress` is called with the lengths planned, and an estimate of their number.
+    Parameters
+    ----------
+    first, second
+        Each is an algorithm that `plan` takes, or a name or a `Pattern` that `formula` takes.
+    grid
+        The PEs, such as `512` or `"64x64"`. Without a grid, the answer is a five-term formula.
+    collective
+        The collective that both do. `"allreduce"` follows a reduce with its broadcast, so that it
+        can be set against a ring. By default a side with a formula does that formula's collective,
+        and a side without one follows the other.
+    machine
+        A built-in name, a file or a `Wafer`.
+    group_size
+        The group size `S`, for `two-phase` or your own pattern.
+    cost_model
+        Your own cost formulas.
+    root
+        As for `plan`. It needs a grid, and a formula keeps its root in a corner.
+    progress
+        Called with the number of lengths planned, and an estimate of the total.
 
-    >>> found = crossover("chain", "two-phase", 16)
+    Returns
+    -------
+    Crossover
+        The five-term model's answer, with the answer under exact timing as `exact`.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> found = wf.crossover("chain", "two-phase", 16)
     >>> found.exact.length, found.length
     (16, 60.0)
     """
     pair = entrants(first, second, collective)
     formulas = [each.formula for each in pair if each.formula is not None and each.has_curve]
     is_grouped = any(each.algorithm == "two-phase" for each in pair)
-    grouped = [*formulas, *[PATTERNS["two-phase"]] * is_grouped]
+    grouped = [*formulas, PATTERNS["two-phase"]] if is_grouped else formulas
     costs, mesh, size = read_sizes(grouped, grid, None, machine, group_size, cost_model)
     asked = Crossover((pair[0].name, pair[1].name), costs.machine, mesh, size)
     notes = [p.note for p in formulas if isinstance(p, Search)]
@@ -117,7 +141,7 @@ def _by_plans(
     size: int | None,
     progress: Progress | None,
 ) -> _Answer:
-    """Where a side has no formula, its five terms are counted on its plan at each length."""
+    """Find the five-term answer when a side has no formula, by counting terms on its plans."""
 
     def five_term(entrant: Entrant, plans: Planned | None) -> Callable[[int], float]:
         if plans is not None and not entrant.has_curve:
@@ -139,16 +163,18 @@ def _by_plans(
 def _notes(
     pair: list[Entrant], formulas: list[Pattern | Search], grid: Grid, size: int | None
 ) -> list[str]:
-    """Where the five-term answer is rough, or does not come from a formula."""
+    """Return notes on where the five-term answer is rough, or does not come from a formula."""
     searches = [p for p in formulas if isinstance(p, Search) and not grid.is_line]
     uneven = [p.name for p in formulas if is_uneven(p, grid, size)]
     counted = [each.name for each in pair if not each.has_curve]
     estimate = "are an estimate here, as the sizes do not divide evenly"
-    return [
+    notes = [
         *dict.fromkeys(search.rectangle_note for search in searches),
         *(f"The formulas of {name} {estimate}." for name in uneven),
-        *[f"The terms of {' and '.join(counted)} are counted on each plan."] * bool(counted),
     ]
+    if counted:
+        notes.append(f"The terms of {' and '.join(counted)} are counted on each plan.")
+    return notes
 
 
 def _solve(pair: list[Pattern | Search], costs: Costs, size: int | None) -> solver.Solution | None:

@@ -65,7 +65,30 @@ class Phase:
 
 @dataclass(frozen=True, repr=False)
 class Formula(Reportable):
-    """`expression` is the time in sympy, or None for a search. `value` needs both sizes."""
+    """A pattern's five terms and its time, as expressions and as numbers.
+
+    Jupyter typesets it. All its times are modelled.
+
+    Attributes
+    ----------
+    pattern
+        The `Pattern`, or the search (such as `autogen`), that was costed.
+    machine, grid, length, group_size, root
+        What it was costed for. `length` is in words. All but `machine` are None if not given.
+    expression
+        The five-term time in cycles, as a sympy expression. It is None for a search.
+    phases
+        The parts that run in turn. Each has a `name`, its `terms` and their `values`.
+    value
+        The five-term time in cycles. It is None unless both a grid and a length were given.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> found = wf.formula("star", 16, 8)
+    >>> found.phases[0].terms["contention"], found.value
+    (B*(P - 1), 125.0)
+    """
 
     pattern: Pattern | Search
     machine: Wafer
@@ -79,10 +102,12 @@ class Formula(Reportable):
 
     @property
     def name(self) -> str:
+        """The name of the pattern."""
         return self.pattern.name
 
     @property
     def collective(self) -> str:
+        """The collective that the pattern does."""
         return collective_of(self.pattern)
 
     @property
@@ -101,17 +126,21 @@ class Formula(Reportable):
 
     @property
     def exact_expression(self) -> Expr | None:
-        """For a streaming algorithm, its time under exact timing, with the gap and the launch."""
+        """The time under exact timing, with the gap and the launch, or None if it has no formula.
+
+        Streaming algorithms, all-to-all, shift and halo have one.
+        """
         return None if isinstance(self.pattern, Search) else self.pattern.exact_time(self.grid)
 
     @property
     def exact_value(self) -> float | None:
+        """The cycles of `exact_expression`, or None if it, the grid or the length is missing."""
         if (time := self.exact_expression) is None or not (self.grid and self.length):
             return None
         return float(value_at("the time", time, Costs(self.machine), self.grid, self.length))
 
     def typeset(self) -> str:
-        """The terms, the time and its value, as a LaTeX `aligned` block."""
+        """Return the terms, the time and its value, as a LaTeX `aligned` block."""
         lines = []
         for phase in self.phases:
             index = rf"_{{\text{{{phase.name}}}}}" if len(self.phases) > 1 else ""
@@ -131,6 +160,7 @@ class Formula(Reportable):
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def report(self) -> Report:
+        """Return the terms and the time, as a report for people."""
         facts = [("time", "no closed form" if self.expression is None else str(self.expression))]
         if self.value is not None:
             facts.append(("value", f"{number(self.value)} cycles, modelled"))
@@ -151,7 +181,7 @@ class Formula(Reportable):
         return Report(f"{self.name}: {shape}", [*tables, Facts(facts), " ".join(self.notes())])
 
     def notes(self) -> list[str]:
-        """What the numbers mean, and where they do not hold."""
+        """Return sentences on what the numbers mean, and where they do not hold."""
         pattern, grid = self.pattern, self.grid
         notes = [pattern.note] if isinstance(pattern, Search) else []
         if grid and not grid.is_line:
@@ -194,7 +224,8 @@ class Formula(Reportable):
         return [*filter(None, notes), MODEL_NOTE]
 
     def to_dict(self) -> dict[str, Any]:
-        # Several phases have no one set of terms, so those are under `phases` alone.
+        # With several phases there is no single set of terms, so they appear only under `phases`.
+        """Return the result as `--format json` prints it."""
         whole = (self.phases[0] if len(self.phases) == 1 else Phase("")).to_dict()
         if self.counted_cycles is not None:
             whole["counted"] = {**(whole["counted"] or {}), "cycles": plain(self.counted_cycles)}

@@ -44,15 +44,40 @@ def formula(
     offset: int | str | None = None,
     radius: int | str | None = None,
 ) -> Formula:
-    """The five terms and the time of a named pattern, or of your own. `length` is B, in words.
+    """Give the five terms and the time of a named pattern, or of your own.
 
-    `collective="allreduce"` follows a reduce with its broadcast. `root` is for `broadcast`.
-    `streaming` needs its collective. `offset` is a shift's hops along a row, and `radius` a halo's
-    reach. Both are 1 unless told.
+    Parameters
+    ----------
+    pattern
+        A name such as `"chain"`, `"two-phase"` or `"autogen"`, or a `Pattern`.
+    grid, length
+        The PEs, such as `512` or `"64x64"`, and the vector's length `B` in words. With both, the
+        result has numbers as well as expressions.
+    collective
+        `"allreduce"` follows a reduce with its broadcast. The pattern `"streaming"` needs a
+        collective, and the others have their own as a default.
+    root
+        For `"broadcast"` on a grid, the PE that sends.
+    machine
+        A built-in name, a file or a `Wafer`.
+    group_size
+        The group size `S`, for `"two-phase"` or your own pattern. The default is `sqrt(P)`.
+    cost_model
+        Your own cost formulas.
+    offset, radius
+        A shift's hops along a row, and a halo's reach. Both are 1 by default.
 
-    >>> formula("chain").expression
+    Returns
+    -------
+    Formula
+        The terms and the modelled time.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.formula("chain").expression
     B + P + (P - 1)*(2*T_R + 1) - 1
-    >>> formula("chain", 512, 256).value
+    >>> wf.formula("chain", 512, 256).value
     3322.0
     """
     found = find(pattern, collective)
@@ -90,7 +115,7 @@ def formula(
             ]
             if found.broadcasts:
                 phases += [
-                    _valued(PATTERNS["broadcast"], Phase(*part), costs, mesh, words, None)
+                    _with_values(PATTERNS["broadcast"], Phase(*part), costs, mesh, words, None)
                     for part in broadcast_phase(mesh).items()
                 ]
             value = sum(phase.values["cycles"] for phase in phases)
@@ -99,7 +124,7 @@ def formula(
         expression = total_time(parts, costs)
         phases = [Phase(name, terms) for name, terms in parts.items()]
         if mesh and words:
-            phases = [_valued(found, phase, costs, mesh, words, size) for phase in phases]
+            phases = [_with_values(found, phase, costs, mesh, words, size) for phase in phases]
             value = float(value_at("the time", expression, costs, mesh, words))
     return Formula(
         found, costs.machine, mesh, words, size, expression, tuple(phases), value, origin
@@ -107,7 +132,7 @@ def formula(
 
 
 def _check_reach(pattern: Pattern, grid: Grid) -> None:
-    """Such a pattern's distance is its offset or its radius."""
+    """Refuse lines too short for a shift's offset or a halo's radius, which is its `distance`."""
     lines, least = list(sides(grid).values()), 2 * int(str(pattern.distance))
     if pattern.collective == "halo":
         least += 1
@@ -131,7 +156,7 @@ def _read_root(pattern: Pattern | Search, root: PointLike, grid: Grid | None) ->
     return as_point("the root", root, grid, along_y=grid.width == 1)
 
 
-def _valued(
+def _with_values(
     pattern: Pattern, phase: Phase, costs: Costs, grid: Grid, words: int, group_size: int | None
 ) -> Phase:
     parts = {**phase.terms, "cycles": total_time({phase.name: phase.terms}, costs)}

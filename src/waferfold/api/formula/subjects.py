@@ -112,7 +112,7 @@ _TREES: dict[Pattern, tuple[Callable[[int, int | None], bool], Callable[..., Int
 
 
 def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Search:
-    """A name's pattern or search, as the given collective. A Pattern stands for itself."""
+    """Return a name's pattern or search, or the given Pattern, adapted to `collective`."""
     known: dict[str, Pattern | Search] = {**PATTERNS, **MOVE_PATTERNS, **SEARCHES}
     if isinstance(pattern, Pattern):
         found: Pattern | Search = pattern
@@ -139,7 +139,7 @@ def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Sea
 
 
 def _streaming(collective: str | None) -> str:
-    """`streaming` has a pattern for each collective that it serves."""
+    """Return the name of the `streaming` algorithm's pattern for a collective."""
     serves = ALGORITHMS[_STREAMING].serves
     if (
         collective is None
@@ -161,7 +161,7 @@ def read_sizes(
     group_size: int | str | None,
     cost_model: CostModel | None,
 ) -> tuple[Costs, Grid | None, int | None]:
-    """The costs, grid and group size of a request, once it is seen to fit the machine."""
+    """Return a request's costs, grid and group size, after checking that it fits the machine."""
     wafer, mesh = load_wafer(machine), None if grid is None else as_grid(grid)
     wafer.check_fits(mesh or Grid(1), Vector(words or 1))
     size = None if group_size is None else whole_number("the group size", group_size)
@@ -173,7 +173,7 @@ def read_sizes(
 
 
 def sides(grid: Grid) -> dict[str, int]:
-    """The PEs of each phase of X-Y."""
+    """Return the PEs in a line of each phase of X-Y, which runs the rows and then the column."""
     return {"row": grid.size} if grid.is_line else {"rows": grid.width, "column": grid.height}
 
 

@@ -32,7 +32,25 @@ _REAL = ("cycles", "seconds", "floor_cycles", "five_term_cycles")
 
 
 def load_sweep(path: PathLike) -> Sweep:
-    """The sweep in a .csv that `sweep` wrote, even if a spreadsheet has saved it since."""
+    """Open a CSV file that `sweep` wrote, even if a spreadsheet has saved it since.
+
+    Parameters
+    ----------
+    path
+        The `.csv` file.
+
+    Returns
+    -------
+    Sweep
+        The rows in the file.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> _ = wf.sweep("reduce", 8, "1..4", algorithm="chain", out="rows.csv")
+    >>> [row.length for row in wf.load_sweep("rows.csv").rows]
+    [1, 2, 4]
+    """
     found = _read(path, to_rewrite=False)
     if found is None:
         raise InputError(f"{path} holds no finished row. Run the sweep again.")
@@ -42,8 +60,8 @@ def load_sweep(path: PathLike) -> Sweep:
 class Checkpoint:
     """The rows of a sweep so far, which are kept in a file if one is named.
 
-    `wanted` has the settings of each of its machines, with the ways in which an earlier version
-    wrote the same.
+    `wanted` maps the settings on each of the sweep's machines to the forms in which an earlier
+    version wrote those settings.
     """
 
     def __init__(
@@ -55,7 +73,7 @@ class Checkpoint:
         self._due, self._unsaved = 0.0, False
         if path is not None:
             check_output(path, [".csv"])
-            self._take_in(path)
+            self._merge_from(path)
 
     def add(self, rows: Sequence[SweepRow]) -> None:
         self.rows.update(((settings_of(row), row.point), row) for row in rows)
@@ -67,19 +85,19 @@ class Checkpoint:
 
     def save(self) -> None:
         if self._path is not None and self._unsaved:
-            self._take_in(self._path)
+            self._merge_from(self._path)
             Sweep.of(next(iter(self._wanted)), self.rows.values()).save(self._path)
-            self._seen, self._unsaved = _stamp(self._path), False
+            self._seen, self._unsaved = _file_stamp(self._path), False
 
-    def _take_in(self, path: PathLike) -> None:
-        """What the file held at first, or what another sweep has added since."""
-        if (stamp := _stamp(path)) and stamp != self._seen:
+    def _merge_from(self, path: PathLike) -> None:
+        """Merge in the file's rows: those it held at first, or that another sweep has added."""
+        if (stamp := _file_stamp(path)) and stamp != self._seen:
             held = _rows_to_resume(path, self._wanted)
             self.rows, self._seen = held | self.rows, stamp
 
 
-def _stamp(path: PathLike) -> tuple[int, int] | None:
-    """Its time and size. None if it holds nothing."""
+def _file_stamp(path: PathLike) -> tuple[int, int] | None:
+    """Return a file's modification time and size, or None if it is missing or empty."""
     found = expanded(path).stat() if expanded(path).exists() else None
     return (found.st_mtime_ns, found.st_size) if found and found.st_size else None
 
@@ -87,7 +105,7 @@ def _stamp(path: PathLike) -> tuple[int, int] | None:
 def _rows_to_resume(
     path: PathLike, wanted: Mapping[Settings, Sequence[Settings]]
 ) -> dict[RowKey, SweepRow]:
-    """What a file already holds. One that holds anything else is refused, and so left alone."""
+    """Return the rows already in a file. A file of anything else is refused, and left alone."""
     try:
         found = _read(path, to_rewrite=True)
     except MissingColumnsError:
@@ -102,28 +120,29 @@ def _rows_to_resume(
 
 
 def _other_sweep(found: Sweep, now: Mapping[Settings, Settings]) -> str:
-    """What the file holds, if this sweep cannot add to it.
+    """Describe what the file holds if this sweep cannot add to it, or else return "".
 
-    It may hold other machines, and other values of constants, beside one of this sweep's machines.
+    The file may hold other machines, and other values of constants, beside one of this sweep's
+    machines. `now` maps each form of this sweep's settings to its current form.
     """
     held = {now.get(settings, settings) for settings in map(settings_of, found.rows)}
     wanted, first = {each.label: each for each in now.values()}, next(iter(now.values()))
     ours, theirs = Sweep(first, ()).title, found.title
-    if any(_job(each) != _job(first) for each in held) or not (
+    if any(_shared_settings(each) != _shared_settings(first) for each in held) or not (
         {each.machine for each in held} & {each.machine for each in wanted.values()}
     ):
         return f"a sweep of {theirs}, not of {ours}"
     for each in held:
         if (own := wanted.get(each.label, each)).options != each.options:
-            why = ". On WSE-2, 16-bit elements are always packed" * ("packed" in own.options)
+            why = ". On WSE-2, 16-bit elements are always packed" if "packed" in own.options else ""
             return f"a sweep of {theirs}, not of {ours}{why}"
         if own != each:
             return f"a sweep on {each.machine} from when it had other figures"
     return ""
 
 
-def _job(settings: Settings) -> tuple[str, ...]:
-    """What the rows of one sweep share whatever their machine, which may decide the packing."""
+def _shared_settings(settings: Settings) -> tuple[str, ...]:
+    """Return the collective and options, without `packed`, which can differ between machines."""
     return settings.collective, *(word for word in settings.options.split() if word != "packed")
 
 
@@ -143,7 +162,9 @@ def _read(path: PathLike, to_rewrite: bool) -> Sweep | None:
         with line.located():
             own = _settings(line, to_rewrite)
             first = settings_of(rows[0]) if rows else own
-            is_alike = own == first or (line.whole("format") > 1 and _job(own) == _job(first))
+            is_alike = own == first or (
+                line.whole("format") > 1 and _shared_settings(own) == _shared_settings(first)
+            )
             if not is_alike or known.setdefault(own.label, own) != own:
                 raise InputError("this row is from another sweep. Keep one sweep in a file.")
             rows.append(_row(line, known[own.label]))

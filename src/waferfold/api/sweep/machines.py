@@ -44,7 +44,7 @@ def what_ifs(machines: MachinesLike, set: SetLike | None) -> list[WhatIf]:
 
 
 def _wafers(machines: MachinesLike) -> dict[str, Wafer]:
-    """By the names that their rows have."""
+    """Load the wafers, keyed by the names that their rows will have."""
     listed = machines if isinstance(machines, Iterable) else [machines]
     if isinstance(machines, str):  # a file's own name may hold a comma
         is_file = os.path.isfile(machines)  # noqa: PTH113 (Path.is_file raises on a long name)
@@ -62,7 +62,7 @@ def _wafers(machines: MachinesLike) -> dict[str, Wafer]:
 
 
 def _lists_by_constant(given: SetLike) -> dict[str, list[float]]:
-    """In the order of the machine's own keys."""
+    """Read the values for each constant that is set, in the order of the machine's own keys."""
     found: dict[str, list[float]] = {}
     texts = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
     pairs = given.items() if isinstance(given, Mapping) else map(_pair, texts)
@@ -86,7 +86,7 @@ def _pair(text: object) -> tuple[str, object]:
 
 
 def _values(key: str, item: object) -> list[float]:
-    """One number, a range that doubles, or a range with a step: `0..40:10`."""
+    """Read the values of one number, a range that doubles, or a range with a step: `0..40:10`."""
     text = str(item).strip()
     if re.fullmatch(r"[0-9]{1,15}\.[0-9]+", text):
         return [plain(float(text))]

@@ -34,7 +34,7 @@ def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Fi
     note = "; ".join(filter(None, [note, caveat]))
     figure = titled(title, max(6.5, 4 * across), 0.8 + 3.4 * down, note)
     lines = list(dict.fromkeys(map(view.line, rows)))
-    sets_clock = any("clock_mhz" in row.constants for row in rows)  # which changes no cycles
+    sets_clock = any("clock_mhz" in row.constants for row in rows)  # a clock changes no cycles
     for place, name in enumerate(shown, 1):
         axes, times = figure.add_subplot(down, across, place), dict[float, dict[str, float]]()
         for row in rows:
@@ -54,8 +54,11 @@ def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Fi
 
 @dataclass(frozen=True)
 class _View:
-    """`x` is what runs along the x axis. The lines are machines if they differ and the algorithm
-    does not. All else that differs has panels."""
+    """How a sweep's rows are laid out in a plot.
+
+    `x` is what runs along the x axis. There is a line for each machine if the machines differ and
+    the algorithm does not, and else one for each algorithm. Whatever else differs gets panels.
+    """
 
     x: str
     machines_differ: bool
@@ -85,12 +88,14 @@ class _View:
     def panel(self, row: SweepRow) -> str:
         shape = "lines" if row.grid.is_line else "rectangles"
         name = shape if self.x == _PES else f"{row.grid} PEs"
-        name += f", length {row.length:,}" * (self.x != _LENGTH)
+        if self.x != _LENGTH:
+            name += f", length {row.length:,}"
         in_panels = self.machines_differ and not self.lines_are_machines
         return f"{_machine(row, self.x)}: {name}" if in_panels else name
 
 
 def _machine(row: SweepRow, but: str) -> str:
+    """Return the row's machine with the constants that were set, except the one named `but`."""
     return " ".join([row.machine, *(f"{k}={v}" for k, v in row.constants.items() if k != but)])
 
 

@@ -25,7 +25,7 @@ _FROM_A_CORNER = (
     "roots that `plan` lists"
 )
 
-# The format comes last, so that a line that was cut short shows.
+# The format comes last, so that a truncated line can be recognised.
 COLUMNS = (
     *("collective", "machine", "grid", "width", "height"),
     *(each.name for each in fields(SweepRow)[1:-1]),
@@ -35,8 +35,29 @@ COLUMNS = (
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Reportable):
-    """`settings` are those of its first machine. `resumed` counts the rows that were read from the
-    file, and not computed again. `notes` say what its machines' timings describe."""
+    """The rows of a sweep, one for each machine, grid, length and algorithm.
+
+    Attributes
+    ----------
+    settings
+        The collective, and the options that were changed, on the first machine.
+    rows
+        Each has its `machine`, `constants`, `grid`, `length` and `algorithm`; the algorithm that
+        ran, as `chosen`; and the modelled `cycles`, `seconds`, `floor_cycles` and
+        `five_term_cycles`. A simulated row has `simulated_cycles` and `correct`. `reason` says why
+        a point failed, or why its cycles are a lower bound.
+    resumed
+        The number of rows that were read from the file, and not computed again.
+    notes
+        Whether each machine is timed as hardware or as the vendor's simulator, where known.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> result = wf.sweep("reduce", 16, 8, algorithm=["chain", "star"])
+    >>> {row["algorithm"]: row["cycles"] for row in result.records()}
+    {'chain': 170, 'star': 744}
+    """
 
     settings: Settings
     rows: tuple[SweepRow, ...]
@@ -45,19 +66,31 @@ class Sweep(Reportable):
 
     @classmethod
     def of(cls, settings: Settings, rows: Iterable[SweepRow], resumed: int = 0) -> Sweep:
+        """Return a sweep of these rows, sorted by machine, grid, length and algorithm.
+
+        Parameters
+        ----------
+        settings
+            The settings to use if there are no rows.
+        rows
+            The rows, in any order.
+        resumed
+            How many of them were read from a file.
+        """
         ordered = sorted(rows, key=lambda row: (row.machine, settings_of(row).constants, row.rank))
         return cls(settings_of(ordered[0]) if ordered else settings, tuple(ordered), resumed)
 
     @property
     def title(self) -> str:
+        """The collective, machines, changed options and swept constants, as a heading."""
         settings = self.settings
         options = f" ({settings.options})" if settings.options else ""
         machines = ", ".join(dict.fromkeys(row.machine for row in self.rows)) or settings.machine
-        by = f", by {' and '.join(self._constants)}" * bool(self._constants)
+        by = f", by {' and '.join(self._constants)}" if self._constants else ""
         return f"{settings.collective} on {machines}{options}{by}"
 
     def records(self) -> list[dict[str, Any]]:
-        """The rows with the columns of the CSV, as for `pandas.DataFrame`."""
+        """Return a dict for each row, with the columns of the CSV, as `pandas.DataFrame` takes."""
         columns, format, records = self._columns, FORMAT if self._is_what_if else 1, []
         for row in self.rows:
             values = vars(settings_of(row)) | row.constants | vars(row) | vars(row.grid)
@@ -66,24 +99,37 @@ class Sweep(Reportable):
         return records
 
     def to_csv(self) -> str:
+        """Return the rows as CSV text."""
         return table_text(self._columns, self.records())
 
     def save(self, path: PathLike) -> None:
-        """Write the rows as .csv, which `load_sweep` opens."""
+        """Write the rows to a file, which `load_sweep` opens.
+
+        Parameters
+        ----------
+        path
+            The `.csv` file to write.
+        """
         check_output(path, [".csv"])
         write_whole(path, self.to_csv())
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `--format json` prints it."""
         return {"basis": "modelled", "resumed": self.resumed, "rows": self.records()}
 
     def report(self) -> Report:
+        """Return a table of the first 40 rows, as a report for people."""
         keys = self._constants
         simulated = any(row.simulated_cycles is not None for row in self.rows)
         timed = "clock_mhz" in keys  # a clock changes no cycles, so it shows only in real time
         which = ["machine", *keys] if self._is_what_if else []
-        times = ["modelled cycles", *["nanoseconds"] * timed, *["simulated"] * simulated]
+        times = ["modelled cycles"]
+        if timed:
+            times.append("nanoseconds")
+        if simulated:
+            times.append("simulated")
         header = [*which, "grid", "length", "algorithm", *times, ""]
-        align = "l" * bool(which) + "r" * len(keys) + "rrl" + "r" * len(times) + "l"
+        align = ("l" if which else "") + "r" * len(keys) + "rrl" + "r" * len(times) + "l"
         lines = [_line(row, header) for row in self.rows[:MOST_SHOWN]]
         counts = {
             "not shown here": len(self.rows) - len(lines),
@@ -93,26 +139,30 @@ class Sweep(Reportable):
         }
         facts = [(label, counted(count, "row")) for label, count in counts.items() if count]
         facts += [("machine", note) for note in self.notes]
-        facts += [("roots", self._root_note)] * bool(self._root_note)
+        if self._root_note:
+            facts.append(("roots", self._root_note))
         return Report(
             f"sweep of {self.title}: {counted(len(self.rows), 'row')}",
             [Table(header, lines, align), Facts(facts) if facts else ""],
         )
 
     def plot(self) -> Figure:
-        """Cycles against the length, the grid or a constant, whichever has the most values."""
+        """Return a figure of the cycles.
+
+        The x axis is the length, the grid or a constant, whichever has the most values.
+        """
         from waferfold.api.sweep.plot import sweep_figure
 
         return sweep_figure(self.title, self.rows, self._root_note)
 
     @property
     def _root_note(self) -> str:
-        """A sweep plans each pattern by name, so an allreduce keeps the corner as its root."""
+        """A note, where it applies, that an allreduce by a named pattern keeps a corner as root."""
         named = (ALGORITHMS.get(row.algorithm) for row in self.rows)
         has_patterns = any(entry and entry.best_root for entry in named)
         if self.settings.collective != "allreduce" or "root=" in self.settings.options:
             return ""
-        return _FROM_A_CORNER * has_patterns
+        return _FROM_A_CORNER if has_patterns else ""
 
     @property
     def _constants(self) -> list[str]:
@@ -127,12 +177,12 @@ class Sweep(Reportable):
 
     @property
     def _columns(self) -> list[str]:
-        """Each constant that is set follows the machine."""
+        """The CSV's columns. Each constant that is set has one, after `machine`."""
         return [*COLUMNS[:2], *self._constants, *COLUMNS[2:]]
 
 
 def _line(row: SweepRow, header: list[str]) -> list[str]:
-    """The last column has no heading, and holds a note."""
+    """Return a row's cells under `header`. The last column has no heading, and holds a note."""
     cycles, simulated = (
         "-" if value is None else number(value) for value in (row.cycles, row.simulated_cycles)
     )

@@ -19,8 +19,11 @@ CONSTANTS = (
 
 @dataclass(frozen=True)
 class Settings:
-    """What a sweep's rows on one machine share. `options` are those of `plan` that were changed,
-    and `constants` those of the machine."""
+    """What a sweep's rows on one machine share.
+
+    `options` lists the options of `plan` that were changed, and `constants` the machine's constants
+    that were set.
+    """
 
     collective: str
     machine: str
@@ -64,7 +67,7 @@ class SweepRow:
 
     @property
     def constants(self) -> dict[str, float]:
-        """Those of the machine that the sweep set."""
+        """The machine's constants that the sweep set, with their values."""
         return dict(self._settings.constants)
 
     @property
@@ -73,7 +76,7 @@ class SweepRow:
 
     @property
     def rank(self) -> tuple[int, ...]:
-        """Its place in a table, whatever the order in which the points finished."""
+        """The row's sort key, so that a table does not depend on the order that points finish."""
         names = choices()
         # Users' own algorithms come after the others, in the order of their names.
         place = (

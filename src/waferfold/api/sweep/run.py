@@ -35,7 +35,7 @@ from waferfold.support.report import plain, printable
 MAX_POINTS = 100_000
 MAX_JOBS = 256
 
-_AHEAD = 1024  # points out at once on an executor whose size is unknown
+_MAX_IN_FLIGHT = 1024  # the points submitted at once to an executor whose size is unknown
 
 _Task = tuple[RowKey, Wafer, str | Written]  # a point, with its machine and its algorithm
 
@@ -59,17 +59,49 @@ def sweep(
 ) -> Sweep:
     """Plan every combination of the machines, grids, lengths and algorithms.
 
-    `options` are those of `plan`. `set` has lists for a machine's constants, such as
-    {"ramp_cycles": "1..8"}, and each machine is swept with every combination of them.
+    A list may also be one value, or text such as `"1,4..512"`, in which a range doubles. A point
+    that cannot run becomes a row with its reason.
 
-    A list may be one value, or text such as "1,4..512", in which a range doubles. As in `plan`,
-    a tuple of two numbers is one grid. The algorithm "all" is each that serves the collective.
-    Rows are saved to the .csv `out` as they finish, and those already there are not run again.
-    An algorithm may be a function of a `Builder`. Its rows are run every time, in this process.
-    Points run in `jobs` processes, on your own `executor`, or on the Dask `scheduler`'s workers.
+    Parameters
+    ----------
+    collective
+        The collective to plan, such as `"reduce"`.
+    grid, length
+        Lists of grids and of lengths. As in `plan`, a tuple of two numbers is one grid.
+    algorithm
+        A list of names, in which `"all"` is each that serves the collective. It may also hold
+        functions of a `Builder`, whose rows are never resumed, and run in this process.
+    machine
+        A list of built-in names, files or `Wafer`s.
+    set
+        Lists for a machine's constants, such as `{"ramp_cycles": "1..8"}`. Each machine is swept
+        with every combination of them.
+    root
+        As for `plan`, at every point.
+    simulate
+        Whether to check and simulate each point too.
+    out
+        A `.csv` file. Rows are saved as they finish, and those already there are not run again.
+    jobs, executor, scheduler
+        Where the points run: in this many processes, on your own `concurrent.futures.Executor`, or
+        on the Dask cluster at this address. Give at most one.
+    progress
+        Called with the number of points done, and the total.
+    **options
+        Options of `plan`, which hold at every point: `axis`, `op`, `dtype`, `packed`, `max_fan_in`,
+        `group_size`, `routing`, `colors`, `queues`, `cost_model`, `offset`, `wrap`, `folded`,
+        `radius`, `block`, `starts` and `skew`.
 
-    >>> [row.cycles for row in sweep("reduce", 512, "64..256").rows]
-    [780, 907, 1154]
+    Returns
+    -------
+    Sweep
+        A row for each point.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> [row.cycles for row in wf.sweep("reduce", 16, "8..32", algorithm="chain").rows]
+    [170, 178, 194]
     """
     shared = PlanOptions.of("sweep", options, but=("tree",))
     collective, machines = choose("collective", collective, COLLECTIVES), what_ifs(machine, set)
@@ -90,7 +122,7 @@ def sweep(
     kept = Checkpoint(out, dict(each))
     wafers = {settings: own.wafer for (settings, _), own in zip(each, machines, strict=True)}
     points = list(product(wafers, product(grids, lengths, algorithms)))
-    # A function may have changed since the file was saved, and may not travel to a worker.
+    # A function may have changed since the file was saved, and may not pickle for a worker.
     own, left = list[_Task](), list[_Task]()
     for key in points:
         settings, (_, _, name) = key
@@ -131,11 +163,13 @@ def _run(
         if executor is None:
             yield from ([cost(point)] for point in points)
         else:
-            yield from parallel.in_batches(cost, points, executor, jobs + 1 if jobs > 1 else _AHEAD)
+            yield from parallel.in_batches(
+                cost, points, executor, jobs + 1 if jobs > 1 else _MAX_IN_FLIGHT
+            )
 
 
 def _for_all_points(options: PlanOptions, root: PointLike | None, grids: list[Grid]) -> PlanOptions:
-    """With the starts read once, and seen to suit one of the grids."""
+    """Return the options for every point, with the starts read once and checked to suit a grid."""
     starts = None if options.starts is None else read_starts(options.starts)
     for grid in grids:
         try:
@@ -182,7 +216,7 @@ def _grids(value: GridLike | Iterable[GridLike]) -> list[Grid]:
 
 
 def _algorithms(value: object, collective: str, simulate: bool) -> dict[str, str | Written]:
-    """Each by the name that its rows have. With `simulate`, "all" is those that can be run."""
+    """Return the algorithms by their rows' names. With `simulate`, "all" is those that can run."""
     every = [n for n in serving(collective) if not (simulate and is_costed_only(n))]
     found: dict[str, str | Written] = {}
     for item in ranges.items("algorithms", value):
@@ -198,7 +232,7 @@ def _algorithms(value: object, collective: str, simulate: bool) -> dict[str, str
 
 
 def _root_text(root: PointLike | None, grids: list[Grid]) -> str | None:
-    """The root as it was given, once it is seen to lie in one of the grids."""
+    """Return the root as text for the file, after checking that it lies in one of the grids."""
     if root is None:
         return None
     x, y = as_point("the root", root, None)

@@ -1,4 +1,4 @@
-"""What all the rows of a sweep share, as its file records it, so that only its own are resumed."""
+"""The settings that a sweep's file records with each row, so that only matching rows resume."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from waferfold.perfmodel.cost_model import DEFAULT_MODEL
 from waferfold.perfmodel.grid import as_grid
 
 # The keys of a machine that the first release hashed.
-_FIRST_KEYS = (
+_FIRST_RELEASE_KEYS = (
     *("architecture", "width", "height", "clock_mhz", "memory_bytes", "hop_cycles", "ramp_cycles"),
     *("gap_cycles", "launch_cycles", "buffer_words", "colors", "switchable_colors"),
     *("route_positions", "input_queues", "output_queues"),
@@ -26,7 +26,7 @@ def sweep_settings(
     collective: str, given: PlanOptions, what_if: WhatIf, root: str | None, simulate: bool
 ) -> tuple[Settings, list[Settings]]:
     """The settings on one machine, and each way that the first release may have written them."""
-    # What is wrong at every point is bad input, and not a row.
+    # An option that would fail at every point raises here, instead of giving a failed row for each.
     anywhere = replace(given, machine=what_if.wafer, root=None, starts=None, skew=None)
     request, costs = anywhere.request(collective, 1, 1)
     # An offset or a skew of one number follows each grid's direction, so it is kept as given.
@@ -69,7 +69,7 @@ def sweep_settings(
     figures = machine.figures()
     # The first release named no routing: it listed all colours and queues for static routes, and
     # none for the others. Its WSE-2 had no queue 1.
-    first = {key: value for key, value in figures.items() if key in _FIRST_KEYS}
+    first = {key: value for key, value in figures.items() if key in _FIRST_RELEASE_KEYS}
     sides = "input_queues", "output_queues"
     without_queue_1 = first | {side: [q for q in first[side] if q != 1] for side in sides}
     listed = bool(budget.routing == STATIC or colors or queues)
@@ -79,7 +79,8 @@ def sweep_settings(
         )
         for each in (first, without_queue_1)
     ]
-    return written(figures, budget.routing * (budget.routing != SWITCHED), colors, queues), earlier
+    routing = "" if budget.routing == SWITCHED else budget.routing
+    return written(figures, routing, colors, queues), earlier
 
 
 def _starts_hash(starts: StartsLike) -> str:
@@ -91,5 +92,5 @@ def _starts_hash(starts: StartsLike) -> str:
 
 
 def _hash(document: dict[str, Any]) -> str:
-    """It starts with a letter, or a spreadsheet might take it for a number."""
+    """Return a short hash. It starts with a letter, so that no spreadsheet reads it as a number."""
     return "h" + hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:8]

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ClusterTraining(Training):
-    """`parts` sum to the step. With no `split` the step is a lower bound: the largest part."""
+    """A step on a cluster of devices.
+
+    `parts` has the seconds of each cause, which sum to the step. If `split` is None, the step is
+    only a lower bound, and is the largest part.
+    """
 
     machine: DeviceCluster
     parts: dict[str, float]
@@ -36,7 +40,7 @@ class ClusterTraining(Training):
     def of(
         cls, job: Job, machine: DeviceCluster, tokens: float | None, fixed: FixedParallelism
     ) -> ClusterTraining:
-        """These machines gain nothing from unstructured sparsity, so the job runs dense."""
+        """Model a step. It runs dense, as unstructured sparsity gains nothing on these devices."""
         machine.check_trains()
         assert machine.peak_flops is not None
         machine.check_count(job.count)
@@ -92,12 +96,12 @@ class ClusterTraining(Training):
 
     @property
     def memory_bytes(self) -> float | None:
-        """On the fullest device."""
+        """The bytes on the fullest device, or None if the step is only a bound."""
         return None if self.split is None else sum(self.memory_parts.values())
 
     @property
     def memory_parts(self) -> dict[str, float]:
-        """On the fullest device. A bound counts no activations."""
+        """The bytes on the fullest device, by part. A bound counts no activations."""
         if self.split is None:
             return bound_memory(self.job, self.machine)
         return memory_parts(self.job, self.machine, self.split)
@@ -131,7 +135,7 @@ class ClusterTraining(Training):
     def as_alternative(self) -> str:
         """A phrase that offers this result to a user who ran the job with other software."""
         rate = f"{figure(self.tokens_per_second)} tokens/s"
-        projected = ", as a projection" * bool(self.projection)
+        projected = ", as a projection" if self.projection else ""
         return f"--software {self.software}{self.software_note} gives {rate} at its best{projected}"
 
     def summary(self) -> dict[str, Any]:
@@ -152,7 +156,7 @@ class ClusterTraining(Training):
         return self.summary() | {"parts": self.parts}
 
     def plot(self) -> Figure:
-        """A bar for each cause."""
+        """Return a figure with a bar for each cause of the step's time."""
         from waferfold.api.train.plot import parts_figure
 
         return parts_figure(self, self.parts)

@@ -98,7 +98,7 @@ def _draw_lanes(axes: Axes, events: tuple[Event, ...], scale: float, outlined: b
         own = [event for event in events if event.activity == activity]
         bars = [(event.start * scale, (event.end - event.start) * scale) for event in own]
         colours = [GREY if activity == "feed" else _PASSES[event.direction] for event in own]
-        # Only compute runs without a break, so only its bars need parting.
+        # Only compute runs without a break, so only its bars need outlines to separate them.
         parted = outlined and activity == "compute"
         axes.broken_barh(
             bars,
@@ -114,7 +114,7 @@ def _draw_lanes(axes: Axes, events: tuple[Event, ...], scale: float, outlined: b
 
 @plain_style()
 def parts_figure(training: Training, parts: dict[str, float]) -> Figure:
-    """A bar for each cause."""
+    """Plot a bar for each cause of the step's time."""
     figure = titled(training.heading, 7, 3)
     axes = figure.subplots()
     axes.barh(list(parts), list(parts.values()), color=BLUE)

@@ -16,11 +16,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Scaling(Reportable):
-    """One job on several counts."""
+    """One training job on several counts of systems or devices, as `train` returns for a list.
+
+    Attributes
+    ----------
+    rows
+        The modelled `Training` at each count.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> result = wf.train("gpt3-1.3b", count="1..4", batch=128)
+    >>> [row.job.count for row in result.rows]
+    [1, 2, 4]
+    """
 
     rows: tuple[Training, ...]
 
     def report(self) -> Report:
+        """Return a table with a line for each count, as a report for people."""
         first, lines = self.rows[0], []
         for row in self.rows:
             scaling = row.scaling_efficiency
@@ -48,17 +62,18 @@ class Scaling(Reportable):
         rates: dict[str, list[str]] = {}
         for row in self.rows:
             for other in row.other_software if isinstance(row, ClusterTraining) else ():
-                projected = " (a projection)" * bool(other.projection)
+                projected = " (a projection)" if other.projection else ""
                 rates.setdefault(f"--software {other.software}{other.software_note}", []).append(
                     f"{figure(other.tokens_per_second)} on {row.job.count:,}{projected}"
                 )
         return [f"Tokens/s with {name}: {'; '.join(found)}." for name, found in rates.items()]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as `--format json` prints it."""
         return {"rows": [row.summary() for row in self.rows]}
 
     def plot(self) -> Figure:
-        """Throughput against the count."""
+        """Return a figure of throughput against the count."""
         from waferfold.api.train.plot import scaling_figure
 
         return scaling_figure(self.rows)

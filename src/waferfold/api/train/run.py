@@ -74,17 +74,45 @@ def train(
     recompute: str | None = None,
     software: str | None = None,
 ) -> Training | Scaling:
-    """Predict a step of `batch` samples of `seq` tokens, shared among `count` systems or devices.
+    """Predict the time of a training step, on Cerebras systems or on a cluster of other devices.
 
-    `model` is a name, a config.json, a Model Zoo YAML or a `ModelShape`; its own batch, length,
-    sparsity and count of wafers are the defaults. `tokens` asks how long that many take. A list for
-    `count`, in which "1..64" doubles, gives a scaling table, with the batch held.
+    Parameters
+    ----------
+    model
+        A built-in name, a `config.json`, a Model Zoo YAML or a `ModelShape`. Its own batch, length,
+        sparsity and count of wafers are the defaults.
+    machine
+        A weight-streaming cluster or a cluster of other devices: a built-in name, a file or a
+        loaded machine.
+    count
+        The number of systems or devices. A list, or a range such as `"1..64"` that doubles, gives a
+        scaling table at a fixed batch. A count in it that cannot hold the model is left out with a
+        warning.
+    batch, seq
+        The samples in a step, over all systems or devices, and the tokens in a sample.
+    sparsity
+        The share of the layers' weights that are zero. Only wafers gain from it.
+    tokens
+        The number of tokens to train on, such as `"300B"`. The result then has the `days`.
+    tp, pp
+        The degrees of tensor and pipeline parallelism, on a cluster of other devices. The search
+        chooses whichever of these and the next three options are not given.
+    microbatch, interleave
+        The samples in a micro-batch, and the chunks of layers on each pipeline stage.
+    recompute
+        What the backward pass recomputes: `"none"`, `"selective"` or `"full"`.
+    software
+        One of the software profiles of a cluster of other devices, such as `"fsdp"`.
 
-    On a cluster of other devices, `software` names one of its profiles. `tp` to `recompute` fix
-    parts of the split, and the rest is searched. A count in a list that cannot hold the model is
-    left out with a warning.
+    Returns
+    -------
+    Training or Scaling
+        The modelled step for one count, or a `Scaling` for a list of counts.
 
-    >>> train("gpt3-6.7b", count=16, batch=1024).bottleneck
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.train("gpt3-6.7b", count=16, batch=1024).bottleneck
     'compute'
     """
     found, fixed = load_machine(machine), fixed_split(tp, pp, microbatch, interleave, recompute)

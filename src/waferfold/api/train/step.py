@@ -18,12 +18,38 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Training(Reportable):
-    """A modelled step. Each kind of machine adds its own details.
+    """One modelled step of training, as `train` returns it.
 
-    tokens:     how many are to be trained on, if the user said
-    peak_flops: the dense peak of one system or device, and `watts` its power, if known
-    projection: why the result lies beyond the measurements; empty if it does not
-    samples_per_second_range: where a real run's rate is expected to lie, as `low` and `high`
+    On a weight-streaming cluster it also has `parts`, `formula`, `timeline`, `collectives`,
+    `memoryx_bytes` and `smallest_compute_bound_batch`. On other clusters it also has `parts`,
+    `split`, `memory_bytes`, `software` and `other_software`.
+
+    Attributes
+    ----------
+    job
+        The step's `model`, `count`, `batch`, `seq` and `sparsity`.
+    machine
+        The cluster that it runs on.
+    tokens
+        The number of tokens to train on, if it was given.
+    step_seconds
+        The modelled time of a step.
+    bottleneck
+        The cause that takes the longest, such as `"compute"`.
+    peak_flops, watts
+        The dense peak FLOP/s of one system or device, and its power if that is known.
+    projection
+        The reasons why the job lies beyond the measured runs. It is empty if the job does not.
+    samples_per_second_range
+        Where a real run's rate is expected to lie, as `low` and `high`.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> step = wf.train("gpt3-1.3b", batch=128)
+    >>> low, high = step.tokens_per_second_range
+    >>> low < step.tokens_per_second < high
+    True
     """
 
     job: Job
@@ -38,18 +64,22 @@ class Training(Reportable):
 
     @property
     def parameters(self) -> int:
+        """The number of parameters in the model."""
         return self.job.model.parameters
 
     @property
     def samples_per_second(self) -> float:
+        """The modelled throughput, in samples a second."""
         return self.job.batch / self.step_seconds
 
     @property
     def tokens_per_second(self) -> float:
+        """The modelled throughput, in tokens a second."""
         return self.job.tokens / self.step_seconds
 
     @property
     def tokens_per_second_range(self) -> Range:
+        """Where a real run's tokens a second are expected to lie, as `low` and `high`."""
         return Range(*(rate * self.job.seq for rate in self.samples_per_second_range))
 
     @property
@@ -59,12 +89,16 @@ class Training(Reportable):
 
     @property
     def days(self) -> float | None:
+        """The modelled days to train on `tokens`, or None if that was not given."""
         return None if self.tokens is None else self.tokens / self.tokens_per_second / 86_400
 
     @property
     @abstractmethod
     def scaling_efficiency(self) -> float | None:
-        """The speed-up over one system on the same batch, over the count. None if one cannot."""
+        """The speed-up over one system or device on the same batch, divided by the count.
+
+        It is None if a single one cannot run the job.
+        """
 
     @property
     @abstractmethod
@@ -73,14 +107,15 @@ class Training(Reportable):
 
     @abstractmethod
     def details(self) -> tuple[list[tuple[str, str]], list[Block]]:
-        """The machine's own facts and blocks for the report."""
+        """Return the facts and blocks that this kind of machine adds to the report."""
 
     @abstractmethod
     def plot(self) -> Figure:
-        """Where the step's time goes."""
+        """Return a figure of where the step's time goes."""
 
     @property
     def basis(self) -> str:
+        """Whether the step is modelled, a projection or a lower bound, in words."""
         if self.is_bound:
             return "a lower bound"
         return "modelled; a projection" if self.projection else "modelled"
@@ -92,6 +127,7 @@ class Training(Reportable):
 
     @property
     def heading(self) -> str:
+        """The heading of the report, with the count and the machine."""
         return self.title(f"{self.job.count:,} x {self.machine_title}")
 
     @property
@@ -100,11 +136,19 @@ class Training(Reportable):
         return self.machine.name
 
     def title(self, where: str) -> str:
+        """Return a heading that names the model and the job.
+
+        Parameters
+        ----------
+        where
+            What the job runs on, such as `"16 x cs2"`.
+        """
         job = self.job
         sparse = f", {job.sparsity * 100:g}% sparse" if job.sparsity else ""
         return f"{job.model.name} on {where}: {job}{sparse}"
 
     def report(self) -> Report:
+        """Return the step's time, throughput and range, as a report for people."""
         model, (own_facts, own_blocks) = self.job.model, self.details()
         used = f", of which a token uses {model.active_parameters:,}" if model.experts else ""
         rates = f"{figure(self.samples_per_second)} samples/s, "
@@ -141,7 +185,7 @@ class Training(Reportable):
         return f"{samples} samples/s, {tokens} tokens/s ({origin})"
 
     def summary(self) -> dict[str, Any]:
-        """The keys of `to_dict` that every machine has."""
+        """Return the main figures of `to_dict`, without the breakdown of the step's time."""
         job = self.job
         return {
             "model": job.model.name,
@@ -169,7 +213,7 @@ class Training(Reportable):
 
 
 def span(rates: Range) -> str:
-    """To three digits, since more would claim too much."""
+    """Format a range to three significant digits, since more would claim too much precision."""
     return " to ".join(f"{float(f'{rate:.3g}'):,.15g}" for rate in rates)
 
 

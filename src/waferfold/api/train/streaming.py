@@ -95,7 +95,7 @@ class Timeline(Reportable):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class StreamingTraining(Training):
-    """`parts` is how long the step would take for each cause by itself."""
+    """A step on wafers. `parts` has the seconds that each cause would take by itself."""
 
     machine: StreamingCluster
     parts: dict[str, float]
@@ -133,7 +133,7 @@ class StreamingTraining(Training):
 
     @property
     def memory_parts(self) -> dict[str, float]:
-        """MemoryX holds all but the activations, which are those of one sample."""
+        """The bytes by part. MemoryX holds all but the activations, which are for one sample."""
         return streaming.memory_parts(self.job, self.machine)
 
     @property
@@ -174,7 +174,8 @@ class StreamingTraining(Training):
             ("activations", f"{a_sample} a sample, outside MemoryX; taken to fit"),
         ]
         first, wafer = self.collectives[0], load_wafer(self.machine)
-        facts += [("wafer", wafer.timing_note)] * bool(wafer.timing_note)
+        if wafer.timing_note:
+            facts.append(("wafer", wafer.timing_note))
         about = (
             f"On the wafer a layer computes for {in_units(first.compute_seconds, 's')}, broadcasts "
             f"its weights down the columns, and makes {first.reduces:,} reduces of length "
@@ -209,7 +210,7 @@ class StreamingTraining(Training):
         }
 
     def plot(self) -> Figure:
-        """The timeline."""
+        """Return a figure of the step's timeline."""
         from waferfold.api.train.plot import timeline_figure
 
         return timeline_figure(self, self.timeline.events)
