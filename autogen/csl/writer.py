@@ -1,4 +1,4 @@
-"""Filling in the templates."""
+"""Writing a fabric program as CSL, by filling in the templates."""
 
 import re
 import textwrap
@@ -58,7 +58,7 @@ def write_csl(
     where: Placement,
     facts: dict[str, object],
 ) -> dict[str, str]:
-    """Each file's text by its name, from the program of the PEs that stand for the grid.
+    """Return each file's text by its name, from the program of the PEs that stand for the grid.
 
     `recipes` has one for each kind of group, and `facts` are more values for the templates.
     """
@@ -117,11 +117,12 @@ def write_csl(
 
 def _run_with_meaning(request: Request, any_length: bool) -> str:
     length, kind = request.vector.length, request.kind
-    arguments = ("input, output" if kind.moves else "buffer") + ", length" + ", op" * kind.reduces
+    arguments = "input, output, length" if kind.moves else "buffer, length"
     how = f"for a length of {length}, which its slices fix"
     if any_length:
         how = f"on the first `length` elements, from 1 to {length}"
     if kind.reduces:
+        arguments += ", op"
         how += ", with the op " + " or ".join(op.upper() for op in request.all_ops)
     sentences = [f"run_with({arguments}) does the same {how}."]
     if kind.moves and request.vector.packed:
@@ -158,7 +159,7 @@ def _output_of_one_group(request: Request) -> str:
         )
     kept = "Where a PE is off the grid, that part of the output is left as it was."
     if request.collective == "shift":
-        order = " Each line counts its PEs as 0, 2, 4, ..., 5, 3, 1." * motion.folded
+        order = " Each line counts its PEs as 0, 2, 4, ..., 5, 3, 1." if motion.folded else ""
         source = _away(-motion.offset[0], -motion.offset[1])
         return (
             f"The output of PE (x, y) is the input of PE {source}. "
@@ -171,12 +172,14 @@ def _output_of_one_group(request: Request) -> str:
 
 
 def _away(east: int, south: int) -> str:
-    return f"(x{f'{east:+}' * bool(east)}, y{f'{south:+}' * bool(south)})"
+    """A PE's place, such as `(x-1, y)`."""
+    dx, dy = (f"{hops:+}" if hops else "" for hops in (east, south))
+    return f"(x{dx}, y{dy})"
 
 
 @cache
 def _templates() -> dict[str, jinja2.Template]:
-    """By the name of the file that each becomes."""
+    """The templates, by the name of the file that each becomes."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,
@@ -198,10 +201,13 @@ def _numbers(values: Iterable[int]) -> str:
 
 def _comment(text: object, mark: str = "//") -> str:
     """Any text as lines of comment, so that a name from a user's file stays text."""
-    safe = re.sub(r"[^ -~]", "?", str(text))
-    return textwrap.fill(safe, 98, initial_indent=f"{mark} ", subsequent_indent=f"{mark} ")
+    return textwrap.fill(_ascii(text), 98, initial_indent=f"{mark} ", subsequent_indent=f"{mark} ")
 
 
 def _markdown(text: str) -> str:
-    """So that a name makes no tag, link or emphasis."""
-    return re.sub(r"[\\`*_\[\]<>&]", lambda mark: f"&#{ord(mark[0])};", text)
+    """Text on one line, in which a name makes no tag, link, emphasis, formula or table cell."""
+    return re.sub(r"[\\`*_\[\]<>&|~$]", lambda mark: f"&#{ord(mark[0])};", _ascii(text))
+
+
+def _ascii(text: object) -> str:
+    return re.sub(r"[^ -~]", "?", str(text))

@@ -3,10 +3,8 @@
 It is given a fabric program and a machine, and knows no algorithm and no timing formula.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -14,8 +12,10 @@ from waferfold.autogen.ir.program import RAMP, FabricProgram
 from waferfold.autogen.ir.steps import SENDS
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.activity import doing
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import CheckError, InputError
+from waferfold.support.memory import available_bytes
 from waferfold.validation.check.routes import check_on_grid
 from waferfold.validation.simulator import engine as e
 from waferfold.validation.simulator.data import Words, half_values
@@ -50,8 +50,8 @@ class Run:
 
 
 def check_memory(needed: int) -> None:
-    """Refuse a run of `needed` bytes that this computer cannot hold."""
-    available = _available_bytes()
+    """Refuse a run of `needed` bytes that this process has no room for."""
+    available = available_bytes()
     if needed > available:
         raise InputError(
             f"this simulation needs about {needed / 1e9:,.1f} GB of memory, and "
@@ -82,7 +82,8 @@ def run_program(
     """
     _check_safe(program, memory)
     check_memory(mesh_bytes(program, machine, favour_earlier))
-    mesh = build_mesh(program, machine, favour_earlier, starts)
+    with doing("building the mesh"):
+        mesh = build_mesh(program, machine, favour_earlier, starts)
     state, cells, total = mesh.state, mesh.state.cells, program.link_hops
     links, rounded = mesh.lanes[mesh.lane_ends < RAMP], np.zeros(2 * program.buffers.words)
     arithmetic = _DTYPES[vector.dtype], _OPS[op], half_values(vector.dtype), rounded
@@ -158,20 +159,3 @@ def _check_safe(program: FabricProgram, memory: Words) -> None:
         raise CheckError(f"step {np.argmax(stray)} is off the grid, or outside the vector.")
     if program.routes["words"].max(initial=0) >= 2**31:
         raise InputError("a route carries more than the simulator's limit of 2^31 words.")
-
-
-def _available_bytes() -> int:
-    """The least of free memory and a container's limit, where the system tells them."""
-    limits = [2**62]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name, prefix, unit in (
-        ("/proc/meminfo", "MemAvailable:", 1024),
-        ("/sys/fs/cgroup/memory.max", "", 1),
-    ):
-        lines = Path(name).read_text().splitlines() if os.access(name, os.R_OK) else []
-        figures = [
-            line.removeprefix(prefix).split()[0] for line in lines if line.startswith(prefix)
-        ]
-        limits += [int(figure) * unit for figure in figures if figure.isdigit()]
-    return min(limits)

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import waferfold
 from waferfold.cli import options
-from waferfold.cli.progress import progress_bar
+from waferfold.support.activity import doing
 
 
 def calibrate(
@@ -34,6 +34,8 @@ def calibrate(
     format: options.Format = "text",
 ) -> None:
     """Fit a machine's timing constants to your own measurements."""
-    with progress_bar("calibrating") as progress:
-        result = waferfold.calibrate(timings, machine=machine, fit=fit, out=out, progress=progress)
+    with doing("calibrating") as work:
+        result = waferfold.calibrate(
+            timings, machine=machine, fit=fit, out=out, progress=work.update
+        )
     options.show(result, format)

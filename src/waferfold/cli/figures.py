@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import waferfold
 from waferfold.cli import options
-from waferfold.cli.progress import progress_bar
+from waferfold.support.activity import doing
 
 
 def figures(
@@ -18,6 +18,6 @@ def figures(
     format: options.Format = "text",
 ) -> None:
     """Compute every figure, and the table of the paper's claims."""
-    with progress_bar("drawing") as progress:
-        result = waferfold.figures(names, out=out, progress=progress)
+    with doing("drawing") as work:
+        result = waferfold.figures(names, out=out, progress=work.update)
     options.show(result, format)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 import waferfold
 from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show
 from waferfold.cli.plan_options import Radius
+from waferfold.cli.progress import say
 from waferfold.support.errors import InputError, choose
 
 
@@ -78,6 +79,6 @@ def formula(
         radius=radius,
     )
     if format == "latex" or (latex and format == "text"):  # the JSON holds the LaTeX already
-        print(result.typeset())
+        say(result.typeset())
     else:
         show(result, format)

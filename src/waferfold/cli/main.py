@@ -2,7 +2,6 @@
 
 import errno
 import gc
-import io
 import os
 import signal
 import sys
@@ -28,8 +27,11 @@ from waferfold.cli import (
     train,
     validate,
 )
+from waferfold.cli.progress import say, status_line
 from waferfold.support.errors import CheckError, InputError, WaferfoldError
 from waferfold.support.files import reason_for
+
+_FAILED_WRITES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO)
 
 # Plain help, because rich's takes longer to import than all the rest.
 app = typer.Typer(
@@ -70,6 +72,8 @@ def _overview(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
+    else:
+        context.with_resource(status_line.shown(context.invoked_subcommand))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -93,25 +97,37 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     """The console script."""
-    # Importing sympy makes many objects and no garbage: collecting less saves a fifth of a plan.
+    # Imports make many objects and no garbage, so collecting less saves a fifth of a plan.
     gc.set_threshold(500_000)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
-    # As batch schedulers stop a job. Leaving by an exception saves a sweep, and removes drafts.
+    _prepare_streams()
+    # Batch schedulers stop a job by SIGTERM. An exception lets a sweep save, and removes drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     status = 0
     try:
         status = main()
         sys.stdout.flush()
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EFBIG):
+        if error.errno not in _FAILED_WRITES:
             raise
-        if error.errno != errno.EPIPE:
+        if error.errno != errno.EPIPE:  # a reader such as `head` has simply seen enough
             status = _fail(f"error: cannot write the result: {reason_for(error)}.", 2)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    gc.freeze()  # nor is there any use in a last collection on the way out
+        _discard(sys.stdout.fileno())
+    gc.freeze()  # spares a last collection on the way out
     sys.exit(status)
+
+
+def _prepare_streams() -> None:
+    """Python makes a stream None if it was closed at the start. Its text is then discarded."""
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        if getattr(sys, name) is None:
+            _discard(descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w"))
+        getattr(sys, name).reconfigure(errors="replace")
+
+
+def _discard(descriptor: int) -> None:
+    """From now on, send whatever is written to a descriptor nowhere."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def _check_one_machine(arguments: Sequence[str]) -> None:
@@ -122,7 +138,7 @@ def _check_one_machine(arguments: Sequence[str]) -> None:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"waferfold: warning: {message}", file=sys.stderr)
+    _tell(f"warning: {message}")
 
 
 def _sentence(text: str) -> str:
@@ -130,5 +146,12 @@ def _sentence(text: str) -> str:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"waferfold: {message}", file=sys.stderr)
+    _tell(message)
     return status
+
+
+def _tell(message: str) -> None:
+    try:
+        say(f"waferfold: {message}", sys.stderr)
+    except OSError:  # a message that cannot be shown must not cost the result or its exit code
+        _discard(sys.stderr.fileno())

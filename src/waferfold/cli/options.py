@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from waferfold.cli.progress import say
+from waferfold.support.activity import doing
 from waferfold.support.errors import choose
 from waferfold.support.outputs import IMAGE_SUFFIXES, check_output
 from waferfold.support.report import Reportable
@@ -28,7 +30,7 @@ def _picture(path: str | None) -> str | None:
 
 
 def picture(flag: str, about: str) -> Any:
-    """An option that names a picture to write. A hopeless one is refused before the work."""
+    """An option that names a picture to write. A bad path is refused before the work."""
     return Option(flag, metavar="FILE", callback=_picture, help=f"{about}: .svg, .png or .pdf.")
 
 
@@ -71,12 +73,16 @@ def save_plot(plot: Callable[[], "Figure"], path: str | None) -> None:
     if path is not None:
         from waferfold.support.pictures import save_figure
 
-        save_figure(plot(), path)
+        with doing("drawing"):
+            save_figure(plot(), path)
 
 
 def show(result: Reportable, format: str, **more: Reportable) -> None:
     """Print a result. `more` follow it as text, and go inside it under their names as JSON."""
-    if format == "json":
-        print(json.dumps(result.to_dict() | {key: part.to_dict() for key, part in more.items()}))
-    else:
-        print(result, *more.values(), sep="\n\n")
+    with doing("writing the report"):
+        if format == "json":
+            parts = {key: part.to_dict() for key, part in more.items()}
+            text = json.dumps(result.to_dict() | parts)
+        else:
+            text = "\n\n".join(map(str, (result, *more.values())))
+    say(text)

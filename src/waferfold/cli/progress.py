@@ -1,25 +1,98 @@
-"""A progress bar on standard error."""
+"""Printing, and the line on a terminal that says what a long command is doing meanwhile."""
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
 
+from waferfold.support.activity import under_way
+from waferfold.support.report import printable
 
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of (done, total). The bar appears at its first call, on a terminal only."""
-    from rich.console import Console
+if TYPE_CHECKING:
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task(label)
+QUIET_SECONDS = 1.0  # a command that ends sooner shows nothing
+_REFRESH_SECONDS = 0.1
 
-    def update(done: int, total: int) -> None:
-        bar.start()
-        bar.update(task, completed=done, total=total)
 
-    try:
-        yield update
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+class _StatusLine:
+    """A spinner with the current activities, a bar if their size is known, and the time so far."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._line: Progress | None = None
+        self._due = 0.0
+
+    @contextmanager
+    def shown(self, command: str) -> Iterator[None]:
+        """Keep the line up to date from another thread, if standard error is a terminal."""
+        if not sys.stderr.isatty():
+            yield
+            return
+        self._line, ended = _new_line(command), threading.Event()
+        self._due = time.monotonic() + QUIET_SECONDS
+        thread = threading.Thread(target=self._refresh_until, args=(ended, command), daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            with self.hidden():
+                self._line = None
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Take the line off the screen, so that other text can be printed."""
+        with self._lock:
+            if self._line is not None and self._line.live.is_started:
+                self._line.stop()
+            yield
+            self._due = time.monotonic() + QUIET_SECONDS
+
+    def _refresh_until(self, ended: threading.Event, command: str) -> None:
+        while not ended.wait(_REFRESH_SECONDS):
+            with self._lock:
+                if self._line is not None and time.monotonic() >= self._due:
+                    _draw(self._line, command)
+
+
+def _new_line(command: str) -> Progress:
+    from rich import console, progress
+
+    line = progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(20),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    line.add_task(command, total=None)
+    return line
+
+
+def _draw(line: Progress, command: str) -> None:
+    activities, task = under_way(), line.tasks[0]
+    outer_and_inner = dict.fromkeys(each.label for each in activities[:1] + activities[-1:])
+    task.description = printable(": ".join(outer_and_inner) or f"running {command}")
+    sized = next((each for each in activities if each.total), None)
+    task.completed, task.total = (sized.done, sized.total) if sized else (0, None)
+    line.start()
+    line.refresh()
+
+
+status_line = _StatusLine()
+
+
+def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
+    """Print to standard output, or to `stream`, without garbling the status line."""
+    with status_line.hidden():
+        print(text, file=stream, end=end, flush=True)

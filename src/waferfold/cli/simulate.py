@@ -9,7 +9,7 @@ from typer import Option
 
 import waferfold
 from waferfold.cli import options
-from waferfold.cli.progress import progress_bar
+from waferfold.support.activity import doing
 from waferfold.support.errors import CheckError, InputError
 from waferfold.support.outputs import check_output
 
@@ -69,8 +69,8 @@ def simulate(
 
 
 def run_with_bar(plan: Plan, **how: Any) -> Simulation:
-    with progress_bar("simulating") as progress:
-        return waferfold.simulate(plan, progress=progress, **how)
+    with doing("simulating") as work:
+        return waferfold.simulate(plan, progress=work.update, **how)
 
 
 def fail_if_wrong(result: Simulation) -> None:

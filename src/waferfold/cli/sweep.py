@@ -10,8 +10,9 @@ from typer import Argument, Option
 import waferfold
 from waferfold.cli import options
 from waferfold.cli import plan_options as shared
-from waferfold.cli.progress import progress_bar
-from waferfold.support.errors import CheckError, InputError, choose
+from waferfold.cli.progress import say
+from waferfold.support.activity import doing
+from waferfold.support.errors import CheckError, InputError, WorkersLostError, choose
 from waferfold.support.outputs import IMAGE_SUFFIXES
 from waferfold.support.report import counted
 
@@ -73,7 +74,7 @@ def sweep(
     format = choose("format", format or ("text" if out else "csv"), ("csv", "text", "json"))
     if out and out.lower().endswith(IMAGE_SUFFIXES):
         raise InputError(f"a sweep's --out takes its rows, as .csv. For {out}, use --plot.")
-    with _resumable(out), progress_bar("sweeping") as progress:
+    with _resumable(out), doing("sweeping") as work:
         result = waferfold.sweep(
             collective,
             grid,
@@ -83,11 +84,11 @@ def sweep(
             out=out,
             jobs=jobs,
             scheduler=scheduler,
-            progress=progress,
+            progress=work.update,
             **shared.given(locals()),
         )
     if format == "csv":
-        print(result.to_csv(), end="")
+        say(result.to_csv(), end="")
     else:
         options.show(result, format)
     options.save_plot(result.plot, plot)
@@ -97,9 +98,15 @@ def sweep(
 
 @contextmanager
 def _resumable(out: str | None) -> Iterator[None]:
+    """If the sweep is cut short, say what has become of its rows."""
     try:
         yield
     except KeyboardInterrupt:
         if out is not None:
-            print("waferfold: interrupted. The same command resumes the sweep.", file=sys.stderr)
+            say("waferfold: interrupted. The same command resumes the sweep.", sys.stderr)
         raise
+    except WorkersLostError as error:
+        kept = "Give --out to keep the rows as they finish."
+        if out is not None:
+            kept = f"The finished rows are in {out}, and the same command resumes the sweep."
+        raise WorkersLostError(f"{error} {kept}") from None

@@ -6,7 +6,7 @@ from typer import Argument
 
 import waferfold
 from waferfold.cli import options
-from waferfold.cli.progress import progress_bar
+from waferfold.support.activity import doing
 from waferfold.support.errors import CheckError
 
 
@@ -18,8 +18,8 @@ def validate(
     format: options.Format = "text",
 ) -> None:
     """Hold the models against published measurements."""
-    with progress_bar("validating") as progress:
-        result = waferfold.validate(studies, progress=progress)
+    with doing("validating") as work:
+        result = waferfold.validate(studies, progress=work.update)
     options.show(result, format)
     if not result.passed:
         raise CheckError(f"{'; '.join(result.failures)}.")

@@ -24,6 +24,10 @@ class CheckError(WaferfoldError):
     """A tree, schedule or fabric program does not do what it claims."""
 
 
+class WorkersLostError(WaferfoldError):
+    """The processes or the cluster that were doing the work have gone."""
+
+
 @contextmanager
 def located(where: object) -> Iterator[None]:
     """Put a file or a line in front of the message of any error raised inside."""

@@ -31,7 +31,7 @@ class Kernel(Generic[Args, Result]):
         self._work = 0
 
     def sized(self, work: int) -> Callable[Args, Result]:
-        """The function, in the form that suits about `work` passes through its inner loop."""
+        """Return the function, compiled if that pays for `work` passes through its inner loop."""
         self._work += work
         # Once numba is loaded, one more function costs little to load.
         enough = BREAK_EVEN // 20 if "numba" in sys.modules else BREAK_EVEN
@@ -43,14 +43,15 @@ class Kernel(Generic[Args, Result]):
             import numba
             from numba.extending import register_jitable
 
+            from waferfold.support.jit_cache import keep_on_disk
+
             with _registering:
                 _define_instructions()
                 while _unregistered:
                     register_jitable(_nrt=False, forceinline=True)(_unregistered.pop())
-            try:
-                self._compiled = numba.njit(cache=True, **self._options)(self.interpreted)
-            except RuntimeError:  # nowhere to keep the cache, as in a read-only install
-                self._compiled = numba.njit(**self._options)(self.interpreted)
+            # Without the GIL, a command's status line keeps moving during a long loop.
+            self._compiled = numba.njit(nogil=True, **self._options)(self.interpreted)
+            keep_on_disk(self._compiled)
         return self._compiled
 
 

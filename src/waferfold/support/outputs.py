@@ -1,6 +1,7 @@
 """Writing files whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,9 @@ from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike, expanded, reason_for
 
 IMAGE_SUFFIXES = (".svg", ".png", ".pdf")
+
+# A file is written under a hidden name of this form, and then renamed.
+_DRAFT = re.compile(r"\.waferfold-[0-9a-f]{12}\.tmp")
 
 
 def check_output(path: PathLike, suffixes: Sequence[str]) -> str:
@@ -81,13 +85,8 @@ def write_folder(path: PathLike, files: Mapping[str, str | bytes], force: bool =
     try:
         try:
             folder.mkdir(exist_ok=True)
-            for found in [] if force else sorted(folder.iterdir()):
-                text = files.get(found.name)
-                if text is None or not found.is_file() or found.read_bytes() != _bytes(text):
-                    raise InputError(
-                        f"{path} already holds other files, such as {found.name}. "
-                        "Choose an empty folder, or use --force to write over any of the same name."
-                    )
+            if not force:
+                _claim_folder(path, files)
             for name, text in files.items():
                 _check_writable(folder / name)
                 drafts[name] = _draft_in(folder)
@@ -103,6 +102,22 @@ def write_folder(path: PathLike, files: Mapping[str, str | bytes], force: bool =
         raise InputError(
             f"cannot write in {path}: {reason_for(error)}. Choose another place."
         ) from None
+
+
+def _claim_folder(path: PathLike, files: Mapping[str, str | bytes]) -> None:
+    """Refuse a folder that holds anything but these files. Remove drafts that a killed run left."""
+    found = sorted(expanded(path).iterdir())
+    drafts = [each for each in found if _DRAFT.fullmatch(each.name) and each.is_file()]
+    for each in found:
+        text = files.get(each.name)
+        is_same = text is not None and each.is_file() and each.read_bytes() == _bytes(text)
+        if not is_same and each not in drafts:
+            raise InputError(
+                f"{path} already holds other files, such as {each.name}. "
+                "Choose an empty folder, or use --force to write over any of the same name."
+            )
+    for draft in drafts:
+        draft.unlink(missing_ok=True)
 
 
 def _bytes(content: str | bytes) -> bytes:

@@ -1,10 +1,9 @@
-"""Running many calls on any `concurrent.futures.Executor`, and the two that waferfold opens."""
+"""Running many calls on any `concurrent.futures.Executor`, and a pool of processes."""
 
 import multiprocessing
 import os
 import signal
 import threading
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
@@ -20,18 +19,16 @@ from itertools import islice
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
-from waferfold.support.errors import InputError, WaferfoldError, quoted
+from waferfold.support.errors import WorkersLostError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-CONNECT_SECONDS = 10
 
 
 def in_batches(
     function: Callable[[Item], Result], items: Iterable[Item], executor: Executor, ahead: int
 ) -> Generator[list[Result], None, None]:
-    """The results as they finish, with at most `ahead` calls out at once.
+    """Yield the results as they finish, with at most `ahead` calls out at once.
 
     It yields at least once a second, if only an empty batch, so that the caller can save its work.
     """
@@ -46,11 +43,11 @@ def in_batches(
             done |= {future for future in running if future.cancelled()}
             yield [f.result() for f in done if not f.cancelled() and f.exception() is None]
             for future in done:
-                future.result()  # raises, now that the others are safe
+                future.result()  # a failed call raises only once the good results are handed over
     except CancelledError:
-        raise WaferfoldError("the workers were shut down before they had finished.") from None
+        raise WorkersLostError("the workers were shut down before they had finished.") from None
     except BrokenExecutor:
-        raise WaferfoldError(
+        raise WorkersLostError(
             "a worker died, perhaps for want of memory. Try fewer jobs. A script that asks for "
             'jobs needs `if __name__ == "__main__":`.'
         ) from None
@@ -78,24 +75,3 @@ def _live_while_open(pipe: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def dask_cluster(address: str) -> Iterator[Executor]:
-    """The workers of a running Dask scheduler."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError("a scheduler needs Dask. Install waferfold[dask].") from None
-    if not address.strip():  # Dask would start a cluster of its own
-        raise InputError("the scheduler's address is empty. Give one, as tcp://HOST:8786.")
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
-        raise InputError(
-            f"no Dask scheduler answers at {quoted(address)}. Give its address as tcp://HOST:8786."
-        ) from None
-    with client:
-        if not client.nthreads():
-            warnings.warn(f"{address} has no workers yet. Waiting for one.", stacklevel=1)
-        yield client.get_executor(pure=False)

@@ -28,6 +28,7 @@ from waferfold.perfmodel.grid import Grid, GridLike, PointLike, as_grid, as_poin
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support import parallel, ranges
+from waferfold.support.dask_cluster import in_batches_on_dask
 from waferfold.support.errors import CheckError, InputError, choose, quoted, whole_number
 from waferfold.support.files import PathLike
 from waferfold.support.report import plain, printable
@@ -155,10 +156,11 @@ def _run(
     scheduler: str | None,
 ) -> Generator[list[SweepRow], None, None]:
     yield []
+    if scheduler is not None and points:
+        yield from in_batches_on_dask(cost, points, scheduler, _AHEAD)
+        return
     with ExitStack() as stack:
-        if scheduler is not None and points:
-            executor = stack.enter_context(parallel.dask_cluster(scheduler))
-        elif jobs > 1 and len(points) > 1:
+        if jobs > 1 and len(points) > 1:
             executor = stack.enter_context(parallel.process_pool(jobs))
         if executor is None:
             yield from ([cost(point)] for point in points)
