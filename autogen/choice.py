@@ -14,9 +14,9 @@ from waferfold.autogen.algorithms.recipe import Recipe, by_speed
 from waferfold.autogen.algorithms.table import (
     ALGORITHMS,
     BEST,
-    applying,
+    candidate_names,
     is_costed_only,
-    meant_by,
+    resolve_alias,
     serving,
 )
 from waferfold.autogen.budget import COUNTED, STATIC, UnroutableError
@@ -30,8 +30,9 @@ from waferfold.autogen.lowering.samples import is_thinned
 from waferfold.autogen.request import Request
 from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipe, worst_ratio
 from waferfold.autogen.trial_routing import TrialRouter, resource_rank
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
+from waferfold.support.activity import doing
 from waferfold.support.errors import NotApplicableError
 
 
@@ -95,7 +96,7 @@ class Choice:
 def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:
     """The named algorithm's recipe, or the fastest of all that apply."""
     if algorithm == BEST:
-        return choose_fastest(request, costs, applying(request.collective, request.scope))
+        return choose_fastest(request, costs, candidate_names(request.collective, request.scope))
     name, tried = _serving_name(algorithm, request.collective), dict[str, Outcome]()
     if (choice := _fastest(request, costs, [name], tried, _try_as_named)) is None:
         raise DeclinedError(name, str(tried[name]))
@@ -145,7 +146,7 @@ def best_cycles(request: Request, costs: Costs) -> tuple[float, ...]:
     return tuple(choose_algorithm(each, costs).cycles(each, costs) for each in alone)
 
 
-def judged(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alternative:
+def cost_as_alternative(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alternative:
     """Cost a recipe at each of the request's lengths, as an entry in the table of rivals."""
     cycles = cycles_by_length(request, recipe, costs)
     has_root = ALGORITHMS[name].traits.has_root if name in ALGORITHMS else recipe.tree is not None
@@ -170,7 +171,7 @@ def may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
 
 
 def _serving_name(algorithm: str, collective: str) -> str:
-    name, serve = meant_by(algorithm, collective), serving(collective)
+    name, serve = resolve_alias(algorithm, collective), serving(collective)
     if name not in serve:
         raise NotApplicableError(
             f"{name} does not apply to {collective}: {ALGORITHMS[name].why_not}. "
@@ -230,7 +231,8 @@ def _race(
     for name in sorted(names, key=lambda name: (traits[name].seldom_wins, traits[name].has_root)):
         if not may_win(name, least, request, costs):
             continue
-        recipe, outcome = try_one(name, request, costs, router, least)
+        with doing(f"trying {name}"):
+            recipe, outcome = try_one(name, request, costs, router, least)
         if outcome is not None:
             tried[name] = outcome
         if recipe is None or not isinstance(outcome, Alternative) or score(outcome) > least:
@@ -283,7 +285,7 @@ def _try(
         return _try_tailored(name, entry, request, costs, router, to_beat)
     try:
         own = entry.recipe(request, costs)
-        outcome = judged(name, request, own, costs)
+        outcome = cost_as_alternative(name, request, own, costs)
         if entry.traits.costed_only:
             return own, outcome
         if outcome.cycles > to_beat and not surely_fits(request, own, costs.machine):
@@ -295,7 +297,7 @@ def _try(
                 for recipe in by_speed(builds, costs, request.words):
                     with suppress(NotApplicableError):
                         fitting = router.fitting(request, recipe, costs)
-                        return fitting, judged(name, request, recipe, costs)
+                        return fitting, cost_as_alternative(name, request, recipe, costs)
         return None, str(reason).removesuffix(".")
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")
@@ -317,7 +319,7 @@ def _try_tailored(
         return None, outcome
     if request.lengths and not recipe.any_length:
         return None, FIXES_LENGTH
-    judge = partial(judged, name, request, costs=costs)
+    judge = partial(cost_as_alternative, name, request, costs=costs)
     plain = judge(recipe)
     for asked in (request, *_plainer_requests(request)):
         found = tailored_recipe(entry, asked, costs, recipe, lambda each: score(judge(each)))

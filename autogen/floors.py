@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 
 from waferfold.autogen.collectives import piece_sizes
-from waferfold.autogen.ir.links import busiest_cut
+from waferfold.autogen.ir.links import most_streams_on_a_link
 from waferfold.autogen.late_floors import late_floor
 from waferfold.autogen.moves import halo_slots, longest_trip
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.bounds import least_latencies
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints
 
@@ -90,7 +90,10 @@ def _shift(request: Request, latency: Floats) -> float:
     if not all(movers):
         return 0
     # If some lines send nothing, the others could borrow their links.
-    cut = max(busiest_cut(ends) * share for ends, share in zip(targets, movers[::-1], strict=True))
+    cut = max(
+        most_streams_on_a_link(ends) * share
+        for ends, share in zip(targets, movers[::-1], strict=True)
+    )
     farthest = words + float(latency[sum(map(longest_trip, targets))])
     return max(farthest, math.ceil(round(cut * words, 6)) + (float(latency[1]) if cut else 0.0))
 

@@ -6,7 +6,7 @@ from waferfold.autogen.algorithms.table import BEST
 from waferfold.autogen.choice import Choice, DeclinedError, choose_algorithm
 from waferfold.autogen.groups import partition
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.arrays import Ints
 
 # For each kind of group in a grid: the north-west PEs of those groups, and their choice.

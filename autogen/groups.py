@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from waferfold.autogen.request import Request
-from waferfold.autogen.starts import Starts, alike_but_for_delay
+from waferfold.autogen.starts import Starts, start_patterns
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 
@@ -46,7 +46,7 @@ def partition(request: Request) -> list[Groups]:
     for corners in corners_by_shape(request).values():
         groups = groups_at(request, corners)
         if starts is not None and not groups.start_alike:
-            patterns, which, _ = alike_but_for_delay(starts[groups.pes])
+            patterns, which, _ = start_patterns(starts[groups.pes])
             if len(patterns) <= most and patterns.size <= MOST_PATTERN_PES:
                 found += [groups_at(request, corners[which == n]) for n in range(len(patterns))]
                 continue

@@ -7,7 +7,7 @@ from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
 from waferfold.autogen.choice import Alternative, Outcome, may_win, score, try_as_rival
 from waferfold.autogen.request import Request
 from waferfold.autogen.trial_routing import TrialRouter
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 
 
 def cost_rivals(

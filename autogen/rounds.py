@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from waferfold.autogen.algorithms.table import ALGORITHMS, applying
+from waferfold.autogen.algorithms.table import ALGORITHMS, candidate_names
 from waferfold.autogen.budget import Budget
 from waferfold.autogen.choice import choose_fastest
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.vector import DTYPE_BYTES, Vector
 from waferfold.perfmodel.wafer import Wafer
@@ -62,7 +62,7 @@ def _fastest(wafer: Wafer, grid: Grid, words: int) -> tuple[float, str]:
     costs = Costs(wafer)
     wafer.check_fits(grid, request.vector)
     # A pattern of rows cannot beat the exact search here, and on a wafer it is slow to cost.
-    names = [n for n in applying("allreduce", grid) if not ALGORITHMS[n].traits.row_pattern]
+    names = [n for n in candidate_names("allreduce", grid) if not ALGORITHMS[n].traits.row_pattern]
     choice = choose_fastest(request, costs, names)
     name = choice.algorithm
     return choice.cycles(request, costs), ALGORITHMS[name].title or name

@@ -8,7 +8,7 @@ import numpy as np
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints
 
-# Up to this start, a float still has the precision for the fractions that `holding_up` adds.
+# Up to this start, a float still has the precision for the fractions that `critical_pe` adds.
 MAX_START = 100_000_000
 _FRACTION = 2.0**-25
 
@@ -30,7 +30,7 @@ class Starts:
         return hash(self.cycles.tobytes())
 
 
-def alike_but_for_delay(starts: Floats) -> tuple[Floats, Ints, Floats]:
+def start_patterns(starts: Floats) -> tuple[Floats, Ints, Floats]:
     """Sort groups of PEs by their pattern of starts, ignoring a delay of the whole group.
 
     `starts` is [group, PE]. Return the distinct patterns, and each group's pattern and delay.
@@ -44,7 +44,7 @@ def alike_but_for_delay(starts: Floats) -> tuple[Floats, Ints, Floats]:
     return np.array([np.frombuffer(key) for key in known]), np.array(which), delays
 
 
-def holding_up(cycles: Callable[[Floats], float], starts: Floats) -> int:
+def critical_pe(cycles: Callable[[Floats], float], starts: Floats) -> int:
     """Return the PE that holds up the result: the one whose start begins the critical path.
 
     If several tie, a late one is returned. Each start gets a tiny fraction of a cycle that

@@ -10,7 +10,7 @@ import numpy as np
 from waferfold.autogen.algorithms.entry import Algorithm, Build
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.arrays import least_by_zooming
 from waferfold.support.errors import NotApplicableError
 

@@ -9,7 +9,7 @@ from waferfold.autogen.budget import UnroutableError
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.lowering.resources import resources_of, sample_program, surely_fits
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,23 @@ _DPI = 150
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Figures(Reportable):
-    """`drawn` holds each figure with its data, by name. `files` are those that were written."""
+    """Some figures, with their data.
+
+    Attributes
+    ----------
+    drawn
+        By its name, each figure's matplotlib `figure` and the `rows` of its data.
+    claims
+        The paper's claims beside ours, if "claims" was asked for.
+    files
+        The names of the files that were written.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> list(wf.figures("lean-chain").drawn)
+    ['lean-chain']
+    """
 
     drawn: dict[str, Drawn]
     claims: tuple[Claim, ...]
@@ -67,10 +83,27 @@ def figures(
     out: PathLike | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Figures:
-    """Compute the named figures, or all, and the table of the paper's "claims".
+    """Compute figures, and write each as PDF and PNG with its data as CSV.
 
-    In the folder `out`, each figure replaces its own .pdf, .png and .csv. Other files are kept.
-    `progress` is called with the figures done, and their number.
+    Parameters
+    ----------
+    names
+        The figures to draw; by default, all. "claims" is the table of the paper's claims.
+    out
+        A folder, in which each figure replaces its own three files. Other files are kept.
+    progress
+        Called with the number of figures done, and their total.
+
+    Returns
+    -------
+    Figures
+        The figures and their data.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.figures("lean-chain", out="figures").files
+    ('lean-chain.pdf', 'lean-chain.png', 'lean-chain.csv')
     """
     wanted = choose_some("figure", names, (*FIGURES, CLAIMS))
     if out is not None:

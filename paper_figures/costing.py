@@ -7,7 +7,7 @@ import numpy as np
 from waferfold.api.formula.run import formula
 from waferfold.api.plan.options import PlanOptions
 from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.patterns import Pattern, value_at

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from waferfold.api.compare.run import compare, size_of
+from waferfold.api.compare.run import compare, participant_count
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.units import in_units
 
@@ -12,7 +12,7 @@ WATTS = 250e3
 
 def draw() -> Drawn:
     field = [
-        (row.machine, _most_within(row.machine.watts, size_of(row.machine) or 1))
+        (row.machine, _most_within(row.machine.watts, participant_count(row.machine) or 1))
         for row in compare("train", MODEL, batch=BATCH, seq=SEQ).rows
         if row.step is not None and row.machine.watts is not None
     ]

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import InputError
 

@@ -1,10 +1,11 @@
-"""The two cost models, as sympy expressions, and their binding to a machine.
+"""The two cost models, as sympy expressions.
 
 The *five-term model* (Luczynski et al., HPDC 2024) costs a pattern from its depth, distance,
 energy, contention and links. *Exact timing* follows each stream, from the cost of one message and
-of one step. Every search gets its costs from `Costs`, which gives these expressions' values.
+of one step. `costs.py` gives these expressions' values on a machine.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from sympy import Max
 
 from waferfold.perfmodel.expressions import Expr, ExprLike, as_expression, evaluate
+from waferfold.perfmodel.five_terms import FiveTerms as FiveTerms  # it was released from here
 from waferfold.perfmodel.symbols import T_R, B, C, D, E, K, L, N, d, g, l, o
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
@@ -65,18 +67,6 @@ class CostModel:
 DEFAULT_MODEL = CostModel()
 
 
-@dataclass(frozen=True)
-class FiveTerms:
-    """The five terms counted on an algorithm, and the cycles that the model gives for them."""
-
-    depth: int = 0
-    distance: int = 0
-    energy: int = 0
-    contention: int = 0
-    links: int = 0
-    cycles: float = 0
-
-
 def machine_values(machine: Wafer) -> dict[Expr, int]:
     """Return a machine's values for the symbols l, T_R, g and o."""
     return {
@@ -93,63 +83,16 @@ def as_cost_model(model: CostModel | None) -> CostModel:
     return model or DEFAULT_MODEL
 
 
-@dataclass(frozen=True)
-class Costs:
-    """A cost model bound to a machine.
-
-    The default model's exact timing is also written out in NumPy, which is faster than evaluating
-    its expressions.
-    """
-
-    machine: Wafer
-    model: CostModel = DEFAULT_MODEL
-
-    @property
-    def launch(self) -> float:
-        if self.model is DEFAULT_MODEL:
-            return float(self.machine.launch_cycles)
-        return float(self._value("launch", {}, least=0))
-
-    def latency(self, words: ArrayLike, hops: ArrayLike) -> Floats:
-        """Return the cycles from the start of a send until the step that receives it can start."""
-        if self.model is DEFAULT_MODEL:
-            fixed = np.full(np.shape(words), 2 * self.machine.ramp_cycles + 1.0)
-            return np.asarray(fixed + np.multiply(hops, self.machine.hop_cycles), np.float64)
-        whole = self._value("message", {B: words, d: hops}, least=words)
-        return np.asarray(whole - np.asarray(words), np.float64)
-
-    def step(self, words: ArrayLike) -> Floats:
-        if self.model is DEFAULT_MODEL:
-            return np.asarray(np.add(words, self.machine.gap_cycles), np.float64)
-        return self._value("step", {B: words}, least=words)
-
-    def five_term(
-        self,
-        words: int,
-        depth: ArrayLike,
-        distance: ArrayLike,
-        energy: ArrayLike,
-        contention: ArrayLike,
-        links: ArrayLike,
-    ) -> Floats:
-        values = {B: words, D: depth, L: distance, E: energy, C: contention, N: links}
-        return self._value("five_term", values, least=0)
-
-    def terms(
-        self, words: int, depth: int, distance: int, energy: int, contention: int, links: int
-    ) -> FiveTerms:
-        """Return the counted terms with their cost. All are zero if no link is used."""
-        if not links:
-            return FiveTerms()
-        counts = int(depth), int(distance), int(energy), int(contention), int(links)
-        return FiveTerms(*counts, float(self.five_term(words, *counts)))
-
-    def _value(self, name: str, values: dict[Expr, ArrayLike], least: ArrayLike) -> Floats:
-        expression = getattr(self.model, name)
-        cycles = evaluate(expression, {**machine_values(self.machine), **values})
-        if not np.all(np.isfinite(cycles) & (cycles >= np.asarray(least))):
-            bound = "B, since a PE moves one word a cycle" if name in ("message", "step") else "0"
-            raise InputError(
-                f"the cost model's {name}, {expression}, must be finite and at least {bound}."
-            )
-        return cycles
+def model_cycles(
+    model: CostModel, name: str, machine: Wafer, values: Mapping[str, ArrayLike], least: ArrayLike
+) -> Floats:
+    """Evaluate one of a model's formulas, given the `values` of its symbols by their names."""
+    expression = getattr(model, name)
+    own = {symbol: values[symbol.name] for symbol in _SYMBOLS_BY_FIELD[name]}
+    cycles = evaluate(expression, {**machine_values(machine), **own})
+    if not np.all(np.isfinite(cycles) & (cycles >= np.asarray(least))):
+        bound = "B, since a PE moves one word a cycle" if name in ("message", "step") else "0"
+        raise InputError(
+            f"the cost model's {name}, {expression}, must be finite and at least {bound}."
+        )
+    return cycles

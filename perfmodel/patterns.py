@@ -11,13 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sympy import Add, Dummy, Max, Min, factor_terms, log, sqrt, sympify
 
-from waferfold.perfmodel.cost_model import (
-    DEFAULT_MODEL,
-    MACHINE_SYMBOLS,
-    CostModel,
-    Costs,
-    machine_values,
-)
+from waferfold.perfmodel.cost_model import DEFAULT_MODEL, MACHINE_SYMBOLS, CostModel, machine_values
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.expressions import Expr, ExprLike, as_expression, evaluate
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.symbols import T_R, B, C, D, E, H, K, L, N, P, S, W, g, l, o

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.perfmodel.chains import chain_arrivals
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
@@ -45,7 +45,7 @@ OVERHEADS: Overheads = {
     "allreduce": Overhead(100),
 }
 # The library takes this many colours, and as many queues, for each axis that it works along.
-IDS_AN_AXIS = 2
+IDS_PER_AXIS = 2
 
 
 def overhead_basis(machine: Wafer) -> str:
@@ -67,7 +67,7 @@ def vendor_cycles(
     """Return the library's cycles. `starts` has the cycle at which each PE makes its first call."""
     ready = np.zeros((1, grid.width)) if starts is None else starts.reshape(-1, grid.width)
     if collective == "allreduce":
-        between = overheads["allreduce"].cycles(0) * axes_of(grid)
+        between = overheads["allreduce"].cycles(0) * axis_count(grid)
         summed = _inward("reduce", grid, root, words, costs, ready, overheads) + between
         return _outward("broadcast", grid, root, words, costs, np.array([[summed]]), overheads)
     way = _inward if collective in ("reduce", "gather") else _outward
@@ -82,7 +82,7 @@ def best_allreduce_root(grid: Grid, words: int, costs: Costs, starts: Floats | N
     return x, y
 
 
-def axes_of(grid: Grid) -> int:
+def axis_count(grid: Grid) -> int:
     """Return how many axes have more than one PE. A collective makes one call along each."""
     return (grid.width > 1) + (grid.height > 1)
 

@@ -12,7 +12,7 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees import patterns
 from waferfold.perfmodel.chains import chain_arrivals
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError

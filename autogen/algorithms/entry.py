@@ -10,7 +10,7 @@ from waferfold.autogen.algorithms.fair_roots import BestRoot, roots_to_try
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.collectives import piece_sizes
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
 from waferfold.support.errors import NotApplicableError
 
@@ -56,6 +56,7 @@ class Algorithm:
     build:   its recipe for a request. It raises NotApplicableError, with a reason, to decline
     serves:  the collectives that it does
     why_not: why it does no others
+    summary: a few words on how it works, for a report and the manual
     title:   what `compare` calls it, if not by its name
     answers_to: other algorithms' names, for the collectives in which it stands in for them
     notes:   by collective, what a report says beside its time
@@ -70,6 +71,7 @@ class Algorithm:
     why_not: str = "it is written for other collectives"
     traits: Traits = Traits()
     _: KW_ONLY
+    summary: str = ""
     title: str = ""
     answers_to: tuple[str, ...] = ()
     notes: Mapping[str, str] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from waferfold.autogen.request import Request
 from waferfold.autogen.trees.late import late_tree
 from waferfold.autogen.trees.optimal import optimal_family, optimal_tree
 from waferfold.autogen.trees.pinwheel import pinwheel_start, pinwheel_tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
 

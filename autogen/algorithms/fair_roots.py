@@ -11,7 +11,7 @@ from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.best_root import best_root
 from waferfold.autogen.trees.paper_search import autogen_rows
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Ints
 
@@ -32,7 +32,7 @@ def roots_to_try(find: BestRoot, request: Request, costs: Costs) -> list[Point]:
     if request.cap is not None or narrowed_budget(request, costs.machine):
         (x, y), corner = roots[0], (0, 0)
         roots += [(x, 0), (0, y), corner]  # a root on an edge has fewer sides to serve
-    if request.starts or request.lengths or costs.model != DEFAULT_MODEL:
+    if request.starts or request.lengths or costs.own_model:
         roots.append((0, 0))
     return list(dict.fromkeys(roots))
 

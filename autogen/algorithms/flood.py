@@ -11,7 +11,8 @@ from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats
 from waferfold.support.report import counted
@@ -78,7 +79,7 @@ class Flood(Stage):
         steps["action"][root], steps["sender"][root] = SEND, -1
         return steps
 
-    def needs_at_most(self, static: bool) -> Usage:
+    def sufficient_budget(self, static: bool) -> Usage:
         return Usage(queues=1, colors=1)
 
     def describe(self) -> str:

@@ -13,7 +13,7 @@ from waferfold.autogen.request import Request
 from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.paper_search import autogen_row
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.errors import NotApplicableError
 

@@ -15,7 +15,8 @@ from waferfold.autogen.ir.phases import Phase
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL, Steps, check_size, in_sequence
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError

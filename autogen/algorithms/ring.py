@@ -28,8 +28,9 @@ from waferfold.autogen.ir.steps import (
 )
 from waferfold.autogen.moves import folded_order
 from waferfold.autogen.request import Request
-from waferfold.autogen.starts import alike_but_for_delay
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.autogen.starts import start_patterns
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
@@ -124,9 +125,15 @@ class Ring(Stage):
             return self._steps(self.grid.size, slice(1))
         return self.steps(words)
 
-    def needs_at_most(self, static: bool) -> Usage | None:
+    def sufficient_budget(self, static: bool) -> Usage | None:
         lines = 1 if self.grid.is_line else 2
         return None if static else Usage(queues=2 * lines, colors=4 * lines, output_queues=lines)
+
+    def least_cells(self, words: int) -> int:
+        """The smallest chunks are the cells. A round sends and receives each once on a line."""
+        outer, inner = self._pes.shape
+        per_cell = 2 * (self.scatters + self.gathers) * ((outer - 1) * inner + inner - 1)
+        return int(per_cell) * min(words, self.grid.size)
 
     def why_not_written(self, words: int) -> str:
         outer, inner = self._pes.shape
@@ -220,7 +227,7 @@ def _time_lines(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tup
     """As `_time_line`, for several lines. `ready` is [line, position]."""
     if not rounds:
         return ready, 0.0
-    patterns, which, delays = alike_but_for_delay(ready)
+    patterns, which, delays = start_patterns(ready)
     free, ends = zip(
         *(_time_line(costs, chunks, rounds, own.copy()) for own in patterns), strict=True
     )

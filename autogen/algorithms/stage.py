@@ -9,7 +9,8 @@ from waferfold.autogen.ir.phases import Phase
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
 
 STAGES: dict[str, type["Stage"]] = {}
@@ -101,13 +102,17 @@ class Stage(ABC):
         """
         return None
 
-    def needs_at_most(self, static: bool) -> Usage | None:
+    def sufficient_budget(self, static: bool) -> Usage | None:
         """Return a budget that is sure to suffice on real routers, which spares a trial routing."""
         return None
 
     def sample_steps(self, words: int) -> Steps:
         """Return fewer steps that take the same colours, queues, switches and filters as all."""
         return self.steps(words)
+
+    def least_cells(self, words: int) -> int:
+        """Return a lower bound on the cells in all its steps, so the checker can refuse at once."""
+        return 0
 
     def why_not_written(self, words: int) -> str:
         """Return why its steps are too many to emit, or "" if they are not."""

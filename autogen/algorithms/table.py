@@ -14,7 +14,7 @@ from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.split.search import split_recipe
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees import patterns
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 
 BEST = "best"
@@ -29,12 +29,13 @@ _RARE_TREE = Traits(searched=True, chooses_root=True, rectangular=True, seldom_w
 _on_a_tree = partial(Algorithm, at_least=on_a_tree.tree_at_least)
 
 
-def _row_pattern(pattern: patterns.RowPattern) -> Algorithm:
+def _row_pattern(pattern: patterns.RowPattern, summary: str) -> Algorithm:
     return _on_a_tree(
         partial(on_a_tree.x_y_recipe, pattern),
         _ALL_BUT_BROADCAST,
         on_a_tree.NO_BROADCAST,
         _ROW_PATTERN,
+        summary=summary,
         best_root=partial(fair_roots.pattern_root, pattern),
     )
 
@@ -47,7 +48,7 @@ def _allreduces(
     `with_rows` includes the row patterns, such as the chain.
     """
     whole = replace(request, collective="allreduce")
-    entries = [ALGORITHMS[name] for name in applying("allreduce", request.scope)]
+    entries = [ALGORITHMS[name] for name in candidate_names("allreduce", request.scope)]
     entries = [each for each in entries if with_rows or not each.traits.row_pattern]
     rooted = (rival for each in entries for rival in each.as_rival(whole, costs))
     return [partial(each.recipe, whole, costs) for each in rooted]
@@ -73,6 +74,7 @@ ALGORITHMS = {
         Traits(searched=True, chooses_root=True, exact=True),
         title="optimal tree",
         late=exact_search.late_recipe,
+        summary="a searched tree",
     ),
     "autogen": _on_a_tree(
         on_a_tree.autogen_recipe,
@@ -81,17 +83,19 @@ ALGORITHMS = {
         replace(_ROW_PATTERN, searched=True),
         notes=dict.fromkeys(_SUMS, "the paper's search"),
         best_root=fair_roots.autogen_root,
+        summary="the tree with the least five-term cost",
     ),
-    "chain": _row_pattern(patterns.chain),
+    "chain": _row_pattern(patterns.chain, "each PE sends to its neighbour"),
     "two-phase": _on_a_tree(
         on_a_tree.two_phase_recipe,
         _ALL_BUT_BROADCAST,
         on_a_tree.NO_BROADCAST,
         _ROW_PATTERN,
         best_root=fair_roots.two_phase_root,
+        summary="chains in groups, then a chain of their leaders",
     ),
-    "tree": _row_pattern(patterns.binomial),
-    "star": _row_pattern(patterns.star),
+    "tree": _row_pattern(patterns.binomial, "a binomial tree"),
+    "star": _row_pattern(patterns.star, "every PE talks straight to the root"),
     "snake": Algorithm(
         on_a_tree.snake_recipe,
         _SUMS,
@@ -99,30 +103,35 @@ ALGORITHMS = {
         Traits(rectangular=True, last_resort=True),
         at_least=on_a_tree.snake_at_least,
         best_root=snake_root,
+        summary="one chain, laid back and forth",
     ),
     "ring": Algorithm(
         ring.ring_recipe,
         ("allreduce", "reduce-scatter", "all-gather"),
         "a ring has no root",
         Traits(has_root=False),
+        summary="pieces go round a ring, a round at a time",
     ),
     "split": Algorithm(
         split_recipe,
         ("reduce", "allreduce"),
         "it only speeds up a sum of whole vectors",
         Traits(searched=True, chooses_root=True, rectangular=True),
+        summary="the vector in pieces, through shallow trees",
     ),
     "flood": Algorithm(
         flood.flood_recipe,
         ("broadcast",),
         "it only copies one vector to every PE",
-        answers_to=("optimal",),  # a flood meets the floor, so it is optimal
+        answers_to=("optimal",),  # a flood meets the floor, so it is optimal,
+        summary="one multicast",
     ),
     "streaming": Algorithm(
         search.streaming_recipe,
         ("gather", "scatter", "all-gather", "reduce-scatter"),
         "it is for collectives on pieces",
         Traits(has_root=False, searched=True),
+        summary="a few long streams that the routers merge",
     ),
     "phases": Algorithm(
         search.phases_recipe,
@@ -130,6 +139,7 @@ ALGORITHMS = {
         "it searches only for sums and all-gathers",
         Traits(has_root=False, searched=True),
         variants=search.phases_variants,
+        summary="rings and trees in turn",
     ),
     "via-allreduce": Algorithm(
         _fastest_allreduce,
@@ -139,6 +149,7 @@ ALGORITHMS = {
         notes={"reduce-scatter": "every PE gets the whole sum"},
         at_least=_allreduce_at_least,
         variants=_allreduces,
+        summary="an allreduce, of which each PE keeps its piece",
     ),
     "pinwheel": Algorithm(
         exact_search.pinwheel_recipe,
@@ -146,6 +157,7 @@ ALGORITHMS = {
         _NO_PIECES,
         _RARE_TREE,
         at_least=exact_search.pinwheel_at_least,
+        summary="a searched tree on each side of the root",
     ),
     "best-snake": Algorithm(
         best_snake_recipe,
@@ -154,13 +166,15 @@ ALGORITHMS = {
         _RARE_TREE,
         at_least=on_a_tree.snake_at_least,
         late=best_snake_recipe,
+        summary="a snake from the best corner",
     ),
     "in-turn": Algorithm(
         all_to_all.in_turn_recipe,
         ("all-to-all",),
         _ALL_TO_ALL_ONLY,
         Traits(has_root=False),
-        notes={"all-to-all": "the plain form: each PE multicasts in turn"},
+        notes={"all-to-all": "the plain form"},
+        summary="each PE multicasts in turn",
     ),
     "block-ring": Algorithm(
         all_to_all.block_ring_recipe,
@@ -168,6 +182,7 @@ ALGORITHMS = {
         _ALL_TO_ALL_ONLY,
         Traits(has_root=False),
         answers_to=("ring",),
+        summary="blocks go round a ring",
     ),
     "swaps": Algorithm(
         all_to_all.swaps_recipe,
@@ -175,6 +190,7 @@ ALGORITHMS = {
         _ALL_TO_ALL_ONLY,
         Traits(has_root=False, searched=True),
         variants=all_to_all.swaps_variants,
+        summary="groups of PEs swap their blocks",
     ),
     "strides": Algorithm(
         strides.strides_recipe,
@@ -182,9 +198,14 @@ ALGORITHMS = {
         "it is only for a shift",
         Traits(has_root=False, searched=True),
         variants=strides.strides_variants,
+        summary="each vector travels in long strides",
     ),
     "neighbours": Algorithm(
-        halo.halo_recipe, ("halo",), "it is only for a halo", Traits(has_root=False)
+        halo.halo_recipe,
+        ("halo",),
+        "it is only for a halo",
+        Traits(has_root=False),
+        summary="neighbours swap their vectors",
     ),
     "vendor": Algorithm(
         vendor.vendor_recipe,
@@ -193,6 +214,7 @@ ALGORITHMS = {
         Traits(costed_only=True),
         notes=dict.fromkeys(vendor.SERVES, "SDK library, costed only"),
         best_root=vendor.vendor_root,
+        summary="the SDK's library, collectives_2d",
     ),
 }
 
@@ -206,7 +228,7 @@ def serving(collective: str) -> list[str]:
     return [name for name, entry in ALGORITHMS.items() if collective in entry.serves]
 
 
-def applying(collective: str, scope: Grid) -> list[str]:
+def candidate_names(collective: str, scope: Grid) -> list[str]:
     """The algorithms that `best` chooses from, on a grid of this shape."""
     return [name for name in rivals(collective, scope) if not is_costed_only(name)]
 
@@ -222,6 +244,6 @@ def rivals(collective: str, scope: Grid) -> list[str]:
     return [name for name in names if not (scope.is_line and ALGORITHMS[name].traits.rectangular)]
 
 
-def meant_by(name: str, collective: str) -> str:
+def resolve_alias(name: str, collective: str) -> str:
     """The algorithm that a name stands for in a collective, which is usually itself."""
     return next((own for own in serving(collective) if name in ALGORITHMS[own].answers_to), name)

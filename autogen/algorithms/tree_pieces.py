@@ -19,7 +19,8 @@ from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.costs import last_starts
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
@@ -81,7 +82,7 @@ class TreePieces(Stage):
         sends = make_steps(sources, action=SEND, after=last_receive[sources], **message)
         return np.concatenate([receives, sends])
 
-    def needs_at_most(self, static: bool) -> Usage | None:
+    def sufficient_budget(self, static: bool) -> Usage | None:
         return None if self.scatters else needs_of_tree(self.tree, static)
 
     def describe(self) -> str:

@@ -10,7 +10,8 @@ from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, make_steps
 from waferfold.autogen.trees.costs import reduce_terms, start_cycles
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.report import counted
 
@@ -55,7 +56,7 @@ class TreeReduce(Stage):
         sender = np.concatenate([np.full(leaves.size, -1), sends[children]])
         return make_steps(pe, action=action, words=words, sender=sender, channel=channels(tree)[pe])
 
-    def needs_at_most(self, static: bool) -> Usage:
+    def sufficient_budget(self, static: bool) -> Usage:
         return needs_of_tree(self.tree, static)
 
     def describe(self) -> str:

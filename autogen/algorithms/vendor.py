@@ -17,7 +17,8 @@ from waferfold.autogen.request import Request
 from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.costs import reduce_terms
 from waferfold.perfmodel import vendor
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
@@ -85,7 +86,7 @@ class VendorCalls(Stage):
         )
 
     def describe(self) -> str:
-        calls = vendor.axes_of(self.grid) * (2 if self.collective == "allreduce" else 1)
+        calls = vendor.axis_count(self.grid) * (2 if self.collective == "allreduce" else 1)
         where = "" if self.grid.is_line else ", along each axis in turn"
         return f"{counted(calls, 'call')} of collectives_2d: {_SHAPES[self.collective]}{where}"
 
@@ -109,7 +110,7 @@ class VendorCalls(Stage):
             hops, busiest = grid.height * across + grid.width * down, grid.size - 1
         else:
             hops, busiest = grid.size * (grid.width + grid.height - 2), grid.size
-        depth, distance = vendor.axes_of(grid), grid.reach(self.root)
+        depth, distance = vendor.axis_count(grid), grid.reach(self.root)
         return costs.terms(piece, depth, distance, piece * hops, piece * busiest, grid.size - 1)
 
 
@@ -118,7 +119,7 @@ def vendor_recipe(request: Request, _: Costs, root: Point = (0, 0)) -> Recipe:
     grid, vector, root = request.scope, request.vector, request.root or root
     if request.kind.reduces and (request.all_ops != ("sum",) or vector.dtype.startswith("i")):
         raise NotApplicableError("the SDK's library can only sum, and only floats")
-    needs = vendor.IDS_AN_AXIS * vendor.axes_of(grid)
+    needs = vendor.IDS_PER_AXIS * vendor.axis_count(grid)
     if request.budget and min(len(request.budget.colors), len(request.budget.queues)) < needs:
         raise NotApplicableError(f"the SDK's library takes {needs} colours and {needs} queues here")
     collective = next(each for each in SERVES if each == request.collective)

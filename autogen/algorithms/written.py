@@ -17,7 +17,7 @@ from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.source_lines import definition
 from waferfold.autogen.ir.steps import ADDS, OUTPUT, RECEIVES, SENDS, Steps, memory_bytes
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.report import counted
 

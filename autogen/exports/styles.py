@@ -1,6 +1,7 @@
-"""One look for an algorithm in every plot. Markers repeat the colours' distinction, for print."""
+"""One colour and marker for each algorithm in every plot. The markers are for grey prints."""
 
 from collections.abc import Callable, Iterable, Sequence
+from statistics import median_high
 from typing import Any, TypeVar
 
 from matplotlib.axes import Axes
@@ -22,7 +23,8 @@ X = TypeVar("X", bound=float)
 Times = dict[X, dict[str, float]]  # at each x, the time of each line
 
 TIME_LABEL = "time (cycles, modelled)"
-MOST_LINES = 12  # that a legend can tell apart
+MOST_LINES = 12  # a legend cannot tell more lines apart
+_HEADROOM = 3  # a plot of times reaches at least this factor above its fastest line
 
 _BEST = "#332288", "h"
 # In the order of the table of algorithms. Those that are left over go to users' own.
@@ -44,7 +46,7 @@ def line(algorithm: str, among: Iterable[str] = ()) -> dict[str, Any]:
     """Keywords for `Axes.plot`. Users' own algorithms need `among`: all the names in the figure."""
     shade, marker = _look(algorithm, among)
     often_ties = algorithm in ALGORITHMS and ALGORITHMS[algorithm].traits.exact
-    order = 3 if often_ties else 2  # or it would be hidden
+    order = 3 if often_ties else 2  # a line that ties is drawn on top, or it would be hidden
     return {"color": shade, "marker": marker, "ms": 4, "label": literal(algorithm), "zorder": order}
 
 
@@ -75,9 +77,27 @@ def time_lines(
     """A line for each algorithm, through its times at each x."""
     for name, points in series(times).items():
         axes.loglog(*points, **look(name, among))
+    _cut_off_the_slowest(axes, times)
     decades_along(axes.yaxis)
     doubling_along(axes, label)
     axes.set_ylabel(TIME_LABEL)
+
+
+def _cut_off_the_slowest(axes: Axes, times: Times[X]) -> None:
+    """Keep a few very slow lines from squashing the rest, and say how high those go.
+
+    The fastest line, and more than half of all lines, always stay whole.
+    """
+    peaks = {name: max(ys) for name, (_, ys) in series(times).items()}
+    fastest = [min(at_x.values()) for at_x in times.values() if at_x]
+    top = max(_HEADROOM * max(fastest), 1.2 * median_high(peaks.values()))
+    if max(peaks.values()) < _HEADROOM * top:
+        return
+    axes.set_ylim(min(fastest) / 1.15, top)
+    cut = [f"{literal(name)} reaches {peak:,.0f}" for name, peak in peaks.items() if peak > top]
+    note = "\n".join(["off the scale:", *cut])
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 2}
+    axes.text(0.98, 0.03, note, transform=axes.transAxes, ha="right", size=8, bbox=box)
 
 
 def _look(algorithm: str, among: Iterable[str]) -> tuple[str, str]:

@@ -58,9 +58,14 @@ def cells_of(schedule: Schedule, cuts: Ints | None = None, *, alike: bool = Fals
         first, stop = np.searchsorted(edges, first), np.searchsorted(edges, stop)
         meant = np.arange(edges.size)
     total = int(np.sum((stop - first) // stride))
-    if (most := max(schedule.grid.size * edges.size, total)) > MAX_CELLS:
+    check_cell_count(max(schedule.grid.size * edges.size, total))
+    return Cells(edges, np.column_stack([first, stop, stride]), total, meant)
+
+
+def check_cell_count(cells: int) -> None:
+    """Refuse to follow more cells than the limit."""
+    if cells > MAX_CELLS:
         raise NotApplicableError(
-            f"checking this plan means following {most:,} slices, past the limit of "
+            f"checking this plan means following {cells:,} slices, past the limit of "
             f"{MAX_CELLS:,}. Try a smaller grid."
         )
-    return Cells(edges, np.column_stack([first, stop, stride]), total, meant)

@@ -45,7 +45,7 @@ def streams_on_links(
     return used
 
 
-def busiest_cut(targets: Ints) -> int:
+def most_streams_on_a_link(targets: Ints) -> int:
     """Return the most streams on one link if PE i of a line sends to `targets[i]` (-1: nobody)."""
     sources = np.flatnonzero(targets >= 0)
     return int(streams_on_links(Grid(targets.size), sources, targets[sources]).max())

@@ -14,8 +14,9 @@ from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import EAST, WEST
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import Steps, one_after_another, tiled
-from waferfold.autogen.starts import alike_but_for_delay
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.autogen.starts import start_patterns
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Bools, Floats, Ints
 
@@ -140,7 +141,7 @@ def phase_ends(
                 # any line gives that.
                 own = own.max(axis=0, keepdims=True)
             # Lines whose starts differ only by a constant delay run alike, so time them once.
-            patterns, which, delays = alike_but_for_delay(own)
+            patterns, which, delays = start_patterns(own)
             free, done = each.task.times(costs, patterns)
             ready[each.pes] = free[which] + delays[:, None]
             end = max(end, float(np.max(done[which] + delays)))

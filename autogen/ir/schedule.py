@@ -24,7 +24,7 @@ from waferfold.autogen.ir.steps import (
 )
 from waferfold.autogen.ir.transfers import order_matched, order_windowed
 from waferfold.autogen.ir.windows import Cut, cut_by_places, cut_to_match, overlaps
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import CheckError

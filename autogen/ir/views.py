@@ -10,7 +10,8 @@ from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.links import legs, streams_on_links
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADDS, GIVES, KEEPS, RECEIVES, SEND, SENDS, TAKES
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Point
 from waferfold.support.arrays import Floats, Ints, places_among_equals
 from waferfold.support.jit import kernel

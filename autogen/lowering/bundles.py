@@ -23,7 +23,7 @@ from waferfold.support.arrays import Ints, places_among_equals
 Grouping = Callable[[Ints], Ints]
 
 
-def hides_commands(machine: Wafer) -> bool:
+def control_wavelets_are_free(machine: Wafer) -> bool:
     """Whether a control wavelet costs no time, since it can leave during the gap between steps."""
     return machine.gap_cycles > 1
 
@@ -74,7 +74,9 @@ def wirings(
     if switched:
         filtered = windowed if schedule.has_windows else wire_filters(schedule, streams, machine)
         later = by_sender, by_sender_in_turns, by_path
-        yield bundled(filtered, by_channel, by_receiver, *later, may_circle=hides_commands(machine))
+        yield bundled(
+            filtered, by_channel, by_receiver, *later, may_circle=control_wavelets_are_free(machine)
+        )
         yield bundled(filtered, by_receiver, *later, may_circle=True)
     yield bundled(windowed, by_path, may_circle=False)
 

@@ -15,7 +15,7 @@ from waferfold.autogen.ir.steps import ANY_CHANNEL
 from waferfold.autogen.lowering import laying
 from waferfold.autogen.lowering.laying import Streams
 from waferfold.autogen.lowering.wiring import Wiring, route_table
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
 from waferfold.support.report import counted

@@ -13,7 +13,8 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_another, tiled
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError

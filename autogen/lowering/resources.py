@@ -82,7 +82,7 @@ def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
     It may not where colours are scarce, or each path has its own: the number of colours then
     depends on how all the streams nest.
     """
-    by_channels = all(stage.needs_at_most(static=False) for stage in recipe.stages)
+    by_channels = all(stage.sufficient_budget(static=False) for stage in recipe.stages)
     by_channels |= bool(recipe.phases(request.words))
     return by_channels and not narrowed_budget(request, machine)
 
@@ -92,7 +92,7 @@ def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:
     if (budget := request.budget) is None:
         # Even with no budget, phases and collectives that move words are routed on real routers.
         return not (recipe.phases(request.words) or request.kind.moves)
-    bounds = [stage.needs_at_most(budget.routing == STATIC) for stage in recipe.stages]
+    bounds = [stage.sufficient_budget(budget.routing == STATIC) for stage in recipe.stages]
     if None in bounds or budget.routing == COUNTED or machine.route_positions < 4:
         return False
     needs = np.sum([(0, 0, 0), *(each for each in bounds if each is not None)], axis=0)

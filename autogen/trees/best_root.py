@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel

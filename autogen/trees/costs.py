@@ -4,7 +4,8 @@ import numpy as np
 
 from waferfold.autogen.ir.links import streams_on_links
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 

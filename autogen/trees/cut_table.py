@@ -20,7 +20,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.starts import alike_but_for_delay
+from waferfold.autogen.starts import start_patterns
 from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.late_line import LateLine
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints, least_by_zooming
 from waferfold.support.errors import NotApplicableError
@@ -94,8 +94,8 @@ class _Search:
         return float(score), build
 
     def _kinds_of_rows(self, starts: Floats) -> tuple[Floats, Ints, Floats]:
-        """As `alike_but_for_delay`, with no more patterns than there is room for."""
-        found, which, delays = alike_but_for_delay(starts)
+        """As `start_patterns`, with no more patterns than there is room for."""
+        found, which, delays = start_patterns(starts)
         most = max(_ROW_CELLS // (self.levels * starts.shape[1] ** 2), 2)
         ends = np.zeros(len(found))
         np.maximum.at(ends, which, starts.max(axis=1))

@@ -15,7 +15,7 @@ from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.costs import start_cycles
 from waferfold.autogen.trees.cut_table import CutTable, corner_table, fill_table
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError, whole_number

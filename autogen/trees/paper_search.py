@@ -14,7 +14,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel

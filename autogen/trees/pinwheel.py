@@ -11,7 +11,7 @@ import numpy as np
 
 from waferfold.autogen.trees.cut_table import corner_table
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError

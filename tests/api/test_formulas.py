@@ -9,7 +9,7 @@ from waferfold import CostModel, InputError, Pattern, crossover, formula, load_m
 from waferfold.autogen.trees import patterns as rows
 from waferfold.autogen.trees.costs import reduce_terms
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.expressions import evaluate
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.patterns import PATTERNS

@@ -1,7 +1,7 @@
 import pytest
 
 import waferfold
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.vendor import OVERHEADS
 from waferfold.validation.calibration.vendor import fit_overhead
 from waferfold.validation.studies import cs3, vendor_library, wse3_library

@@ -11,7 +11,7 @@ import waferfold as wf
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.paper_search import autogen_row, autogen_rows
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.vector import Vector
 
 PATTERNS = [name for name, entry in ALGORITHMS.items() if entry.best_root]

@@ -6,7 +6,7 @@ import pytest
 import sympy
 
 from waferfold import CostModel, InputError, load_machine
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.expressions import as_expression, evaluate
 from waferfold.perfmodel.symbols import T_R, B, P, g
 

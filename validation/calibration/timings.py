@@ -9,7 +9,7 @@ import numpy as np
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import is_costed_only
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
 

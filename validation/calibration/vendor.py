@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vendor import OVERHEADS, Overhead, Overheads, vendor_cycles
 from waferfold.support.arrays import Floats

@@ -12,7 +12,7 @@ import numpy as np
 from waferfold.autogen.algorithms.on_a_tree import tree_recipe
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vendor import OVERHEADS, Overhead

@@ -6,7 +6,7 @@ import numpy as np
 
 from waferfold.autogen.choice import choose_algorithm
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
 from waferfold.validation.calibration.timings import Timing, modelled_cycles

@@ -23,7 +23,8 @@ from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, tiled
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import InputError, NotApplicableError

@@ -9,7 +9,7 @@ from math import lcm
 
 import numpy as np
 
-from waferfold.autogen.ir.links import busiest_cut
+from waferfold.autogen.ir.links import most_streams_on_a_link
 from waferfold.autogen.moves import Motion, longest_trip
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.machine import Count, Record
@@ -78,7 +78,7 @@ def side_of(pes: int, stride: int, wrap: bool, folded: bool, senders: range, rou
         met = np.searchsorted(starts[order], ends[order], "right") - np.arange(own.size)
         counts.append(int(met.max(initial=0)))
     most = longest_trip(targets)
-    load, hops = min(busiest_cut(targets), len(senders)), most if folded else abs(stride)
+    load, hops = min(most_streams_on_a_link(targets), len(senders)), most if folded else abs(stride)
     return Side(targets, turns, (counts[0], counts[1]), against.astype(np.int64), load, hops, most)
 
 

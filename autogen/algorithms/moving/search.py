@@ -18,7 +18,7 @@ from waferfold.autogen.algorithms.moving.room import check_room, has_room
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.budget import STATIC, Budget, UnroutableError
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 
 # The shares of a line that each of its two outer groups may have.

@@ -35,7 +35,8 @@ from waferfold.autogen.ir.steps import (
 )
 from waferfold.autogen.moves import Motion, paired
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError

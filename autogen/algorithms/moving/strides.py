@@ -10,7 +10,7 @@ from waferfold.autogen.algorithms.moving.shift import Shift
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import Budget, UnroutableError
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
 
 _LONGEST_STRIDE = 24  # no chip has the colours for a line full of longer strides

@@ -14,7 +14,7 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.trees.costs import start_cycles
 from waferfold.autogen.trees.cut_table import CutTable, fill_table
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Ints
 

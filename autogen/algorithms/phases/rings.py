@@ -19,7 +19,7 @@ from waferfold.autogen.ir.phases import Task
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, SEND, make_steps
 from waferfold.autogen.moves import folded_order
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel

@@ -23,7 +23,7 @@ from waferfold.autogen.ir.phases import Task
 from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.ir.steps import MAX_STEPS
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
 # Larger groups would need more distinct trees, and so more PE programs, than they are worth.

@@ -16,7 +16,8 @@ from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps, check_size
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.optimal import MAX_INNER_ROOT_PES
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer, room_for_plan

@@ -11,7 +11,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.split_shape import Groups
 from waferfold.autogen.trees.tree import Tree, ranks
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.arrays import Ints
 
 # The roles that a PE can have for its parent, which takes its children in this order.

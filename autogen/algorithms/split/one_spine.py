@@ -32,7 +32,8 @@ from waferfold.autogen.ir.steps import Steps, check_size, shifted
 from waferfold.autogen.trees.costs import reduce_terms
 from waferfold.autogen.trees.patterns import cells_from
 from waferfold.autogen.trees.tree import Tree, ranks
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
@@ -100,7 +101,7 @@ class OneSpine(SplitStage):
         steps["offset"], steps["words"] = (np.cumsum(sizes) - sizes)[piece], sizes[piece]
         return steps
 
-    def needs_at_most(self, static: bool) -> Usage | None:
+    def sufficient_budget(self, static: bool) -> Usage | None:
         return None if static else Usage(queues=3, colors=self.shape.colors)
 
     def describe(self) -> str:

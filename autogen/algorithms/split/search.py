@@ -18,7 +18,7 @@ from waferfold.autogen.algorithms.split.two_spines import TwoSpines
 from waferfold.autogen.algorithms.split_shape import MAX_PIECES, SplitShape
 from waferfold.autogen.ir.steps import MAX_STEPS
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.errors import NotApplicableError
 

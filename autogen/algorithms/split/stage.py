@@ -8,7 +8,7 @@ from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.errors import InputError, NotApplicableError
 

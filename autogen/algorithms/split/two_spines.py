@@ -26,7 +26,8 @@ from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, check_size, make_steps
 from waferfold.autogen.trees.patterns import cells_from
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 
 # Chains alternate on channels 0 and 1. Streams that take turns on a link share a channel, so that
@@ -112,7 +113,7 @@ class TwoSpines(SplitStage):
         steps["column_first"] = self.shape.turned
         return steps
 
-    def needs_at_most(self, static: bool) -> Usage | None:
+    def sufficient_budget(self, static: bool) -> Usage | None:
         return None if static else Usage(queues=5, colors=9, output_queues=3)
 
     def describe(self) -> str:

@@ -16,6 +16,7 @@ from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import replan
 from waferfold.autogen.budget import COUNTED
+from waferfold.autogen.ir.cells import check_cell_count
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
@@ -25,6 +26,7 @@ from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.lowering.stand_in import stand_in
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
+from waferfold.support.activity import doing
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
 from waferfold.support.report import Facts, Report, Reportable, counted
@@ -32,7 +34,8 @@ from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
 
-_MOST_PES_CHECKED_WHOLE = 4096  # where words move
+# On a larger grid, an all-to-all, a shift or a halo is proved on a part that stands for the rest.
+_MOST_PES_CHECKED_WHOLE = 4096
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,6 +44,21 @@ class Check(Reportable):
 
     A large plan may be proved on a part of its grid that stands for the rest. Its schedule and its
     program are then those of that part.
+
+    Attributes
+    ----------
+    plan
+        The plan that was proved.
+    schedule
+        Every step of every PE.
+    program
+        What the routers and the PEs are told.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.check(wf.plan("reduce", grid=8, length=16, algorithm="chain")).program.colors
+    [0, 1]
     """
 
     plan: Plan
@@ -48,6 +66,7 @@ class Check(Reportable):
     program: FabricProgram
 
     def facts(self) -> list[tuple[str, str]]:
+        """Return the report's lines, each with its label."""
         plan, steps = self.plan, self.program.steps
         if plan.routing == COUNTED:
             proved = "routes stay on the grid and colours do not clash"
@@ -87,7 +106,26 @@ class Check(Reportable):
 
 
 def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check:
-    """Check a plan, or a saved one, without moving data. A broken one raises CheckError."""
+    """Prove that a plan is right, without moving any data. A broken one raises `CheckError`.
+
+    Parameters
+    ----------
+    plan
+        A plan, or the path of a saved one.
+    machine
+        Check it for this machine instead of its own.
+
+    Returns
+    -------
+    Check
+        What was proved, and what the plan takes of the chip.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.check(wf.plan("reduce", grid=8, length=16)).to_dict()["correct"]
+    True
+    """
     plan = plan_on(plan, machine)
     if plan.request.kind.moves and plan.grid.size > _MOST_PES_CHECKED_WHOLE:
         small = stand_in(plan.grid, parts_of(plan))
@@ -100,27 +138,41 @@ def check_as(plan: Plan, grid: Grid, parts: Sequence[Part]) -> Check:
 
     One group of each part is proved. Its routes stay within it, so the others are copies.
     """
-    schedules = [part.schedule() for part in parts]
-    schedule = replicate.schedule(grid, parts, schedules)
+    for part in parts:
+        check_cell_count(_least_cells(part))
+    with doing("listing the steps"):
+        schedules = [part.schedule() for part in parts]
+        schedule = replicate.schedule(grid, parts, schedules)
     programs = [_proved(plan, part, own) for part, own in zip(parts, schedules, strict=True)]
     return Check(plan, schedule, replicate.program(grid, parts, programs))
+
+
+def _least_cells(part: Part) -> int:
+    """A lower bound on the slices that the checker must follow, found without listing steps."""
+    recipe, words, pes = part.recipe, part.request.words, part.recipe.grid.size
+    if recipe.phases(words):
+        return 0  # phases are proved a line at a time
+    of_pieces = pes * min(pes, words) if part.request.kind.in_pieces else 0
+    return max(of_pieces, sum(stage.least_cells(words) for stage in recipe.stages))
 
 
 def _proved(plan: Plan, part: Part, schedule: Schedule) -> FabricProgram:
     request, recipe = part.request, part.recipe
     contract = request.scope_contract(recipe.root)
-    if phases := recipe.phases(request.words):
-        check_phases(phases, recipe.grid, contract)
-    else:
-        check_schedule(schedule, contract)
-    with declining(plan.algorithm):
+    with doing("checking the steps"):
+        if phases := recipe.phases(request.words):
+            check_phases(phases, recipe.grid, contract)
+        else:
+            check_schedule(schedule, contract)
+    with doing("routing"), declining(plan.algorithm):
         program = route(schedule, plan.machine, request.budget)
-    check_routes(program, schedule, plan.machine)
+    with doing("checking the routes"):
+        check_routes(program, schedule, plan.machine)
     return program
 
 
 def plan_on(plan: Plan | PathLike, machine: MachineLike | None) -> Plan:
-    """A plan or a saved one, on its own machine unless another is named."""
+    """Return a plan or a saved one, on its own machine unless another is named."""
     if not isinstance(plan, Plan | str | os.PathLike):
         raise InputError(
             f"a plan is a Plan or the path of a saved one, not a {type(plan).__name__}. For an "

@@ -9,17 +9,11 @@ import numpy as np
 
 from waferfold.api.check import check_as, plan_on
 from waferfold.api.plan.budget import IdsLike, listed_ids
+from waferfold.api.plan.chip_report import call_text, chip_facts, machine_facts
 from waferfold.api.plan.facts import part_facts, parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import LengthsLike, PlanOptions, read_lengths
-from waferfold.api.plan.report import (
-    call_text,
-    chip_facts,
-    length_tables,
-    machine_facts,
-    plan_title,
-    with_caveat,
-)
+from waferfold.api.plan.report import length_tables, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.budget import COUNTED, listed
@@ -27,6 +21,7 @@ from waferfold.autogen.csl import limits, placement, writer
 from waferfold.autogen.csl.tables import program_tables
 from waferfold.autogen.lowering.stand_in import stand_in
 from waferfold.perfmodel.grid import GridLike, PointLike, as_point
+from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder, write_folder
@@ -44,14 +39,38 @@ _IDS = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Emission(Reportable):
-    """A plan as CSL. `files` holds each file's text by its name, and `resources` the ids."""
+    """A plan as CSL.
+
+    Attributes
+    ----------
+    plan
+        The plan that was written.
+    files
+        Each file's text, by its name.
+    resources
+        The ids of the colours, queues, tasks and registers that the module takes, and its sizes.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.emit("reduce", grid=8, length=16, colors="4-7").resources["colors"]
+    [4, 5]
+    """
 
     plan: Plan
     files: dict[str, str]
     resources: dict[str, Any]
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
-        """Write the files in a folder. One that holds others is left alone unless `force`."""
+        """Write the files.
+
+        Parameters
+        ----------
+        path
+            The folder, which is made if need be.
+        force
+            Write there even if it holds other files.
+        """
         write_folder(path, self.files, force)
 
     def report(self) -> Report:
@@ -92,14 +111,38 @@ def emit(
     force: bool = False,
     **options: Any,
 ) -> Emission:
-    """Write a collective as a CSL module, with an example, to the folder `out`.
+    """Write a plan as a CSL module, with an example that runs it.
 
-    Give the arguments of `plan`, or a `plan`. Either way, that very plan is written.
-    With a list of lengths or of ops, the module has `run_with`, which takes them when it is called.
-    `name` starts the module's file names. `task_id`, `dsr_id` and `origin` are what the example
-    passes it; a module that sends while it receives takes two of each id, and a FIFO takes a
-    third DSR id.
-    A folder that holds other files is left alone unless `force`.
+    Give either the arguments of `plan`, or a plan that you already have.
+
+    Parameters
+    ----------
+    collective, grid, length, options
+        As for `plan`. With a list of lengths or of ops, the module takes them when it is called.
+    plan
+        A plan, or the path of a saved one, to write as it is.
+    out
+        The folder to write in. Without it the files are only returned.
+    name
+        Starts the module's file names. By default it is the collective's.
+    task_id, dsr_id
+        The local task ids and the register ids that the example gives the module. A module that
+        sends while it receives takes two of each, and a FIFO takes a third register id.
+    origin
+        Where the example puts the grid's north-west corner.
+    force
+        Write in a folder that holds other files.
+
+    Returns
+    -------
+    Emission
+        The files, and what the module takes of the chip.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> list(wf.emit("reduce", grid=8, length=16, out="kernel").files)[:2]
+    ['README.md', 'kernel.csl']
     """
     if out is not None:
         check_folder(out)
@@ -124,6 +167,7 @@ def emit(
     return emission
 
 
+@doing("writing CSL")
 def _emission(
     plan: Plan, name: str, origin: tuple[int, int], tasks: tuple[int, ...], dsrs: tuple[int, ...]
 ) -> Emission:
@@ -162,7 +206,7 @@ def _emission(
 
 
 def _new_plan(collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions) -> Plan:
-    """What no plan could cure is refused ahead of the search, which can be long."""
+    """Plan for `emit`. A request that no plan could make emittable is refused before the search."""
     request, costs = replace(options, starts=None).request(collective, grid, 1)
     length = read_lengths(length)
     request = replace(request, vector=options.vector(length))
@@ -175,6 +219,7 @@ def _new_plan(collective: str, grid: GridLike, length: LengthsLike, options: Pla
 
 
 def _as_the_chip_sends(plan: Plan) -> Plan:
+    """Pack a stored plan's 16-bit elements, if the chip cannot send them unpacked."""
     request = plan.request
     if not all(
         limits.is_packed_when_written(request, plan.machine, p.recipe) for p in parts_of(plan)

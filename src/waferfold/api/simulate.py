@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.check import Check, check_as, plan_on
+from waferfold.api.plan.chip_report import machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
-from waferfold.api.plan.report import machine_facts, plan_title
+from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.machine_files import MachineLike
 from waferfold.support.errors import choose, whole_number
 from waferfold.support.files import PathLike
@@ -51,7 +52,20 @@ class Call:
 class Simulation(Reportable):
     """A plan's run on the simulator, beside NumPy's result and the modelled time.
 
-    `calls` has a run for each of the plan's lengths and ops. All else is of its longest length.
+    Attributes
+    ----------
+    calls
+        A run for each of the plan's lengths and ops. All else is for its longest length.
+    wall_seconds
+        How long the simulation took on this computer.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> run = wf.simulate(wf.plan("broadcast", grid=4, length=10))
+    >>> run.link_hops
+    30
+    >>> run.save_link_load("load.csv")
     """
 
     checked: Check
@@ -63,18 +77,22 @@ class Simulation(Reportable):
 
     @property
     def plan(self) -> Plan:
+        """The plan that was run."""
         return self.checked.plan
 
     @property
     def cycles(self) -> int:
+        """The simulated time."""
         return self.run.cycles
 
     @property
     def correct(self) -> bool:
+        """Whether every result agrees with NumPy's, within rounding."""
         return self.comparison.correct and all(call.correct for call in self.calls)
 
     @property
     def link_hops(self) -> int:
+        """The links crossed, summed over all words."""
         return self.run.link_hops
 
     def report(self) -> Report:
@@ -114,31 +132,49 @@ class Simulation(Reportable):
         }
 
     def save_trace(self, path: PathLike) -> None:
-        """Write every step as a .json trace that ui.perfetto.dev opens."""
+        """Write every step as a trace that ui.perfetto.dev opens.
+
+        Parameters
+        ----------
+        path
+            A .json file.
+        """
         from waferfold.validation.simulator.trace import to_trace
 
         check_output(path, [".json"])
         write_whole(path, to_trace(self.checked.schedule, self.run, self.plan.machine, self._title))
 
     def plot_space_time(self, row: int | None = None) -> Figure:
-        """Each PE's steps against time, along a row: the root's unless told."""
+        """Return a figure of each PE's steps against time, along one row.
+
+        Parameters
+        ----------
+        row
+            The row's y. By default it is the root's.
+        """
         from waferfold.validation.simulator.space_time import space_time
 
         y = self.plan.root[1] if row is None else whole_number("the row", row, least=0)
         return space_time(self.checked.schedule, self.run, y, self._title)
 
     def plot_link_load(self) -> Figure:
-        """A heat map of the words that crossed each link."""
+        """Return a heat map of the words that crossed each link."""
         from waferfold.validation.simulator.link_load import link_load
 
         return link_load(self.run, self._title)
 
     def link_load_records(self) -> list[dict[str, Any]]:
-        """The words that crossed each link of the grid, as for `pandas.DataFrame`."""
+        """Return the words that crossed each link, as rows for `pandas.DataFrame`."""
         return link_records(self.run)
 
     def save_link_load(self, path: PathLike) -> None:
-        """Write the words on each link as a table, .csv, or as a picture, .svg, .png or .pdf."""
+        """Write the words that crossed each link.
+
+        Parameters
+        ----------
+        path
+            A table, as .csv, or a picture, as .svg, .png or .pdf.
+        """
         if check_output(path, LINK_LOAD_SUFFIXES) == ".csv":
             write_whole(path, table_text(LINK_COLUMNS, self.link_load_records()))
         else:
@@ -150,8 +186,10 @@ class Simulation(Reportable):
         reduces, rows = self.plan.request.kind.reduces, []
         for call in self.calls:
             times = map(number, (call.cycles, call.modelled_cycles))
-            result = ("right" if call.correct else "WRONG") + f" for {call.op}" * reduces
-            rows.append((number(call.length), *times, result))
+            result = "right" if call.correct else "WRONG"
+            rows.append(
+                (number(call.length), *times, f"{result} for {call.op}" if reduces else result)
+            )
         return (
             Table(("length", "simulated", "modelled", "result"), rows, "rrrl") if rows[1:] else ""
         )
@@ -174,10 +212,33 @@ def simulate(
     seed: int | str = 0,
     progress: Progress | None = None,
 ) -> Simulation:
-    """Check a plan, run it word by word on seeded random data, and compare with NumPy.
+    """Check a plan, run it word by word on random data, and compare the result with NumPy's.
 
-    `machine` replays the same recipe on another machine. With `links="earliest"` a link favours
-    the stream that is consumed earlier. `progress` is called with link hops made, and to make.
+    Parameters
+    ----------
+    plan
+        A plan, or the path of a saved one.
+    machine
+        Replay the same plan on this machine, with no new search.
+    links
+        How colours share a link: "round-robin", or "earliest" to favour the stream that is
+        consumed earlier.
+    seed
+        The seed of the data.
+    progress
+        Called now and then with the link hops made, and their total.
+
+    Returns
+    -------
+    Simulation
+        The simulated time, and whether the result is right.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> run = wf.simulate(wf.plan("reduce", grid=8, length=16, algorithm="chain"))
+    >>> run.cycles, run.correct
+    (130, True)
     """
     links, seed = choose("links", links, LINKS), whole_number("the seed", seed, least=0)
     began, plan = time.perf_counter(), plan_on(plan, machine)
@@ -192,7 +253,7 @@ def simulate(
 
 
 def _other_calls(request: Request) -> list[Request]:
-    """Every length and every op at least once. An op changes no time, so not every pair is run."""
+    """Runs for the other lengths and ops. An op changes no time, so not every pair is run."""
     lengths, ops = request.lengths[::-1] or (request.vector.length,), request.all_ops
     return [
         replace(request.at_length(lengths[n % len(lengths)]), op=ops[n % len(ops)], ops=())
@@ -201,7 +262,7 @@ def _other_calls(request: Request) -> list[Request]:
 
 
 def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simulation:
-    """At the plan's longest length, with its first op."""
+    """Simulate the plan at its longest length, with its first op."""
     vector, op, starts = plan.request.vector, plan.request.op, plan.request.starts
     parts = parts_of(plan)
     contracts, earliest = [part.contract() for part in parts], links == "earliest"

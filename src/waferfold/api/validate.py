@@ -11,7 +11,7 @@ from waferfold.api.plan.result import Plan
 from waferfold.api.simulate import simulate
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.choice import Choice
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import CheckError, choose_some

@@ -7,7 +7,7 @@ from typer import Argument, Option
 import waferfold
 from waferfold.cli.options import Format, GroupSize, Machine, show
 from waferfold.cli.plan_options import Root
-from waferfold.cli.progress import progress_bar
+from waferfold.support.activity import doing
 
 
 def crossover(
@@ -31,7 +31,7 @@ def crossover(
     format: Format = "text",
 ) -> None:
     """Find the length at which one algorithm overtakes another."""
-    with progress_bar("planning each length") as progress:
+    with doing("planning each length") as work:
         result = waferfold.crossover(
             first,
             second,
@@ -40,7 +40,7 @@ def crossover(
             machine=machine,
             group_size=group_size,
             root=root,
-            progress=progress,
+            progress=work.update,
         )
         _ = result.exact  # worked out here, while the bar is up
     show(result, format)

@@ -4,7 +4,7 @@ Sizes arrive as text and the library reads them, so both give the same messages.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -13,7 +13,7 @@ from waferfold.cli.progress import say
 from waferfold.support.activity import doing
 from waferfold.support.errors import choose
 from waferfold.support.outputs import IMAGE_SUFFIXES, check_output
-from waferfold.support.report import Reportable
+from waferfold.support.report import Report, Reportable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,12 +77,21 @@ def save_plot(plot: Callable[[], "Figure"], path: str | None) -> None:
             save_figure(plot(), path)
 
 
-def show(result: Reportable, format: str, **more: Reportable) -> None:
-    """Print a result. `more` follow it as text, and go inside it under their names as JSON."""
+def show(
+    result: Reportable,
+    format: str,
+    more: Mapping[str, Reportable] | None = None,
+    report: Callable[[], Report] | None = None,
+) -> None:
+    """Print a result, as JSON or as text. `report` gives the text, if not the usual one.
+
+    The results in `more` follow it as text, and go inside it under their names as JSON.
+    """
+    more = more or {}
     with doing("writing the report"):
         if format == "json":
             parts = {key: part.to_dict() for key, part in more.items()}
             text = json.dumps(result.to_dict() | parts)
         else:
-            text = "\n\n".join(map(str, (result, *more.values())))
+            text = "\n\n".join(map(str, (report() if report else result, *more.values())))
     say(text)

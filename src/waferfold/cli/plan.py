@@ -1,5 +1,6 @@
 """`waferfold plan`."""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Argument, Option
@@ -40,6 +41,10 @@ def plan(
         Option("--out", metavar="FILE", help="Save as .json, .dot, .graphml, .svg, .png or .pdf."),
     ] = None,
     format: options.Format = "text",
+    verbose: Annotated[
+        bool,
+        Option("--verbose", "-v", help="Add the tree's shape, the five terms and the constants."),
+    ] = False,
 ) -> None:
     """Find the fastest way to run a collective."""
     from waferfold.api.plan.result import PLAN_SUFFIXES
@@ -50,8 +55,7 @@ def plan(
     simulation = run_with_bar(result) if simulate else None
     if out is not None:
         result.save(out)
-    if simulation is None:
-        options.show(result, format)
-    else:
-        options.show(result, format, simulation=simulation)
+    more = {} if simulation is None else {"simulation": simulation}
+    options.show(result, format, more, partial(result.report, verbose))
+    if simulation is not None:
         fail_if_wrong(simulation)

@@ -57,7 +57,7 @@ def train(
     if asked and not isinstance(result, StreamingTraining):
         raise InputError(f"--{asked[0]} needs one count, on a weight-streaming machine.")
     options.save_plot(result.plot, out)
-    options.show(result, format, **{name: getattr(result, name) for name in asked})
+    options.show(result, format, {name: getattr(result, name) for name in asked})
 
 
 def compare_train(
@@ -105,4 +105,4 @@ def compare_train(
     result = waferfold.compare("train", shape, machines=machine or None, **job)
     more = {name: result.on_wafers(name) for name in training.extras_of(given)}
     options.save_plot(result.plot, out)
-    options.show(result, format, **more)
+    options.show(result, format, more)

@@ -9,7 +9,9 @@ from html import escape
 from typing import Any
 
 WIDTH = 100
-_NARROWEST = 30  # that a column is wrapped to
+_NARROWEST = 30  # a column is never wrapped to fewer characters
+# Jupyter's own style wraps long lines, and spaces them so that the strokes of a sketch do not meet.
+_UNWRAPPED = "white-space:pre;overflow-x:auto;line-height:1.15"
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
-    """`align` has a letter a column: l for left, r for right."""
+    """Rows of cells. `align` has a letter for each column: l for left, r for right."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -30,9 +32,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Verbatim:
-    """Lines whose spacing matters."""
+    """Lines whose spacing matters, so that they are never wrapped. `lead` goes above them."""
 
     text: str
+    lead: str = ""
 
 
 Block = Facts | Table | Verbatim | str
@@ -40,6 +43,8 @@ Block = Facts | Table | Verbatim | str
 
 @dataclass(frozen=True)
 class Report:
+    """A result for people to read. It prints as text, and shows in Jupyter as HTML."""
+
     title: str
     blocks: Sequence[Block]
 
@@ -52,17 +57,23 @@ class Report:
         body = "".join(_as_html(block) for block in self.blocks if block)
         return f"<div><p><strong>{escape(self.title)}</strong></p>{body}</div>"
 
+    def __str__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
 
 class Reportable(ABC):
     """A result that prints its report, shows it in Jupyter and turns into JSON."""
 
     @abstractmethod
     def report(self) -> Report:
-        """The result for people."""
+        """Return the result for people, as it is printed and as Jupyter shows it."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
-        """The result for programs: what `--format json` prints."""
+        """Return the result for programs: what `--format json` prints."""
 
     def __str__(self) -> str:
         return self.report().text()
@@ -85,7 +96,7 @@ def number(value: float) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    """`1 hop`, `2 hops`."""
+    """A count with its noun, as in `1 hop` or `2 hops`."""
     return f"{number(count)} {noun}{'' if count == 1 else 's'}"
 
 
@@ -105,14 +116,14 @@ def _as_text(block: Block) -> str:
             return _in_columns(rows, "ll")
         case Table(header, rows, align):
             return _in_columns([header, *rows], align)
-        case Verbatim(text):
-            return textwrap.indent(text, "  ")
+        case Verbatim(text, lead):
+            return "\n".join(filter(None, [lead, textwrap.indent(text, "  ")]))
         case _:
             return textwrap.fill(block, WIDTH, break_on_hyphens=False, break_long_words=False)
 
 
 def _in_columns(rows: Sequence[Sequence[str]], align: str) -> str:
-    """Nothing is ever cut off. A last column of text wraps, if the others leave it room."""
+    """Lay out rows, cutting none off. A last column of text wraps, if there is room for it."""
     from rich import console, table, text
 
     grid = table.Table.grid(padding=(0, 0, 0, 2), pad_edge=True, collapse_padding=False)
@@ -143,7 +154,8 @@ def _as_html(block: Block) -> str:
         case Table(header, rows, align):
             body = "".join(line(row, ["td"] * len(align), align) for row in rows)
             return f"<table>{line(header, ['th'] * len(align), align)}{body}</table>"
-        case Verbatim(text):
-            return f"<pre>{escape(text)}</pre>"
+        case Verbatim(text, lead):
+            above = _as_html(lead) if lead else ""
+            return f'{above}<pre style="{_UNWRAPPED}">{escape(text)}</pre>'
         case _:
             return f"<p>{escape(block)}</p>"

@@ -11,7 +11,7 @@ from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.ir import builder, steps, views
 from waferfold.autogen.ir.steps import FORWARD, KEEPS, RELAY, SCRATCH
 from waferfold.autogen.lowering.routing import route
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.vector import Vector
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule

@@ -11,7 +11,7 @@ from own_algorithms import in_turn
 from rivals import asking_for, runnable
 
 import waferfold as wf
-from waferfold.autogen.algorithms.table import applying
+from waferfold.autogen.algorithms.table import candidate_names
 from waferfold.autogen.budget import Budget
 from waferfold.autogen.ir.program import NO_ENDING, RESET_ALL
 from waferfold.autogen.ir.schedule import Schedule
@@ -34,7 +34,7 @@ def random_plan(seed, most=14, **options):
         grid,
         int(2 ** rng.uniform(1, 10)),
         machine=MACHINES[seed % 2],
-        algorithm=rng.choice(applying(collective, grid)),
+        algorithm=rng.choice(candidate_names(collective, grid)),
         root=rng.choice([None, (rng.randrange(grid.width), rng.randrange(grid.height))]),
         **options,
     )
@@ -55,7 +55,7 @@ def test_optimal_trees_lose_next_to_nothing_to_their_control_wavelets(seed):
 def test_a_stages_sure_budget_does_suffice(seed):
     plan = random_plan(seed)
     for routing in ("switched", "static"):
-        bounds = [stage.needs_at_most(routing == "static") for stage in plan.recipe.stages]
+        bounds = [stage.sufficient_budget(routing == "static") for stage in plan.recipe.stages]
         if bounds and None not in bounds:
             queues, colors, outputs = np.sum(bounds, axis=0)
             ids = {"input_queues": range(queues), "output_queues": range(outputs)}

@@ -12,7 +12,7 @@ from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.costs import reduce_terms
 from waferfold.autogen.trees.optimal import optimal_tree
 from waferfold.autogen.trees.paper_search import autogen_row, autogen_terms
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support import jit
 
 IDEAL, WSE2 = load_machine("wse2-ideal"), load_machine("wse2")

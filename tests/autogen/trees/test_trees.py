@@ -11,7 +11,7 @@ from conftest import reduce_cycles
 from waferfold import CheckError, Grid, InputError, Tree, load_machine
 from waferfold.autogen.trees import patterns
 from waferfold.autogen.trees.costs import reduce_terms
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 
 IDEAL, WSE3 = Costs(load_machine("wse2-ideal")), Costs(load_machine("wse3"))
 ROWS = [patterns.star, patterns.chain, patterns.binomial, patterns.two_phase]

@@ -12,7 +12,7 @@ from waferfold.autogen.ir.program import RAMP
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADD, RECEIVE, SEND, make_steps
 from waferfold.autogen.lowering.routing import route
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.vector import Vector
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator import run as simulator

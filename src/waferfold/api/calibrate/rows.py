@@ -13,13 +13,19 @@ from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.starts import starts_keys
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.table import ALGORITHMS, BEST, applying, choices, meant_by
+from waferfold.autogen.algorithms.table import (
+    ALGORITHMS,
+    BEST,
+    candidate_names,
+    choices,
+    resolve_alias,
+)
 from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.choice import named_recipe
 from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.groups import partition
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, PointLike, as_grid, signed_parts, x_and_y
 from waferfold.perfmodel.machine_files import built_in_names, load_wafer
 from waferfold.perfmodel.wafer import Wafer
@@ -176,10 +182,10 @@ def _fixed_algorithm(row: Row, request: Request) -> str:
     collective that has only one algorithm is planned for the base machine, as `emit` would.
     """
     name = choose("algorithm", row.text("algorithm"), choices(), _OTHER_NAMES)
-    first, *others = applying(request.collective, request.scope)
+    first, *others = candidate_names(request.collective, request.scope)
     if not others:
-        return first if name == BEST else meant_by(name, request.collective)
-    name = meant_by(name, request.collective)
+        return first if name == BEST else resolve_alias(name, request.collective)
+    name = resolve_alias(name, request.collective)
     if name == BEST or (name in (first, *others) and ALGORITHMS[name].traits.searched):
         fixed = next(each for each in (first, *others) if not ALGORITHMS[each].traits.searched)
         raise InputError(

@@ -129,7 +129,9 @@ def compare(
             raise InputError("compare allreduce needs a size. Give bytes, such as 1MiB.")
         shared = [None if count is None else whole_number("the count", count)]
         sizes = sorted(ranges.numbers("sizes", bytes, byte_size, MAX_SIZES, RANGE_FACTOR))
-        entries = _entries(machines, shared) or [(m, shared[0]) for m in _built_in() if size_of(m)]
+        entries = _entries(machines, shared) or [
+            (m, shared[0]) for m in _built_in() if participant_count(m)
+        ]
         return AllreduceComparison(tuple(_allreduces(*entry, sizes) for entry in entries))
     if model is None:
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
@@ -185,7 +187,7 @@ def _with_count(entry: Entry) -> tuple[MachineLike, Counts | None]:
     return (match[1], match[2]) if match else (entry, None)
 
 
-def size_of(machine: Machine) -> int | None:
+def participant_count(machine: Machine) -> int | None:
     """Return a machine's number of PEs, systems or devices, or None for a wafer with no limit."""
     if isinstance(machine, Wafer):
         return machine.width * machine.height if machine.width and machine.height else None
@@ -197,7 +199,7 @@ def size_of(machine: Machine) -> int | None:
 def _allreduces(machine: Machine, count: int | None, sizes: list[int]) -> tuple[AllreduceRow, ...]:
     if not isinstance(machine, Wafer | StreamingCluster | DeviceCluster):
         raise wrong_kind(machine, "compare allreduce", Wafer, StreamingCluster, DeviceCluster)
-    most = size_of(machine)
+    most = participant_count(machine)
     if (count := count or most) is None:
         raise InputError(f"{machine.name} has no size. Give a count of PEs: {machine.name}:4096.")
     unit = {Wafer.kind: "PE", StreamingCluster.kind: "system"}.get(machine.kind, "device")

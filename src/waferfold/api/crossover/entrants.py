@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from waferfold.api.formula.subjects import FORMULA_NAMES, Search, collective_of, find
 from waferfold.api.plan.own import own_name
-from waferfold.autogen.algorithms.table import BEST, choices, meant_by, serving
+from waferfold.autogen.algorithms.table import BEST, choices, resolve_alias, serving
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.perfmodel.patterns import Pattern
@@ -80,7 +80,7 @@ def _formula(subject: Subject, collective: str | None) -> Pattern | Search | Non
 
 def _serves(subject: Subject, collective: str) -> bool:
     if isinstance(subject, str):
-        return subject == BEST or meant_by(subject, collective) in serving(collective)
+        return subject == BEST or resolve_alias(subject, collective) in serving(collective)
     return not isinstance(subject, Pattern)
 
 

@@ -20,7 +20,8 @@ from waferfold.api.formula.subjects import (
 )
 from waferfold.api.plan.options import PlanOptions
 from waferfold.perfmodel import crossover as solver
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL, CostModel, Costs
+from waferfold.perfmodel.cost_model import CostModel
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, GridLike, PointLike
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.patterns import PATTERNS, Pattern, total_time, value_at
@@ -180,9 +181,7 @@ def _notes(
 def _solve(pair: list[Pattern | Search], costs: Costs, size: int | None) -> solver.Solution | None:
     times = [total_time(p.phases(None, size), costs) for p in pair if isinstance(p, Pattern)]
     named = [replace(p, broadcasts=False) for p in PATTERNS.values()]
-    built_in = costs.model == DEFAULT_MODEL and all(
-        replace(p, broadcasts=False) in named for p in pair
-    )
+    built_in = costs.own_model is None and all(replace(p, broadcasts=False) in named for p in pair)
     return solver.solve(times[0], times[1], factor=built_in) if len(times) == 2 else None
 
 

@@ -15,8 +15,9 @@ from waferfold.api.formula.subjects import (
     is_uneven,
 )
 from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.perfmodel.cost_model import Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.expressions import Expr
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
 from waferfold.perfmodel.patterns import (

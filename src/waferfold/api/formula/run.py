@@ -14,7 +14,8 @@ from waferfold.api.formula.subjects import (
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.run import find_plan
 from waferfold.autogen.trees.costs import reduce_terms
-from waferfold.perfmodel.cost_model import CostModel, Costs
+from waferfold.perfmodel.cost_model import CostModel
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_point
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.move_patterns import MOVE_PATTERNS, halo_pattern, shift_pattern

@@ -9,7 +9,8 @@ from waferfold.autogen.trees import patterns as rows
 from waferfold.autogen.trees.paper_search import autogen_terms
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.bounds import lower_bound
-from waferfold.perfmodel.cost_model import CostModel, Costs, as_cost_model
+from waferfold.perfmodel.cost_model import CostModel, as_cost_model
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, GridLike, as_grid
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
 from waferfold.perfmodel.move_patterns import MOVE_PATTERNS

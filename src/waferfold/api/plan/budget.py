@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from waferfold.autogen.algorithms.table import BEST, applying
+from waferfold.autogen.algorithms.table import BEST, candidate_names
 from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage, listed
 from waferfold.autogen.choice import DeclinedError
 from waferfold.autogen.group_choice import Chosen, choose_for_groups
 from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, NotApplicableError, choose, quoted
 
@@ -41,7 +41,7 @@ def with_budget(
 
 
 def moved_to(request: Request, old: Wafer, new: Wafer) -> Request:
-    """The request on another machine. If it had all that was free, it still does."""
+    """The request on another machine. A default budget becomes that machine's default."""
     if (budget := request.budget) is None:
         return request
     if budget == Budget.whole(old, budget.routing):
@@ -53,9 +53,10 @@ def moved_to(request: Request, old: Wafer, new: Wafer) -> Request:
 def choose_within_budget(
     request: Request, costs: Costs, algorithm: str
 ) -> tuple[Request, Costs, Chosen, str]:
-    """The arguments of `Plan.of`. A refusal names the nearest budget that would do.
+    """Choose recipes, and return the arguments of `Plan.of`.
 
-    With the default budget, an algorithm that no real router can run gets counted routes.
+    A refusal names the nearest budget that would do. With the default budget, an algorithm that no
+    real router can run gets counted routes.
     """
     try:
         return request, costs, choose_for_groups(request, costs, algorithm), ""
@@ -76,7 +77,7 @@ def choose_within_budget(
     if (needed := _least_budget(request, costs, algorithm)) is None:
         raise NotApplicableError(
             f"{algorithm} does not fit {costs.machine.name} with {request.routing} routes, in any "
-            f"budget{f': {reason}' * bool(reason)}. Choose another algorithm or routing."
+            f"budget{f': {reason}' if reason else ''}. Choose another algorithm or routing."
         )
     subject = "no plan fits: the leanest" if algorithm == BEST else algorithm
     raise over_budget(request, costs.machine, subject, needed)
@@ -98,7 +99,7 @@ def _least_budget(request: Request, costs: Costs, algorithm: str) -> Usage | Non
     """The fewest queues that would do, and the fewest colours with those."""
     whole = Budget.whole(costs.machine, request.routing)
     queues = sorted(whole.queues, key=lambda queue: queue not in costs.machine.output_queues)
-    names = applying(request.collective, request.scope) if algorithm == BEST else [algorithm]
+    names = candidate_names(request.collective, request.scope) if algorithm == BEST else [algorithm]
 
     standing = replace(request, starts=None)
 
@@ -121,7 +122,7 @@ def _least_budget(request: Request, costs: Costs, algorithm: str) -> Usage | Non
 
 
 def listed_ids(what: str, value: IdsLike) -> tuple[int, ...]:
-    """From `0,2,4-7`, or from numbers."""
+    """Read ids from text such as `0,2,4-7`, or from numbers."""
     if not isinstance(value, str):
         items = value if isinstance(value, Iterable) else [value]
         value = ",".join(str(item) for item in items)

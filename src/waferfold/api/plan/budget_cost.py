@@ -11,9 +11,9 @@ from waferfold.autogen.group_choice import choose_for_groups
 from waferfold.autogen.groups import groups_at
 from waferfold.autogen.lowering.resources import resources_together
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.errors import NotApplicableError
-from waferfold.support.report import number, plain
+from waferfold.support.report import counted, number, plain
 
 # A budget that costs more than this share of the time gets a warning.
 CLIFF = 0.10
@@ -21,29 +21,32 @@ CLIFF = 0.10
 
 @dataclass(frozen=True)
 class BudgetCost:
-    """`used` is counted on the routed plan. The cycles are modelled.
+    """What a budget costs. `used` is counted on the routed plan, and the cycles are modelled.
 
     cap:            with static routes, the nested fan-in that the exact search had
     free_cycles:    the same request with switches, and all the colours and queues that are free
     tighter_cycles: the exact search with a cap of one less, if it has an answer
+    tighter_queues: the number of queues that would allow only that cap
     """
 
     used: Usage
     cap: int | None
     free_cycles: float
     tighter_cycles: float | None
+    tighter_queues: int = 0
 
     def describe(self, cycles: float) -> str:
-        subject = "the budget" if self.cap is None else f"the cap of {self.cap}"
-        text = f"{subject} costs no time"
+        text = "the budget costs no time"
         if cycles > self.free_cycles:
             text = (
-                f"{subject} costs {cycles / self.free_cycles - 1:.1%} more time than the "
-                f"{number(self.free_cycles)} cycles of the default"
+                f"the budget costs {counted(cycles - self.free_cycles, 'cycle')} more than the "
+                f"{number(self.free_cycles)} of the default"
             )
-        if self.cap and self.tighter_cycles and self.free_cycles:
-            tighter = self.tighter_cycles / self.free_cycles - 1
-            text += f", and a cap of {self.cap - 1} would cost {tighter:.1%}"
+        if self.tighter_cycles and self.tighter_cycles > cycles:
+            text += (
+                f"; with {counted(self.tighter_queues, 'queue')}, this search would take "
+                f"{counted(self.tighter_cycles, 'cycle')}"
+            )
         return text
 
     def warn_of_cliff(self, cycles: float) -> None:
@@ -68,7 +71,7 @@ class BudgetCost:
 def budget_cost(
     request: Request, costs: Costs, parts: Sequence[PartFacts], algorithm: str | None
 ) -> BudgetCost:
-    """Plan `algorithm` again with other budgets. A user's own has None, and stays as it is."""
+    """Plan `algorithm` again with other budgets. It is None for a user's own, which is fixed."""
     assert request.budget is not None
     choice, programs = parts[0].choice, [part.sample for part in parts]
     queues = {queue for each in programs for queue in (*each.input_queues, *each.output_queues)}
@@ -78,15 +81,16 @@ def budget_cost(
     whole = None if request.routing == COUNTED else Budget.whole(costs.machine)
     free = cycles_of(replace(request, budget=whole), costs, algorithm) if algorithm else None
     is_capped = request.routing == STATIC and (choice.traits.exact or choice.traits.last_resort)
-    cap, tighter = request.cap if is_capped else None, None
+    cap, tighter, fewer = request.cap if is_capped else None, None, 0
     if cap and cap > 1 and choice.traits.exact:
         narrower = request.budget.capped(request.kind, cap - 1)
         tighter = cycles_of(replace(request, budget=narrower), costs, choice.algorithm)
-    return BudgetCost(used, cap, plain(min(free or cycles, cycles)), tighter)
+        fewer = len(narrower.colors) - 1  # static routes take one colour more than queues
+    return BudgetCost(used, cap, plain(min(free or cycles, cycles)), tighter, fewer)
 
 
 def cycles_of(request: Request, costs: Costs, algorithm: str) -> float | None:
-    """None if the algorithm does not apply."""
+    """Return the cycles of an algorithm's plan, or None if it does not apply."""
     try:
         chosen = choose_for_groups(request, costs, algorithm)
     except NotApplicableError:

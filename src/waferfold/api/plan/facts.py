@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of
 from waferfold.api.plan.part import PartFacts
@@ -26,11 +26,16 @@ from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.autogen.rivalry import rival_outcome
 from waferfold.autogen.tailoring import worst_ratio
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import CostModel, Costs, FiveTerms
+from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.activity import doing
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import number, plain
+
+if TYPE_CHECKING:
+    from waferfold.perfmodel.cost_model import CostModel
 
 
 @dataclass(frozen=True)
@@ -51,27 +56,29 @@ class PlanFacts:
     """
 
     request: Request
-    machine: Wafer
-    cost_model: CostModel
+    costs: Costs
     _parts: tuple[PartFacts, ...]
-    why_counted: str = ""  # if real routers were asked for, and cannot run it
+    why_counted: str = ""  # why real routers cannot run it, if they were asked for
+    _emit_arguments: tuple[str, ...] = ()  # those with which `waferfold emit` writes this very plan
 
     @classmethod
     def of(
         cls, request: Request, costs: Costs, choice: Choice | Chosen, why_counted: str = ""
     ) -> Self:
-        """For recipes that are known to fit the request's budget."""
+        """Return the plan of some recipes, which must be known to fit the request's budget."""
         if isinstance(choice, Choice):
             choice = [(corners_by_shape(request)[request.scope], choice)]
         parts = (PartFacts(groups_at(request, corners), costs, own) for corners, own in choice)
-        return cls(request, costs.machine, costs.model, tuple(parts), why_counted)
+        return cls(request, costs, tuple(parts), why_counted)
 
     @property
     def algorithm(self) -> str:
+        """The name of the algorithm that was chosen."""
         return self._parts[0].choice.algorithm
 
     @property
     def recipe(self) -> Recipe:
+        """The algorithm's stages. It shows an inner layer, whose types may change."""
         return self._parts[0].recipe
 
     @property
@@ -81,19 +88,22 @@ class PlanFacts:
 
     @property
     def collective(self) -> str:
+        """The collective's name, such as "allreduce"."""
         return self.request.collective
 
     @property
     def grid(self) -> Grid:
+        """The whole grid of PEs."""
         return self.request.grid
 
     @property
     def length(self) -> int:
-        """The longest, if there are several. `cycles` and the other costs are for it."""
+        """The vector's elements. Of several lengths it is the longest, which `cycles` is for."""
         return self.request.vector.length
 
     @property
     def root(self) -> Point:
+        """The root's (x, y), counted within a line or block."""
         return self.recipe.root
 
     @property
@@ -107,12 +117,18 @@ class PlanFacts:
         return self.request.kind.rooted or self.traits.has_root
 
     @property
-    def costs(self) -> Costs:
-        return Costs(self.machine, self.cost_model)
+    def machine(self) -> Wafer:
+        """The machine that it was planned for."""
+        return self.costs.machine
+
+    @property
+    def cost_model(self) -> "CostModel":
+        """The formulas that it is timed by."""
+        return self.costs.model
 
     @cached_property
     def cycles(self) -> float:
-        """Exact timing, or what `busiest_link` needs if that is more."""
+        """The modelled time: exact timing, or what `busiest_link` needs if that is more."""
         return plain(self._slowest.cycles)
 
     @cached_property
@@ -126,7 +142,7 @@ class PlanFacts:
 
     @cached_property
     def cycles_ignoring_starts(self) -> float | None:
-        """With starts, what the plan for a standing start takes under them."""
+        """With late starts, the cycles of a plan that was made without knowing them."""
         return self._ignoring_starts.cycles if self._ignoring_starts else None
 
     @cached_property
@@ -134,16 +150,17 @@ class PlanFacts:
         """With starts, the PE that the result waits for: were it later, the result would be too."""
         if self.request.starts is None or not self.cycles:
             return None
-        pes = self._slowest.groups.pes[:, self._slowest.member_holding_up()]
+        pes = self._slowest.groups.pes[:, self._slowest.critical_member()]
         return self.grid.point(pes[self.request.starts.cycles[pes].argmax()])
 
     @property
     def seconds(self) -> float:
+        """`cycles` at the machine's clock."""
         return self.machine.seconds(self.cycles)
 
     @cached_property
     def floor_cycles(self) -> float:
-        """No algorithm is faster than this."""
+        """The floor: a time that no algorithm can beat."""
         latest = (latest_group(self.request, part.groups) for part in self._parts)
         return plain(max(floor_cycles(group.request, self.costs) for group in latest))
 
@@ -159,19 +176,22 @@ class PlanFacts:
 
     @cached_property
     def five_term(self) -> FiveTerms:
+        """The plan's `depth`, `distance`, `energy`, `contention` and `links`, and the `cycles`
+        that the five-term model gives for them."""
         return replicate.terms(parts_of(self), self.costs)
 
     @cached_property
     def alternatives(self) -> tuple[Alternative, ...]:
         """Every algorithm that applies, this one too, from the fastest. With several lengths, they
         go by their worst ratio. Where an allreduce's root is free, each rival has its best."""
-        rivals = (self._on_all_parts(each.algorithm) for each in self._parts[0].rivals[0])
+        with doing("costing the rivals"):
+            rivals = [self._on_all_parts(each.algorithm) for each in self._parts[0].rivals[0]]
         return tuple(sorted(rivals, key=score))
 
     @cached_property
     def from_best_root(self) -> Alternative | None:
-        """For a pattern that was named and so kept the corner: what it would take as a rival, if
-        that is less."""
+        """A fixed pattern that is asked for by name has its root in the corner. This is the same
+        pattern from its best root, if that is faster."""
         part = self._parts[0]
         if self._parts[1:] or not is_from_corner(self):
             return None
@@ -185,7 +205,7 @@ class PlanFacts:
 
     @property
     def routing(self) -> str:
-        """Switched, static, or counted, which is for the idealised router that no chip has."""
+        """One of "switched", "static" and "counted", which is for a router that no chip has."""
         return self.request.routing
 
     @cached_property
@@ -218,7 +238,7 @@ class PlanFacts:
 
     @cached_property
     def budget_cost(self) -> BudgetCost | None:
-        """With static routes, or fewer colours or queues than are free, what that cost."""
+        """The time that static routes, or fewer colours or queues than are free, have cost."""
         if self.traits.costed_only or not narrowed_budget(self.request, self.machine):
             return None
         return budget_cost(self.request, self.costs, self._parts, self._asked_for)
@@ -245,7 +265,7 @@ class PlanFacts:
 
     @cached_property
     def busiest_link(self) -> views.SharedLink | None:
-        """In a plan that is timed from its steps: of the links that several PEs send over."""
+        """The most loaded link that several PEs send over, if the plan is timed from its steps."""
         return self._slowest.busiest_link
 
     @cached_property
@@ -254,12 +274,12 @@ class PlanFacts:
         return next(filter(None, (p.timing_caveat for p in (self._slowest, *self._parts))), "")
 
     def schedule(self) -> Schedule:
-        """Every step of every PE, built on demand."""
+        """Return every step of every PE."""
         parts = parts_of(self)
         return replicate.schedule(self.grid, parts, [part.schedule() for part in parts])
 
     def contract(self) -> Contract:
-        """What each PE holds before and after, in the groups that run `recipe`."""
+        """Return what each PE holds before and after, in the groups that run `recipe`."""
         return self._parts[0].part.contract()
 
     @cached_property
@@ -290,7 +310,7 @@ class PlanFacts:
         return BEST if is_best(self) and not self.traits.costed_only else self.algorithm
 
     def _on_all_parts(self, algorithm: str) -> Alternative:
-        """Where it does not apply, a part takes its best. This plan's own is as it was planned."""
+        """Cost a rival on the whole grid. A part that it does not suit takes its own best."""
         rows = []
         for part in self._parts:
             name = part.choice.algorithm if algorithm == self.algorithm else algorithm
@@ -310,7 +330,7 @@ def _slowest_by_length(parts: Iterable[Iterable[float]]) -> tuple[float, ...]:
 
 
 def ignoring_starts(plan: PlanFacts) -> PlanFacts | None:
-    """With starts, the plan for a standing start, timed under them."""
+    """The plan that is made without knowing the late starts, and then timed under them."""
     return plan._ignoring_starts
 
 
@@ -320,7 +340,7 @@ def part_facts(plan: PlanFacts) -> tuple[PartFacts, ...]:
 
 
 def slowest_part(plan: PlanFacts) -> PartFacts:
-    """The one whose time is the plan's."""
+    """The part whose time is the plan's."""
     return plan._slowest
 
 
@@ -345,7 +365,7 @@ def is_best(plan: PlanFacts) -> bool:
 
 
 def _first_runnable(rivals: Sequence[Alternative]) -> Alternative:
-    """The first that `best` could choose."""
+    """The first rival that `best` could choose: not one that is only costed."""
     return next((each for each in rivals if not each.costed_only), rivals[0])
 
 
@@ -356,10 +376,10 @@ def is_from_corner(plan: PlanFacts) -> bool:
 
 
 def _how_to_ask(rival: Alternative) -> str:
-    """The options that plan it. A pattern that is only named would keep the corner."""
+    """The flags that plan a rival. A pattern that is only named would keep the corner."""
     x, y = rival.root or (0, 0)
     needs_root = (x, y) != (0, 0) and ALGORITHMS[rival.algorithm].best_root is not None
-    return f"--algorithm {rival.algorithm}" + f" --root {x},{y}" * needs_root
+    return f"--algorithm {rival.algorithm}" + (f" --root {x},{y}" if needs_root else "")
 
 
 def is_lower_bound(plan: PlanFacts) -> bool:

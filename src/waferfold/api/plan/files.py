@@ -3,10 +3,11 @@
 Nothing is searched, and no code of the user's is run.
 """
 
+import os
 import warnings
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering.replicate import tree_of_forest
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import per_pe_array
-from waferfold.perfmodel.cost_model import CostModel, Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point, as_point
 from waferfold.perfmodel.machine import Record
 from waferfold.perfmodel.machine_files import machine_from_dict
@@ -43,6 +44,9 @@ from waferfold.support.files import PathLike
 from waferfold.support.report import number, printable
 from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.schedule import check_schedule, check_steps
+
+if TYPE_CHECKING:
+    from waferfold.perfmodel.cost_model import CostModel
 
 MAX_PLAN_BYTES = 256 * 2**20
 
@@ -77,7 +81,7 @@ class _Length(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class _StoredChoice(Record):
-    """What was chosen for some groups, but for its stages and its tree."""
+    """What was chosen for some groups of PEs. Its stages and its tree are read apart."""
 
     algorithm: str
     root: tuple[int, int]
@@ -122,10 +126,27 @@ class _Saved(_StoredChoice):
 
 
 def load_plan(path: PathLike) -> Plan:
-    """A plan from the .json that `Plan.save` wrote, perhaps edited since.
+    """Open a saved plan. Nothing is searched, and every cost is worked out again.
 
-    A broken tree or broken steps raise CheckError. If the saved cycles no longer hold, a warning
-    says so.
+    A broken tree or broken steps raise `CheckError`. If the file was edited so that its cycles no
+    longer hold, a warning says so.
+
+    Parameters
+    ----------
+    path
+        A .json file from `Plan.save` or `waferfold plan --out`.
+
+    Returns
+    -------
+    Plan
+        The plan that the file holds.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.plan("reduce", grid=16, length=8, algorithm="chain").save("plan.json")
+    >>> wf.load_plan("plan.json").algorithm
+    'chain'
     """
     document = read_json(path, MAX_PLAN_BYTES)
     if "format" not in document or "collective" not in document:
@@ -142,7 +163,7 @@ def load_plan(path: PathLike) -> Plan:
             f"{number(loaded.cycles)} (modelled). It was edited; going by the recipe.",
             stacklevel=2,
         )
-    return loaded
+    return replace(loaded, _emit_arguments=("--plan", os.fspath(path)))
 
 
 def _rebuild(saved: _Saved, document: Document) -> Plan:
@@ -167,6 +188,14 @@ def _rebuild(saved: _Saved, document: Document) -> Plan:
     return routed_plan(request, costs, [(p.groups.corners, _edited(p)) for p in part_facts(plan)])
 
 
+def _cost_model(saved: _Saved) -> "CostModel | None":
+    if saved.cost_model is None:
+        return None
+    from waferfold.perfmodel.cost_model import CostModel  # sympy is slow to load
+
+    return CostModel(**vars(saved.cost_model))
+
+
 def _request(saved: _Saved, document: Document) -> tuple[Request, Costs]:
     machine, options = saved.machine, {key: getattr(saved, key) for key in _OPTIONS}
     if COLLECTIVES[choose("collective", saved.collective, COLLECTIVES)].moves:
@@ -181,7 +210,7 @@ def _request(saved: _Saved, document: Document) -> tuple[Request, Costs]:
         raise InputError("the key 'starts' must list the cycles of each row of PEs, or be null.")
     request, costs = PlanOptions(
         machine=machine if isinstance(machine, str) else machine_from_dict(machine, "machine"),
-        cost_model=CostModel(**vars(saved.cost_model)) if saved.cost_model else None,
+        cost_model=_cost_model(saved),
         starts=starts,
         **options,
     ).request_as_given(saved.collective, saved.grid, lengths)
@@ -255,7 +284,7 @@ def _outline(
 def _choice(
     saved: _StoredChoice, document: Document, request: Request, costs: Costs, outline: Recipe
 ) -> Choice | None:
-    """None for a file of format 1, written by hand, that only names its algorithm."""
+    """Rebuild a saved choice. It is None if a file of format 1 only names its algorithm."""
     name = _name(saved.algorithm, outline)
     with own.declining(name):
         if document.get("format") == 1:

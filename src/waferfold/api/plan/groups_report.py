@@ -10,7 +10,7 @@ from waferfold.support.report import counted
 
 
 def group_name(request: Request) -> str:
-    """What works alone; empty if that is the whole grid."""
+    """The name of the PEs that work together, such as "row"; empty for the whole grid."""
     if request.block is not None:
         return f"{request.block} block"
     return {"both": "", "x": "row", "y": "column"}[request.axis]
@@ -28,8 +28,8 @@ def group_facts(plan: PlanFacts) -> list[tuple[str, str]]:
         count = sum(len(part.groups.pes) for part in parts)
         names = " or ".join(dict.fromkeys(part.choice.algorithm for part in parts))
         time = counted(max(part.cycles for part in parts), "cycle")
-        where = " at an edge" * (shape != plan.request.scope)
+        where = "" if shape == plan.request.scope else " at an edge"
         line = f"{count:,} of {shape}{where}: {time} by {names}"
-        lines.append(line + f", in {len(parts)} plans for their own starts" * (len(parts) > 1))
+        lines.append(f"{line}, in {len(parts)} plans for their own starts" if parts[1:] else line)
     label = "blocks" if plan.request.block else f"{group_name(plan.request)}s"
     return [("" if index else label, line) for index, line in enumerate(lines)]

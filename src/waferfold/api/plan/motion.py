@@ -24,7 +24,7 @@ def read_motion(
     folded: bool,
     radius: int | str | None,
 ) -> Motion:
-    """An offset of one number is eastward, or southward if `along_y`."""
+    """Read a shift or a halo. An offset of one number is eastward, or southward if `along_y`."""
     for name, value in (("wrap", wrap), ("folded", folded)):
         if value not in (True, False):
             raise InputError(f"{name} must be True or False, not {quoted(value)}.")
@@ -86,7 +86,8 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
         why = f"a block for each of the {blocks:,} PEs" if blocks > 1 else "whole words"
         if at_edges := " or ".join(f"{size:,}" for size in dict.fromkeys(sizes[1:])):
             why += f", or of the {at_edges} that work together at an edge"
-        why += ", and 16-bit elements travel two to a word" * vector.packed
+        if vector.packed:
+            why += ", and 16-bit elements travel two to a word"
         raise InputError(
             f"the length must be a multiple of {unit:,}: {request.collective} moves {why}. "
             f"Use {' or '.join(near)}, not {asked:,}."
@@ -100,7 +101,7 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
 
 
 def offset_numbers(value: PointLike) -> list[int]:
-    """One or two, as they were given."""
+    """Read an offset as one number or two, whichever was given."""
     if not (numbers := signed_parts(value)):
         raise InputError(
             "the offset must be DX or DX,DY in whole numbers, such as 1 or 0,-1, "

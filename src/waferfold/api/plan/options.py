@@ -15,7 +15,7 @@ from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.csl.limits import must_pack
 from waferfold.autogen.request import AXES, OPS, Request
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import CostModel, Costs, as_cost_model
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_grid, as_point
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike, load_wafer
 from waferfold.perfmodel.vector import Vector
@@ -25,6 +25,8 @@ from waferfold.support.errors import InputError, choose, nearest, whole_number
 if TYPE_CHECKING:
     import networkx as nx
 
+    from waferfold.perfmodel.cost_model import CostModel
+
 LengthsLike = int | str | Iterable[int | str]
 MAX_LENGTHS = 32
 
@@ -33,7 +35,7 @@ _FOR_TREES = ("root", "tree", "max_fan_in", "group_size")
 
 @dataclass(frozen=True, kw_only=True)
 class PlanOptions:
-    """As the user gave them. `plan` describes each."""
+    """The options as the user gave them. The docstring of `plan` describes each."""
 
     machine: MachineLike = DEFAULT_WAFER
     algorithm: str | Written = BEST
@@ -59,20 +61,20 @@ class PlanOptions:
 
     @classmethod
     def of(cls, command: str, keywords: Mapping[str, Any], but: tuple[str, ...] = ()) -> Self:
-        """From the keywords of a command, which takes every option `but` these."""
+        """Read the keywords of a command, which takes every option except those in `but`."""
         known = [each.name for each in fields(cls) if each.name not in but]
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"{command} takes no {unknown[0]}. {nearest(unknown[0], known)}")
         return cls(**keywords)
 
     def vector(self, length: LengthsLike) -> Vector:
-        """Of the longest."""
+        """Return the vector at the longest of the lengths."""
         return Vector(read_lengths(length)[-1], self.dtype, self.packed)
 
     def request(
         self, collective: str, grid: GridLike, length: LengthsLike
     ) -> tuple[Request, Costs]:
-        """What to plan. A chip that always packs 16-bit elements is planned for as it is."""
+        """Return what to plan. 16-bit elements are packed if the chip always packs them."""
         request, costs = self.request_as_given(collective, grid, length)
         if must_pack(request, costs.machine):
             request = replace(request, vector=replace(request.vector, packed=True))
@@ -109,7 +111,7 @@ class PlanOptions:
             lengths=lengths if len(lengths) > 1 else (),
             ops=ops if len(ops) > 1 and COLLECTIVES[collective].reduces else (),
         )
-        costs = Costs(load_wafer(self.machine), as_cost_model(self.cost_model))
+        costs = Costs(load_wafer(self.machine), self.cost_model)
         costs.machine.check_fits(grid, vector)
         is_column = axis == "y" or (grid.width == 1 and grid.height > 1)
         request = replace(request, starts=starts_on(grid, self.starts, self.skew, is_column))
@@ -117,7 +119,7 @@ class PlanOptions:
         return with_budget(request, costs, self.routing, self.colors, self.queues), costs
 
     def block_within(self, grid: Grid) -> Grid:
-        """A block that is larger than the grid is cut down, as at any edge."""
+        """Return the block. One that is larger than the grid is cut down, as at any edge."""
         block = grid if self.block is None else as_grid(self.block, "block")
         return Grid(min(block.width, grid.width), min(block.height, grid.height))
 
@@ -134,7 +136,7 @@ class PlanOptions:
 
 
 def read_lengths(length: LengthsLike) -> tuple[int, ...]:
-    """From the shortest."""
+    """Read one length or several, and sort them from the shortest."""
     return tuple(sorted(ranges.whole_numbers("length", length, MAX_LENGTHS)))
 
 
@@ -154,7 +156,7 @@ def _check_takes_lengths(collective: str) -> None:
 
 
 def _in_blocks(request: Request, scope: Grid) -> Request:
-    """Blocks that are whole rows or columns are just an axis."""
+    """Give the request its blocks. Blocks that are whole rows or columns become an axis."""
     for axis in (request.axis, "x", "y"):
         if (lines := replace(request, axis=axis)).scope == scope:
             return lines

@@ -12,7 +12,7 @@ from waferfold.autogen.groups import corners_by_shape, groups_at
 from waferfold.autogen.ir.source_lines import function_name
 from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError, located
 
 CUSTOM = "custom"
@@ -23,7 +23,7 @@ _MARK = f" ({CUSTOM})"
 
 
 def own_name(function: Written) -> str:
-    """A function called `chain` must not pass for the built-in chain."""
+    """Name a user's function so that one called `chain` cannot pass for the built-in chain."""
     return function_name(function) + _MARK
 
 
@@ -32,7 +32,7 @@ def is_own_name(name: str) -> bool:
 
 
 def own_algorithm_in_groups(request: Request, costs: Costs, function: Written) -> Chosen:
-    """The function is run once for each shape of group."""
+    """Run a user's function once for each shape of line or block."""
     chosen = []
     for shape, corners in corners_by_shape(request).items():
         with nullcontext() if shape == request.scope else located(f"on {shape} PEs at an edge"):
@@ -42,7 +42,7 @@ def own_algorithm_in_groups(request: Request, costs: Costs, function: Written) -
 
 
 def own_tree_in_groups(request: Request, costs: Costs, tree: Tree) -> Chosen:
-    """The tree spans a whole group. One that an edge cuts down takes the best algorithm."""
+    """Use the tree in each whole line or block, and the best algorithm in those cut by an edge."""
     whole, *cut = corners_by_shape(request).values()
     chosen = [(whole, own_tree(request, tree))]
     return chosen + [(at, choose_algorithm(groups_at(request, at).request, costs)) for at in cut]

@@ -11,7 +11,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import COUNTED
-from waferfold.autogen.choice import Alternative, Choice, judged
+from waferfold.autogen.choice import Alternative, Choice, cost_as_alternative
 from waferfold.autogen.csl.limits import combines_at_half_rate
 from waferfold.autogen.groups import Groups
 from waferfold.autogen.ir import views
@@ -19,19 +19,19 @@ from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.lowering import replicate
-from waferfold.autogen.lowering.bundles import hides_commands
+from waferfold.autogen.lowering.bundles import control_wavelets_are_free
 from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import sample_program, thinning_is_exact
 from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.autogen.rivalry import cost_rivals
-from waferfold.autogen.starts import holding_up
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.autogen.starts import critical_pe
+from waferfold.perfmodel.costs import Costs
 from waferfold.support.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class PartFacts:
-    """Its times are those of its slowest group, and its PEs count from that group's corner."""
+    """One part. Its times are those of its slowest group, from whose corner its PEs count."""
 
     groups: Groups
     costs: Costs
@@ -55,6 +55,7 @@ class PartFacts:
 
     @cached_property
     def sample(self) -> FabricProgram:
+        """A routed program of enough PEs to show what the part takes of the chip."""
         request, machine = self.request, self.costs.machine
         thin = thinning_is_exact(request, self.recipe, machine) and not self.choice.traits.may_cross
         return self.choice.sample or sample_program(request, self.recipe, machine, thin)
@@ -65,10 +66,11 @@ class PartFacts:
         name = self.choice.algorithm
         if isinstance(known := self.choice.tried.get(name), Alternative):
             return known
-        return judged(name, self.request, self.recipe, self.costs)
+        return cost_as_alternative(name, self.request, self.recipe, self.costs)
 
     @cached_property
     def rivals(self) -> tuple[tuple[Alternative, ...], dict[str, str]]:
+        """The algorithms that apply, and why each of the others does not."""
         name = self.choice.algorithm
         return cost_rivals(
             self.request, self.costs, {**self.choice.tried, name: self.outcome}, name
@@ -100,11 +102,11 @@ class PartFacts:
             for layer, one in zip(layers, own, strict=True)
         ]
 
-    def member_holding_up(self) -> int:
+    def critical_member(self) -> int:
         """The PE of a group whose start the result waits for."""
         starts = self.request.ready
         timed = partial(self.recipe.cycles, self.costs, self.request.words)
-        return holding_up(timed, np.zeros(self.recipe.grid.size) if starts is None else starts)
+        return critical_pe(timed, np.zeros(self.recipe.grid.size) if starts is None else starts)
 
     @cached_property
     def timing_caveat(self) -> str:
@@ -123,7 +125,7 @@ class PartFacts:
         if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
             return "a lower bound, since busy receivers hold senders up, so simulate it"
         takes_turns = split is not None and split.spines > 1
-        if takes_turns and not hides_commands(machine) and request.routing != COUNTED:
+        if takes_turns and not control_wavelets_are_free(machine) and request.routing != COUNTED:
             return "a lower bound, since with no gap its streams contend for links, so simulate it"
         return self._late_caveat() or self._tree_caveat()
 
@@ -136,8 +138,11 @@ class PartFacts:
         return recipe.schedule(words)
 
     def _late_caveat(self) -> str:
-        """Exact timing lets a sender go on though its receiver has not started. That matters
-        little where the receivers would have to wait for the late PE's own words anyway."""
+        """Say if late starts may make a run longer than modelled.
+
+        Exact timing lets a sender go on though its receiver has not started. That matters little
+        where the receivers would have to wait for the late PE's own words anyway.
+        """
         request, kind = self.request, self.request.kind
         if request.starts is None or not np.ptp(request.starts.cycles):
             return ""
@@ -148,7 +153,7 @@ class PartFacts:
         return "a lower bound, since late PEs hold their senders up, so simulate it"
 
     def _tree_caveat(self) -> str:
-        """Exact timing gives each stream its links to itself.
+        """Say if a tree's streams may need one link at once, which exact timing does not count.
 
         Built-in trees take turns on a link, and a user's own may not. Under a narrow budget no
         switch may hold a stream back, so an early one takes slots from the one that is needed. The

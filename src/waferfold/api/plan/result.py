@@ -24,8 +24,9 @@ from waferfold.autogen.group_choice import Chosen
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.request import Request, narrowed_budget
 from waferfold.autogen.tailoring import FIXES_LENGTH
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL, Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
+from waferfold.support.activity import doing
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
@@ -39,12 +40,37 @@ PLAN_SUFFIXES = (".json", *SUFFIXES)
 
 
 class Plan(PlanFacts, Reportable):
-    """A way to run a collective, with its costs and its rivals. All cycles are modelled."""
+    """A way to run a collective, with its costs and its rivals. All cycles are modelled.
 
-    def report(self) -> Report:
-        return plan_report(self)
+    Each cost is worked out when it is first asked for. Where blocks differ, the algorithm, root
+    and tree are those of the north-west one, and the costs are those of the whole grid.
+
+    Attributes
+    ----------
+    why_counted
+        Why no real router can run it, if so. It then has counted routes, and cannot be emitted.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> plan = wf.plan("reduce", grid=64, length=16)
+    >>> [rival.algorithm for rival in plan.alternatives][:3]
+    ['optimal', 'autogen', 'two-phase']
+    >>> plan.save("tree.svg")
+    """
+
+    def report(self, verbose: bool = False) -> Report:
+        """Return the report that `print` and Jupyter show.
+
+        Parameters
+        ----------
+        verbose
+            Add the tree's statistics, the five terms and the machine's constants.
+        """
+        return plan_report(self, verbose)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the plan as it is saved, and as `--format json` prints it."""
         request, link = self.request, self.busiest_link
         budget, (_, *others) = narrowed_budget(request, self.machine), part_facts(self)
         document: dict[str, Any] = {
@@ -74,7 +100,7 @@ class Plan(PlanFacts, Reportable):
             "resources": self.resources and asdict(self.resources),
             "not_emitted": self.not_emitted or None,
             "machine": self.machine.to_dict(),
-            "cost_model": None if self.cost_model == DEFAULT_MODEL else self.cost_model.to_dict(),
+            "cost_model": self.costs.own_model and self.cost_model.to_dict(),
             "basis": "modelled",
             "cycles": self.cycles,
             "lengths": [asdict(each) for each in self.lengths],
@@ -105,21 +131,28 @@ class Plan(PlanFacts, Reportable):
         return document
 
     def plot(self) -> Figure:
-        """A picture of who sends to whom."""
+        """Return a matplotlib figure of who sends to whom."""
         from waferfold.autogen.exports.picture import figure
 
         return figure(self.drawing())
 
     def save(self, path: PathLike) -> None:
-        """Write the plan. The suffix picks the format: .json, .dot, .graphml, .svg, .png, .pdf."""
+        """Write the plan, its graph or its picture.
+
+        Parameters
+        ----------
+        path
+            Its suffix picks the format: .json, .dot, .graphml, .svg, .png or .pdf.
+        """
         suffix = check_output(path, PLAN_SUFFIXES)
         if suffix == ".json":
             write_whole(path, json.dumps(self.to_dict()) + "\n")
         else:
-            write_whole(path, export(self.drawing(), suffix))
+            with doing("drawing"):
+                write_whole(path, export(self.drawing(), suffix))
 
     def drawing(self) -> Drawing:
-        """The streams, as the pictures and graphs are made from them."""
+        """Return the streams, as the pictures and graphs are made from them."""
         subtitle = f"{self.algorithm}: {number(self.cycles)} cycles (modelled)"
         if self.routing == COUNTED:
             subtitle += "; on idealised routers"
@@ -133,7 +166,7 @@ class Plan(PlanFacts, Reportable):
         first = None
         if (scope := self.request.scope) != self.grid:
             shown = f"{subtitle}; the first {group_name(self.request)} is shown"
-            root = (scope.index(self.root),) * self.has_root
+            root = (scope.index(self.root),) if self.has_root else ()
             own = None if starts is None else starts[parts[0].pes[0]]
             streams = self.recipe.layers(self.costs, self.request.words, own)
             first = Drawing(title, shown, scope, root, tuple(streams))
@@ -141,8 +174,11 @@ class Plan(PlanFacts, Reportable):
 
 
 def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
-    """The plan of recipes that may not fit. One that is over a budget of the user's is refused,
-    and one that is past the machine itself is kept, on counted routes."""
+    """Return the plan of some recipes that have not yet been routed.
+
+    One that needs more than the user's budget is refused. One that needs more than the machine has
+    is kept, on counted routes.
+    """
     plan = Plan.of(request, costs, chosen)
     for part in part_facts(plan):
         name = part.choice.algorithm
@@ -162,7 +198,7 @@ def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
 
 
 def _rival_keys(rival: Alternative) -> dict[str, Any]:
-    """After the first two, only those that apply to it."""
+    """A rival in JSON: its algorithm and cycles, and whichever other keys apply to it."""
     more = {
         "worst_ratio": rival.worst_ratio,
         "root": rival.root and list(rival.root),
@@ -173,7 +209,7 @@ def _rival_keys(rival: Alternative) -> dict[str, Any]:
 
 
 def _part_keys(grid: Grid, part: PartFacts) -> dict[str, Any]:
-    """Blocks that differ from the first. Their tree is in the whole grid's `parents`."""
+    """In JSON, the blocks that differ from the first. The grid's `parents` hold their trees."""
     recipe = part.recipe
     return {
         "corners": [list(grid.point(corner)) for corner in part.groups.corners],

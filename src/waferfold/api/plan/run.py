@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import IdsLike, choose_within_budget, moved_to
+from waferfold.api.plan.emit_command import emit_arguments
 from waferfold.api.plan.facts import part_facts, rechosen
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import LengthsLike, PlanOptions
@@ -18,14 +19,16 @@ from waferfold.autogen.algorithms.table import BEST, choices
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.groups import groups_at
 from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.cost_model import CostModel, Costs
 from waferfold.perfmodel.grid import GridLike, PointLike
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.wafer import Wafer
+from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, choose
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from waferfold.perfmodel.cost_model import CostModel
 
 
 def plan(
@@ -55,26 +58,72 @@ def plan(
     starts: StartsLike | None = None,
     skew: PointLike | None = None,
 ) -> Plan:
-    """Plan a collective on `length` elements over a grid.
+    """Find the fastest way to run a collective that the chip's routers can run.
 
-    `algorithm` is a name, or a function of a `Builder`: a wrong one raises CheckError.
-    `root` is (0, 0) unless told, but a collective that has none lets the search choose one.
-    `axis` "x" or "y" runs the collective on every row or column by itself, and `block` on every
-    block of that size.
-    `length` and `op` may be lists, such as [1, 8, 32] or "sum,max". One set of routes then serves
-    them all, with the least worst ratio to each length's own best.
-    `starts` has the cycle at which each PE starts: an array that is indexed [y, x] or by PE, or a
-    CSV file of x, y and cycle. A `skew` instead adds so many cycles a PE, eastward and southward.
-    `routing` is "switched", "static" for routes that never change, or "counted" for an idealised
-    router that no chip has. `colors` and `queues` are the ids that can be spared.
-    `cost_model` replaces the expressions that the searches minimise. `tree` costs a tree of your
-    own, a `Tree` or a networkx graph, in place of a named algorithm.
-    A shift moves each vector by `offset`, east and south. With `wrap`, what leaves one edge comes
-    back at the other, and with `folded` too, each line counts its PEs as 0, 2, 4, ..., 5, 3, 1.
-    A halo reaches `radius` PEs each way: 1 unless told.
+    Parameters
+    ----------
+    collective
+        "reduce", "broadcast", "allreduce", "reduce-scatter", "all-gather", "gather", "scatter",
+        "all-to-all", "shift" or "halo".
+    grid
+        The PEs: a row, as `512`, or a rectangle, as `"64x32"` or `(64, 32)`.
+    length
+        Elements in the whole vector. With a list, one set of routes serves every length.
+    machine
+        A built-in name, a TOML file or a `Wafer`.
+    algorithm
+        "best", an algorithm's name, or your own function of a `Builder`.
+    root
+        The root's x, or (x, y). It is (0, 0) by default, but an allreduce may choose its own.
+    axis
+        "x" runs the collective on every row by itself, and "y" on every column.
+    op
+        "sum", "max" or "min", or a list of those for the emitted module to offer.
+    dtype
+        "f32", "i32", "f16", "bf16" or "i16".
+    packed
+        Send two 16-bit elements in each word.
+    max_fan_in
+        A cap on a PE's children and on the streams that share a link.
+    group_size
+        PEs in a group of "two-phase". By default it is near the square root of the line's.
+    routing
+        "switched" (the default), "static" for routes that never change, or "counted" for an
+        idealised router that no chip has.
+    colors, queues
+        The ids that your kernel can spare, as `"0-6"` or a list.
+    cost_model
+        Your own formulas, for the searches to minimise.
+    tree
+        A tree of your own, as a `Tree` or a networkx graph, in place of an algorithm.
+    offset
+        How far a shift goes: east, or (east, south).
+    wrap
+        What a shift takes off one edge comes back at the other.
+    folded
+        With `wrap`, each line counts its PEs as 0, 2, 4, ..., 5, 3, 1.
+    radius
+        How many PEs a halo reaches each way; 1 by default.
+    block
+        Run the collective on every block of this size by itself.
+    starts
+        The cycle at which each PE starts: an array that is indexed by y and x, or by PE, or a CSV
+        file of x, y and cycle.
+    skew
+        In place of `starts`: each PE starts so many cycles after its western and its northern
+        neighbour.
 
-    >>> plan("reduce", grid=512, length=256).cycles
-    1154
+    Returns
+    -------
+    Plan
+        The algorithm that was chosen, with its costs and its rivals.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> plan = wf.plan("reduce", grid=512, length=256)
+    >>> plan.algorithm, plan.cycles
+    ('optimal', 1154)
     """
     options = PlanOptions(
         machine=machine,
@@ -102,8 +151,16 @@ def plan(
     return warn_of_budget(find_plan(collective, grid, length, options))
 
 
+@doing("planning")
 def find_plan(collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions) -> Plan:
-    """What `plan`, `emit` and `sweep` all do first."""
+    """Plan without any warning. `plan`, `emit` and `sweep` all begin here."""
+    found = _chosen_plan(collective, grid, length, options)
+    return replace(found, _emit_arguments=emit_arguments(found.request, options))
+
+
+def _chosen_plan(
+    collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions
+) -> Plan:
     algorithm, tree = options.algorithm, options.tree
     if not callable(algorithm):
         algorithm = choose("algorithm", algorithm, choices())
@@ -137,13 +194,13 @@ def warn_of_budget(plan: Plan) -> Plan:
 
 
 def replan(plan: Plan, machine: Wafer) -> Plan:
-    """The same recipe on another machine, where it has no claim to be optimal."""
+    """Return the same recipe on another machine, where it has no claim to be optimal."""
     if machine == plan.machine:
         return plan
     machine.check_fits(plan.grid, plan.request.vector)
     check_moves_fit(plan.request, machine)
     request = moved_to(plan.request, plan.machine, machine)
-    costs = Costs(machine, plan.cost_model)
+    costs = replace(plan.costs, machine=machine)
     for part in part_facts(plan):
         if part.recipe.tree is None and part.recipe.split is None:
             with declining(part.choice.algorithm):

@@ -15,7 +15,7 @@ def start_facts(plan: PlanFacts) -> list[tuple[str, str]]:
     facts = [("starts", f"{late}, the last at cycle {cycles.max():,}{_gain(plan)}")]
     if (pe := plan.held_up_by) is not None:
         start = int(cycles[plan.grid.index(pe)])
-        spare = ": the late PEs have time to spare" * (not start)
+        spare = "" if start else ": the late PEs have time to spare"
         facts.append(("held up by", f"PE {pe}, which starts at cycle {start:,}{spare}"))
     return facts
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.sweep.rows import CONSTANTS, Settings, SweepRow, settings_of
@@ -84,7 +86,7 @@ class Sweep(Reportable):
     def title(self) -> str:
         """The collective, machines, changed options and swept constants, as a heading."""
         settings = self.settings
-        options = f" ({settings.options})" if settings.options else ""
+        options = f" ({_with_short_lists(settings.options)})" if settings.options else ""
         machines = ", ".join(dict.fromkeys(row.machine for row in self.rows)) or settings.machine
         by = f", by {' and '.join(self._constants)}" if self._constants else ""
         return f"{settings.collective} on {machines}{options}{by}"
@@ -179,6 +181,18 @@ class Sweep(Reportable):
     def _columns(self) -> list[str]:
         """The CSV's columns. Each constant that is set has one, after `machine`."""
         return [*COLUMNS[:2], *self._constants, *COLUMNS[2:]]
+
+
+def _with_short_lists(options: str) -> str:
+    """Write runs of colours and queues as ranges: `colors=0,1,2,5` becomes `colors=0-2,5`."""
+
+    def shortened(listed: re.Match[str]) -> str:
+        ids = enumerate(map(int, listed[2].split(",")))
+        runs = [[id_ for _, id_ in run] for _, run in groupby(ids, lambda pair: pair[1] - pair[0])]
+        parts = (f"{run[0]}-{run[-1]}" if run[2:] else ",".join(map(str, run)) for run in runs)
+        return listed[1] + ",".join(parts)
+
+    return re.sub(r"(colors=|queues=)([0-9]{1,3}(?:,[0-9]{1,3})*)", shortened, options)
 
 
 def _line(row: SweepRow, header: list[str]) -> list[str]:

@@ -157,7 +157,7 @@ def _run(
 ) -> Generator[list[SweepRow], None, None]:
     yield []
     if scheduler is not None and points:
-        yield from in_batches_on_dask(cost, points, scheduler, _AHEAD)
+        yield from in_batches_on_dask(cost, points, scheduler, _MAX_IN_FLIGHT)
         return
     with ExitStack() as stack:
         if jobs > 1 and len(points) > 1:

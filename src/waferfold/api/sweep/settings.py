@@ -11,7 +11,6 @@ from waferfold.api.plan.starts import StartsLike, StartsTable, read_starts, skew
 from waferfold.api.sweep.machines import WhatIf
 from waferfold.api.sweep.rows import Settings
 from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED, Budget
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL
 from waferfold.perfmodel.grid import as_grid
 
 # The keys of a machine that the first release hashed.
@@ -59,7 +58,7 @@ def sweep_settings(
             "routing": routing,
             "colors": colors and ",".join(map(str, colors)),
             "queues": queues and ",".join(map(str, queues)),
-            "cost_model": costs.model != DEFAULT_MODEL and _hash(costs.model.to_dict()),
+            "cost_model": costs.own_model and _hash(costs.own_model.to_dict()),
             "simulate": bool(simulate),
         }
         changed = (key if on is True else f"{key}={on}" for key, on in options.items() if on)

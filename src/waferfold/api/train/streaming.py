@@ -15,7 +15,7 @@ from waferfold.perfmodel.cluster.streaming.doubts import doubts, rate_range
 from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.on_wafer import LayerCollectives, layer_collectives
 from waferfold.perfmodel.cluster.streaming.timeline import ACTIVITIES, Event, timeline
-from waferfold.perfmodel.cost_model import Costs
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.expressions import Expr
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.machine_files import load_wafer

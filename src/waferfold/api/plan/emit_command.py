@@ -1,0 +1,57 @@
+"""The `waferfold emit` command that writes a plan, which the plan's report shows."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from dataclasses import fields
+
+from waferfold.api.plan.options import PlanOptions
+from waferfold.autogen.request import Request
+from waferfold.perfmodel.grid import as_grid
+from waferfold.perfmodel.machine_files import built_in_names, load_wafer
+from waferfold.perfmodel.wafer import Wafer
+
+
+def emit_command(arguments: Iterable[str]) -> str:
+    """Return the command, quoted for a shell."""
+    return shlex.join(["waferfold", "emit", *arguments, "--out", "kernel/"])
+
+
+def emit_arguments(request: Request, options: PlanOptions) -> tuple[str, ...]:
+    """Return the arguments with which `emit` makes the same plan as these options did.
+
+    There are none if an option is a Python object that no flag can give, such as a function.
+    """
+    grid, lengths = request.grid, request.lengths or (request.vector.length,)
+    arguments = [request.collective, "--grid", str(grid.width if grid.height == 1 else grid)]
+    arguments += ["--length", ",".join(map(str, lengths))]
+    for option in fields(options):
+        value, flag = getattr(options, option.name), f"--{option.name.replace('_', '-')}"
+        if value is None or (isinstance(value, str) and value == option.default):
+            continue
+        if isinstance(option.default, bool):
+            arguments += [flag] if value else []
+        elif (text := _as_typed(option.name, value, request)) is not None:
+            arguments += [flag, text]
+        else:
+            return ()
+    return tuple(arguments)
+
+
+def _as_typed(name: str, value: object, request: Request) -> str | None:
+    """Return an option's value as it would be typed, or None if it cannot be."""
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Wafer):
+        is_built_in = value.name in built_in_names() and value == load_wafer(value.name)
+        return value.name if is_built_in else None
+    if name in ("machine", "algorithm", "cost_model", "tree", "starts"):
+        return None
+    if name == "block":
+        return str(as_grid(value))  # type: ignore[arg-type]
+    # These may have been given as iterators, which are used up by now.
+    if name == "op":
+        value = request.all_ops
+    elif name in ("colors", "queues") and request.budget is not None:
+        value = getattr(request.budget, name)
+    return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
