@@ -35,7 +35,7 @@ def start_patterns(starts: Floats) -> tuple[Floats, Ints, Floats]:
 
     `starts` is [group, PE]. Return the distinct patterns, and each group's pattern and delay.
 
-    >>> patterns, which, delays = alike_but_for_delay(np.array([[0.0, 5], [2, 7], [3, 3]]))
+    >>> patterns, which, delays = start_patterns(np.array([[0.0, 5], [2, 7], [3, 3]]))
     >>> patterns.tolist(), which.tolist(), delays.tolist()
     ([[0.0, 5.0], [0.0, 0.0]], [0, 0, 1], [0.0, 2.0, 3.0])
     """

@@ -8,7 +8,7 @@ from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, make_steps
-from waferfold.autogen.trees.costs import reduce_terms, start_cycles
+from waferfold.autogen.trees.costs import reduce_cycles, reduce_terms, start_cycles
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.five_terms import FiveTerms
@@ -27,7 +27,7 @@ class TreeReduce(Stage):
     tree: Tree
 
     def cycles(self, costs: Costs, words: int) -> float:
-        return float(start_cycles(self.tree, costs, words)[self.tree.root]) + words
+        return reduce_cycles(self.tree, costs, words)
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
         return float(self.late_sends(costs, words, starts)[self.tree.root]) + words

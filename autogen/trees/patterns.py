@@ -55,11 +55,37 @@ def line(pattern: RowPattern, pes: int, root: int) -> tuple[Ints, Ints]:
     return parents, ranks(parents, keys)
 
 
+class XYTree(Tree):
+    """One tree on every row, and then one on the root's column.
+
+    Those two are enough to time it, so the arrays of a whole wafer are built only when asked for.
+    """
+
+    row: Tree
+    column: Tree
+
+    def __init__(self, row: Tree, column: Tree) -> None:
+        vars(self).update(row=row, column=column, grid=Grid(row.grid.size, column.grid.size))
+
+    def __getattr__(self, name: str) -> Ints:
+        if name not in ("parents", "order", "top_down"):
+            raise AttributeError(name)
+        row, column, copies = self.row, self.column, (self.grid.height, 1)
+        rows = np.tile(row.parents, copies), np.tile(row.order, copies)
+        super().__init__(self.grid, *join_rows(rows, (column.parents, column.order), row.root))
+        built: Ints = vars(self)[name]
+        return built
+
+    @property
+    def root(self) -> int:
+        return self.grid.index((self.row.root, self.column.root))
+
+
 def x_y(pattern: RowPattern, grid: Grid, root: Point = (0, 0)) -> Tree:
     """Reduce every row by the pattern, then the root's column."""
-    row_parents, row_order = line(pattern, grid.width, root[0])
-    rows = np.tile(row_parents, (grid.height, 1)), np.tile(row_order, (grid.height, 1))
-    return Tree(grid, *join_rows(rows, line(pattern, grid.height, root[1]), root[0]))
+    sides = (grid.width, root[0]), (grid.height, root[1])
+    row, column = (Tree(pes, *line(pattern, pes, at)) for pes, at in sides)
+    return XYTree(row, column) if grid.height > 1 else row
 
 
 def join_rows(rows: tuple[Ints, Ints], column: tuple[Ints, Ints], x: int) -> tuple[Ints, Ints]:

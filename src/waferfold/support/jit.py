@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from typing import Any, Generic, ParamSpec, TypeVar
 
 Args = ParamSpec("Args")
@@ -19,6 +20,7 @@ BREAK_EVEN = 100_000
 
 _unregistered: list[Callable[..., Any]] = []
 _registering = threading.Lock()
+_without_blas = threading.Event()
 
 
 class Kernel(Generic[Args, Result]):
@@ -46,6 +48,8 @@ class Kernel(Generic[Args, Result]):
             from waferfold.support.jit_cache import keep_on_disk
 
             with _registering:
+                if _without_blas.is_set():
+                    _import_array_math_without_blas()
                 _define_instructions()
                 while _unregistered:
                     register_jitable(_nrt=False, forceinline=True)(_unregistered.pop())
@@ -82,6 +86,25 @@ def prefetch(array: object, index: int) -> None:
 def lowest_bit(bits: int) -> int:
     """The place of the lowest bit that is set. In a kernel it is one instruction."""
     return (bits & -bits).bit_length() - 1
+
+
+def do_without_blas() -> None:
+    """Keep numba from loading SciPy's BLAS, which takes a fifth of a second and no kernel uses.
+
+    It would slow other code's `np.convolve` under numba, so it is only for our own command.
+    """
+    _without_blas.set()
+
+
+@cache
+def _import_array_math_without_blas() -> None:
+    blas = "scipy.linalg.cython_blas"
+    if blas not in sys.modules:
+        sys.modules[blas] = None  # type: ignore[assignment]  # importing it now fails at once
+        try:
+            import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[blas]
 
 
 @cache

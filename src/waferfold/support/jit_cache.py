@@ -5,6 +5,7 @@ from typing import Any
 
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from waferfold.support.activity import doing
 
@@ -12,9 +13,12 @@ from waferfold.support.activity import doing
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """numba's own raises on a file that is damaged, and on one that it cannot write."""
 
-    def load_overload(self, *args: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(*args)
+            # numba would first import all that it can compile, which takes a third of a second.
+            # Code that is compiled already needs only the runtime, as long as it hashes no text.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise nearly anything
             with suppress(OSError):
                 self.flush()  # an empty index lets the new code replace the damaged files
