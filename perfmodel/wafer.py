@@ -30,9 +30,10 @@ _LISTS_OF_IDS = (
 class Wafer(Machine):
     """A wafer-scale chip: its mesh of PEs, its timing constants and its routing resources.
 
-    Its fields are the keys of a machine file, given by keyword; docs/machines.md describes each.
-    `name`, `clock_mhz`, `hop_cycles` and `ramp_cycles` are required. Without `width` and `height`,
-    any grid fits. `load_machine` also makes one, and checks each value's type and range.
+    Its fields are the keys of a machine file, given by keyword; docs/reference/machines.md
+    describes each. `name`, `clock_mhz`, `hop_cycles` and `ramp_cycles` are required. Without
+    `width` and `height`, any grid fits. `load_machine` also makes one, and checks each value's
+    type and range.
 
     Examples
     --------

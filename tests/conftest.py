@@ -1,6 +1,8 @@
+import gc
 import json
 import runpy
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +16,22 @@ from waferfold.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+
+gc.set_threshold(500_000)  # as the command does
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a test's many seeds, `make test` runs the first quarter and `make test-slow` the rest."""
+    by_test = defaultdict(list)
+    for item in items:
+        if "seed" in getattr(getattr(item, "callspec", None), "params", ()):
+            by_test[item.function].append(item)
+    for cases in by_test.values():
+        seeds = list(dict.fromkeys(case.callspec.params["seed"] for case in cases))
+        for case in cases:
+            if seeds.index(case.callspec.params["seed"]) >= max(len(seeds) // 4, 4):
+                case.add_marker(pytest.mark.slow)
 
 
 def reduce_cycles(tree, costs, words):

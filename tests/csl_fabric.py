@@ -3,7 +3,7 @@
 It shares no code with the product. It keeps no clock: whatever can move does so in a random order.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 
 from csl_syntax import require
@@ -71,13 +71,14 @@ class Fabric:
 
     def __init__(self, arch):
         self.arch, self.switches, self.buffers = arch, {}, defaultdict(deque)
+        self.filters = Counter()
         self.commands_passed = self.words_filtered = 0
 
     def configure(self, x, y, color, config):
         require((x, y, color) not in self.switches, f"colour {color} is routed twice at {x}, {y}")
         self.switches[x, y, color] = Switch(self.arch, color, config)
-        here = [s for (*at, _), s in self.switches.items() if s.filter and at == [x, y]]
-        require(len(here) <= 5, "a router has too few filters")
+        self.filters[x, y] += bool(self.switches[x, y, color].filter)
+        require(self.filters[x, y] <= 5, "a router has too few filters")
 
     def move(self, x, y, color):
         """Pass one wavelet, if all its outputs have room."""
@@ -105,9 +106,15 @@ class Fabric:
     def run(self, pes, rng):
         """Until nothing can move. Now and then a PE stalls, and others run ahead."""
         stalled = dict.fromkeys(range(len(pes)), 0)
+        ports = {
+            key: [self.buffers[*key, port] for port in {route & 0x1F for route in switch.routes}]
+            for key, switch in self.switches.items()
+        }
         while True:
             moved = any(stalled.values())
-            for key in rng.sample(list(self.switches), len(self.switches)):
+            waiting = [key for key, inputs in ports.items() if any(inputs)]
+            rng.shuffle(waiting)
+            for key in waiting:
                 moved |= self.move(*key)
             for index, pe in enumerate(pes):
                 if stalled[index]:

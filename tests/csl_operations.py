@@ -73,6 +73,7 @@ class Operation:
         widths = {self._values_a_wavelet(dsd, dtypes[0] in (*HALVES, "i16")) for dsd in ends}
         require(len(widths) <= 1, "its two ends pack differently")
         self.width = widths.pop() if widths else 1
+        self.inputs = [self._buffer(each) for each in ends if each.kind == "fabin_dsd"]
 
     @property
     def microthread(self):
@@ -131,6 +132,8 @@ class Operation:
             self._buffer(dsd).append(Wavelet(tuple(values), advances))
 
     def step(self):
+        if not all(self.inputs):  # by far the commonest reason to wait, and quick to see
+            return False
         count = min(self.width, self.length - self.done)
         if not all(self._is_ready(dsd, count) for dsd in (self.result, *self.sources)):
             return False

@@ -11,7 +11,7 @@ from waferfold.support.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class FittedRuns(Record):
-    """One group of similar runs. docs/training.md describes each key."""
+    """One group of similar runs. docs/reference/weight-streaming.md describes each key."""
 
     families: tuple[str, ...]
     least_count: Count = 1

@@ -169,6 +169,7 @@ def test_rows_of_every_collective_root_and_axis_give_the_machine_back(tmp_path):
     assert (constants(found.machine), found.fit.rms) == (constants(true), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [(1, 2, 5, 30), (2, 5, 90, 10)])
 def test_a_long_table_gives_what_timing_every_row_at_every_point_does(
     tmp_path, monkeypatch, values

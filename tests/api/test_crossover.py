@@ -27,6 +27,7 @@ def test_the_chain_wins_from_16_on_16_pes(cli):
     assert text.index("chain wins from 16") < text.index("B = 60")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "grid", "options"),
     [
@@ -89,6 +90,7 @@ def test_a_function_of_your_own_takes_part():
     assert exact.verdict == "they tie at every length up to 300."
 
 
+@pytest.mark.slow
 def test_a_lead_that_alternates_is_said_to():
     exact = wf.crossover("vendor", "star", 16, collective="gather").exact
     assert f"the lead changes {len(exact.stretches) - 3} times" in exact.verdict

@@ -171,6 +171,7 @@ def test_crossover_agrees_with_a_scan(a, b, pes):
     assert np.array_equal(found, scanned)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("a", "b"), list(combinations(TREES, 2)))
 def test_the_symbolic_solution_agrees_with_the_numbers(a, b):
     cases = crossover(a, b).solution.cases

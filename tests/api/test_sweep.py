@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import signal
 import socket
@@ -17,7 +18,7 @@ import pytest
 import waferfold
 from waferfold import Grid, InputError, load_sweep, sweep
 from waferfold.api.sweep import run as sweeping
-from waferfold.support import parallel
+from waferfold.support import dask_cluster, parallel
 
 SMALL = "reduce", "4..16,3x5", "1,40"
 
@@ -209,6 +210,7 @@ def test_any_executor_gives_the_same_rows(cli):
     assert cli("sweep reduce --grid 4..16,3x5 --length 1,40 --jobs 2").out == sweep(*SMALL).to_csv()
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_rows(cli):
     from distributed import LocalCluster
 
@@ -220,8 +222,61 @@ def test_a_dask_cluster_gives_the_same_rows(cli):
     assert run.out == sweep(*SMALL).to_csv()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("lost", "message"), [("worker", "lost its last worker"), ("scheduler", "no longer answers")]
+)
+def test_losing_a_dask_cluster_gets_one_message_and_keeps_the_rows(lost, message, tmp_path):
+    address, rows = tmp_path / "scheduler.json", tmp_path / "rows.csv"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    local = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0 --no-dashboard"
+    local += f" --scheduler-file {address}"
+    parts = {
+        name: subprocess.Popen(
+            [sys.executable, "-m", "dask", name, *f"{local} {more}".split()], **quiet
+        )
+        for name, more in (("scheduler", "--port 0"), ("worker", "--no-nanny --nthreads 1"))
+    }
+    impatient = (
+        "from waferfold.support import dask_cluster; dask_cluster.PATIENCE_SECONDS = 2; "
+        "from waferfold.cli.main import run; run()"
+    )
+    try:
+        wait_until(lambda: address.exists() and address.read_text().rstrip().endswith("}"))
+        line = "sweep allreduce --grid 4..512 --length 1..4096 --algorithm all --scheduler"
+        words = [*line.split(), json.loads(address.read_text())["address"], "--out", rows]
+        run = subprocess.Popen(
+            [sys.executable, "-W", "ignore", "-c", impatient, *words],
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        wait_until(lambda: rows.exists() and len(rows.read_text().splitlines()) > 1)
+        parts[lost].kill()
+        said = run.communicate(timeout=60)[1]
+    finally:
+        for part in parts.values():
+            part.kill()
+            part.wait()
+    assert (run.returncode, said.count("\n")) == (2, 1), said
+    assert message in said and "resumes the sweep" in said
+    assert waferfold.load_sweep(rows).rows
+
+
+def wait_until(is_so):
+    deadline = time.monotonic() + 60
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_title_gives_runs_of_ids_as_ranges():
+    found = sweep("reduce", 8, 4, routing="static", colors="0-20", queues="2,3,5-7")
+    assert found.title == "reduce on wse2 (routing=static colors=0-20 queues=2,3,5-7)"
+    assert found.records()[0]["options"].endswith("19,20 queues=2,3,5,6,7")
+
+
 def test_a_scheduler_that_does_not_answer(cli, monkeypatch):
-    monkeypatch.setattr(parallel, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(dask_cluster, "PATIENCE_SECONDS", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
@@ -233,6 +288,7 @@ def test_a_worker_that_dies_gets_one_message():
         list(parallel.in_batches(os._exit, [1], pool, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="signals a process group")
 @pytest.mark.parametrize(("stop", "lines"), [(signal.SIGINT, 1), (signal.SIGTERM, 0)])
 def test_a_signal_stops_the_workers_quietly(tmp_path, stop, lines):

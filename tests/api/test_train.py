@@ -180,7 +180,10 @@ def test_a_refusal_says_what_is_needed(cli, line, words):
 def test_plan_takes_a_clusters_wafer(cli):
     line = "plan reduce --grid 16 --length 8 --machine"
     on_cluster, on_wafer = cli(line, "cs2"), cli(line, "wse2")
-    assert (on_cluster.status, on_cluster.out) == (0, on_wafer.out)
+    assert (on_cluster.status, on_cluster.out) == (
+        0,
+        on_wafer.out.replace("8 --out", "8 --machine cs2 --out"),
+    )
 
 
 def test_json(cli):

@@ -77,6 +77,7 @@ def test_what_each_pe_ends_with(collective):
     assert np.all(memory[holders.get(collective, slice(None))] == whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("collective", COLLECTIVES)
 def test_every_plan_saves_in_every_format_and_opens_again(collective, tmp_path):
     rng = random.Random(collective)
@@ -92,6 +93,7 @@ def test_every_plan_saves_in_every_format_and_opens_again(collective, tmp_path):
             assert wf.load_plan(tmp_path / "plan.json").to_dict() == plan.to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("grid", "length", "papers", "most"),
     [

@@ -26,6 +26,7 @@ def worst(plan):
     return max(each.cycles / each.best_cycles for each in plan.lengths)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pes", "machine"), [(420, "wse3"), (360, "wse2"), (100, "wse3")])
 def test_a_decoders_lengths_are_each_within_15_percent_of_their_best(pes, machine):
     plan = wf.plan("allreduce", pes, DECODER, op="sum,max", machine=machine)
@@ -138,6 +139,7 @@ def test_ops_alone_leave_every_algorithm_in_and_its_length_fixed(algorithm):
         read(emitted, calls=[(29, "sum")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("collective", ["allreduce", "broadcast", "reduce"])
 def test_lengths_blocks_and_starts_combine(collective, tmp_path, run_example):
     options = {"op": "min,sum", "block": "5x2", "machine": "wse3"}
@@ -198,8 +200,8 @@ def test_your_own_function_is_for_one_length():
 
 
 def documented_kernel(grid):
-    """The three modules of docs/kernels.md on a grid, and the files that are shown there."""
-    page = re.sub(r"\\\n\s*", "", (ROOT / "docs" / "kernels.md").read_text())
+    """The three modules of docs/guides/decoder.md on a grid, and the files that are shown there."""
+    page = re.sub(r"\\\n\s*", "", (ROOT / "docs/guides/decoder.md").read_text())
     modules = []
     for line in re.findall(r"^    waferfold emit allreduce (.*)", page, re.M):
         words = shlex.split(line)
@@ -208,6 +210,7 @@ def documented_kernel(grid):
     return modules, dict(re.findall(r"`(\w+\.csl)`:\n\n```zig\n(.*?)```", page, re.S))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid", ["420x2", "150x3"])
 def test_three_modules_each_take_no_longer_than_alone(grid):
     modules, _ = documented_kernel(grid)

@@ -100,7 +100,7 @@ def test_rows_past_the_limit_share_a_tree_and_say_so():
     assert "if every row runs the same" in " ".join(str(plan).split())
 
 
-# The simulated time over the modelled. docs/kernels.md says why these differ.
+# The simulated time over the modelled. docs/guides/solver.md says why these differ.
 RATIOS = {
     "scatter": (1, 1.4),
     "all-gather": (1, 1.4),

@@ -9,7 +9,7 @@ import pytest
 from waferfold import InputError
 from waferfold.support.documents import read_json, read_toml
 from waferfold.support.files import read_text
-from waferfold.support.outputs import check_output, write_whole
+from waferfold.support.outputs import check_output, write_folder, write_whole
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs modes, links and pipes")
 
@@ -136,3 +136,20 @@ def test_a_big_endian_mark(old):
     for encoding in ("utf-16-be", "utf-32-be"):
         old.write_bytes("\ufeff晶圆 ─".encode(encoding))
         assert read_text(old) == "晶圆 ─"
+
+
+def test_a_folder_can_be_written_again_after_a_kill(tmp_path):
+    files = {"a.txt": "one", "b.txt": "two"}
+    killed = (
+        "import os, pathlib; from waferfold.support.outputs import write_folder; "
+        "pathlib.Path.replace = lambda *_: os._exit(9); "
+        f"write_folder({str(tmp_path)!r}, {files})"
+    )
+    assert subprocess.run([sys.executable, "-c", killed]).returncode == 9
+    assert len(list(tmp_path.glob(".waferfold-*"))) == 2
+    (tmp_path / ".mine").write_text("kept")
+    with pytest.raises(InputError, match=r"such as \.mine"):
+        write_folder(tmp_path, files)
+    (tmp_path / ".mine").unlink()
+    write_folder(tmp_path, files)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files

@@ -32,7 +32,7 @@ class Level(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceCluster(Software, Machine):
-    """A cluster of GPUs, TPUs or other chips. docs/clusters.md describes each key.
+    """A cluster of GPUs, TPUs or other chips. docs/reference/clusters.md describes each key.
 
     `network` lists the levels from the innermost. The keys inherited from `Software` describe the
     default software, and `profiles` holds the other kinds.

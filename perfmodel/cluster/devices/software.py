@@ -13,7 +13,7 @@ Share = Annotated[float, Interval(ge=1e-6, le=1)]
 
 @dataclass(frozen=True, kw_only=True)
 class Software(Record):
-    """The figures of one kind of training software. docs/clusters.md describes each key.
+    """The figures of one kind of training software. docs/reference/clusters.md describes each key.
 
     None means that the software lacks the feature.
     """

@@ -15,7 +15,7 @@ from waferfold.perfmodel.machine import Count, Machine, NonNegative, Positive
 
 @dataclass(frozen=True, kw_only=True)
 class StreamingCluster(Machine):
-    """A weight-streaming cluster. docs/training.md describes each key.
+    """A weight-streaming cluster. docs/reference/weight-streaming.md describes each key.
 
     The figures are for one system, except those of MemoryX, which all the systems share.
     """

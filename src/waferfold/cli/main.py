@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         return _fail(f"error: {_sentence(error.format_message())} See --help.", 2)
     except MemoryError:
-        return _fail("error: this computer ran out of memory. Try smaller sizes.", 2)
+        return _fail("error: ran out of memory. Try smaller sizes, or raise any ulimit.", 2)
     except (KeyboardInterrupt, typer.Abort):
         return 130
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING, TextIO
 
 from waferfold.support.activity import under_way
@@ -20,7 +21,7 @@ _REFRESH_SECONDS = 0.1
 
 
 class _StatusLine:
-    """A spinner with the current activities, a bar if their size is known, and the time so far."""
+    """A spinner with the current activities, the time so far and, if known, the work left."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -66,16 +67,17 @@ def _new_line(command: str) -> Progress:
     line = progress.Progress(
         progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(20),
+        progress.BarColumn(12),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}"),
         console=console.Console(stderr=True),
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,
         redirect_stderr=False,
     )
-    line.add_task(command, total=None)
+    line.add_task(command, total=None, left="")
     return line
 
 
@@ -83,8 +85,12 @@ def _draw(line: Progress, command: str) -> None:
     activities, task = under_way(), line.tasks[0]
     outer_and_inner = dict.fromkeys(each.label for each in activities[:1] + activities[-1:])
     task.description = printable(": ".join(outer_and_inner) or f"running {command}")
-    sized = next((each for each in activities if each.total), None)
-    task.completed, task.total = (sized.done, sized.total) if sized else (0, None)
+    if sized := next((each for each in activities if each.total), None):
+        line.update(task.id, completed=sized.done, total=sized.total)
+    else:
+        task.completed, task.total = 0, None
+    seconds = task.time_remaining if sized else None
+    task.fields["left"] = f"so far, about {timedelta(seconds=seconds)} to go" if seconds else ""
     line.start()
     line.refresh()
 

@@ -1,5 +1,6 @@
 """`waferfold sweep`."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,7 +75,7 @@ def sweep(
     format = choose("format", format or ("text" if out else "csv"), ("csv", "text", "json"))
     if out and out.lower().endswith(IMAGE_SUFFIXES):
         raise InputError(f"a sweep's --out takes its rows, as .csv. For {out}, use --plot.")
-    with _resumable(out), doing("sweeping") as work:
+    with _resumable(out), _without_logs(), doing("sweeping") as work:
         result = waferfold.sweep(
             collective,
             grid,
@@ -94,6 +95,16 @@ def sweep(
     options.save_plot(result.plot, plot)
     if wrong := sum(row.correct is False for row in result.rows):
         raise CheckError(f"{counted(wrong, 'row')} failed. The reason column says how.")
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Dask logs a traceback for each call that a lost connection breaks, where we say it once."""
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 @contextmanager

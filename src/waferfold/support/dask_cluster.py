@@ -1,6 +1,5 @@
 """Running many calls on a Dask cluster, which may lose its workers or its scheduler meanwhile."""
 
-import logging
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -14,7 +13,6 @@ from waferfold.support.parallel import Item, Result, in_batches
 # How long a scheduler may take to answer, and a lost worker to be replaced.
 PATIENCE_SECONDS = 10.0
 _ASKED_EVERY_SECONDS = 1.0
-_LOGGERS = ("distributed", "tornado", "asyncio", "concurrent.futures")
 
 
 def in_batches_on_dask(
@@ -24,11 +22,7 @@ def in_batches_on_dask(
 
     Dask itself would wait for ever for a worker, so losing the last one raises WorkersLostError.
     """
-    try:
-        import distributed  # noqa: F401 (it sets its loggers' levels, so it must come first)
-    except ImportError:
-        raise InputError("a scheduler needs Dask. Install waferfold[dask].") from None
-    with _without_logs(), _connected(address) as client:
+    with _connected(address) as client:
         if not _has_workers(client, address):
             warnings.warn(f"{address} has no workers yet. Waiting for one.", stacklevel=1)
             with doing("waiting for a worker"):
@@ -75,8 +69,10 @@ def _has_workers(client: Any, address: str) -> bool:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    from distributed import Client
-
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs Dask. Install waferfold[dask].") from None
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("the scheduler's address is empty. Give one, as tcp://HOST:8786.")
     try:
@@ -90,16 +86,3 @@ def _connected(address: str) -> Iterator[Any]:
     finally:
         with suppress(OSError):
             client.close(timeout=1)
-
-
-@contextmanager
-def _without_logs() -> Iterator[None]:
-    """Dask and its event loop log a traceback for each call that a lost connection breaks."""
-    levels = {name: logging.getLogger(name).level for name in _LOGGERS}
-    for name in _LOGGERS:
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-    try:
-        yield
-    finally:
-        for name, level in levels.items():
-            logging.getLogger(name).setLevel(level)

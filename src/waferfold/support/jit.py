@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Passes through a simple loop that take the interpreter about a quarter of a second.
 BREAK_EVEN = 100_000
+_NUMBA_BYTES = 250e6  # a little over the address space that it takes (measured)
 
 _unregistered: list[Callable[..., Any]] = []
 _registering = threading.Lock()
@@ -42,6 +43,7 @@ class Kernel(Generic[Args, Result]):
     @property
     def compiled(self) -> Callable[Args, Result]:
         if self._compiled is None:
+            _import_numba()
             import numba
             from numba.extending import register_jitable
 
@@ -94,6 +96,18 @@ def do_without_blas() -> None:
     It would slow other code's `np.convolve` under numba, so it is only for our own command.
     """
     _without_blas.set()
+
+
+def _import_numba() -> None:
+    """Under a tight `ulimit -v`, numba would report that its library cannot be found."""
+    try:
+        import_module("numba")
+    except (OSError, ImportError) as error:
+        from waferfold.support.memory import available_bytes
+
+        if available_bytes() < _NUMBA_BYTES:
+            raise MemoryError from error
+        raise
 
 
 @cache

@@ -61,6 +61,7 @@ def test_the_five_terms_are_those_of_the_steps(seed):
         assert terms == counted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pes", "length", "link", "most"),
     [(64, 1024, 16_384, 21_500), (512, 1024, 131_072, 168_000), (101, 808, 20_400, 27_000)],

@@ -31,6 +31,7 @@ TARGETS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("collective", "grid", "length", "most"), TARGETS)
 def test_the_targets(collective, grid, length, most):
     plan = wf.plan(collective, grid, length)
@@ -42,6 +43,7 @@ def test_the_targets(collective, grid, length, most):
         assert run.cycles == pytest.approx(plan.cycles, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", ["wse2", "wse3"])
 @pytest.mark.parametrize(("grid", "length"), [("301", 5003), ("47x83", 3001), ("200x90", 7777)])
 def test_long_vectors_are_near_their_floors_at_other_sizes(grid, length, machine):

@@ -81,7 +81,7 @@ def test_an_algorithm_is_the_same_under_another_name(name, monkeypatch):
             plan = wf.plan(collective, "5x4", length, algorithm=algorithm, **options)
         except wf.NotApplicableError as refusal:
             return str(refusal).removeprefix(algorithm)
-        notes = [row[1:] for row in plan.report().blocks[2].rows if row[0] == algorithm]
+        notes = [row[1:] for row in plan.report().blocks[1].rows if row[0] == algorithm]
         return plan.report().blocks[0].rows[1:], notes, plan.has_root, plan.drawing().roots
 
     cases = [{}, {"queues": "2-4"}]

@@ -1,5 +1,6 @@
 """`emit` as a command: its files, its example, and what it refuses."""
 
+import ast
 import json
 import os
 import re
@@ -305,3 +306,20 @@ def test_an_emission_can_be_saved_later(tmp_path):
     assert {p.name: p.read_text() for p in tmp_path.iterdir()} == emitted.files | {
         "mine.txt": "mine"
     }
+
+
+@pytest.mark.parametrize("name", ["lab encoding: v2", "coding=utf-7 +AAo-print()", "a|b <i>$x$\\"])
+def test_a_name_changes_nothing_but_comments(name):
+    def emitted(name):
+        def mine(s):
+            s.chain([2, 1, 0], add=True)
+
+        mine.__name__ = name
+        machine = wf.load_machine("wse2", name=name)
+        return wf.emit("reduce", 3, 4, machine=machine, algorithm=mine).files
+
+    odd, plain = emitted(name), emitted("lab")
+    assert ast.dump(ast.parse(odd["run.py"].encode())) == ast.dump(ast.parse(plain["run.py"]))
+    for file in (file for file in odd if file.endswith(".csl")):
+        assert re.sub(r"//.*\n", "", odd[file]) == re.sub(r"//.*\n", "", plain[file])
+    assert all(odd["README.md"].count(mark) == plain["README.md"].count(mark) for mark in "|<$\n")

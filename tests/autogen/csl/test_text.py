@@ -77,6 +77,7 @@ def swapping(s):
             s.copy(pe, theirs, s.input, add=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize(
     ("collective", "grid", "length", "options"),

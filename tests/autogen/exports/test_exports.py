@@ -11,9 +11,11 @@ import numpy as np
 import pydot
 import pytest
 from matplotlib import rc_context
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.exports import styles
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
 from waferfold.autogen.exports.picture import figure
@@ -66,6 +68,7 @@ def test_dot_holds_the_tree_and_nothing_from_its_title():
     assert (root.get_name(), root.get("pos")) == ("8", '"3,-1!"')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "mark"), [(".svg", b"<?xml"), (".png", b"\x89PNG"), (".pdf", b"%PDF")]
 )
@@ -156,3 +159,16 @@ def test_long_streams_that_tie_are_spread_over_the_grid():
     overview = figure(Drawing("t", "s", grid, tuple(starts), (layer,))).axes[0]
     rows = sorted(arc[0, 1] for arc in overview.collections[0].get_segments())
     assert np.diff(rows).min() > 10
+
+
+def test_a_few_slow_lines_do_not_squash_the_others():
+    def plotted(**slopes):
+        axes = Figure().add_subplot()
+        styles.time_lines(
+            axes, "x", {x: {n: 100 + s * x for n, s in slopes.items()} for x in (1, 900)}
+        )
+        return axes.get_ylim()[1], [text.get_text() for text in axes.texts]
+
+    assert plotted(optimal=1, chain=2, star=500) == (3000, ["off the scale:\nstar reaches 450,100"])
+    top, notes = plotted(optimal=1, star=500)
+    assert top > 450_100 and not notes

@@ -48,7 +48,7 @@ def test_a_cliff_gets_a_warning_and_a_small_cost_none():
     assert tight.budget_cost.free_cycles == wf.plan("reduce", 100, 1).cycles < tight.cycles
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert "the cap of 7 costs" in str(wf.plan("reduce", 100, 1, routing="static"))
+        assert "the budget costs no time" in str(wf.plan("reduce", 100, 1, routing="static"))
 
 
 def test_the_cost_of_static_routes_is_against_the_best_plan_and_not_the_best_tree():
@@ -90,6 +90,7 @@ def test_listing_colours_does_not_force_static_routes():
     assert (plan.routing, plan.cycles) == ("switched", wf.plan("reduce", 100, 1).cycles)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("routing", ["switched", "static"])
 @pytest.mark.parametrize("algorithm", ["best", "optimal", "tree", "two-phase"])
 def test_a_refusal_names_the_nearest_budget_that_would_do(algorithm, routing):

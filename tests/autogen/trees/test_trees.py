@@ -1,5 +1,6 @@
 """Trees, their costs and the fixed patterns."""
 
+import pickle
 import random
 from dataclasses import astuple
 
@@ -169,3 +170,16 @@ def test_a_plain_graph_is_a_row_rooted_at_zero():
 def test_a_graph_that_is_refused(graph, words):
     with pytest.raises(InputError, match=words):
         Tree.from_networkx(graph)
+
+
+@pytest.mark.parametrize("pattern", ROWS)
+def test_a_pattern_is_timed_from_a_row_and_a_column_as_its_whole_tree_is(pattern):
+    for seed in range(25):
+        rng = random.Random(seed)
+        grid = Grid(rng.randint(1, 9), rng.randint(2, 9))
+        root = rng.randrange(grid.width), rng.randrange(grid.height)
+        tree, words = patterns.x_y(pattern, grid, root), rng.choice([1, 7, 300])
+        short_cut = reduce_cycles(tree, WSE3, words)
+        whole = Tree(grid, tree.parents, tree.order)
+        assert (short_cut, tree.root) == (reduce_cycles(whole, WSE3, words), whole.root)
+        assert pickle.loads(pickle.dumps(patterns.x_y(pattern, grid, root))) == whole

@@ -209,6 +209,7 @@ def test_the_studies_keep_their_bounds():
     assert [row["count"] for row in tpu_training.tpu_training().rows] == [16, 4096, 4096]
 
 
+@pytest.mark.slow
 def test_every_selene_run_is_accepted_and_fits(cli):
     for row in selene_training.selene_steps():
         job, given = row.job, dict(vars(row.split))

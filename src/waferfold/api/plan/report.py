@@ -22,7 +22,7 @@ _CONSTANTS = {
     "gap": "gap_cycles",
     "launch": "launch_cycles",
 }
-_TIMED_ON = {None: "", "simulator": " for the vendor's simulator,", "hardware": " for hardware,"}
+_TIMED_AS = {"simulator": "the vendor's simulator", "hardware": "real hardware"}
 
 
 def plan_title(plan: PlanFacts) -> str:
@@ -169,9 +169,11 @@ def _basis(plan: PlanFacts) -> str:
     """One line on what the numbers rest on."""
     *others, last = _constants_by_basis(plan)
     kinds = f"{', '.join(others)} and {last}" if others else last
-    model = " by your own cost model," if plan.costs.own_model else ""
-    timed_on = _TIMED_ON[plan.machine.timed_on]
-    return f"Modelled{model}{timed_on} from {kinds} constants. --verbose lists them."
+    model = " and your own cost model" if plan.costs.own_model else ""
+    if (timed_on := plan.machine.timed_on) is not None:
+        note = f"{plan.machine.name} is timed as {_TIMED_AS[timed_on]}"
+        return f"Modelled from {kinds} constants{model} (see -v); {note}."
+    return f"Modelled from {kinds} constants{model}. --verbose lists them."
 
 
 def _details(plan: PlanFacts) -> Facts:

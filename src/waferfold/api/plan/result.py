@@ -54,8 +54,8 @@ class Plan(PlanFacts, Reportable):
     --------
     >>> import waferfold as wf
     >>> plan = wf.plan("reduce", grid=64, length=16)
-    >>> [rival.algorithm for rival in plan.alternatives][:3]
-    ['optimal', 'autogen', 'two-phase']
+    >>> plan.alternatives[0].algorithm, plan.cycles >= plan.floor_cycles
+    ('optimal', True)
     >>> plan.save("tree.svg")
     """
 

@@ -1,0 +1,144 @@
+"""The command as a process: its streams, limits and terminal, and its cache of compiled code."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+import waferfold as wf
+from waferfold.autogen.algorithms.ring import Ring
+from waferfold.autogen.ir import cells
+from waferfold.autogen.ir.schedule import Schedule
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses ulimit and /dev/full")
+
+COMMAND = f"{sys.executable} -m waferfold"
+KERNEL = """
+from waferfold.support.jit import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+print(double.compiled(21), sum(double.compiled.stats.cache_hits.values()))
+"""
+
+
+def shell(line, folder):
+    # Under `ulimit -f`, some Pythons would leave truncated bytecode in the checkout.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": str(folder / "cache")}
+    run = subprocess.run(["bash", "-c", line], cwd=folder, env=env, capture_output=True, text=True)
+    return run.returncode, run.stdout, run.stderr
+
+
+@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_compiled_again_and_mended(damaged, tmp_path):
+    (tmp_path / "k.py").write_text(KERNEL)
+    assert shell(f"{sys.executable} k.py", tmp_path) == (0, "42 0\n", "")
+    (file,) = tmp_path.rglob(damaged)
+    file.write_bytes(file.read_bytes()[:40])
+    assert shell(f"{sys.executable} k.py; {sys.executable} k.py", tmp_path) == (
+        0,
+        "42 0\n42 1\n",
+        "",
+    )
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "k.py").write_text(KERNEL)
+    assert shell(f"ulimit -f 2; {sys.executable} k.py", tmp_path) == (0, "42 0\n", "")
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "said"),
+    [
+        ("--version >&-", 0, ""),
+        ("plan reduce --grid 2 --length 1 --out p.json >&- && test -s p.json", 0, ""),
+        ("--version >/dev/full", 2, "no space left on device"),
+        ("--version 1</dev/null", 2, "bad file descriptor"),
+        ("plan 2>&-", 2, ""),
+        ("plan 2>/dev/full", 2, ""),
+    ],
+)
+def test_a_stream_that_is_closed_or_full_gives_no_traceback(line, status, said, tmp_path):
+    expected = f"waferfold: error: cannot write the result: {said}.\n" if said else ""
+    assert shell(f"{COMMAND} {line}", tmp_path) == (status, "", expected)
+
+
+@pytest.mark.parametrize("limit", ["-v", "-d"])
+def test_the_estimate_of_memory_counts_a_ulimit(limit, tmp_path):
+    line = "plan broadcast --grid 200x200 --length 8192 --simulate"
+    status, _, said = shell(
+        f"ulimit {limit} 1000000; OPENBLAS_NUM_THREADS=1 {COMMAND} {line}", tmp_path
+    )
+    available = re.search(r"needs about 1.3 GB of memory, and (.*) GB is available", said)
+    assert status == 2 and 0 < float(available[1]) <= 1, said
+
+
+@pytest.mark.parametrize(
+    ("collective", "grid", "length", "algorithm"),
+    [("allreduce", "128x128", 8192, "ring"), ("gather", "200x200", 8192, "chain")],
+)
+def test_too_many_slices_are_refused_before_any_step_is_listed(
+    collective, grid, length, algorithm, monkeypatch
+):
+    plan = wf.plan(collective, grid, length, algorithm=algorithm)
+    for stage in plan.recipe.stages:
+        monkeypatch.delattr(type(stage), "steps")
+    with pytest.raises(wf.InputError, match="slices, past the limit"):
+        wf.check(plan)
+
+
+@pytest.mark.parametrize("laps", [(True, True), (True, False), (False, True)])
+def test_a_ring_knows_its_cells_without_listing_them(laps):
+    for grid, words in ((wf.Grid(5, 3), 7), (wf.Grid(4, 6), 100), (wf.Grid(9, 1), 40)):
+        ring = Ring(grid, *laps)
+        listed = cells.cells_of(Schedule(grid, words, ring.steps(words)))
+        assert ring.least_cells(words) == listed.total
+
+
+def on_a_terminal(script):
+    """What a script writes, with standard error a terminal and standard output a pipe."""
+    screen, terminal = os.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    run = subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=terminal, env=env
+    )
+    os.close(terminal)
+    shown = b""
+    with (
+        os.fdopen(screen, "rb", buffering=0) as file,
+        pytest.raises(OSError),
+    ):  # its way to say the end
+        while True:
+            shown += file.read(4096)
+    return run.communicate()[0].decode(), shown.decode()
+
+
+def test_a_terminal_is_told_what_a_long_command_is_doing():
+    result, shown = on_a_terminal("""
+import time
+from waferfold.api import check
+from waferfold.cli import main, progress
+
+route, progress.QUIET_SECONDS = check.route, 0
+check.route = lambda *args: time.sleep(0.5) or route(*args)
+main.main("plan reduce --grid 4 --length 4 --simulate --format json".split())
+""")
+    assert "simulating: routing" in shown
+    assert shown.rfind("\x1b[?25h") > shown.rfind("\x1b[?25l")  # the cursor is back
+    assert result.startswith("{") and "\x1b" not in result
+
+
+def test_a_short_command_leaves_the_terminal_alone():
+    script = "from waferfold.cli import main, progress; progress.QUIET_SECONDS = 600\n"
+    assert on_a_terminal(script + "main.main(['machines'])")[1] == ""
+
+
+def test_a_plan_loads_no_library_that_it_does_not_need():
+    script = "import sys, waferfold; str(waferfold.plan('reduce', 16, 16)); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"sympy", "scipy", "matplotlib", "networkx", "jinja2"} & set(loaded)
