@@ -1,9 +1,10 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-SHOWN := best-allreduce models-and-measurements cs3-timings vendor-library split-gain ratio-to-floor
+SHOWN := best-allreduce models-and-measurements cs3-timings vendor-library split-gain ratio-to-floor \
+	routes time-by-length
 
-.PHONY: demo test test-slow lint notebooks refresh bench clean
+.PHONY: demo test test-slow lint docs notebooks refresh bench clean
 
 demo: .venv/has-core
 	$(BIN)/waferfold plan reduce --grid 750x994 --length 256
@@ -14,20 +15,28 @@ test: .venv/has-test
 test-slow: .venv/has-test-slow
 	$(BIN)/pytest -n auto -m slow
 
+docs: .venv/has-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 notebooks: .venv/has-notebooks
 	$(BIN)/jupyter lab notebooks/1-first-plan.ipynb
 
-# The notebooks' stored outputs, and the pictures in the docs.
+# The notebooks' stored outputs, and the manual's pictures and page of commands.
 refresh: .venv/has-test-slow
 	mkdir -p build
 	$(BIN)/python notebooks/refresh.py
+	$(BIN)/python docs/write_commands.py
 	$(BIN)/waferfold figures --out build/figures $(SHOWN)
 	cp $(SHOWN:%=build/figures/%.png) docs/images/
 	$(BIN)/waferfold plan reduce --grid 5x7 --length 200 --algorithm split --out docs/images/split-two.png
 	$(BIN)/waferfold plan reduce --grid 22x22 --root 10,10 --length 32 --machine wse2-ideal --algorithm split --out docs/images/split-one.png
 	$(BIN)/waferfold plan allreduce --grid 12 --length 240 --machine wse2-ideal --algorithm phases --out docs/images/phases.png
 	$(BIN)/waferfold plan all-to-all --grid 32 --length 1024 --out docs/images/all-to-all.png
-	$(BIN)/waferfold plan reduce --grid 70x64 --length 8 --block 16x16 --out docs/images/block.png
+	$(BIN)/waferfold plan reduce --grid 32 --length 8 --out docs/images/optimal.png
+	$(BIN)/waferfold plan allreduce --grid 8 --length 4096 --algorithm ring --out docs/images/ring.png
+	$(BIN)/waferfold plan halo --grid 6x4 --length 16 --out docs/images/halo.png
+	$(BIN)/waferfold plan reduce --grid 16 --length 32 --out build/plan.json
+	$(BIN)/waferfold simulate build/plan.json --space-time docs/images/steps.png
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .
