@@ -14,7 +14,8 @@ HEAD = """# Commands
 
 <!-- Written by docs/write_commands.py. Change the commands' help, and run `make refresh`. -->
 
-`waferfold COMMAND --help` prints the same. [Files and exit codes](files.md) holds for them all.
+`waferfold COMMAND --help` prints the same. A slash separates alternatives.
+[Files and exit codes](files.md) holds for them all.
 """
 
 
@@ -43,10 +44,12 @@ def _section(name: str, command: Any, described: dict[tuple[str, str], str]) -> 
     parts = [f"## {name}", " ".join(command.help.partition("\n\n")[0].split())]
     if rows:
         parts.append("\n".join(["| argument | meaning |", "|---|---|", *rows]))
-    parts += [
-        f"As for [{first}](#{first.replace(' ', '-')}): {', '.join(flags)}."
+    borrowed = [
+        f"{', '.join(flags)} as for [{first}](#{first.replace(' ', '-')})"
         for first, flags in shared.items()
     ]
+    if borrowed:
+        parts.append(f"It takes {'; and '.join(borrowed)}.")
     return "\n\n".join(parts) + "\n"
 
 

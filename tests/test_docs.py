@@ -1,6 +1,7 @@
 """The README and the docs, followed word for word."""
 
 import doctest
+import inspect
 import json
 import re
 import shlex
@@ -10,14 +11,23 @@ import sys
 from pathlib import Path
 
 import pytest
+import write_commands
 from conftest import ROOT
 
 import waferfold
+from waferfold.autogen.algorithms.table import ALGORITHMS
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README, DOCS = ROOT / "README.md", ROOT / "docs"
+PAGES = [README, *sorted(DOCS.rglob("*.md"))]
+PUBLIC = sorted(set(waferfold.__all__) - {"__version__"})
 FENCE = r"```(\w+)\n(.*?)```"
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+def page_id(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=page_id)
 
 
 def commands(page):
@@ -29,7 +39,14 @@ def commands(page):
             yield shlex.split(match[1] or match[2], comments=True), match[3]
 
 
-@every_page
+@pytest.mark.parametrize(
+    "page",
+    [
+        page if page.stem in ("README", "tutorial") else pytest.param(page, marks=pytest.mark.slow)
+        for page in PAGES
+    ],
+    ids=page_id,
+)
 def test_commands_run_and_print_what_is_shown(page, cli):
     for other in PAGES:
         for name, _, content in re.findall(rf"`([\w.]+)`:\n\n{FENCE}", other.read_text(), re.S):
@@ -38,7 +55,8 @@ def test_commands_run_and_print_what_is_shown(page, cli):
         if words == ["figures", "--out", "figures"]:
             continue  # test_figures.py runs it, among the slow tests
         run = cli("", *words)
-        assert (run.status, run.err) == (0, ""), words
+        assert run.status == 0, run.err
+        assert run.err in page.read_text(), words  # a page quotes any warning that it causes
         if shown is not None:
             assert doctest.OutputChecker().check_output(shown, run.out, doctest.ELLIPSIS), run.out
 
@@ -65,13 +83,48 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+    assert [page for page in PAGES[1:] if f"({page_id(page)})" not in README.read_text()] == []
     assert sum(shown is not None for page in PAGES for _, shown in commands(page)) >= 8
+
+
+@pytest.mark.slow
+def test_the_readme_s_table_is_what_plan_gives():
+    rows = re.findall(r"^\| (\w+) ((?:\| [\d,]+ )+)\|$", README.read_text(), re.M)
+    assert len(rows) == 3
+    for collective, cells in rows:
+        length, *shown = map(int, cells.replace(",", "").split("|")[1:])
+        plan = waferfold.plan(collective, "750x994", length)
+        rivals = {rival.algorithm: rival.cycles for rival in plan.alternatives}
+        assert shown == [plan.floor_cycles, plan.cycles, rivals["autogen"], rivals["vendor"]]
+
+
+def test_the_page_of_commands_is_current():
+    assert write_commands.PAGE.read_text() == write_commands.page(), "run `make refresh`"
+
+
+def test_the_manual_has_every_public_name_and_every_algorithm():
+    listed = re.findall(r"^::: waferfold\.(\w+)", (DOCS / "reference/api.md").read_text(), re.M)
+    assert sorted(listed) == PUBLIC
+    families = re.findall(r"^\| \[.*", (DOCS / "algorithms/choosing.md").read_text(), re.M)
+    assert set(re.findall(r"`([\w-]+)`", "".join(families))) == set(ALGORITHMS)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_docstring_has_an_example_and_every_parameter(name):
+    # The errors share their base's example.
+    public = getattr(waferfold, "WaferfoldError" if name.endswith("Error") else name)
+    docstring = inspect.getdoc(public)
+    assert ">>> " in docstring
+    if inspect.isfunction(public):
+        described, heading, _ = docstring.partition("\nReturns\n---")
+        assert heading
+        entries = re.findall(r"^([*\w, ]+?)(?: : .*)?\n    ", described, re.M)
+        assert set(inspect.signature(public).parameters) <= set(re.findall(r"\w+", str(entries)))
 
 
 def test_a_new_algorithm_is_one_file_and_one_entry(tmp_path):
     """The recipe of docs/architecture.md, followed on a copy of the source."""
-    page = (ROOT / "docs" / "architecture.md").read_text()
+    page = (DOCS / "architecture.md").read_text()
     module, entry = (code for language, code in re.findall(FENCE, page, re.S) if language == "py")
     copy = shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("*.nb?"))
     folder = copy / "waferfold" / "autogen" / "algorithms"

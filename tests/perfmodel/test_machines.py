@@ -12,7 +12,7 @@ from waferfold.perfmodel import machine_files
 from waferfold.perfmodel.machine_files import built_in_names, machine_from_dict
 
 FOLDER = Path(machine_files.__file__).parent / "machines"
-DOCS = ROOT / "docs" / "machines.md"
+DOCS = ROOT / "docs" / "reference" / "machines.md"
 BASE = 'base = "wse2"\n'
 LEAST = 'kind = "wafer"\nclock_mhz = 1100\nhop_cycles = 3\nramp_cycles = 4\n'
 

@@ -18,7 +18,7 @@ def allreduce(
         Option(
             "--bytes",
             metavar="SIZE[,SIZE...]",
-            help="On each participant: 1MiB, 4KB or 1e6. 1KiB..1GiB steps by a factor of 4.",
+            help="On each participant: 1MiB, 4KB or 1e6. A range, 1KiB..1GiB, grows fourfold.",
         ),
     ],
     machine: options.Machines = None,

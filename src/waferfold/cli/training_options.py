@@ -27,25 +27,26 @@ Software = Annotated[
     str | None, Option("--software", metavar="NAME", help="On GPUs: megatron or fsdp.")
 ]
 
-Tp = Annotated[str | None, _number("--tp", "Split: tensor-parallel ways.")]
-Pp = Annotated[str | None, _number("--pp", "Split: pipeline stages.")]
-Microbatch = Annotated[str | None, _number("--microbatch", "Split: samples at a time.")]
-Interleave = Annotated[str | None, _number("--interleave", "Split: chunks a stage.")]
+Tp = Annotated[str | None, _number("--tp", "Devices that share each layer (tensor parallelism).")]
+Pp = Annotated[str | None, _number("--pp", "Stages of the pipeline.")]
+Microbatch = Annotated[str | None, _number("--microbatch", "Samples that a device takes at once.")]
+Interleave = Annotated[str | None, _number("--interleave", "Chunks of layers in each stage.")]
 Recompute = Annotated[
-    str | None, Option("--recompute", metavar="HOW", help="Split: none, selective or full.")
+    str | None,
+    Option("--recompute", metavar="HOW", help="Activations to recompute: none, selective or full."),
 ]
 
-Layers = Annotated[str | None, _number("--layers", "Shape: layers.")]
-Hidden = Annotated[str | None, _number("--hidden", "Shape: hidden size.")]
-Heads = Annotated[str | None, _number("--heads", "Shape: attention heads.")]
-KvHeads = Annotated[str | None, _number("--kv-heads", "Shape: key and value heads.")]
-HeadDim = Annotated[str | None, _number("--head-dim", "Shape: the width of a head.")]
-Ffn = Annotated[str | None, _number("--ffn", "Shape: feed-forward width.")]
-Vocab = Annotated[str | None, _number("--vocab", "Shape: vocabulary.")]
-Experts = Annotated[str | None, _number("--experts", "Shape: experts stored.")]
-ExpertsUsed = Annotated[str | None, _number("--experts-used", "Shape: experts a token uses.")]
-Gated = Annotated[bool, Option("--gated", help="Shape: gated feed-forward layers.")]
-Untied = Annotated[bool, Option("--untied", help="Shape: untied embeddings.")]
+Layers = Annotated[str | None, _number("--layers", "The model's layers.")]
+Hidden = Annotated[str | None, _number("--hidden", "The model's hidden size.")]
+Heads = Annotated[str | None, _number("--heads", "Attention heads.")]
+KvHeads = Annotated[str | None, _number("--kv-heads", "Key and value heads.")]
+HeadDim = Annotated[str | None, _number("--head-dim", "The width of a head.")]
+Ffn = Annotated[str | None, _number("--ffn", "The width of a feed-forward layer.")]
+Vocab = Annotated[str | None, _number("--vocab", "Tokens in the vocabulary.")]
+Experts = Annotated[str | None, _number("--experts", "Experts in a layer.")]
+ExpertsUsed = Annotated[str | None, _number("--experts-used", "Experts that a token uses.")]
+Gated = Annotated[bool, Option("--gated", help="The feed-forward layers are gated.")]
+Untied = Annotated[bool, Option("--untied", help="The input and output embeddings differ.")]
 
 Formula = Annotated[bool, Option("--formula", help="Also print the formula of a step on wafers.")]
 Timeline = Annotated[bool, Option("--timeline", help="Also print each layer's times on wafers.")]

@@ -9,7 +9,17 @@ from typing import cast
 
 
 class WaferfoldError(Exception):
-    """The base of every error that waferfold raises on purpose."""
+    """The base of every error that waferfold raises on purpose.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> try:
+    ...     wf.plan("reduse", grid=8, length=4)
+    ... except wf.WaferfoldError as error:
+    ...     print(error)
+    unknown collective 'reduse'. Did you mean 'reduce'?
+    """
 
 
 class InputError(WaferfoldError, ValueError):

@@ -97,7 +97,7 @@ def test_the_host_script_notices_one_wrong_element(run_example, collective, dtyp
 
 def test_the_docs_name_an_official_example_for_each_builtin(every_kind):
     texts = [text for e in every_kind for name, text in e.files.items() if name.endswith(".csl")]
-    lines = (ROOT / "docs" / "emit.md").read_text().splitlines()
+    lines = (ROOT / "docs" / "reference" / "csl.md").read_text().splitlines()
     table = "\n".join(line for line in lines if line.startswith("|"))
     assert builtins_in("\n".join(texts)) - builtins_in(table) == set()
 
