@@ -22,7 +22,7 @@ gc.set_threshold(500_000)  # as the command does
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of a test's many seeds, `make test` runs the first quarter and `make test-slow` the rest."""
+    """Of a test's many seeds, `make test` runs the first eighth and `make test-slow` the rest."""
     by_test = defaultdict(list)
     for item in items:
         if "seed" in getattr(getattr(item, "callspec", None), "params", ()):
@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(items):
     for cases in by_test.values():
         seeds = list(dict.fromkeys(case.callspec.params["seed"] for case in cases))
         for case in cases:
-            if seeds.index(case.callspec.params["seed"]) >= max(len(seeds) // 4, 4):
+            if seeds.index(case.callspec.params["seed"]) >= max(len(seeds) // 8, 4):
                 case.add_marker(pytest.mark.slow)
 
 

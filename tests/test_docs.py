@@ -61,6 +61,7 @@ def test_commands_run_and_print_what_is_shown(page, cli):
             assert doctest.OutputChecker().check_output(shown, run.out, doctest.ELLIPSIS), run.out
 
 
+@pytest.mark.filterwarnings("ignore:real routers cannot run doubling")  # as its page says
 @every_page
 def test_python_examples_and_machine_files(page, tmp_path):
     for language, content in re.findall(FENCE, page.read_text(), re.S):

@@ -1,5 +1,6 @@
 """One colour and marker for each algorithm in every plot. The markers are for grey prints."""
 
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from statistics import median_high
 from typing import Any, TypeVar
@@ -94,10 +95,10 @@ def _cut_off_the_slowest(axes: Axes, times: Times[X]) -> None:
     if max(peaks.values()) < _HEADROOM * top:
         return
     axes.set_ylim(min(fastest) / 1.15, top)
-    cut = [f"{literal(name)} reaches {peak:,.0f}" for name, peak in peaks.items() if peak > top]
-    note = "\n".join(["off the scale:", *cut])
-    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 2}
-    axes.text(0.98, 0.03, note, transform=axes.transAxes, ha="right", size=8, bbox=box)
+    cut = [f"{literal(name)} to {peak:,.0f}" for name, peak in peaks.items() if peak > top]
+    note = textwrap.fill(f"off the scale: {', '.join(cut)}", 52)
+    # Under the axis's label, where it can cover no line.
+    axes.annotate(note, (0.5, -0.3), xycoords=axes.xaxis.label, ha="center", va="top", size=8)
 
 
 def _look(algorithm: str, among: Iterable[str]) -> tuple[str, str]:

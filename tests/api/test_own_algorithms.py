@@ -138,6 +138,7 @@ def test_a_sender_that_a_busy_receiver_holds_up_gets_a_caveat():
     assert wf.simulate(plan).cycles > plan.cycles
 
 
+@pytest.mark.filterwarnings("ignore:real routers cannot run")
 @pytest.mark.parametrize("dtype", ["f32", "bf16", "i16"])
 def test_sums_that_pass_through_scratch(dtype):
     def in_scratch(s):

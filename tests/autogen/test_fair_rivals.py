@@ -109,7 +109,8 @@ def test_several_lengths_have_fair_rivals_too():
     assert 1 < fair.worst_ratio < 0.7 * own.worst_ratio
 
 
-@pytest.mark.parametrize(("machine", "words"), product(["wse2", "wse3-hardware"], [1, 7, 300]))
+@pytest.mark.parametrize("machine", ["wse2", "wse3-hardware"])
+@pytest.mark.parametrize("words", [1, 7, 300])
 def test_auto_gen_on_every_row_at_once_is_auto_gen(machine, words):
     costs = Costs(wf.load_machine(machine))
     for pes, parents in enumerate(autogen_rows(costs, 48, words), 1):

@@ -169,6 +169,6 @@ def test_a_few_slow_lines_do_not_squash_the_others():
         )
         return axes.get_ylim()[1], [text.get_text() for text in axes.texts]
 
-    assert plotted(optimal=1, chain=2, star=500) == (3000, ["off the scale:\nstar reaches 450,100"])
+    assert plotted(optimal=1, chain=2, star=500) == (3000, ["off the scale: star to 450,100"])
     top, notes = plotted(optimal=1, star=500)
     assert top > 450_100 and not notes
