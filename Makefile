@@ -45,7 +45,7 @@ lint: .venv/has-test .venv/has-lint
 	PYTHONPATH=src $(BIN)/lint-imports
 
 bench: .venv/has-core
-	for script in benchmarks/bench_*.py; do $(BIN)/python $$script || exit 1; done
+	status=0; for script in benchmarks/bench_*.py; do $(BIN)/python $$script || status=1; done; exit $$status
 
 clean:
 	rm -rf .venv build dist *.egg-info src/*.egg-info

@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 
 import waferfold as wf
 
@@ -37,6 +38,7 @@ CASES = [
 
 
 def main() -> int:
+    warnings.filterwarnings("ignore", "real routers cannot run direct")
     missed = 0
     print(f"{'seconds':>8} {'target':>6} {'sends':>8}  plan and check (measured)")
     for algorithm, collective, grid, length, sends in CASES:

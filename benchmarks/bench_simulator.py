@@ -1,8 +1,8 @@
 """The simulator's speed against its targets, and how its time and memory grow.
 
 Each time is for all of `simulate`: checking, routing, making the data, the run and the comparison
-with NumPy. It is the median CPU time of a few warm runs. The whole wafer runs once, in a process
-of its own, and takes most of the time; `--no-wafer` leaves it out.
+with NumPy. It is the median CPU time of a few warm runs. Each plan for a whole wafer runs once, in
+a process of its own. Those take most of the time, and `--no-wafer` leaves them out.
 
     python benchmarks/bench_simulator.py
 """
@@ -84,9 +84,9 @@ def snakes() -> Report:
     return Report(title, [Table(header, rows, "rrrrrr")])
 
 
-def whole_wafer() -> str:
+def whole_wafer(algorithm: str) -> str:
     warm()
-    plan, before = wf.plan("reduce", WAFER, WAFER_LENGTH), peak_bytes()
+    plan, before = wf.plan("reduce", WAFER, WAFER_LENGTH, algorithm=algorithm), peak_bytes()
     simulation, seconds = timed(plan, 1)
     peak, rate = peak_bytes(), simulation.link_hops / seconds
     data = 4 * plan.grid.size * plan.request.vector.words
@@ -101,7 +101,7 @@ def whole_wafer() -> str:
     ]
     rows.append(("GB added by simulate", f"{(peak - before) / 1e9:.2f}", "", ""))
     rows.append(("GB estimated for data and mesh", f"{estimate / 1e9:.2f}", "", ""))
-    title = f"The whole wafer: an optimal reduce on {WAFER} at length {WAFER_LENGTH}"
+    title = f"The whole wafer: a reduce by {plan.algorithm} on {WAFER} at length {WAFER_LENGTH}"
     return Report(title, [Table(("", "found", "target", ""), rows, "lrrl")]).text()
 
 
@@ -112,8 +112,9 @@ def main() -> None:
     warm()
     print(rates().text(), snakes().text(), sep="\n\n", flush=True)
     if not options.no_wafer:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print(f"\n{pool.apply(whole_wafer)}")
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            for algorithm in ("optimal", "best"):
+                print(f"\n{pool.apply(whole_wafer, (algorithm,))}")
 
 
 if __name__ == "__main__":

@@ -390,10 +390,7 @@ def _overlap(one: Region, other: Region) -> bool:
 
 
 def _checked_count(what: str, value: int, least: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, SupportsIndex)
-        or not least <= value <= MAX_LENGTH
-    ):
+    is_whole = hasattr(value, "__index__") and not isinstance(value, bool)
+    if not is_whole or not least <= value <= MAX_LENGTH:
         _refuse(f"{what} must be a whole number from {least} to 2^30, not {quoted(value)}")
     return operator.index(value)

@@ -82,7 +82,11 @@ class Streams:
         streams that must run at once meet at a router.
         """
         lay = _lay_bundles.sized(4 * int(self.hops[which].sum()))
-        return lay(which, bundles, self.head, self.transfer, self.words, *self._paths)
+        # A bundle has a run for each hop of any one of its streams. Making room for those at once
+        # spares the copies that growing the table takes.
+        firsts = which[np.diff(bundles, prepend=-1) != 0]
+        room = max(2 * which.size, int(self.hops[firsts].sum()))
+        return lay(which, bundles, room, self.head, self.transfer, self.words, *self._paths)
 
     def lay_on_colors(
         self, preferred: Ints, due: Ints, hop_cycles: int, colors: int
@@ -155,6 +159,7 @@ def _join(runs: Ints, count: int, latest: int, router: int, group: int, route: i
 def _lay_bundles(
     streams: Ints,
     bundles: Ints,
+    room: int,
     head: Ints,
     transfer: Ints,
     words: Ints,
@@ -165,7 +170,7 @@ def _lay_bundles(
     width: int,
     size: int,
 ) -> tuple[Ints, Bools]:
-    runs, count = np.empty((2 * streams.size + size, RUN_SIZE), np.int64), 0
+    runs, count = np.empty((room + size, RUN_SIZE), np.int64), 0
     latest, clashes = np.full(size, -1), np.zeros(bundles[-1] + 1 if bundles.size else 0, np.bool_)
     path, routes = np.empty(size, np.int64), np.zeros(size, np.int64)
     for index in range(streams.size):

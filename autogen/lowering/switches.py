@@ -101,7 +101,7 @@ def _endings(streams: Streams, runs: Ints, moving: Ints, bundle_of: Ints) -> tup
 
     stream, switch = np.append(stream, runs[own, LAST]), runs[np.append(run, own), FIRST]
     events = np.column_stack([switch, endings[stream], np.append(needed, next_routes[own])])
-    return endings, events[np.argsort(switch * streams.count + stream)]
+    return endings, events.take(np.argsort(switch * streams.count + stream, kind="stable"), axis=0)
 
 
 def _runs_passed(
@@ -109,9 +109,9 @@ def _runs_passed(
 ) -> tuple[Ints, Ints]:
     """Return (stream, run) for each of the `moving` runs that a stream in `which` is part of."""
     visits, _ = streams.lay(which, np.arange(which.size))
-    stream = visits[:, LAST]
-    visits[:, GROUP] = bundle_of[stream]
-    keys, wanted = _switch_keys(streams, runs)[moving], _switch_keys(streams, visits)
+    stream = np.ascontiguousarray(visits[:, LAST])
+    wanted = bundle_of[stream] * streams.grid.size + visits[:, ROUTER]
+    keys = _switch_keys(streams, runs)[moving]
     switch = np.searchsorted(keys, wanted)
     found = np.append(keys, -1)[switch] == wanted
     stream, switch = stream[found], switch[found]
