@@ -50,7 +50,7 @@ plugins:
             filters: ["!^_", "!^of$"]
 
 nav:
-  - index.md
+  - Overview: index.md
   - tutorial.md
   - Concepts:
       - concepts/chip.md

@@ -10,8 +10,9 @@ from typing import Any
 
 WIDTH = 100
 _NARROWEST = 30  # a column is never wrapped to fewer characters
-# Jupyter's own style wraps long lines, and spaces them so that the strokes of a sketch do not meet.
-_UNWRAPPED = "white-space:pre;overflow-x:auto;line-height:1.15"
+# Jupyter's own styles would break a sketch: they wrap long lines, space them apart, and in an
+# exported notebook use a proportional font.
+_UNWRAPPED = "white-space:pre;overflow-x:auto;font:12px/1.15 monospace;margin:0 0 1em"
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def plan(
     length
         Elements in the whole vector. With a list, one set of routes serves every length.
     machine
-        A built-in name, a TOML file or a `Wafer`.
+        A built-in name, a TOML file or a `Wafer`. The default is "wse2".
     algorithm
         "best", an algorithm's name, or your own function of a `Builder`.
     root
