@@ -17,7 +17,7 @@ from waferfold.support.report import plain
 
 SIDES = (4, 8, 16, 32, 64, 128, 256, 512)
 LENGTHS = tuple(2**power for power in range(14))
-FEW_LENGTHS = LENGTHS[::2]  # where each point is a whole rectangle
+FEW_LENGTHS = LENGTHS[::2]  # for figures that plan a whole rectangle at each point
 
 PAPERS_PATTERNS = ("star", "chain", "tree", "two-phase", "snake", "ring")
 _USUAL = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.seldom_wins)

@@ -24,7 +24,7 @@ def draw() -> Drawn:
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    """With one value in each cell."""
+    """Return the row with its range as two cells, and no other list or table, to suit a CSV."""
     low, high = row["tokens_per_second_range"]
     cells = {key: value for key, value in row.items() if not isinstance(value, list | dict)}
     return cells | {
@@ -35,6 +35,6 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _most_within(watts: float, devices: int) -> int:
-    """As many as the power allows, less any that would take no sample off the busiest."""
+    """Return the fewest devices that are as fast as the most that the power allows."""
     samples_each = -(-BATCH // min(int(WATTS / watts), devices))
     return -(-BATCH // samples_each)

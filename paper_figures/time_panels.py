@@ -12,7 +12,7 @@ from waferfold.support.pictures import legend_below, titled
 COLLECTIVES = ("broadcast", "reduce", "allreduce")
 _CAVEAT = "The paper measured a CS-2; these are modelled on wse2."
 
-# From a shape to its panels' name, and the grid and length at each x.
+# Takes a shape, such as "row". Returns its panels' name, and the grid and length at each x.
 Points = Callable[[str], tuple[str, dict[int, tuple[Grid, int]]]]
 
 

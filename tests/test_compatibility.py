@@ -162,3 +162,10 @@ def test_a_public_name_imports_from_the_module_that_released_it(home):
         found = getattr(module, name)
         assert found is getattr(import_module(found.__module__), name)
         assert name not in wf.__all__ or found is getattr(wf, name)
+
+
+def test_replacing_a_plan_s_machine_times_the_same_tree_there():
+    plan = wf.plan("reduce", 16, 8)
+    moved = replace(plan, machine=wf.load_machine("wse3"))
+    assert (plan.cycles, moved.cycles) == (148, 180)  # as the first release gave
+    assert wf.simulate(moved).cycles == 180

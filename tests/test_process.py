@@ -33,12 +33,22 @@ def shell(line, folder):
     return run.returncode, run.stdout, run.stderr
 
 
-@pytest.mark.parametrize("damaged", ["*.nbi", "*.nbc"])
-def test_a_damaged_cache_is_compiled_again_and_mended(damaged, tmp_path):
+def cut_short(content):
+    return content[:40]
+
+
+def partly_zeroed(content):
+    return content[:1000] + bytes(500) + content[1500:]
+
+
+@pytest.mark.parametrize(
+    ("damaged", "damage"), [("*.nbi", cut_short), ("*.nbc", cut_short), ("*.nbc", partly_zeroed)]
+)
+def test_a_damaged_cache_is_compiled_again_and_mended(damaged, damage, tmp_path):
     (tmp_path / "k.py").write_text(KERNEL)
     assert shell(f"{sys.executable} k.py", tmp_path) == (0, "42 0\n", "")
     (file,) = tmp_path.rglob(damaged)
-    file.write_bytes(file.read_bytes()[:40])
+    file.write_bytes(damage(file.read_bytes()))
     assert shell(f"{sys.executable} k.py; {sys.executable} k.py", tmp_path) == (
         0,
         "42 0\n42 1\n",
@@ -66,6 +76,31 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
 def test_a_stream_that_is_closed_or_full_gives_no_traceback(line, status, said, tmp_path):
     expected = f"waferfold: error: cannot write the result: {said}.\n" if said else ""
     assert shell(f"{COMMAND} {line}", tmp_path) == (status, "", expected)
+
+
+@pytest.mark.parametrize(
+    ("line", "stream", "status"), [("machines", "stdout", 0), ("plan", "stderr", 2)]
+)
+def test_a_reader_that_has_left_changes_no_exit_code(line, stream, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, stream: writer}
+    run = subprocess.run(
+        f"{COMMAND} {line}".split(), env=os.environ | {"PYTHONUNBUFFERED": ""}, **streams
+    )
+    os.close(writer)
+    assert run.returncode == status and not (run.stdout or run.stderr)
+
+
+@pytest.mark.parametrize("loaded", ["numpy", "numba"])
+def test_a_ulimit_too_tight_for_the_compiler_is_an_error_and_not_a_crash(loaded, tmp_path):
+    cap = f"""
+import resource, psutil, {loaded}
+resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 60_000_000] * 2)
+"""
+    (tmp_path / "k.py").write_text(cap + KERNEL)
+    status, _, said = shell(f"{sys.executable} k.py", tmp_path)
+    assert status == 1 and "in require_room" in said and said.endswith("MemoryError\n")
 
 
 @pytest.mark.parametrize("limit", ["-v", "-d"])
@@ -109,10 +144,8 @@ def on_a_terminal(script):
     )
     os.close(terminal)
     shown = b""
-    with (
-        os.fdopen(screen, "rb", buffering=0) as file,
-        pytest.raises(OSError),
-    ):  # its way to say the end
+    # Reading a terminal raises at its end.
+    with os.fdopen(screen, "rb", buffering=0) as file, pytest.raises(OSError):
         while True:
             shown += file.read(4096)
     return run.communicate()[0].decode(), shown.decode()

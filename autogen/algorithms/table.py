@@ -173,7 +173,6 @@ ALGORITHMS = {
         ("all-to-all",),
         _ALL_TO_ALL_ONLY,
         Traits(has_root=False),
-        notes={"all-to-all": "the plain form"},
         summary="each PE multicasts in turn",
     ),
     "block-ring": Algorithm(

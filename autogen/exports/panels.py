@@ -22,10 +22,10 @@ from waferfold.support.pictures import X_LABEL, Y_LABEL, count_along
 
 # Viridis is safe for colour-blind readers. Its palest end is cut, to show on white.
 PALETTE = ListedColormap(colormaps["viridis"](np.linspace(0, 0.88, 256)))
-_PLACES = 300  # along a line that can be told apart
+_PLACES = 300  # a picture can show about this many positions along a line
 _MOST_ARCS = 1200  # more would merge into a solid block
-_STRETCHES = 40  # of a line, when its arcs are sampled
-_LONGEST = 24  # streams over a heat map
+_STRETCHES = 40  # to sample its arcs, a line is cut into this many parts
+_LONGEST = 24  # a heat map has this many of the longest streams drawn over it
 _ALONG = np.linspace(0, 1, 33)
 
 

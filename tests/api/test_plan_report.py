@@ -30,7 +30,7 @@ def test_the_answer_comes_first_and_the_details_on_request(cli):
     assert labels(brief)[:5] == ["algorithm", "time", "floor", "root", "takes"]
     assert not set(DETAILS) & set(labels(brief)) and set(DETAILS) <= set(labels(verbose))
     *answer, basis = brief.splitlines()
-    assert basis.startswith("Modelled from fitted and assumed constants (see -v); wse3 is timed")
+    assert basis.startswith("Modelled from fitted and assumed constants (see --verbose); wse3")
     assert set(answer) < set(verbose.splitlines())
     assert cli(line, "--format", "json").json == cli(line, "-v", "--format", "json").json
     plan = wf.plan("allreduce", 40, 16, machine="wse3")
@@ -41,6 +41,7 @@ def test_the_answer_comes_first_and_the_details_on_request(cli):
     ("asked", "options"),
     [
         (("allreduce", 24, 8), {}),
+        (("allreduce", 9, 8), {"dtype": np.float16}),
         (("allreduce", 24, 8), {"algorithm": "two-phase", "group_size": 3}),
         (("reduce", (6, 4), [4, 9]), {"root": (1, 1), "block": (3, 2), "op": iter(["max", "sum"])}),
         (("reduce", "1x9", 8), {"root": 4, "skew": 7, "max_fan_in": 2, "routing": "static"}),

@@ -155,5 +155,6 @@ def _fail(message: str, status: int) -> int:
 def _tell(message: str) -> None:
     try:
         say(f"waferfold: {message}", sys.stderr)
+        sys.stderr.flush()
     except OSError:  # a message that cannot be shown must not cost the result or its exit code
         _discard(sys.stderr.fileno())

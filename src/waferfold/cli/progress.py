@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, TextIO
 
@@ -100,5 +100,6 @@ status_line = _StatusLine()
 
 def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
     """Print to standard output, or to `stream`, without garbling the status line."""
-    with status_line.hidden():
+    # A reader such as `head` may leave when it has seen enough. That is no failure.
+    with status_line.hidden(), suppress(BrokenPipeError):
         print(text, file=stream, end=end, flush=True)

@@ -22,7 +22,7 @@ _DEEP_KEY = rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY_AND_DOT}){{{MAX_NESTING + 1}}}"
 def read_toml(path: PathLike) -> Document:
     """The tables of a TOML file."""
     text = read_text(path)
-    if re.search(_DEEP_KEY, text, re.MULTILINE):  # tomllib takes quadratic time over one
+    if re.search(_DEEP_KEY, text, re.MULTILINE):  # tomllib is quadratic in a key's dots
         raise too_deep(path)
     try:
         return shallow(tomllib.loads(text), path)

@@ -33,7 +33,7 @@ def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 
 def expanded(path: PathLike) -> Path:
-    """The path with `~` filled in. A name such as `~draft.json` is no user's, and stays."""
+    """The path with `~` filled in. `~draft.json` names no home folder, so it is left as it is."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a file is named by its path, not by {quoted(path)}.")
     if "\0" in os.fspath(path):

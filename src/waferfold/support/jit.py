@@ -11,6 +11,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from waferfold.support.memory import require_room
+
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,7 +45,8 @@ class Kernel(Generic[Args, Result]):
     @property
     def compiled(self) -> Callable[Args, Result]:
         if self._compiled is None:
-            _import_numba()
+            if "numba" not in sys.modules:
+                require_room(_NUMBA_BYTES)
             import numba
             from numba.extending import register_jitable
 
@@ -98,18 +101,6 @@ def do_without_blas() -> None:
     _without_blas.set()
 
 
-def _import_numba() -> None:
-    """Under a tight `ulimit -v`, numba would report that its library cannot be found."""
-    try:
-        import_module("numba")
-    except (OSError, ImportError) as error:
-        from waferfold.support.memory import available_bytes
-
-        if available_bytes() < _NUMBA_BYTES:
-            raise MemoryError from error
-        raise
-
-
 @cache
 def _import_array_math_without_blas() -> None:
     blas = "scipy.linalg.cython_blas"
@@ -131,7 +122,8 @@ def _define_instructions() -> None:
     def lower_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
-        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # to read, in every level, as data
+        # LLVM's flags for: a read, to keep in every level of the cache, of data and not code.
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(hint, [address, *flags])

@@ -77,7 +77,8 @@ def check_folder(path: PathLike) -> None:
 def write_folder(path: PathLike, files: Mapping[str, str | bytes], force: bool = False) -> None:
     """Write all the files or none. Unless `force`, the folder may hold nothing but these already.
 
-    Other files are never removed.
+    Other files are never removed. With `force`, nor are old drafts: in a folder that is shared,
+    they may belong to another command that is still running.
     """
     check_folder(path)
     folder = expanded(path)
@@ -112,8 +113,9 @@ def _claim_folder(path: PathLike, files: Mapping[str, str | bytes]) -> None:
         text = files.get(each.name)
         is_same = text is not None and each.is_file() and each.read_bytes() == _bytes(text)
         if not is_same and each not in drafts:
+            what = f"other files, such as {each.name}" if text is None else f"another {each.name}"
             raise InputError(
-                f"{path} already holds other files, such as {each.name}. "
+                f"{path} already holds {what}. "
                 "Choose an empty folder, or use --force to write over any of the same name."
             )
     for draft in drafts:

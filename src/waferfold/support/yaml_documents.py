@@ -49,7 +49,7 @@ def read_yaml(path: PathLike) -> Document:
 def _count_yaml(text: str, path: PathLike) -> None:
     """A quick pass in C where there is one, since the loader takes half a minute over a MiB."""
     values = depth = 0
-    with suppress(yaml.YAMLError):  # the loader words it
+    with suppress(yaml.YAMLError):  # the real loader reports a syntax error later
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
             values += isinstance(event, yaml.NodeEvent)
             depth += isinstance(event, yaml.CollectionStartEvent)

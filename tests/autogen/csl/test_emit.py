@@ -303,6 +303,8 @@ def test_an_emission_can_be_saved_later(tmp_path):
     with pytest.raises(wf.InputError, match="other files"):
         emitted.save(tmp_path)
     emitted.save(tmp_path, force=True)
+    with pytest.raises(wf.InputError, match=r"holds another README\.md"):
+        wf.emit("reduce", 4, 3).save(tmp_path)
     assert {p.name: p.read_text() for p in tmp_path.iterdir()} == emitted.files | {
         "mine.txt": "mine"
     }

@@ -47,6 +47,8 @@ def _as_typed(name: str, value: object, request: Request) -> str | None:
         return value.name if is_built_in else None
     if name in ("machine", "algorithm", "cost_model", "tree", "starts"):
         return None
+    if name == "dtype":  # it may be NumPy's type
+        return request.vector.dtype
     if name == "block":
         return str(as_grid(value))  # type: ignore[arg-type]
     # These may have been given as iterators, which are used up by now.

@@ -56,10 +56,17 @@ class PlanFacts:
     """
 
     request: Request
-    costs: Costs
+    machine: Wafer
     _parts: tuple[PartFacts, ...]
     why_counted: str = ""  # why real routers cannot run it, if they were asked for
     _emit_arguments: tuple[str, ...] = ()  # those with which `waferfold emit` writes this very plan
+
+    def __post_init__(self) -> None:
+        # `dataclasses.replace(plan, machine=...)` times the same recipes on that machine.
+        if self.machine != self.costs.machine:
+            costs = replace(self.costs, machine=self.machine)
+            object.__setattr__(self, "_parts", self.of(self.request, costs, rechosen(self))._parts)
+            object.__setattr__(self, "_emit_arguments", ())
 
     @classmethod
     def of(
@@ -69,7 +76,7 @@ class PlanFacts:
         if isinstance(choice, Choice):
             choice = [(corners_by_shape(request)[request.scope], choice)]
         parts = (PartFacts(groups_at(request, corners), costs, own) for corners, own in choice)
-        return cls(request, costs, tuple(parts), why_counted)
+        return cls(request, costs.machine, tuple(parts), why_counted)
 
     @property
     def algorithm(self) -> str:
@@ -117,9 +124,9 @@ class PlanFacts:
         return self.request.kind.rooted or self.traits.has_root
 
     @property
-    def machine(self) -> Wafer:
-        """The machine that it was planned for."""
-        return self.costs.machine
+    def costs(self) -> Costs:
+        """The machine's constants and the cost model, together."""
+        return self._parts[0].costs
 
     @property
     def cost_model(self) -> "CostModel":

@@ -172,8 +172,8 @@ def _basis(plan: PlanFacts) -> str:
     model = " and your own cost model" if plan.costs.own_model else ""
     if (timed_on := plan.machine.timed_on) is not None:
         note = f"{plan.machine.name} is timed as {_TIMED_AS[timed_on]}"
-        return f"Modelled from {kinds} constants{model} (see -v); {note}."
-    return f"Modelled from {kinds} constants{model}. --verbose lists them."
+        return f"Modelled from {kinds} constants{model} (see --verbose); {note}."
+    return f"Modelled from {kinds} constants{model} (see --verbose)."
 
 
 def _details(plan: PlanFacts) -> Facts:
