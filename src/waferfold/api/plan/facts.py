@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from waferfold.api.plan.budget import moved_to
 from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of
 from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.algorithms.entry import Traits
@@ -64,9 +65,10 @@ class PlanFacts:
     def __post_init__(self) -> None:
         # `dataclasses.replace(plan, machine=...)` times the same recipes on that machine.
         if self.machine != self.costs.machine:
-            costs = replace(self.costs, machine=self.machine)
-            object.__setattr__(self, "_parts", self.of(self.request, costs, rechosen(self))._parts)
-            object.__setattr__(self, "_emit_arguments", ())
+            request = moved_to(self.request, self.costs.machine, self.machine)
+            moved = self.of(request, replace(self.costs, machine=self.machine), rechosen(self))
+            for name in ("request", "_parts", "_emit_arguments"):
+                object.__setattr__(self, name, getattr(moved, name))
 
     @classmethod
     def of(
