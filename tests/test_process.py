@@ -41,6 +41,7 @@ def partly_zeroed(content):
     return content[:1000] + bytes(500) + content[1500:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damaged", "damage"), [("*.nbi", cut_short), ("*.nbc", cut_short), ("*.nbc", partly_zeroed)]
 )

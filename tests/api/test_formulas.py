@@ -76,6 +76,7 @@ def test_worst_ratios(name, ratio, digits):
     assert round(worst, digits) == ratio
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PATTERNS)
 @pytest.mark.parametrize(("grid", "sizes"), [("100", {"P": 100}), ("6x9", {"W": 6, "H": 9})])
 def test_the_json_expression_gives_the_value(cli, name, grid, sizes):
@@ -161,6 +162,7 @@ def test_bad_input(cli, line, words):
     cli(line).refused(words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pes", [5, 64])
 @pytest.mark.parametrize(("a", "b"), list(combinations([*TREES, "ring", "autogen"], 2)))
 def test_crossover_agrees_with_a_scan(a, b, pes):

@@ -164,6 +164,7 @@ def test_its_file_simulates_where_the_function_is_unknown(tmp_path):
     assert "own_algorithms" not in path.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("collective", "own", "routing"),

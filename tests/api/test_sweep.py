@@ -35,6 +35,7 @@ def planned(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "collective", ["reduce", "broadcast", "allreduce", "reduce-scatter", "all-gather", "gather"]
 )
@@ -203,6 +204,7 @@ def test_a_wrong_result_fails_the_command(cli, monkeypatch):
     assert (run.status, read(run.out)[0]["correct"]) == (1, "false")
 
 
+@pytest.mark.slow
 def test_any_executor_gives_the_same_rows(cli):
     with ThreadPoolExecutor(3) as threads:
         assert sweep(*SMALL, executor=threads, simulate=True) == sweep(*SMALL, simulate=True)

@@ -11,6 +11,7 @@ import waferfold as wf
 JOB = "reduce", "9,3x4", 16
 
 
+@pytest.mark.slow
 def test_each_row_is_the_plan_on_its_own_machine():
     lists = {"gap": [39, 0], "ramp_cycles": "1..4"}
     rows = wf.sweep(*JOB, machine="wse3, wse2", set=lists, jobs=2).rows

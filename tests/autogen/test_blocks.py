@@ -22,6 +22,7 @@ def options_for(collective):
     return {"offset": (1, 0), "wrap": True} if collective == "shift" else {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("collective", COLLECTIVES)
 def test_blocks_of_16x16_take_the_cycles_of_one_such_grid(collective):
     length, options = 256 if collective == "all-to-all" else 20, options_for(collective)

@@ -142,6 +142,7 @@ def test_a_few_lines_take_what_all_of_them_do(collective, grid, length):
     assert wf.check(plan).to_dict()["resources"] == plan.to_dict()["resources"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("grid", "length"), [("300x1", 3000), ("9x200", 2000), ("150x20", 2000), ("140x130", 300)]
 )

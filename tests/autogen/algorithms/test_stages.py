@@ -42,6 +42,7 @@ def random_plans(rng, count):
             continue
 
 
+@pytest.mark.slow
 def test_every_closed_form_is_what_the_steps_give():
     seen = Counter()
     for plan in random_plans(random.Random(0), 800):
@@ -63,6 +64,7 @@ def test_every_closed_form_is_what_the_steps_give():
     assert min(seen[kind] for kind in closed if kind not in (*MOVES, "vendor")) >= 5
 
 
+@pytest.mark.slow
 def test_every_algorithm_comes_back_from_its_file(tmp_path):
     for plan in random_plans(random.Random(1), 80):
         plan.save(tmp_path / "plan.json")
@@ -70,6 +72,7 @@ def test_every_algorithm_comes_back_from_its_file(tmp_path):
         assert (loaded.algorithm, loaded.recipe) == (plan.algorithm, plan.recipe)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:this budget")
 @pytest.mark.parametrize("name", list(ALGORITHMS))
 def test_an_algorithm_is_the_same_under_another_name(name, monkeypatch):

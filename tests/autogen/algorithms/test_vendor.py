@@ -71,6 +71,7 @@ def test_a_late_pe_delays_it_by_no_more_than_its_lateness(collective):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:this budget")
 @pytest.mark.parametrize("collective", SERVES)
 @pytest.mark.parametrize(

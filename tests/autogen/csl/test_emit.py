@@ -208,6 +208,7 @@ def test_a_whole_wafers_allreduce_is_small():
     assert sum(len(text) for name, text in emitted.files.items() if name.endswith(".csl")) <= 2**20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("job", "colors", "queues"),
     [

@@ -98,6 +98,7 @@ def test_a_rows_reduce_takes_two_colours_and_a_rectangles_four():
     assert (rectangle.colors, rectangle.input_queues, rectangle.memory_bytes) == (4, 2, 32)
 
 
+@pytest.mark.slow
 def test_of_plans_that_tie_the_leanest_is_chosen():
     ties = 0
     for job in product(COLLECTIVES, (4, 7, "5x2", "3x3"), (2, 9)):
