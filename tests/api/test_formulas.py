@@ -12,7 +12,7 @@ from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.expressions import evaluate
 from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.patterns import PATTERNS
+from waferfold.perfmodel.named_patterns import PATTERNS
 from waferfold.perfmodel.symbols import T_R, B, P
 
 COSTS = Costs(load_machine("wse2-ideal"))

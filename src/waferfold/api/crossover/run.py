@@ -24,7 +24,8 @@ from waferfold.perfmodel.cost_model import CostModel
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, GridLike, PointLike
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
-from waferfold.perfmodel.patterns import PATTERNS, Pattern, total_time, value_at
+from waferfold.perfmodel.named_patterns import PATTERNS
+from waferfold.perfmodel.patterns import Pattern, total_time, value_at
 from waferfold.support.errors import InputError
 
 MAX_SEARCH_PES = 4096

@@ -20,14 +20,8 @@ from waferfold.perfmodel.expressions import Expr
 from waferfold.perfmodel.five_terms import FiveTerms
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
-from waferfold.perfmodel.patterns import (
-    LAYOUTS,
-    PATTERNS,
-    TERMS,
-    Pattern,
-    Terms,
-    value_at,
-)
+from waferfold.perfmodel.named_patterns import PATTERNS
+from waferfold.perfmodel.patterns import LAYOUTS, TERMS, Pattern, Terms, value_at
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
 

@@ -19,14 +19,8 @@ from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_point
 from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.move_patterns import MOVE_PATTERNS, halo_pattern, shift_pattern
-from waferfold.perfmodel.patterns import (
-    PATTERNS,
-    TERMS,
-    Pattern,
-    broadcast_phase,
-    total_time,
-    value_at,
-)
+from waferfold.perfmodel.named_patterns import PATTERNS
+from waferfold.perfmodel.patterns import TERMS, Pattern, broadcast_phase, total_time, value_at
 from waferfold.perfmodel.vector import Vector
 from waferfold.support.errors import InputError, whole_number
 from waferfold.support.report import number

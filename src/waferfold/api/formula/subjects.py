@@ -14,11 +14,8 @@ from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, GridLike, as_grid
 from waferfold.perfmodel.machine_files import MachineLike, load_wafer
 from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
-from waferfold.perfmodel.patterns import (
-    LAYOUTS,
-    PATTERNS,
-    Pattern,
-)
+from waferfold.perfmodel.named_patterns import PATTERNS
+from waferfold.perfmodel.patterns import LAYOUTS, Pattern
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Ints
