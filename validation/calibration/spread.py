@@ -1,10 +1,22 @@
 """How wide a prediction's range must be, from the errors on runs that were left out of the fit."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
+from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.arrays import Floats, rms
+from waferfold.validation.calibration.clusters import held_out_errors
+
+
+class _TrainingRun(Protocol):
+    @property
+    def job(self) -> Job: ...
+
+
+Run = TypeVar("Run", bound=_TrainingRun)
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +25,12 @@ class LeftOut:
 
     errors: Floats
     models: list[str]
+
+    @classmethod
+    def of(cls, runs: Sequence[Run], errors_after_fit: Callable[[list[Run]], Floats]) -> Self:
+        """Leave out each model in turn. `errors_after_fit` is as for `held_out_errors`."""
+        models = [run.job.model.name for run in runs]
+        return cls(held_out_errors(runs, models, errors_after_fit), models)
 
     @property
     def spread(self) -> float:

@@ -15,7 +15,7 @@ from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
 from waferfold.support.tables import read_table
 from waferfold.support.units import figure
-from waferfold.validation.calibration.clusters import fit_constants, held_out_errors
+from waferfold.validation.calibration.clusters import fit_constants
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.study import DATA, ErrorSummary, Study
 
@@ -77,9 +77,7 @@ def fit_machines(rows: Sequence[Measurement]) -> dict[str, StreamingCluster]:
 @cache
 def left_out() -> LeftOut:
     rows = measurements()
-    names = [row.job.model.name for row in rows]
-    errors = held_out_errors(rows, names, lambda kept: _errors(rows, fit_machines(kept)))
-    return LeftOut(errors, names)
+    return LeftOut.of(rows, lambda kept: _errors(rows, fit_machines(kept)))
 
 
 def cerebras_training() -> Study:

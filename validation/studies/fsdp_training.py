@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
-from waferfold.perfmodel.cluster.devices.memory import memory_needed
+from waferfold.perfmodel.cluster.devices.parallel import fits_in_memory
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.devices.step import Work, timed, work_of
 from waferfold.perfmodel.cluster.job import Job
@@ -16,7 +16,7 @@ from waferfold.perfmodel.cluster.models.small_parameters import like_gpt
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
 from waferfold.support.tables import read_table
-from waferfold.validation.calibration.clusters import fit_constants, held_out_errors
+from waferfold.validation.calibration.clusters import fit_constants
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.cluster_studies import cluster
 from waferfold.validation.studies.study import DATA, Coverage, ErrorSummary, Study
@@ -89,9 +89,7 @@ def rate_errors(rows: Sequence[Run], machines: Machines) -> Floats:
 @cache
 def left_out() -> LeftOut:
     rows = runs()
-    names = [row.job.model.name for row in rows]
-    errors = held_out_errors(rows, names, lambda kept: rate_errors(rows, fit_machines(kept)))
-    return LeftOut(errors, names)
+    return LeftOut.of(rows, lambda kept: rate_errors(rows, fit_machines(kept)))
 
 
 def fsdp_training() -> Study:
@@ -116,11 +114,7 @@ def fsdp_training() -> Study:
     summaries.append(
         ErrorSummary.of("760m and 7b, in no fit", "held-out", never, median_bound=0.05)
     )
-    fits = [
-        memory_needed(row.job, machines[row.gpu], row.split)
-        <= (machines[row.gpu].memory_bytes or 0)
-        for row in (*rows, *unfitted)
-    ]
+    fits = [fits_in_memory(row.job, machines[row.gpu], row.split) for row in (*rows, *unfitted)]
     header = ("model", "GPUs", "seq", "batch", "measured", "modelled", "error", "size left out")
     return Study(
         "the fsdp software on dgx-a100 and dgx-h100 against MPT models, in tokens a second",

@@ -12,7 +12,6 @@ from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.models.small_parameters import like_gpt
 from waferfold.support.arrays import Floats
 from waferfold.support.tables import read_table
-from waferfold.validation.calibration.clusters import held_out_errors
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.cluster_studies import (
     TimedStep,
@@ -64,9 +63,7 @@ def fit_machine(rows: Sequence[Run]) -> DeviceCluster:
 @cache
 def left_out() -> LeftOut:
     rows = runs()
-    names = [row.job.model.name for row in rows]
-    errors = held_out_errors(rows, names, lambda kept: _errors(rows, fit_machine(kept)))
-    return LeftOut(errors, names)
+    return LeftOut.of(rows, lambda kept: _errors(rows, fit_machine(kept)))
 
 
 def megatron_training() -> Study:

@@ -8,7 +8,6 @@ import numpy as np
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.support.arrays import Floats
 from waferfold.support.tables import read_table
-from waferfold.validation.calibration.clusters import held_out_errors
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.cluster_studies import (
     SHAPE_COLUMNS,
@@ -57,8 +56,7 @@ def selene_steps() -> list[TimedStep]:
 @cache
 def left_out() -> LeftOut:
     rows = selene_steps()
-    names = [row.job.model.name for row in rows]
-    return LeftOut(held_out_errors(rows, names, partial(_after_fit, rows)), names)
+    return LeftOut.of(rows, partial(_after_fit, rows))
 
 
 def _after_fit(rows: Sequence[TimedStep], kept: Sequence[TimedStep]) -> Floats:

@@ -43,7 +43,7 @@ def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Par
     return min(fitting, key=seconds)
 
 
-def _fits(job: Job, machine: DeviceCluster, split: Parallelism) -> bool:
+def fits_in_memory(job: Job, machine: DeviceCluster, split: Parallelism) -> bool:
     return memory_needed(job, machine, split) <= (machine.memory_bytes or 0)
 
 
@@ -55,7 +55,7 @@ def _advice(job: Job, machine: DeviceCluster, fixed: FixedParallelism, leanest: 
         return near.strip()
     or_search = "" if fixed == FixedParallelism() else ", or leave the split to the search"
     on_all = replace(leanest, dp=machine.devices // (leanest.tp * leanest.pp))
-    if machine.training == "data" and not _fits(job, machine, on_all):
+    if machine.training == "data" and not fits_in_memory(job, machine, on_all):
         return f"More devices would not help. Use shorter samples or a smaller model{or_search}."
     return f"Use more devices{or_search}."
 
@@ -65,7 +65,9 @@ def _near_count(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> st
     for distance, sign in product(range(1, _NEAR_COUNTS + 1), (-1, 1)):
         near = replace(job, count=job.count + sign * distance)
         exists = 1 <= near.count <= machine.devices
-        if exists and any(_fits(near, machine, split) for split in _splits(near, machine, fixed)):
+        if exists and any(
+            fits_in_memory(near, machine, split) for split in _splits(near, machine, fixed)
+        ):
             return f"It runs on {near.count:,} devices. "
     return ""
 

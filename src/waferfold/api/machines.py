@@ -8,7 +8,7 @@ from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.software import SOFTWARE_KEYS
 from waferfold.perfmodel.machine import Machine
 from waferfold.perfmodel.machine_files import MachineLike, built_in_names, load_machine
-from waferfold.support.report import Block, Report, Reportable, Table
+from waferfold.support.report import Block, Report, Reportable, Table, id_ranges
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,17 +95,6 @@ def _lines(key: str, value: object) -> list[tuple[str, str]]:
         is_ids = all(isinstance(item, int) for item in value)
         if is_ids and key.startswith("fitted_runs."):  # the least and the most
             return [(key, " to ".join(f"{item:,}" for item in value))]
-        return [(key, (_runs(value) if is_ids else ", ".join(map(str, value))) or "none")]
+        return [(key, (id_ranges(value) if is_ids else ", ".join(map(str, value))) or "none")]
     # Not report.number, which would round a figure such as 0.0045 away.
     return [(key, f"{value:,.15g}" if type(value) in (int, float) else str(value))]
-
-
-def _runs(ids: list[int]) -> str:
-    """Format ids with consecutive ones as ranges, as in `0-9,12-13,20`."""
-    runs: list[list[int]] = []
-    for item in ids:
-        if runs and item == runs[-1][1] + 1:
-            runs[-1][1] = item
-        else:
-            runs.append([item, item])
-    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)

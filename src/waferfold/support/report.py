@@ -3,7 +3,7 @@
 import re
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -99,6 +99,19 @@ def number(value: float) -> str:
 def counted(count: float, noun: str) -> str:
     """A count with its noun, as in `1 hop` or `2 hops`."""
     return f"{number(count)} {noun}{'' if count == 1 else 's'}"
+
+
+def id_ranges(ids: Iterable[int], shortest: int = 2) -> str:
+    """List ids, with a range for `shortest` or more in a row, as in `0-9,12-13,20`."""
+    runs: list[list[int]] = []
+    for item in ids:
+        if runs and item == runs[-1][-1] + 1:
+            runs[-1].append(item)
+        else:
+            runs.append([item])
+    return ",".join(
+        f"{run[0]}-{run[-1]}" if len(run) >= shortest else ",".join(map(str, run)) for run in runs
+    )
 
 
 def plain(value: float) -> int | float:

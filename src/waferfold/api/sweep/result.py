@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.sweep.rows import CONSTANTS, Settings, SweepRow, settings_of
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
-from waferfold.support.report import Facts, Report, Reportable, Table, counted, number
+from waferfold.support.report import Facts, Report, Reportable, Table, counted, id_ranges, number
 from waferfold.support.tables import table_text
 
 if TYPE_CHECKING:
@@ -187,10 +186,7 @@ def _with_short_lists(options: str) -> str:
     """Write runs of colours and queues as ranges: `colors=0,1,2,5` becomes `colors=0-2,5`."""
 
     def shortened(listed: re.Match[str]) -> str:
-        ids = enumerate(map(int, listed[2].split(",")))
-        runs = [[id_ for _, id_ in run] for _, run in groupby(ids, lambda pair: pair[1] - pair[0])]
-        parts = (f"{run[0]}-{run[-1]}" if run[2:] else ",".join(map(str, run)) for run in runs)
-        return listed[1] + ",".join(parts)
+        return listed[1] + id_ranges(map(int, listed[2].split(",")), shortest=3)
 
     return re.sub(r"(colors=|queues=)([0-9]{1,3}(?:,[0-9]{1,3})*)", shortened, options)
 
