@@ -155,6 +155,6 @@ def _fail(message: str, status: int) -> int:
 def _tell(message: str) -> None:
     try:
         say(f"waferfold: {message}", sys.stderr)
-        sys.stderr.flush()
+        sys.stderr.flush()  # `say` hides a closed pipe, which would fail again on the way out
     except OSError:  # a message that cannot be shown must not cost the result or its exit code
         _discard(sys.stderr.fileno())

@@ -22,6 +22,7 @@ _CONSTANTS = {
     "gap": "gap_cycles",
     "launch": "launch_cycles",
 }
+# Shorter than a machine's own `timing_note`, so that the report's last line stays one line.
 _TIMED_AS = {"simulator": "the vendor's simulator", "hardware": "real hardware"}
 
 
