@@ -5,10 +5,9 @@ import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from csl_host import Runtime
+from csl.host import Runtime, install
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
@@ -74,13 +73,15 @@ def run_example(tmp_path, monkeypatch):
 
     def run(emitted, spoil=lambda buffers: None, force=False):
         emitted.save(tmp_path, force=force)
-        arch = emitted.plan.machine.architecture
-        sdk = SimpleNamespace(
-            SdkRuntime=lambda *_, **__: Runtime(emitted.files, arch, spoil),
-            MemcpyDataType=SimpleNamespace(MEMCPY_16BIT=16, MEMCPY_32BIT=32),
-            MemcpyOrder=SimpleNamespace(ROW_MAJOR=0),
-        )
-        monkeypatch.setitem(sys.modules, "cerebras.sdk.runtime.sdkruntimepybind", sdk)
+        machine = emitted.plan.machine
+
+        def after_launch(pes):
+            pes[0].fabric.check_at_rest(pes)
+            held = (pe.exports.get("output") or pe.exports.get("buffer") for pe in pes)
+            spoil([each.data.array for each in held if each])
+
+        timing = machine.hop_cycles, machine.ramp_cycles
+        install(monkeypatch, lambda: Runtime(emitted.files, machine.architecture, timing, after_launch))
         monkeypatch.setattr(sys, "argv", ["run.py"])
         runpy.run_path(str(tmp_path / "run.py"), run_name="__main__")
 

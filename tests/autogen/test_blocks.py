@@ -5,8 +5,8 @@ import random
 
 import numpy as np
 import pytest
-from csl_cases import read
-from csl_reader import UNWRITTEN
+from csl.cases import read
+from csl.kernel import UNWRITTEN
 from move_cases import MOVES, moved
 
 import waferfold as wf

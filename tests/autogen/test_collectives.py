@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from csl_cases import COLLECTIVES
+from csl.cases import COLLECTIVES
 from rivals import RUNNABLE
 
 import waferfold as wf

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import reference
 from conftest import ROOT
-from csl_cases import read
-from csl_host import Runtime
-from csl_operations import from_bits, to_bits
-from csl_reader import UNWRITTEN
-from csl_syntax import CslError
+from csl.cases import read
+from csl.host import Runtime
+from csl.values import from_bits, to_bits
+from csl.kernel import UNWRITTEN
+from csl.syntax import CslError
 from move_cases import moved
 
 import waferfold as wf
@@ -235,7 +235,7 @@ def test_the_documented_kernel_runs():
     files["layout.csl"] = files["layout.csl"].replace("420", "14", 1).replace("420", "2", 1)
     for module in modules:
         files = module.files | files
-    kernel = Runtime(files, "wse3", lambda buffers: None)
+    kernel = Runtime(files, "wse3")
     calls = {"scores": (8, 1, np.max), "heads": (64, 48, np.sum), "hidden": (128, 128, np.sum)}
     data = {name: rng.integers(-9, 9, (2, 14, size)) for name, (size, *_) in calls.items()}
     for name, values in data.items():

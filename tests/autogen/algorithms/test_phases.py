@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from csl_cases import is_right, read
+from csl.cases import is_right, read
 
 import waferfold as wf
 from waferfold.api.plan.facts import part_facts

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 from conftest import FIXTURES, ROOT
-from csl_cases import COLLECTIVES, MACHINES, emitted_case, is_right, read
-from csl_syntax import CslError, builtins_in, parse
+from csl.cases import COLLECTIVES, MACHINES, emitted_case, is_right, read
+from csl.syntax import CslError, builtins_in, parse
 from move_cases import move_case
 from own_algorithms import through_scratch_and_fifo
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from csl_cases import read
-from csl_reader import UNWRITTEN
+from csl.cases import read
+from csl.kernel import UNWRITTEN
 from move_cases import move_case, moved
 
 import waferfold as wf

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 import pytest
-from csl_cases import MACHINES, emitted_case, is_right, read
-from csl_reader import run_modules
-from csl_syntax import CslError
+from csl.cases import MACHINES, emitted_case, is_right, read
+from csl.kernel import run_modules
+from csl.syntax import CslError
 from own_algorithms import through_scratch_and_fifo
 
 import waferfold as wf

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from csl_cases import COLLECTIVES
+from csl.cases import COLLECTIVES
 from own_algorithms import in_turn
 from rivals import asking_for, runnable
 

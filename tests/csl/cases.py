@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from csl_reader import run_modules
+from csl.kernel import run_modules
 from rivals import runnable
 
 import waferfold as wf
@@ -49,7 +49,7 @@ def emitted_case(seed, origin=None):
             return wf.emit(*job, origin=origin, **options), plan
 
 
-def read(emitted, origin=(0, 0), runs=1, files=None, seed=0, calls=()):
+def read(emitted, origin=(0, 0), runs=1, files=None, seed=0, calls=(), timed=False):
     """The module in a kernel that has a spare column beyond it, and gives only released params.
 
     `calls` has the length, and maybe the op, of each call of `run_with`.
@@ -63,7 +63,8 @@ def read(emitted, origin=(0, 0), runs=1, files=None, seed=0, calls=()):
         [(name, *call) for call in calls] or [name] * runs,
     )
     output = emitted.resources["output_bytes"] * vector.length // vector.bytes
-    job = vector.length, vector.dtype, calls, seed, output
+    timing = (plan.machine.hop_cycles, plan.machine.ramp_cycles) if timed else None
+    job = vector.length, vector.dtype, calls, seed, output, timing
     return run_modules(files, arch, size, {name: params}, *job)
 
 
