@@ -7,6 +7,7 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.budget import COUNTED
+from waferfold.autogen.csl.operands import Calling
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.steps import memory_bytes
 from waferfold.autogen.ir.threads import is_two_operations, table_bytes
@@ -46,6 +47,13 @@ def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
     builtins = [COMBINE[op].get(request.vector.dtype) for op in request.all_ops]
     is_max = request.kind.reduces and "@fmaxh" in builtins
     return is_max and request.vector.packed and machine.architecture == "wse2"
+
+
+def calling_of(request: Request, any_length: bool) -> Calling:
+    """What a call gives. `any_length` says whether the plan's routes serve every length."""
+    builtins = {COMBINE[op].get(request.vector.dtype) for op in request.all_ops}
+    is_resized = bool(request.lengths or request.ops) and any_length
+    return Calling(request.vector, is_resized, request.kind.reduces and len(builtins) > 1, [])
 
 
 def why_no_operation(request: Request) -> str:

@@ -1,4 +1,4 @@
-"""A program's operations as the lines of a table, which the emitted module runs one by one."""
+"""Each PE's *script*: its operations as the lines of a table, from which its code is written."""
 
 from dataclasses import dataclass, replace
 
@@ -9,21 +9,21 @@ from waferfold.autogen.ir.sharing import Sharing, sides
 from waferfold.autogen.ir.steps import Steps, slice_ends
 from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.perfmodel.grid import Grid
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, places_among_equals
 
-# A line has a step's action or one of these two: end the thread, or send a control wavelet.
-DONE, COMMAND = 0, 8
+COMMAND = 8  # a line has a step's action, or this one: to send a control wavelet
 # How a line gives its slice's first word, or its end. FROM_ZERO is an offset in the buffer. The
 # other two name the start of a share (see `Sharing`), counting shares from this PE's own or from
 # the first of its chunk.
 FROM_ZERO, FROM_OWN_SHARE, FROM_CHUNK = range(3)
 
 COLUMNS = (
-    *("action", "input", "output", "ending", "after"),
+    *("thread", "after", "action", "input", "output", "ending"),
     *("buffer", "first", "first_from", "stop", "stop_from", "stride", "shape"),
 )
 LINE = np.dtype([(name, np.int16) for name in COLUMNS])
 _FURTHEST = 2**15 - 1
+_MOST_LINES_IN_SHARES = 32  # each such line has code of its own, which no loop can share
 _HASH_FACTOR, _HASH_BITS = 0x61C8864680B583EB, 22  # Fibonacci hashing
 
 
@@ -31,19 +31,21 @@ _HASH_FACTOR, _HASH_BITS = 0x61C8864680B583EB, 22  # Fibonacci hashing
 class Lines:
     """Every PE's lines, PE after PE: its main thread, then its thread of sends if it has one.
 
-    Each thread ends in a line that is DONE. A line starts only once the other thread has reached
-    the line that is its `after`. Where no PE ever runs two operations at once, there is one thread.
+    A line starts only once `after` lines of the other thread have ended. Where no PE ever runs two
+    operations at once, there is one thread. `input` and `output` count a PE's queues in the order
+    in which its lines first use them.
 
-    bounds:      where each PE's lines begin, followed by the total number of lines
-    first_sends: for each PE, which of its lines begins its thread of sends; None with one thread
-    shapes:      the shapes of the slices by columns, which a line names by index, counting from 1.
-                 Each is a count of columns, negative if it runs backwards, and the grid they are in
+    bounds: where each PE's lines begin, followed by the total number of lines
+    shapes: the shapes of the slices by columns, which a line names by index, counting from 1. Each
+            is a count of columns, negative if it runs backwards, and the grid they are in
+    links:  for input and then for output, the queue and colour that each number stands for, as
+            [PE, number, 2]. It is -1 where a PE has fewer
     """
 
     table: Steps
     bounds: Ints
-    first_sends: Ints | None
     shapes: list[tuple[int, Grid]]
+    links: tuple[Ints, Ints]
 
 
 def program_lines(program: FabricProgram) -> Lines:
@@ -54,35 +56,48 @@ def program_lines(program: FabricProgram) -> Lines:
         order = np.argsort(2 * ops["pe"].astype(np.int64) + thread_of, kind="stable")
     else:
         order = np.lexsort((ops["rank"], ops["pe"]))
-    count = 2 if threads.overlap else 1
-    thread = count * ops["pe"].astype(np.int64) + thread_of
+    thread = 2 * ops["pe"].astype(np.int64) + thread_of
     commands = ops["ending"] > ADVANCE_OWN
-    sizes = np.bincount(thread, 1 + commands, count * size).astype(np.int64) + 1
-    starts = np.append(0, np.cumsum(sizes))
+    starts = np.append(0, np.cumsum(np.bincount(thread, 1 + commands, 2 * size).astype(np.int64)))
     end = np.empty(ops.size, np.int64)
-    end[order] = np.cumsum(1 + commands[order]) + thread[order]
-    line, bounds = end - 1 - commands, starts[::count]
+    end[order] = np.cumsum(1 + commands[order])
+    line = end - 1 - commands
 
     table = np.zeros(starts[-1], LINE)
-    table["action"][line], table["ending"][line] = ops["action"], ops["ending"] * ~commands
-    table["input"][line], table["output"][line] = ops["in_queue"].clip(0), ops["out_queue"].clip(0)
+    table["thread"][line], table["action"][line] = thread_of, ops["action"]
+    table["ending"][line] = ops["ending"] * ~commands
+    table["input"][line], inputs = _links(ops, order, "in", size)
+    table["output"][line], outputs = _links(ops, order, "out", size)
     table["buffer"][line], table["stride"][line] = ops["buffer"], ops["stride"]
     shapes, table["shape"][line] = _shapes(ops, program)
     lowest = slice_ends(ops)[0]
     table["first"][line], table["stop"][line] = lowest, lowest + ops["words"]
-    after_data = line[commands] + 1
-    table["action"][after_data], table["ending"][after_data] = COMMAND, ops["ending"][commands]
-    table["output"][after_data] = ops["out_queue"][commands]
-    if not threads.overlap:
-        return Lines(table, bounds, None, shapes)
     for own, other, before in (
         (threads.receiving, threads.sending, threads.sends_before),
         (threads.sending, threads.receiving, threads.receives_before),
-    ):
+    ) * threads.overlap:
         # An operation whose awaited one belongs to an earlier PE waits for nothing.
-        reached = np.append(0, end[other])[before] - bounds[ops["pe"][own]]
-        table["after"][line[own]] = reached.clip(0)
-    return Lines(table, bounds, starts[1::2] - bounds[:-1], shapes)
+        ended = np.append(0, end[other])[before] - starts[thread[own] ^ 1]
+        table["after"][line[own]] = ended.clip(0)
+    data = line[commands]
+    for name in ("thread", "after", "output"):
+        table[name][data + 1] = table[name][data]
+    table["action"][data + 1], table["ending"][data + 1] = COMMAND, ops["ending"][commands]
+    return Lines(table, starts[::2], shapes, (inputs, outputs))
+
+
+def _links(ops: Steps, order: Ints, side: str, pes: int) -> tuple[Ints, Ints]:
+    """Return each operation's number for its queue on one side, and that side of `Lines.links`."""
+    using = order[ops[f"{side}_queue"][order] >= 0]
+    keys = ops["pe"][using].astype(np.int64) << 8 | ops[f"{side}_queue"][using]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    earliest = ops[using[np.sort(first)]]
+    place, numbers = places_among_equals(earliest["pe"]), np.zeros(ops.size, np.int64)
+    numbers[using] = place[np.argsort(np.argsort(first))][which]
+    links = np.full((pes, place.max(initial=0) + 1, 2), -1, np.int16)
+    for column, name in enumerate(("queue", "color")):
+        links[earliest["pe"], place, column] = earliest[f"{side}_{name}"]
+    return numbers, links
 
 
 def _shapes(ops: Steps, program: FabricProgram) -> tuple[list[tuple[int, Grid]], Ints]:
@@ -104,9 +119,10 @@ def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms
     edges, (chunk, within) = sharing.edges(grid, program.words), sharing.places(grid)
     pe = np.arange(grid.size).repeat(np.diff(lines.bounds))
     in_shares = (table["stop"] <= program.words) & (table["shape"] == 0)
+    in_shares &= np.diff(lines.bounds)[pe] <= _MOST_LINES_IN_SHARES
     has_slice = np.flatnonzero((table["stop"] > table["first"]) & in_shares)
     pe, place = pe[has_slice], has_slice - lines.bounds[pe[has_slice]]
-    slots = forms[pe] * (place.max() + 1) + place
+    slots = forms[pe] * (place.max(initial=0) + 1) + place
     shares = sides(grid, sharing.turned)[1]
     own, of_chunk = chunk[pe] * shares + within[pe], chunk[pe] * shares
     # Shares may be empty, and then several begin at one word.

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from waferfold.autogen.budget import Budget, listed
-from waferfold.autogen.csl.tables import NO_COLOR, Tables
+from waferfold.autogen.csl.tables import Tables
 from waferfold.autogen.ir.program import FabricProgram
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.wafer import Wafer
@@ -22,13 +22,19 @@ _LONGEST_SIDE = 2**15  # in PEs, on a machine with no limit: coordinates are 16-
 class Placement:
     """The module's name, its north-west corner, and a task id and a DSR id for each thread.
 
-    A FIFO has a DSR id too.
+    `task_ids` has a second only if that task is needed, or was given. `dsr_ids` has a third for a
+    FIFO, unless the compiler is left to choose.
     """
 
     name: str
     origin: Point
     task_ids: tuple[int, ...]
     dsr_ids: tuple[int, ...]
+    send_task_id: int
+
+    @property
+    def fifo_dsr_id(self) -> int:
+        return self.dsr_ids[2] if self.dsr_ids[2:] else 0
 
 
 @dataclass(frozen=True)
@@ -53,24 +59,30 @@ def check_place(name: str, origin: Point, grid: Grid, machine: Wafer) -> None:
         )
 
 
-def task_ids(
-    given: tuple[int, ...], threads: int, program: FabricProgram, machine: Wafer
-) -> tuple[int, ...]:
+def task_ids(given: tuple[int, ...], program: FabricProgram, machine: Wafer) -> tuple[int, int]:
+    """Choose the id of the main task and that of the sends, starting with those `given`.
+
+    Only two ids are safe for the sends, so the one module that has queue 2 takes the first.
+    """
     free = _free_tasks(program.colors, machine)
-    defaults = [*[task for task in free if task in TASK_IDS][:1], *SEND_TASK_IDS]
-    return _ids("task id", given, threads, free, defaults)
+    for_sends = SEND_TASK_IDS if 2 in program.queues else SEND_TASK_IDS[::-1]
+    defaults = [*[task for task in free if task in TASK_IDS][: not given], *for_sends]
+    main, sending, *_ = _ids("task id", given, free, defaults)
+    return main, sending
 
 
-def dsr_ids(given: tuple[int, ...], count: int, program: FabricProgram) -> tuple[int, ...]:
-    """Choose `count` ids of DSRs (data structure registers), starting with those `given`.
+def dsr_ids(
+    given: tuple[int, ...], threads: int, has_fifo: bool, program: FabricProgram
+) -> tuple[int, ...]:
+    """Choose the ids of DSRs (data structure registers), starting with those `given`.
 
     They default to the program's queue ids, so that modules with their own queues have their own
-    DSRs.
+    DSRs. Each thread has a queue. If none is left for a FIFO, it gets no id.
     """
-    queues = (
-        queue for queue in (*program.output_queues, *program.input_queues) if queue in DSR_IDS
-    )
-    return _ids("DSR id", given, count, list(DSR_IDS), [*queues, *DSR_IDS])
+    queues = [each for each in (*program.output_queues, *program.input_queues) if each in DSR_IDS]
+    own = _ids("DSR id", given, list(DSR_IDS), queues)[: threads + has_fifo]
+    # Only on a user's own machine can a thread have queue 0, which names no free DSR.
+    return own if len(own) >= threads else tuple(dict.fromkeys([*own, *DSR_IDS]))[:threads]
 
 
 def clock_signal(
@@ -86,11 +98,11 @@ def clock_signal(
     whole, colors = Budget.whole(machine), program.colors
     inputs, outputs = list(whole.queues), list(whole.output_queues(machine))
     for pe in tables.programs:
-        for free, queues, bound, may_use in (
-            (inputs, program.input_queues, pe.inputs, not (root and pe.is_root)),
-            (outputs, program.output_queues, pe.outputs, not root or pe.is_root),
+        for free, links, may_use in (
+            (inputs, pe.inputs, not (root and pe.is_root)),
+            (outputs, pe.outputs, not root or pe.is_root),
         ):
-            taken = [queue for queue, color in zip(queues, bound, strict=True) if color != NO_COLOR]
+            taken = [queue for queue, _ in links]
             free[:] = [queue for queue in free if not (may_use and queue in taken)]
     for color in whole.colors if inputs and outputs else ():
         tasks = _free_tasks([*colors, color], machine)
@@ -106,13 +118,11 @@ def _free_tasks(colors: list[int], machine: Wafer) -> list[int]:
     return [task for task in (*TASK_IDS, *SEND_TASK_IDS) if task not in taken]
 
 
-def _ids(
-    noun: str, given: tuple[int, ...], count: int, free: list[int], defaults: list[int]
-) -> tuple[int, ...]:
+def _ids(noun: str, given: tuple[int, ...], free: list[int], defaults: list[int]) -> tuple[int, ...]:
     if len(given) > 3:
         raise InputError(f"no module takes {len(given)} {noun}s. Give only as many as it lists.")
     if taken := [each for each in given if each not in free]:
         raise InputError(
             f"{noun} {taken[0]} is not free for this plan. Choose from: {listed(free)}."
         )
-    return tuple(dict.fromkeys([*given, *defaults]))[:count]
+    return tuple(dict.fromkeys([*given, *defaults]))

@@ -11,11 +11,10 @@ from waferfold.autogen.csl.lines import COLUMNS, Lines, by_coordinates, program_
 from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram, switch_keys
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Ints, places_among_equals
 
 RUN = 16  # PEs of a row that are looked up together
-NO_COLOR = 255
 
 # The SDK's bit for receiving from each port. That for sending to it is five places higher.
 _RX_BITS = {WEST: 0x1, EAST: 0x2, SOUTH: 0x4, NORTH: 0x8, RAMP: 0x10}
@@ -27,37 +26,36 @@ class PeProgram:
     """All that a PE's code depends on. Each distinct program is compiled separately.
 
     script: which of the scripts it runs
-    first_send: the line at which its thread of sends begins, or 0
-    inputs, outputs: the colour on each of the module's queues, or NO_COLOR
+    inputs, outputs: the queue and colour that each of the script's numbers stands for
+    example: the (x, y) of the first PE that has it
     """
 
     script: int
-    first_send: int
     is_root: bool
-    inputs: list[int]
-    outputs: list[int]
+    inputs: list[list[int]]
+    outputs: list[list[int]]
+    example: Point
 
 
 @dataclass(frozen=True)
 class Tables:
-    """A program's lookup tables, in which each PE has a *role*: its program and its switches.
+    """A program's lookup tables, in which each PE has a *kind*: its program and its switches.
 
-    PE (x, y) has the role `roles[runs[rows[row_of[y]][x // RUN]][x % RUN]]`.
+    PE (x, y) is of the kind `kinds[runs[rows[row_of[y]][x // RUN]][x % RUN]]`.
 
-    scripts:  lists of lines. `columns` are those that any line needs
+    scripts:  lists of lines
     switches: a colour; its first route and three positions, as the SDK's bits; its ring mode; and
               its filter's start, period and words kept, or zeros
-    roles:    a program, and then 1 + the index of each of its switches, and then zeros
+    kinds:    a program, and then 1 + the index of each of its switches, and then zeros
     sharing:  the rule for shares, if any script gives its slices relative to them
     shapes:   as in `Lines`
-    tile:     the PEs that have a role here. It repeats across the whole grid
+    tile:     the PEs that are listed here. It repeats across the whole grid
     """
 
-    columns: list[str]
     scripts: list[Steps]
     programs: list[PeProgram]
     switches: list[list[int]]
-    roles: list[list[int]]
+    kinds: list[list[int]]
     runs: list[list[int]]
     rows: list[list[int]]
     row_of: list[int]
@@ -71,45 +69,43 @@ def program_tables(
 ) -> Tables:
     """Compress a program into tables.
 
-    Slices are given relative to the PEs' pieces, or to the shares of one of `sharings`, if that
-    leaves fewer distinct programs. The program may be for a smaller grid that stands for the tile:
+    Slices are given relative to the shares of one of `sharings`, if that leaves fewer distinct
+    programs. The program may be for a smaller grid that stands for the tile:
     `xs` has its x for each x of the tile, and `ys` its y.
     """
     grid, lines = program.grid, program_lines(program)
     (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
     forms = _forms(scripts)[script_of]
-    for rule in dict.fromkeys([*sharings, sharing]):
+    for rule in dict.fromkeys(sharings):
         # A PE of a patch stands for many, whose shares differ.
         if len(scripts) == forms.max() + 1 or xs.size * ys.size > grid.size:
             break
         rewritten = _scripts(by_coordinates(lines, program, rule, forms))
         if len(rewritten[0]) < len(scripts):
             (scripts, script_of), sharing = rewritten, rule
-    first_sends = np.zeros(grid.size, int) if lines.first_sends is None else lines.first_sends
-    bound = _queue_colors(program, "in", program.input_queues)
-    outputs = _queue_colors(program, "out", program.output_queues)
-    is_root, inputs = np.isin(np.arange(grid.size), roots), bound.shape[1]
-    distinct, program_of = _distinct_rows(
-        np.column_stack([script_of, first_sends, is_root, bound, outputs])
-    )
-    programs = [
-        PeProgram(script, first_send, bool(at_root), colors[:inputs], colors[inputs:])
-        for script, first_send, at_root, *colors in distinct
-    ]
+    is_root = np.isin(np.arange(grid.size), roots)
+    links = (side.reshape(grid.size, -1) for side in lines.links)
+    program_of = _distinct_rows(np.column_stack([script_of, is_root, *links]))[1]
+    programs = []
+    for pe in np.unique(program_of, return_index=True)[1].tolist():
+        inputs, outputs = (side[pe, side[pe, :, 0] >= 0].tolist() for side in lines.links)
+        x, y = grid.point(pe)
+        example = int(np.argmax(xs == x)), int(np.argmax(ys == y))
+        programs.append(PeProgram(int(script_of[pe]), bool(is_root[pe]), inputs, outputs, example))
 
     switches, switch_of = _distinct_rows(_switches(program))
     pes = program.routes["pe"][program.first_routes]
     place = places_among_equals(pes)
     duties = np.zeros((grid.size, 2 + place.max()), np.int32)
     duties[:, 0], duties[pes, 1 + place] = program_of, 1 + switch_of
-    roles, role_of = _distinct_rows(duties)
-    role_of = role_of.reshape(grid.height, grid.width)[np.ix_(ys, xs)]
-    padded = np.pad(role_of, ((0, 0), (0, -xs.size % RUN)))
+    kinds, kind_of = _distinct_rows(duties)
+    kind_of = kind_of.reshape(grid.height, grid.width)[np.ix_(ys, xs)]
+    padded = np.pad(kind_of, ((0, 0), (0, -xs.size % RUN)))
     runs, run_of = _distinct_rows(padded.reshape(-1, RUN))
     rows, row_of = _distinct_rows(run_of.reshape(ys.size, -1))
-    layout = switches, roles, runs, rows, row_of.tolist()
+    layout = switches, kinds, runs, rows, row_of.tolist()
     tile = Grid(xs.size, ys.size)
-    return Tables(_columns(scripts), scripts, programs, *layout, sharing, lines.shapes, tile)
+    return Tables(scripts, programs, *layout, sharing, lines.shapes, tile)
 
 
 def _scripts(lines: Lines) -> tuple[list[Steps], Ints]:
@@ -125,25 +121,6 @@ def _forms(scripts: list[Steps]) -> Ints:
     others, known = [name for name in COLUMNS if name not in ("first", "stop")], dict[bytes, int]()
     forms = (np.stack([script[name] for name in others]).tobytes() for script in scripts)
     return np.array([known.setdefault(form, len(known)) for form in forms])
-
-
-def _columns(scripts: list[Steps]) -> list[str]:
-    lines = np.concatenate(scripts)
-    needed = {name: bool(lines[name].any()) for name in ("ending", "after", "buffer", "shape")}
-    needed["first_from"] = needed["stop_from"] = bool(
-        np.any(lines["first_from"] | lines["stop_from"])
-    )
-    needed["stride"] = not np.isin(lines["stride"], (0, 1)).all()
-    return [name for name in COLUMNS if needed.get(name, True)]
-
-
-def _queue_colors(program: FabricProgram, side: str, queues: list[int]) -> Ints:
-    """Return the colour on each of one side's queues, as [PE, queue], or NO_COLOR if unused."""
-    steps, colors = program.steps, np.full((program.grid.size, len(queues)), NO_COLOR)
-    using = steps[f"{side}_queue"] >= 0
-    place = np.searchsorted(queues, steps[f"{side}_queue"][using])
-    colors[steps["pe"][using], place] = steps[f"{side}_color"][using]
-    return colors
 
 
 def _switches(program: FabricProgram) -> Ints:

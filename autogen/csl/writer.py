@@ -3,20 +3,23 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 import jinja2
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.csl.limits import COMBINE
-from waferfold.autogen.csl.lines import COMMAND, DONE
+from waferfold.autogen.csl.limits import COMBINE, calling_of
+from waferfold.autogen.csl.operands import Calling
 from waferfold.autogen.csl.placement import Placement, clock_signal
-from waferfold.autogen.csl.tables import NO_COLOR, RUN, Tables
-from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
-from waferfold.autogen.ir.sharing import sides
-from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, FILLS, FORWARD, RECEIVE, RELAY, SEND
+from waferfold.autogen.csl.roles import Cast, cast
+from waferfold.autogen.csl.tables import RUN, Tables, program_tables
+from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.ir.sharing import Sharing, sides
+from waferfold.autogen.lowering.stand_in import StandIn
 from waferfold.autogen.moves import halo_slots
 from waferfold.autogen.request import OPS, Request
 from waferfold.perfmodel.machine_files import built_in_names
@@ -28,19 +31,6 @@ UNTESTED = (
     "was fitted on other code than this."
 )
 
-# The module's name for each action.
-_ACTIONS = {
-    DONE: "DONE",
-    SEND: "SEND",
-    RECEIVE: "RECEIVE",
-    RELAY: "SEND_ON",
-    ADD: "COMBINE",
-    FORWARD: "COMBINE_AND_SEND_ON",
-    COMMAND: "COMMAND",
-    RECEIVE | FILLS: "FILL_FIFO",
-    ADD_TO_FIFO: "COMBINE_INTO_FIFO",
-    DRAIN: "DRAIN_FIFO",
-}
 _RESULT_PLACES = {
     "all": "every PE's buffer",
     "root": "a root's buffer",
@@ -49,21 +39,76 @@ _RESULT_PLACES = {
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
-def write_csl(
-    request: Request,
-    machine: Wafer,
-    program: FabricProgram,
-    tables: Tables,
-    recipes: Sequence[Recipe],
-    where: Placement,
-    facts: dict[str, object],
-) -> dict[str, str]:
-    """Return each file's text by its name, from the program of the PEs that stand for the grid.
+@dataclass(frozen=True)
+class Module:
+    """A plan as the code of its PEs, before it has a name and ids.
 
-    `recipes` has one for each kind of group, and `facts` are more values for the templates.
+    program:   that of the PEs that stand for the grid
+    recipes:   one for each kind of group
+    arguments: the name and type of each thing that the roles need to know of a call
+    used:      the names that the roles' code has
     """
-    vector, lines = request.vector, np.concatenate(tables.scripts)
-    ops, root = request.all_ops if request.kind.reduces else ("sum",), recipes[0].root
+
+    request: Request
+    program: FabricProgram
+    tables: Tables
+    recipes: Sequence[Recipe]
+    calling: Calling
+    arguments: list[tuple[str, str]]
+    cast: Cast
+    used: set[str]
+
+    @property
+    def threads(self) -> int:
+        return 1 + any(script["thread"].any() for script in self.tables.scripts)
+
+    @property
+    def has_send_task(self) -> bool:
+        return "next_send" in self.used
+
+    @property
+    def fifo_words(self) -> int:
+        return int(self.program.steps["fifo"].max())
+
+
+def module_of(
+    request: Request, program: FabricProgram, small: StandIn, has_root: bool
+) -> Module:
+    """Write the roles of a plan's PEs, from the program of those that stand for its grid."""
+    recipes = [part.recipe for part in small.parts]
+    calling = calling_of(request, all(recipe.any_length for recipe in recipes))
+    # A stage's rule for its slices holds only for its own shape of group.
+    rules = [] if recipes[1:] else [each.sharing() for each in recipes[0].stages]
+    sharings = [] if calling.is_resized else [*filter(None, rules), Sharing(program.grid.height)]
+    roots = np.concatenate([part.roots for part in small.parts])
+    tables = program_tables(program, roots, sharings, small.xs, small.ys)
+    calling, pointer = replace(calling, shapes=tables.shapes), f"[*]{request.vector.dtype}"
+    arguments = [
+        ("input", pointer),
+        *[("output", pointer)] * bool(request.output_words),
+        *[("length", "i16")] * calling.is_resized,
+        *[("op", "i16")] * (len(_ops(request)) > 1),
+    ]
+    finish = "finish" if "min" in _ops(request) else "callback"
+    roles = cast(tables, calling, has_root, _parameters(arguments), finish)
+    used = {name for role in roles.roles for name in re.findall(r"[A-Za-z_]\w*", role.code)}
+    return Module(request, program, tables, recipes, calling, arguments, roles, used)
+
+
+def _ops(request: Request) -> tuple[str, ...]:
+    return request.all_ops if request.kind.reduces else ("sum",)
+
+
+def _parameters(arguments: list[tuple[str, str]]) -> str:
+    return ", ".join(f"{name}: {kind}" for name, kind in arguments)
+
+
+def write_csl(
+    module: Module, machine: Wafer, where: Placement, facts: dict[str, object]
+) -> dict[str, str]:
+    """Return each file's text by its name. `facts` are more values for the templates."""
+    request, program, tables, recipes = module.request, module.program, module.tables, module.recipes
+    vector, ops, root = request.vector, _ops(request), recipes[0].root
     any_length = all(recipe.any_length for recipe in recipes)
     values = {
         **facts,
@@ -78,14 +123,16 @@ def write_csl(
         "name": where.name,
         "program": program,
         "tables": tables,
-        "script_starts": np.cumsum([0, *map(len, tables.scripts)]).tolist(),
-        "action_names": _ACTIONS,
-        "actions": {_ACTIONS[action]: action for action in np.unique(lines["action"]).tolist()},
-        "advances_own": bool(np.any(lines["ending"] == ADVANCE_OWN)),
-        "runs_backwards": bool(np.any(lines["stride"] < 0)),
+        "calling": module.calling,
+        "arguments": module.arguments,
+        "parameters": _parameters(module.arguments),
+        "cast": module.cast,
+        "first_numbers": [0, *accumulate(map(len, module.cast.numbers_of))],
+        "used": module.used,
         "sides": sides(program.grid, tables.sharing.turned),
-        "has_send_thread": len(where.task_ids) > 1,
-        "fifo_words": int(program.steps["fifo"].max()),
+        "has_send_thread": module.threads > 1,
+        "has_send_task": module.has_send_task,
+        "fifo_words": module.fifo_words,
         "has_switches": program.route_positions > 1,
         "has_filters": bool(program.filters.size),
         "signal": clock_signal(program, tables, where, machine, None if recipes[1:] else root),
@@ -94,19 +141,16 @@ def write_csl(
         "has_cut_blocks": any(recipe.grid != request.scope for recipe in recipes),
         "ops": {op: OPS.index(op) for op in ops},
         "takes_calls": bool(request.lengths or request.ops),
-        "any_length": any_length,
         "run_with_meaning": _run_with_meaning(request, any_length),
         "edge_roots": _edge_roots(request, recipes),
         "result_place": _RESULT_PLACES[request.kind.after],
         "output_length": request.output_words * (1 + vector.packed),
         "output_meaning": output_meaning(request),
         "halo_slots": halo_slots(request.scope, request.motion),
-        "shapes": tables.shapes,
         "is_16_bit": DTYPE_BYTES[vector.dtype] == 2,
         "combine": {op: COMBINE[op].get(vector.dtype) for op in ops},
         "untested": UNTESTED,
         "RUN": RUN,
-        "NO_COLOR": NO_COLOR,
     }
     files = {
         name.replace("module", where.name): template.render(values)
@@ -188,7 +232,7 @@ def _templates() -> dict[str, jinja2.Template]:
         keep_trailing_newline=True,
     )
     environment.filters |= {"numbers": _numbers, "comment": _comment, "markdown": _markdown}
-    names = environment.list_templates(["jinja"])  # the others are macros
+    names = environment.list_templates(["jinja"])  # the others are parts of these
     return {name.removesuffix(".jinja"): environment.get_template(name) for name in names}
 
 

@@ -88,6 +88,11 @@ class FabricProgram:
     def output_queues(self) -> list[int]:
         return _ids_in(self.steps["out_queue"])
 
+    @property
+    def queues(self) -> list[int]:
+        """The ids of its queues of both kinds."""
+        return sorted({*self.input_queues, *self.output_queues})
+
     @cached_property
     def first_routes(self) -> Bools:
         """For each route, whether it is the first of its switch."""

@@ -13,13 +13,13 @@ from waferfold.autogen.ir.program import NO_ENDING
 from waferfold.autogen.ir.steps import DRAIN, FILLS, RECEIVES, RELAY, SENDS, Steps, previous_on_port
 from waferfold.support.arrays import Bools, Ints
 
-_LINE_BYTES = 24  # a line of a PE's table of operations, at its widest
-_TABLE_BYTES_IN_RESERVE = 2560  # enough for any built-in tree or split
+# Assumed: what a module may take of a machine's `reserved_bytes`, beside a minimal kernel.
+CODE_BYTES_IN_RESERVE = 4000
 
 
 def table_bytes(lines: int) -> int:
     """Return the bytes that a PE's table of operations takes beyond those reserved for code."""
-    return max(0, _LINE_BYTES * lines - _TABLE_BYTES_IN_RESERVE)
+    return max(0, 24 * lines - 2560)
 
 
 def is_two_operations(steps: Steps) -> Bools:

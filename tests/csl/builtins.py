@@ -77,6 +77,9 @@ class Builtins:
     def at_get_int(self, value):
         return Value(value.data, "comptime_int")
 
+    def at_type_of(self, value):
+        return Value(value.type, "type")
+
     def at_is_arch(self, arch):
         return Value(arch.data == self.pe.arch, "bool")
 
@@ -86,7 +89,8 @@ class Builtins:
 
     def at_assert(self, holds):
         self._charge(prices.JUMP)
-        require(holds.data, "an assertion failed")
+        when = "a compile-time" if self.pe.language.is_comptime else "an"
+        require(holds.data, f"{when} assertion failed")
 
     def at_zeros(self, kind):
         length, dtype = shape_of(kind.data)

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 from csl.kernel import run_modules
+from move_cases import MOVES
 from rivals import runnable
 
 import waferfold as wf
@@ -47,6 +48,37 @@ def emitted_case(seed, origin=None):
         if (plan := wf.plan(*job, **options)).cycles:
             origin = origin or (rng.randrange(3), rng.randrange(3))
             return wf.emit(*job, origin=origin, **options), plan
+
+
+def priced_case(seed):
+    """A request for any of the ten collectives, as a user would make it, and the calls to time.
+
+    The collectives and the chips take turns. Where a list of lengths serves, half have one.
+    """
+    rng, collective = random.Random(seed), (*COLLECTIVES, *MOVES)[seed % 10]
+    width, height = rng.choice([(rng.randint(2, 40), 1), (rng.randint(2, 8), rng.randint(2, 7))])
+    length = rng.choice([1, 2, 5, 16, 40, 130, 300])
+    options = {"machine": MACHINES[seed // 10 % 2], "dtype": rng.choice(["f32", "f32", "f16"])}
+    if collective == "all-to-all":
+        width = min(width, 19 if height == 1 else 5)
+        length = width * height * rng.choice([1, 2, 6])
+    elif collective == "shift":
+        options["offset"] = rng.randint(1, width - 1), rng.randrange(height)
+        options["wrap"] = rng.random() < 0.5
+    elif collective == "halo":
+        options["radius"] = rng.choice([1, 1, 2, 3])
+    elif collective not in COLLECTIVES[:3]:
+        length = max(length, rng.choice([2, width * height]))
+    if "reduce" in collective:
+        options["op"] = rng.choice(["sum", "sum", "max", "sum,max"])
+    lengths = [length]
+    if collective in (*COLLECTIVES[:3], "shift", "halo") and rng.random() < 0.5:
+        lengths = sorted({length, *rng.sample([1, 4, 24, 100], 2)})
+    lengths = [each * (1 + (options["dtype"] == "f16")) for each in lengths]
+    takes_calls = lengths[1:] or "," in options.get("op", "")
+    op = [options["op"][-3:]] if "op" in options else []
+    calls = [[(each, *op)] if takes_calls else () for each in lengths]
+    return (collective, (width, height), lengths if lengths[1:] else lengths[0]), options, calls
 
 
 def read(emitted, origin=(0, 0), runs=1, files=None, seed=0, calls=(), timed=False):

@@ -218,9 +218,10 @@ class Language:
 
     def _for_statement(self, node):
         numbers, (name,), body = self.run(node.parts[0]), node.parts[1].parts, node.parts[2]
+        kind = numbers.data.dtype if isinstance(numbers.data, Array) else numbers.type
         for number in numbers.data:
             self.scope = (outer := self.scope).new_child()
-            self._bind(name.words[0], Variable(Value(number, numbers.type, self.is_comptime)))
+            self._bind(name.words[0], Variable(Value(number, kind, self.is_comptime)))
             self._charge(node, prices.JUMP, 2)
             self.run(body)
             self.scope = outer
@@ -351,7 +352,8 @@ class Language:
         (sign,), (operand,) = node.words, node.parts
         if sign == "&" and operand.kind == "index_expression":
             array, index, known = self._element(operand)
-            self._charge(node, prices.WORD, int(not known))
+            is_start = index == 0 and self.run(operand.parts[1]).known  # then nothing is added
+            self._charge(node, prices.WORD, int(not (known or is_start)))
             return Value(Pointer(array, array.checked(index)), f"*{array.dtype}", known)
         value = self.run(operand)
         if sign == "&":

@@ -5,12 +5,10 @@ import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from waferfold.api.check import check_as, plan_on
 from waferfold.api.plan.budget import IdsLike, listed_ids
 from waferfold.api.plan.chip_report import call_text, chip_facts, machine_facts
-from waferfold.api.plan.facts import part_facts, parts_of, rechosen
+from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import LengthsLike, PlanOptions, read_lengths
 from waferfold.api.plan.report import length_tables, plan_title, with_caveat
@@ -18,7 +16,6 @@ from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.budget import COUNTED, listed
 from waferfold.autogen.csl import limits, placement, writer
-from waferfold.autogen.csl.tables import program_tables
 from waferfold.autogen.lowering.stand_in import stand_in
 from waferfold.perfmodel.grid import GridLike, PointLike, as_point
 from waferfold.support.activity import doing
@@ -172,16 +169,13 @@ def _emission(
     plan: Plan, name: str, origin: tuple[int, int], tasks: tuple[int, ...], dsrs: tuple[int, ...]
 ) -> Emission:
     request, machine = plan.request, plan.machine
-    small, recipes = stand_in(plan.grid, parts_of(plan)), [p.recipe for p in part_facts(plan)]
+    small = stand_in(plan.grid, parts_of(plan))
     program = check_as(plan, small.grid, small.parts).program
-    # A stage's rule for its slices holds only for its own shape of group.
-    sharings = [] if recipes[1:] else filter(None, (each.sharing() for each in recipes[0].stages))
-    roots = np.concatenate([part.roots for part in small.parts])
-    tables = program_tables(program, roots, sharings, small.xs, small.ys)
-    threads = 2 if any(pe.first_send for pe in tables.programs) else 1
-    task_ids = placement.task_ids(tasks, threads, program, machine)
-    dsr_ids = placement.dsr_ids(dsrs, threads + bool(program.steps["fifo"].any()), program)
-    where = placement.Placement(name, origin, task_ids, dsr_ids)
+    module = writer.module_of(request, program, small, plan.has_root)
+    task_ids = placement.task_ids(tasks, program, machine)
+    has_second = module.has_send_task or (module.threads > 1 and len(tasks) > 1)
+    dsr_ids = placement.dsr_ids(dsrs, module.threads, bool(module.fifo_words), program)
+    where = placement.Placement(name, origin, task_ids[: 1 + has_second], dsr_ids, task_ids[1])
     resources = {
         "colors": program.colors,
         "input_queues": program.input_queues,
@@ -190,7 +184,8 @@ def _emission(
         "dsr_ids": list(where.dsr_ids),
         "buffer_bytes": request.vector.bytes,
         "output_bytes": request.output_words * request.vector.word_bytes,
-        "pe_programs": len(tables.programs),
+        "pe_programs": len(module.tables.programs),
+        "code_bytes": module.cast.most_bytes,
     }
     facts = {
         "title": f"{plan_title(plan)}, by {plan.algorithm}. Written by waferfold.",
@@ -200,7 +195,7 @@ def _emission(
         "resources": resources,
         "takes": plan.resources,
     }
-    files = writer.write_csl(request, machine, program, tables, recipes, where, facts)
+    files = writer.write_csl(module, machine, where, facts)
     files["plan.json"] = json.dumps(plan.to_dict(), separators=(",", ":")) + "\n"
     return Emission(plan, files, resources)
 

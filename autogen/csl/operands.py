@@ -1,0 +1,160 @@
+"""The text of a line's operands: its slice of memory, and its descriptors for the fabric."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from waferfold.autogen.csl.lines import COMMAND, FROM_CHUNK, FROM_OWN_SHARE
+from waferfold.autogen.csl.numbers import COUNT, OFFSET, marked
+from waferfold.autogen.ir.program import ADVANCE_OWN
+from waferfold.autogen.ir.steps import ADDS, GIVES, INPUT, RECEIVES, SEND, SENDS
+from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.vector import Vector
+
+_BUFFERS = ("call_input", "call_output", "scratch")
+_SHARES = {FROM_OWN_SHARE: "own_share", FROM_CHUNK: "first_share"}
+
+
+class Line(NamedTuple):
+    """A row of `Lines.table`."""
+
+    thread: int
+    after: int
+    action: int
+    input: int
+    output: int
+    ending: int
+    buffer: int
+    first: int
+    first_from: int
+    stop: int
+    stop_from: int
+    stride: int
+    shape: int
+
+    @property
+    def has_slice(self) -> bool:
+        is_plain = self.action == SEND or not self.action & GIVES
+        return self.action != COMMAND and bool(is_plain or self.action & ADDS)
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether its slice depends on where the PE lies."""
+        return bool(self.first_from or self.stop_from)
+
+
+@dataclass(frozen=True)
+class Calling:
+    """What the operands of all of a module's scripts depend on.
+
+    is_resized: each call gives the length, and every slice is a whole vector
+    takes_op:   each call gives the op, and they do not all combine alike
+    shapes:     as in `Lines`
+    """
+
+    vector: Vector
+    is_resized: bool
+    takes_op: bool
+    shapes: list[tuple[int, Grid]]
+
+    @property
+    def grids(self) -> list[Grid]:
+        """The grids whose blocks some slice takes by columns."""
+        return list(dict.fromkeys(grid for _, grid in self.shapes))
+
+
+class Slice(NamedTuple):
+    """`form` is a descriptor with the slice's length and stride, which is then given an address."""
+
+    form: str
+    buffer: str
+    first: str
+
+
+@dataclass
+class Operands:
+    """Writes the operands of one script.
+
+    What depends on the PE's place is worked out when the program loads, by the statements in
+    `placing`, and is kept in variables: `kept` has the variable for each expression.
+    """
+
+    calling: Calling
+    placing: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    def slice(self, line: Line) -> Slice:
+        vector, buffer = self.calling.vector, _BUFFERS[line.buffer]
+        if line.shape:
+            return self._columns(line)
+        count = self._count(line)
+        form = f"elements({count})"
+        if line.stride != 1:
+            form = f"@set_dsd_stride({form}, {line.stride})"
+        if self.calling.is_resized:
+            whole = line.first // vector.words
+            return Slice(form, buffer, f"{marked(whole, OFFSET)} * call_length" if whole else "0")
+        back = max(-line.stride, 0)  # a slice that runs backwards begins at its highest element
+        if not line.is_placed:
+            first, stop = self._ends(line)
+            return Slice(form, buffer, marked(first + (stop - first - 1) * back, OFFSET))
+        start = self._edge(line, line.first, line.first_from)
+        start += f" + ({count} - 1) * {back}" if back else ""
+        return Slice(self._keep("own_form", form), buffer, self._keep("own_first", start))
+
+    def fabric(self, line: Line) -> dict[str, str]:
+        """The line's descriptors for the fabric, under the keys "from" and "to"."""
+        if line.action == COMMAND:
+            return {"to": f"as_command({line.output})"}
+        count, found = self._count(line), {}
+        if line.action & RECEIVES:
+            found["from"] = f"from({line.input}, {count})"
+        if line.action & SENDS:
+            to = "to_and_advance" if line.ending == ADVANCE_OWN else "to"
+            found["to"] = f"{to}({line.output}, {count})"
+        if line.is_placed:
+            return {side: self._keep(f"own_{side}", text) for side, text in found.items()}
+        return found
+
+    def _ends(self, line: Line) -> tuple[int, int]:
+        return self._element(line, line.first), self._element(line, line.stop)
+
+    def _element(self, line: Line, word: int) -> int:
+        """The element with which a word begins. A packed vector's last word may hold only one."""
+        vector = self.calling.vector
+        element = word * (1 + vector.packed)
+        return min(element, vector.length) if line.buffer == INPUT else element
+
+    def _count(self, line: Line) -> str:
+        if self.calling.is_resized:
+            return "call_length"
+        if not line.is_placed:
+            first, stop = self._ends(line)
+            return marked(stop - first, COUNT)
+        first = self._edge(line, line.first, line.first_from)
+        return f"{self._edge(line, line.stop, line.stop_from)} - {first}"
+
+    def _edge(self, line: Line, number: int, counted_from: int) -> str:
+        if not counted_from:
+            return marked(self._element(line, number))
+        away = f" {'-' if number < 0 else '+'} {marked(abs(number))}" if number else ""
+        return self._keep("edge", f"start_of({_SHARES[counted_from]}{away})", "const ")
+
+    def _keep(self, name: str, expression: str, declaration: str = "") -> str:
+        if expression not in self.kept:
+            self.kept[expression] = f"{name}_{self._counts[name]}"
+            self._counts[name] += 1
+            self.placing.append(f"{declaration}{self.kept[expression]} = {expression};")
+        return self.kept[expression]
+
+    def _columns(self, line: Line) -> Slice:
+        """A line by columns counts words as if each column's lay together."""
+        vector, (columns, grid) = self.calling.vector, self.calling.shapes[line.shape - 1]
+        block, in_column = vector.length // grid.size, vector.words // grid.width
+        name, first = "columns", line.first // in_column * block
+        if columns < 0:
+            last_row = (grid.height - 1) * grid.width * block
+            name, first = "columns_backwards", line.stop // in_column * block + last_row - 1
+        name += f"_{grid}" if self.calling.grids[1:] else ""
+        return Slice(f"{name}({marked(abs(columns))})", _BUFFERS[line.buffer], marked(first))

@@ -1,0 +1,203 @@
+"""A script as CSL: a function for each handler, which starts what is next and prepares for more.
+
+The descriptor of each thread's slice is a variable. It is made ready for an operation just after
+the one before has started, so that the work is done while that one's words move.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from waferfold.autogen.csl.flow import MAIN, Flow, Handler, Start
+from waferfold.autogen.csl.lines import COMMAND
+from waferfold.autogen.csl.operands import Calling, Line, Operands, Slice
+from waferfold.autogen.ir.program import RESET_ALL
+from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, ADDS, DRAIN, FILLS, FORWARD, RECEIVE, RELAY, SEND
+
+# The module's function for each action.
+ACTIONS = {
+    SEND: "send",
+    RECEIVE: "receive",
+    RELAY: "send_on",
+    ADD: "combine",
+    FORWARD: "combine_and_send_on",
+    RECEIVE | FILLS: "fill_fifo",
+    ADD_TO_FIFO: "combine_into_fifo",
+    DRAIN: "drain_fifo",
+}
+FINISH = -1  # as the handler that comes next
+
+# Each of these has a name for the main thread or task, and one for that of the sends.
+NEXT = ("next", "next_send")
+_TASKS = ("params.task_id", "params.send_task_id")
+_WAKE, _UNBLOCK = ("WAKE", "WAKE_SEND"), ("UNBLOCK", "UNBLOCK_SEND")
+_MARKS = ("main_mark", "send_mark")
+_PREFIXES = ("", "send_")
+
+
+@dataclass(frozen=True)
+class Function:
+    """The code of one handler. Numbers in it are marked, and `@n` stands for function n's name.
+
+    `following` is set if it always ends by naming one function to run next: that function, and the
+    task that runs it. The statement for that is then not in the `body`.
+    """
+
+    body: tuple[str, ...]
+    following: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Code:
+    """A script's functions by their numbers, of which 0 is the call's, and what places the PE."""
+
+    functions: dict[int, Function]
+    placing: list[str]
+
+
+def script_code(lines: list[Line], calling: Calling, varies_lengths: bool = False) -> Code:
+    """Write a script. With `varies_lengths`, no function names the length of what it starts."""
+    writer = _Writer(lines, calling, varies_lengths or calling.is_resized)
+    return Code(dict(writer.functions()), writer.operands.placing)
+
+
+class _Writer:
+    def __init__(self, lines: list[Line], calling: Calling, prepares_fabric: bool) -> None:
+        self.lines, self.calling, self.operands = lines, calling, Operands(calling)
+        self.flow = flow = Flow.of([line.thread for line in lines], [line.after for line in lines])
+        self.prepares_fabric, self.blocking = prepares_fabric, set(flow.joins.values())
+        self.handler_of = {
+            each.ended[0]: FINISH if each.starts == (Start((len(lines),)),) else number
+            for number, each in enumerate(flow.handlers[1:], 1)
+        }
+        # For each operation: what its variables hold, those that it changes, and the operations
+        # that are made ready once it has started.
+        self.holds: list[dict[str, str | Slice]] = []
+        self.changes: list[dict[str, str | Slice]] = []
+        self.readies: dict[int | None, list[int]] = defaultdict(list)
+        for op, line in enumerate(lines):
+            is_first = op == 0 or lines[op - 1].thread != line.thread
+            held = {} if is_first else self.holds[-1]
+            self.holds.append(held | self._needs(line))
+            self.changes.append({k: v for k, v in self.holds[op].items() if held.get(k) != v})
+            earlier = next(iter(flow.awaited[op]), None) if is_first else op - 1
+            if earlier is not None and lines[earlier].action == COMMAND:
+                earlier -= 1  # a command is over too soon to hide any work
+            self.readies[earlier].append(op)
+
+    def functions(self) -> Iterator[tuple[int, Function]]:
+        if not self.lines:
+            yield 0, Function((f"@activate({_TASKS[MAIN]});",), (FINISH, MAIN))
+            return
+        for number, handler in enumerate(self.flow.handlers):
+            if not handler.ended or self.handler_of[handler.ended[0]] != FINISH:
+                yield number, self._function(handler)
+
+    def _function(self, handler: Handler) -> Function:
+        marks, ops = self.flow.marks, handler.starts[0].ops
+        body = [f"{self._mark(op)} = {marks[op]};" for op in handler.ended if op in marks]
+        body += self._starts(handler.starts)
+        if not handler.ended:
+            body += [f"{mark} = 0;" for mark in sorted(set(map(self._mark, marks)))]
+        waking = [op for op in ops if op not in self.flow.joins]
+        if any(each.also_awaited is not None for each in handler.starts) or len(waking) != 1:
+            return Function(tuple(body))
+        body.remove(self._set_next(waking[0]))
+        return Function(tuple(body), (self.handler_of[waking[0]], self.flow.task[waking[0]]))
+
+    def _mark(self, op: int) -> str:
+        return _MARKS[self.lines[op].thread]
+
+    def _starts(self, starts: tuple[Start, ...]) -> list[str]:
+        """All that can start does so first. Only then is anything prepared."""
+        if not starts:
+            return []
+        ops, other = starts[0].ops, starts[0].also_awaited
+        if ops == (len(self.lines),):
+            body = ["@finish();"]
+        else:
+            body = [f"@block({_TASKS[self.flow.task[op]]});" for op in ops if op in self.blocking]
+            for op in ops:
+                body += self._ready(op, {}) if op in self.readies[None] else []
+                body.append(self._start(op))
+            body += self._starts(starts[1:])
+            # The main thread goes last, since the other may take a copy of its slice.
+            started = {k: v for op in ops for k, v in self.holds[op].items()}
+            for op in sorted((later for op in ops for later in self.readies[op]), reverse=True):
+                body += self._ready(op, started)
+            body += [self._set_next(op) for op in ops if op not in self.flow.joins]
+        if other is None:
+            return body
+        test = f"if ({self._mark(other)} >= {self.flow.marks[other]}) {{"
+        return [test, *(f"  {statement}" for statement in body), "}"]
+
+    def _set_next(self, op: int) -> str:
+        return set_next(self.handler_of[op], self.flow.task[op])
+
+    def _needs(self, line: Line) -> dict[str, str | Slice]:
+        """What a line needs in its thread's variables."""
+        needs: dict[str, str | Slice] = {}
+        if line.has_slice:
+            needs[_PREFIXES[line.thread] + ("columns_slice" if line.shape else "slice")] = (
+                self.operands.slice(line)
+            )
+        if self._is_fabric_prepared(line):
+            fabric = self.operands.fabric(line)
+            needs |= {_fabric_variable(line, side): text for side, text in fabric.items()}
+        return needs
+
+    def _is_fabric_prepared(self, line: Line) -> bool:
+        return self.prepares_fabric and line.action != COMMAND and not line.is_placed
+
+    def _ready(self, op: int, started: dict[str, str | Slice]) -> list[str]:
+        """Set an operation's variables. `started` has those of the operations just started."""
+        statements = []
+        for variable, value in self.changes[op].items():
+            if isinstance(value, Slice):
+                held = self.holds[op - 1].get(variable) if op else None
+                is_sized = self.calling.is_resized and isinstance(held, Slice)
+                form = variable if is_sized else value.form
+                if variable == "send_slice" and started.get("slice") == value:
+                    value = "slice"
+                else:
+                    value = f"at({form}, {value.buffer}, {value.first})"
+            statements.append(f"{variable} = {value};")
+        return statements
+
+    def _start(self, op: int) -> str:
+        line, flow = self.lines[op], self.flow
+        wake = (_UNBLOCK if op in flow.joins else _WAKE)[flow.task[op]]
+        fabric = self.operands.fabric(line)
+        if line.action == COMMAND:
+            command = "reset" if line.ending == RESET_ALL else "advance"
+            return f"{_PREFIXES[line.thread]}command({fabric['to']}, {command}, {wake});"
+        name = ACTIONS[line.action] + ("_blocks" if line.shape else "")
+        with_op = ["call_op"] if self.calling.takes_op and line.action & ADDS else []
+        if self._repeats(op):
+            return f"{name}_again({', '.join(with_op)});"
+        if self._is_fabric_prepared(line):
+            fabric = {side: _fabric_variable(line, side) for side in fabric}
+        return f"{name}({', '.join([*fabric.values(), *with_op, wake])});"
+
+    def _repeats(self, op: int) -> bool:
+        """Whether its registers hold its operands already, from the operation before it."""
+        line, flow = self.lines[op], self.flow
+        if op == 0 or line.shape or line.action not in (ADD, SEND):
+            return False
+        is_same = self.lines[op - 1]._replace(after=line.after) == line
+        wakes = [(flow.task[each], each in flow.joins) for each in (op - 1, op)]
+        return is_same and wakes[0] == wakes[1]
+
+
+def set_next(function: int, task: int) -> str:
+    return f"{NEXT[task]} = @{'finish' if function == FINISH else function};"
+
+
+def named(text: str, names: dict[int, str], finish: str) -> str:
+    """The text with the name of each function that it refers to."""
+    return re.sub(r"@(\d+)", lambda found: names[int(found[1])], text).replace("@finish", finish)
+
+
+def _fabric_variable(line: Line, side: str) -> str:
+    return _PREFIXES[line.thread] + ("incoming" if side == "from" else "outgoing")
