@@ -27,7 +27,7 @@ from waferfold.autogen.lowering.resources import (
     thinning_is_exact,
 )
 from waferfold.autogen.lowering.samples import is_thinned
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.autogen.tailoring import FIXES_LENGTH, cycles_by_length, tailored_recipe, worst_ratio
 from waferfold.autogen.trial_routing import TrialRouter, resource_rank
 from waferfold.perfmodel.costs import Costs
@@ -90,7 +90,7 @@ class Choice:
     def cycles(self, request: Request, costs: Costs) -> float:
         if isinstance(known := self.tried.get(self.algorithm), Alternative):
             return known.cycles
-        return self.recipe.cycles(costs, request.words, request.ready)
+        return self.recipe.cycles(costs_as_called(request, costs), request.words, request.ready)
 
 
 def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:

@@ -9,6 +9,7 @@ from waferfold.autogen.budget import COUNTED, STATIC, Budget
 from waferfold.autogen.collectives import COLLECTIVES, NO_MOTION, Collective, Contract
 from waferfold.autogen.moves import Motion
 from waferfold.autogen.starts import Starts
+from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
@@ -16,6 +17,9 @@ from waferfold.support.arrays import Floats
 
 OPS = ("sum", "max", "min")
 AXES = ("both", "x", "y")
+
+# A step that is given its length sizes a send and a receive, and then finds where each one lies.
+_DESCRIPTORS_A_STEP = 3
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,26 @@ class Request:
         """What each PE of the scope holds before and after."""
         members = np.arange(self.scope.size)[None]
         return self.kind.contract(members, self.scope, root, self.words, self.motion)
+
+
+def costs_as_called(request: Request, costs: Costs, words: int | None = None) -> Costs:
+    """Return the costs of the request's code when it is called for `words`, or for its longest.
+
+    Two kinds of step cannot be coded within the machine's gap, and are charged more here. An
+    all-to-all loads two new descriptors after a command, and on a rectangle each fills several
+    registers. A shift or a halo that serves several lengths makes all its descriptors as it goes.
+    The words of a long vector hide that work, but nothing does at the launch.
+    """
+    machine, price = costs.machine, costs.machine.descriptor_cycles
+    launch, gap = machine.launch_cycles, machine.gap_cycles
+    if request.collective == "all-to-all":
+        gap += price
+    elif request.kind.moves and request.lengths:
+        launch += price
+        gap += max(_DESCRIPTORS_A_STEP * price - (words or request.words), 0)
+    else:
+        return costs
+    return replace(costs, machine=replace(machine, launch_cycles=launch, gap_cycles=gap))
 
 
 def narrowed_budget(request: Request, machine: Wafer) -> Budget | None:

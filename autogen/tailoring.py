@@ -9,7 +9,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.entry import Algorithm, Build
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.perfmodel.costs import Costs
 from waferfold.support.arrays import least_by_zooming
 from waferfold.support.errors import NotApplicableError
@@ -27,7 +27,8 @@ _QUICK_TRIES, _SLOW_TRIES = 12, 5
 def cycles_by_length(request: Request, recipe: Recipe, costs: Costs) -> list[float]:
     """Return the recipe's cycles at each of the request's lengths, or at its only one."""
     lengths, starts = request.lengths or (request.vector.length,), request.ready
-    return [float(recipe.cycles(costs, request.at_length(n).words, starts)) for n in lengths]
+    sizes = (request.at_length(length).words for length in lengths)
+    return [float(recipe.cycles(costs_as_called(request, costs, n), n, starts)) for n in sizes]
 
 
 def worst_ratio(cycles: Iterable[float], best: Iterable[float]) -> float:

@@ -56,6 +56,7 @@ class Wafer(Machine):
     ramp_cycles: Annotated[int, Interval(ge=0, le=1000)]
     gap_cycles: Delay = 0
     launch_cycles: Delay = 0
+    descriptor_cycles: Delay = 0
     buffer_words: Annotated[int, Interval(ge=1, le=1000)] = 2
     colors: Ids = tuple(range(21))
     switchable_colors: Ids | None = None

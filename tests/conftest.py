@@ -81,7 +81,9 @@ def run_example(tmp_path, monkeypatch):
             spoil([each.data.array for each in held if each])
 
         timing = machine.hop_cycles, machine.ramp_cycles
-        install(monkeypatch, lambda: Runtime(emitted.files, machine.architecture, timing, after_launch))
+        install(
+            monkeypatch, lambda: Runtime(emitted.files, machine.architecture, timing, after_launch)
+        )
         monkeypatch.setattr(sys, "argv", ["run.py"])
         runpy.run_path(str(tmp_path / "run.py"), run_name="__main__")
 

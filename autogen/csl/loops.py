@@ -14,20 +14,19 @@ _TURNS = ("turn", "send_turn")
 # Assumed: the bytes that each of these adds to a PE, as code and as its descriptors.
 _BYTES = {
     r"\b(receive|send|send_on|fill_fifo|drain_fifo|command|send_command)\(": 28,
-    r"\b(receive|send)_blocks\(": 68,
-    r"\bcombine\w*\(": 52,
-    r"_again\(": 8,
-    r"\bat\(": 48,
-    r"\bcolumns\w*\(": 32,
-    r"(incoming|outgoing) = ": 32,
-    r"\bown_\w+ = ": 44,
-    r"\bstart_of\(": 16,
-    r"\bcall_(op|length)\b": 16,
-    r"\bif \(": 12,
-    r"\bOWN\[": 12,
-    r";": 4,
+    r"\b(receive|send)_blocks\(": 76,
+    r"\bcombine(_and_send_on|_into_fifo)?\(": 40,
+    r"\bat\(": 36,
+    r"\bcolumns\w*\(": 8,
+    r"(incoming|outgoing) = ": 44,
+    r"= slice;": 24,
+    r"\bown_\w+ = ": 36,
+    r"\bown_(first|from|to)_\d+[,)]": 8,
+    r"\bcall_(op|length)\b": 24,
+    r"\bif \(|\bOWN\[|turn \+=|\bstart_of\(": 12,
+    r"(next|next_send|_mark|turn) = |_again\(|@block": 4,
 }
-_FUNCTION_BYTES, _MODULE_BYTES, _PLACING_BYTES = 4, 320, 480
+_FUNCTION_BYTES, _MODULE_BYTES, _PLACING_BYTES = 4, 256, 400
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,9 @@ def _loop(run: list[Function], period: int, first: int, table: list[int]) -> lis
                 places[column] = marked(column[0]) if is_fixed else f"OWN[{start}{turn}]"
                 table += [] if is_fixed else column
         body = tuple(filled(texts[0], (places[column] for column in columns)).split("\n"))
-        bodies.append(_statements(Function(body, function.following if index < period - 1 else None)))
+        bodies.append(
+            _statements(Function(body, function.following if index < period - 1 else None))
+        )
     bodies[-1] += [
         f"{turn} += 1;",
         *([set_next(first, task)] if period > 1 else []),

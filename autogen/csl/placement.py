@@ -118,7 +118,9 @@ def _free_tasks(colors: list[int], machine: Wafer) -> list[int]:
     return [task for task in (*TASK_IDS, *SEND_TASK_IDS) if task not in taken]
 
 
-def _ids(noun: str, given: tuple[int, ...], free: list[int], defaults: list[int]) -> tuple[int, ...]:
+def _ids(
+    noun: str, given: tuple[int, ...], free: list[int], defaults: list[int]
+) -> tuple[int, ...]:
     if len(given) > 3:
         raise InputError(f"no module takes {len(given)} {noun}s. Give only as many as it lists.")
     if taken := [each for each in given if each not in free]:

@@ -77,7 +77,10 @@ def cast(tables: Tables, calling: Calling, has_root: bool, arguments: str, finis
         for index, number in enumerate(members[kind, form]):
             table = codes[own[index]].table
             padding = [0] * (room - len(table))
-            role_of[number], numbers_of[number] = name, table + padding + [c[index] for c in differing]
+            role_of[number], numbers_of[number] = (
+                name,
+                table + padding + [c[index] for c in differing],
+            )
     in_order = range(len(tables.programs))
     return Cast(
         roles,

@@ -13,7 +13,17 @@ from waferfold.autogen.csl.flow import MAIN, Flow, Handler, Start
 from waferfold.autogen.csl.lines import COMMAND
 from waferfold.autogen.csl.operands import Calling, Line, Operands, Slice
 from waferfold.autogen.ir.program import RESET_ALL
-from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, ADDS, DRAIN, FILLS, FORWARD, RECEIVE, RELAY, SEND
+from waferfold.autogen.ir.steps import (
+    ADD,
+    ADD_TO_FIFO,
+    ADDS,
+    DRAIN,
+    FILLS,
+    FORWARD,
+    RECEIVE,
+    RELAY,
+    SEND,
+)
 
 # The module's function for each action.
 ACTIONS = {

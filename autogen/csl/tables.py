@@ -15,6 +15,8 @@ from waferfold.perfmodel.grid import Grid, Point
 from waferfold.support.arrays import Ints, places_among_equals
 
 RUN = 16  # PEs of a row that are looked up together
+# Up to so many scripts keep their slices as constants. Each is compiled, but is the leaner for it.
+FEW_SCRIPTS = 64
 
 # The SDK's bit for receiving from each port. That for sending to it is five places higher.
 _RX_BITS = {WEST: 0x1, EAST: 0x2, SOUTH: 0x4, NORTH: 0x8, RAMP: 0x10}
@@ -78,7 +80,7 @@ def program_tables(
     forms = _forms(scripts)[script_of]
     for rule in dict.fromkeys(sharings):
         # A PE of a patch stands for many, whose shares differ.
-        if len(scripts) == forms.max() + 1 or xs.size * ys.size > grid.size:
+        if len(scripts) <= max(forms.max() + 1, FEW_SCRIPTS) or xs.size * ys.size > grid.size:
             break
         rewritten = _scripts(by_coordinates(lines, program, rule, forms))
         if len(rewritten[0]) < len(scripts):

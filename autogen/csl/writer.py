@@ -27,8 +27,8 @@ from waferfold.perfmodel.vector import DTYPE_BYTES
 from waferfold.perfmodel.wafer import Wafer
 
 UNTESTED = (
-    "This output has not been through the vendor's compiler, and the gap in its predicted cycles "
-    "was fitted on other code than this."
+    "This output has not been through the vendor's compiler. The manual's page on the emitted "
+    'module says what was checked, under "What has been checked".'
 )
 
 _RESULT_PLACES = {
@@ -71,9 +71,7 @@ class Module:
         return int(self.program.steps["fifo"].max())
 
 
-def module_of(
-    request: Request, program: FabricProgram, small: StandIn, has_root: bool
-) -> Module:
+def module_of(request: Request, program: FabricProgram, small: StandIn, has_root: bool) -> Module:
     """Write the roles of a plan's PEs, from the program of those that stand for its grid."""
     recipes = [part.recipe for part in small.parts]
     calling = calling_of(request, all(recipe.any_length for recipe in recipes))
@@ -107,7 +105,12 @@ def write_csl(
     module: Module, machine: Wafer, where: Placement, facts: dict[str, object]
 ) -> dict[str, str]:
     """Return each file's text by its name. `facts` are more values for the templates."""
-    request, program, tables, recipes = module.request, module.program, module.tables, module.recipes
+    request, program, tables, recipes = (
+        module.request,
+        module.program,
+        module.tables,
+        module.recipes,
+    )
     vector, ops, root = request.vector, _ops(request), recipes[0].root
     any_length = all(recipe.any_length for recipe in recipes)
     values = {

@@ -25,6 +25,7 @@ class Resources:
     switch_positions: the most routes that one colour has at one router; 1 if none switches
     filters:          the most at one router
     memory_bytes:     a PE's buffers and FIFO, without the code
+    queue_ids:        the ids of both kinds of queue together, which is what `--queues` must give
     """
 
     colors: int
@@ -33,11 +34,13 @@ class Resources:
     switch_positions: int
     filters: int
     memory_bytes: int
+    queue_ids: int
 
     def __str__(self) -> str:
+        queues = f"{self.input_queues} in, {self.output_queues} out"
         parts = [
             counted(self.colors, "colour"),
-            f"{self.input_queues} input and {counted(self.output_queues, 'output queue')}",
+            f"{counted(self.queue_ids, 'queue id')} ({queues})",
             f"{self.switch_positions} switch positions" if self.switch_positions > 1 else "",
             counted(self.filters, "filter") if self.filters > 0 else "",
             counted(self.memory_bytes, "byte") + " a PE",
@@ -65,6 +68,7 @@ def resources_together(programs: Sequence[FabricProgram], vector: Vector) -> Res
         max(each.route_positions for each in programs),
         max(int(np.bincount(each.filters["pe"]).max(initial=0)) for each in programs),
         max(memory_bytes(vector, buffers, each.steps) for each in programs),
+        len({queue for each in programs for queue in each.queues}),
     )
 
 

@@ -304,7 +304,10 @@ class Builtins:
 
     def _operate(self, builtin, *operands):
         config = operands[-1] if operands[-1].type == "struct" else None
-        operands, options = operands[: -1 if config else None], self._options(config, *_ASYNC_FIELDS)
+        operands, options = (
+            operands[: -1 if config else None],
+            self._options(config, *_ASYNC_FIELDS),
+        )
         registers = [each.data if each.type.startswith("dsr_") else None for each in operands]
         self._check_registers(registers, operands[0].data)
         if not any(each.type.startswith("fab") for each in operands):

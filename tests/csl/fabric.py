@@ -61,7 +61,10 @@ class Switch:
             self.routes.append((rx or last & 0x1F) | (tx or last & 0x3E0))
         require(all((r & 0x1F).bit_count() == 1 and r >> 5 for r in self.routes), "a bad route")
         self.filter = config.get("filter", {})
-        self.position, self.count = own.get("current_switch_pos", 0), self.filter.get("init_counter")
+        self.position, self.count = (
+            own.get("current_switch_pos", 0),
+            self.filter.get("init_counter"),
+        )
         self._at_first = self.position, self.count
 
     @property
@@ -121,7 +124,9 @@ class Fabric:
 
     def has_room(self, key):
         is_for_host = key[2] in self.to_host
-        return is_for_host or len(self.buffers[key]) < ROOM + (0 if self.rng else self._delay(key[3]))
+        return is_for_host or len(self.buffers[key]) < ROOM + (
+            0 if self.rng else self._delay(key[3])
+        )
 
     def put(self, key, wavelet):
         self.buffers[key].append((self.now + (0 if self.rng else self._delay(key[3])), wavelet))

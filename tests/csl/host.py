@@ -66,7 +66,9 @@ class Runtime:
                     self.fabric.put((*place, target, None), Wavelet(word))
             self.run()
             return
-        for array, row in zip(self._arrays(target, places, where[-1], data_type), rows, strict=True):
+        for array, row in zip(
+            self._arrays(target, places, where[-1], data_type), rows, strict=True
+        ):
             array[:] = [word % 2**data_type for word in row]
 
     def memcpy_d2h(self, words, source, *where, data_type, streaming=False, order=_ROW_MAJOR, **_):

@@ -46,7 +46,9 @@ def layout_of(files, fabric, name, params):
     """Import a module's layout. Returns a function that calls it, such as `("holds", x, y)`."""
     pe = Pe(files, fabric)
     values = {key: Value(number, "comptime_int") for key, number in params.items()}
-    values |= {key: pe.builtins.at_get_local_task_id(values[key]) for key in params if "task" in key}
+    values |= {
+        key: pe.builtins.at_get_local_task_id(values[key]) for key in params if "task" in key
+    }
     module = pe.load(f"{name}_layout.csl", **values).data
 
     def call(function, *numbers):
@@ -65,7 +67,9 @@ class _Caller:
             if layout("holds", *pe.place).data:
                 layout("set_routes", *pe.place)
                 params, callback = layout("get_params", *pe.place), Value(self._called_back, "fn")
-                self.modules[name] = pe.load(f"{name}_pe.csl", params=params, callback=callback).data
+                self.modules[name] = pe.load(
+                    f"{name}_pe.csl", params=params, callback=callback
+                ).data
 
     def _called_back(self):
         require(self.is_waiting and not self.pe.running, "the callback must run once, and last")
@@ -107,7 +111,9 @@ def run_modules(
         for call, asked in enumerate(calls):
             name, *more = [asked] if isinstance(asked, str) else asked
             buffers[call, y, x] = buffer = Array(dtype, to_bits(before[call, y, x], dtype).tolist())
-            outputs[call, y, x] = result = Array(dtype, to_bits([UNWRITTEN] * output, dtype).tolist())
+            outputs[call, y, x] = result = Array(
+                dtype, to_bits([UNWRITTEN] * output, dtype).tolist()
+            )
             if name in caller.modules:
                 caller.calls.append((name, [buffer, result] if output else [buffer], more))
     pes = [caller.pe for caller in callers]

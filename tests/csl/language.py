@@ -132,7 +132,9 @@ class Language:
 
     def declare(self, node, module):
         if node.kind == "function_declaration":
-            return Variable(Value(Function(node, module), "task" if "export" in node.words else "fn"))
+            return Variable(
+                Value(Function(node, module), "task" if "export" in node.words else "fn")
+            )
         with self.at_compile_time(module):
             return Variable(self._initial_value(node), "var" in node.words, True)
 
@@ -171,7 +173,9 @@ class Language:
             return VOID
         variable = self._variable(target.words[0])
         require(variable.is_mutable, f"{target.words[0]} is a constant")
-        require(not (variable.is_global and self.is_comptime), "a global var is set at compile time")
+        require(
+            not (variable.is_global and self.is_comptime), "a global var is set at compile time"
+        )
         variable.value = value = coerced(value, variable.value.type)
         if value.type.endswith("_dsd"):  # its three words are copied, unless it was just made
             self._charge(node, prices.WORD, 0 if self.meter.fresh_edits & value.data.edits else 6)
@@ -352,8 +356,7 @@ class Language:
         (sign,), (operand,) = node.words, node.parts
         if sign == "&" and operand.kind == "index_expression":
             array, index, known = self._element(operand)
-            is_start = index == 0 and self.run(operand.parts[1]).known  # then nothing is added
-            self._charge(node, prices.WORD, int(not (known or is_start)))
+            self._charge(node, prices.WORD, int(not known and index != 0))
             return Value(Pointer(array, array.checked(index)), f"*{array.dtype}", known)
         value = self.run(operand)
         if sign == "&":
@@ -378,7 +381,9 @@ class Language:
         is_shift = sign in ("<<", ">>")
         agree = right.type == kind or widens(right.type, kind) or is_shift
         require(agree, f"{sign} is used on {left.type} and {right.type}")
-        a, b = (left.data, right.data) if is_shift else (coerced(v, kind).data for v in (left, right))
+        a, b = (
+            (left.data, right.data) if is_shift else (coerced(v, kind).data for v in (left, right))
+        )
         known = left.known and right.known
         if not known:
             self._charge(node, _PRICES.get(sign, prices.WORD), bits_in(kind) // 16)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from csl.fabric import RAMP, Wavelet
+from csl.prices import COMPLETION
 from csl.syntax import require
 from csl.values import Array, bits_in, from_bits, to_bits
 
@@ -57,8 +58,8 @@ class Descriptor:
 class Operation:
     """One operation of a PE, which moves a wavelet's worth of elements at each `step`.
 
-    `options` are those of the call and of its registers together. `price` is the cycles for which
-    the PE was idle before it, and `is_first` says whether that was the launch.
+    `options` are those of the call and of its registers together. `price` is that of the code
+    between the end of what it waited for and its first word. If it `is_first`, that is the launch.
     """
 
     def __init__(self, pe, builtin, operands, options, registers):
@@ -82,7 +83,8 @@ class Operation:
         require(len(self.inputs) < 2 or pe.arch == "wse2", "an operation has two fabric inputs")
         self.width = min(map(self._values_a_wavelet, ends), default=1)
         self.is_command = self.result.fabric.get("control", False)
-        self.began = self.price = self.is_first = None
+        self.completion = COMPLETION[self.result.kind == "fabout_dsd"]
+        self.has_begun, self.ended, self.price, self.is_first = False, None, None, None
 
     @property
     def microthread(self):

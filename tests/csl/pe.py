@@ -4,7 +4,7 @@ A task's code runs all at once. What it does to the rest of the chip is queued a
 which happens after the cycles that the code before it was priced at.
 """
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 
 from csl import prices
 from csl.builtins import Builtins
@@ -30,14 +30,16 @@ class Pe:
         self.flushes = []  # the queues that are watched, each with what to run once it is empty
         self.tiles, self.exports, self.unblocked = {}, {}, 0
         self.operations, self.running = [], []  # all that have been issued, and those not ended
-        self.endings = []  # for each callback, its cycle, and the idle cycles before it
-        self._effects, self._signals, self._held_by = deque(), deque(), None
+        self.endings = []  # for each callback, its cycle, and the price of the gap before it
+        self._effects, self._signals, self._held_by = deque(), [], None
         self._clock = self._charged = self._stalled = 0
-        self._last_end = self._idle_since = 0
-        self._is_launching = False
+        # The meter's reading at the start of the gap that the running code is in.
+        self._gap_began, self._is_launching, self._woken_by = 0, False, defaultdict(list)
 
     def load(self, file, **params):
-        return self.builtins.at_import_module(Value(file, "comptime_string"), Value(params, "struct"))
+        return self.builtins.at_import_module(
+            Value(file, "comptime_string"), Value(params, "struct")
+        )
 
     @property
     def time(self):
@@ -53,25 +55,24 @@ class Pe:
         self._charged = self.meter.cycles
         return None
 
-    def start_task(self, function, *arguments):
-        self._clock = self.fabric.now
-        self._idle_since, self.meter.fresh_edits = self._last_end, set()
+    def start_task(self, function, *arguments, woken_by=()):
+        """`woken_by` are the operations whose ends activated or unblocked the task."""
+        self._clock, self.meter.fresh_edits = self.fabric.now, set()
+        # One gap of the model covers a command too, so it counts from the end of the last data.
+        data_ends = [each.ended - (each.price + 1) * each.is_command for each in woken_by]
+        woken = max((each.ended + each.completion for each in woken_by), default=0)
+        self._gap_began = self.meter.cycles - (woken - max(data_ends, default=0))
         self.meter.cycles += prices.DISPATCH
         self.language.call(function, *arguments)
         self.later(lambda: None)
 
     def note_call(self):
         """The kernel is about to call a module, so what comes next is a launch."""
-
-        def note():
-            self._last_end = self._idle_since = self.fabric.now
-            self._is_launching = True
-
-        self.later(note)
+        self._gap_began, self._is_launching = self.meter.cycles, True
 
     def note_callback(self):
-        now = lambda: self.fabric.now  # noqa: E731
-        self.later(lambda: self.endings.append((now(), now() - self._idle_since)))
+        price = self.meter.cycles - self._gap_began
+        self.later(lambda: self.endings.append((self.fabric.now, price)))
 
     # Operations
 
@@ -88,7 +89,8 @@ class Pe:
             while operation.done < operation.length:
                 operation.step()
             self.meter.cycles += operation.length
-            return self.later(self._memory_operation_ended)
+            self._gap_began = self.meter.cycles
+            return
         is_async = operation.options.get("is_async")
         require(is_async or not operation.inputs, "the interpreter cannot block on a receive")
         for other in self.running if is_async else ():
@@ -96,32 +98,29 @@ class Pe:
             require(not set(other.queues) & set(operation.queues), "a queue is shared")
         self.operations.append(operation)
         self.running.append(operation)
-        return self.later(lambda: self._begin(operation))
-
-    def _memory_operation_ended(self):
-        self._last_end = self._idle_since = self.fabric.now
+        operation.price, operation.is_first = (
+            self.meter.cycles - self._gap_began,
+            self._is_launching,
+        )
+        if self._is_launching:  # a second operation of the launch counts as a step after the first
+            self._gap_began, self._is_launching = self.meter.cycles, False
+        self.later(lambda: self._begin(operation))
 
     def _begin(self, operation):
-        operation.began = now = self.fabric.now
-        operation.price, operation.is_first = now - self._idle_since, self._is_launching
-        if self._is_launching:  # a second operation of the launch counts as a step after the first
-            self._idle_since, self._is_launching = now, False
+        operation.has_begun = True
         if not operation.options.get("is_async"):
             self._held_by = operation
 
     def _end(self, operation):
-        now = self.fabric.now + 1
+        operation.ended = now = self.fabric.now + 1
         self.running.remove(operation)
-        if operation.is_command:  # the gap covers it, but not any time that it was stalled
-            self._last_end = min(now, self._last_end + now - operation.began - 1)
-        else:
-            self._last_end = now
         if operation is self._held_by:
             self._held_by, self._clock = None, now
-        delay = self.fabric.rng.randrange(3) if self.fabric.rng else prices.COMPLETION
+        delay = self.fabric.rng.randrange(3) if self.fabric.rng else operation.completion
         for name, signal in (("activate", self.activate), ("unblock", self.blocked.discard)):
             if name in operation.options:
                 self._signals.append((now + delay, signal, operation.options[name]))
+                self._woken_by[operation.options[name]].append(operation)
 
     # Tasks
 
@@ -167,7 +166,7 @@ class Pe:
             kind = parameter.parts[1].words[0]
             number = from_bits(word % 2 ** bits_in(kind), kind).item()
             arguments.append(Value(number, kind, False))
-        return self.start_task(function, *arguments)
+        return self.start_task(function, *arguments, woken_by=self._woken_by.pop(task, ()))
 
     def tick(self):
         """Do one cycle's work. Returns whether there is more to come that waits only for time."""
@@ -175,8 +174,9 @@ class Pe:
         if self._stalled:
             self._stalled -= 1
             return True
-        while self._signals and self._signals[0][0] <= now:
-            _, signal, task = self._signals.popleft()
+        for due in [each for each in self._signals if each[0] <= now]:
+            self._signals.remove(due)
+            _, signal, task = due
             signal(task)
         moved = False
         while not self._held_by:
@@ -191,7 +191,7 @@ class Pe:
             self._effects.popleft()
             self._clock += cycles
             action()
-        for operation in [each for each in self.running if each.began is not None]:
+        for operation in [each for each in self.running if each.has_begun]:
             moved |= operation.step()
             if operation.done >= operation.length:
                 self._end(operation)

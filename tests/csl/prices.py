@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-COMPLETION = 5  # cycles from an operation's last word to the activation of its task
+# Cycles from an operation's last word to the activation of its task, by whether it sends.
+COMPLETION = {False: 5, True: 2}
 DISPATCH = 2  # and from there to the task's first instruction
 INSTRUCTION_BYTES = 4
 DESCRIPTOR_BYTES = 8

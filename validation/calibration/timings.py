@@ -8,7 +8,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import is_costed_only
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
@@ -46,7 +46,11 @@ class Timing:
 def modelled_cycles(timings: Sequence[Timing], machine: Wafer) -> Floats:
     """Return the cycles of each timing's recipe on `machine`, under exact timing."""
     costs = Costs(machine)
-    return np.array([t.recipe.cycles(costs, t.request.words, t.starts) for t in timings], float)
+    cycles = (
+        t.recipe.cycles(costs_as_called(t.request, costs), t.request.words, t.starts)
+        for t in timings
+    )
+    return np.fromiter(cycles, float)
 
 
 def relative_errors(timings: Sequence[Timing], cycles: Floats) -> Floats:

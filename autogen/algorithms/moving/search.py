@@ -17,7 +17,7 @@ from waferfold.autogen.algorithms.moving.pace import Pace, pace_of
 from waferfold.autogen.algorithms.moving.room import check_room, has_room
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.budget import STATIC, Budget, UnroutableError
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
 
@@ -40,6 +40,7 @@ class _Found(NamedTuple):
 
 
 def swaps_recipe(request: Request, costs: Costs) -> Recipe:
+    costs = costs_as_called(request, costs)
     found = _candidates(request, costs)
     if not found:
         raise UnroutableError("it needs more colours, queues or memory")
@@ -48,7 +49,8 @@ def swaps_recipe(request: Request, costs: Costs) -> Recipe:
 
 
 def swaps_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
-    return [partial(_recipe, stage) for _, stage in _candidates(request, costs)]
+    found = _candidates(request, costs_as_called(request, costs))
+    return [partial(_recipe, stage) for _, stage in found]
 
 
 def in_turn_recipe(request: Request, costs: Costs) -> Recipe:

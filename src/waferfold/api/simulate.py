@@ -11,7 +11,7 @@ from waferfold.api.plan.chip_report import machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.machine_files import MachineLike
 from waferfold.support.errors import choose, whole_number
@@ -245,9 +245,8 @@ def simulate(
     first = _run(plan, links, seed, progress)
     calls = [first._call]
     for request in _other_calls(plan.request):
-        calls.append(
-            _run(Plan.of(request, plan.costs, rechosen(plan)), links, seed, progress)._call
-        )
+        costs = costs_as_called(plan.request, plan.costs, request.words)
+        calls.append(_run(Plan.of(request, costs, rechosen(plan)), links, seed, progress)._call)
     calls.sort(key=lambda call: call.length)
     return replace(first, wall_seconds=time.perf_counter() - began, calls=tuple(calls))
 
@@ -277,7 +276,7 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
     run = run_program(
         program,
-        plan.machine,
+        costs_as_called(plan.request, plan.costs).machine,
         memory,
         vector,
         op,

@@ -22,7 +22,7 @@ from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.bundles import control_wavelets_are_free
 from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import sample_program, thinning_is_exact
-from waferfold.autogen.request import Request, narrowed_budget
+from waferfold.autogen.request import Request, costs_as_called, narrowed_budget
 from waferfold.autogen.rivalry import cost_rivals
 from waferfold.autogen.starts import critical_pe
 from waferfold.perfmodel.costs import Costs
@@ -87,7 +87,8 @@ class PartFacts:
 
         Groups that start in different ways have no times in common, so those are left out.
         """
-        own = self.recipe.layers(self.costs, self.request.words, self.request.ready)
+        costs = costs_as_called(self.request, self.costs)
+        own = self.recipe.layers(costs, self.request.words, self.request.ready)
         layers = replicate.layers(self.part, own)
         if starts is None or self.request.starts is None:
             return layers

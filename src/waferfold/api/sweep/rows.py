@@ -14,6 +14,7 @@ Constants = tuple[tuple[str, float], ...]
 CONSTANTS = (
     *("clock_mhz", "memory_bytes", "hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles"),
     *("buffer_words", "route_positions", "filters", "fifos", "reserved_bytes"),
+    "descriptor_cycles",
 )
 
 

@@ -66,6 +66,10 @@ def sweep_settings(
         return Settings(*shared, what_if.constants)
 
     figures = machine.figures()
+    if not figures["descriptor_cycles"]:
+        del figures[
+            "descriptor_cycles"
+        ]  # so that rows from before there was such a key still match
     # The first release named no routing: it listed all colours and queues for static routes, and
     # none for the others. Its WSE-2 had no queue 1.
     first = {key: value for key, value in figures.items() if key in _FIRST_RELEASE_KEYS}
