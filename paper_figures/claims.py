@@ -8,12 +8,14 @@ from waferfold.paper_figures import costing
 from waferfold.paper_figures.costing import FEW_LENGTHS, LENGTHS, SIDES, five_term
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.patterns import Pattern
+from waferfold.validation.studies.wafer_studies import studied_wafer
 
 _SQUARE = Grid(512, 512)
 _MEASURED = (
     "The paper's is reported, second-hand, to be on {grid} PEs of a real CS-2, at a length that is "
-    "not known. Ours is on that grid of wse2, from a corner: {name} at length {length:,}, the "
-    "largest gain of any of the paper's algorithms. By length, the gain is {gains}."
+    "not known. Ours is on that grid of wse2, with the gap and launch of an author's own kernels, "
+    "from a corner: {name} at length {length:,}, the largest gain of any of the paper's "
+    "algorithms. By length, the gain is {gains}."
 )
 
 
@@ -58,9 +60,9 @@ def _two_phase_note() -> str:
 
 
 def _over_chain(collective: str, paper: float) -> Claim:
-    gains = []
+    gains, machine, among = [], studied_wafer("wse2"), (*costing.PAPERS_PATTERNS, "autogen")
     for length in FEW_LENGTHS:
-        times = costing.times(collective, _SQUARE, length, (*costing.PAPERS_PATTERNS, "autogen"))
+        times = costing.times(collective, _SQUARE, length, among, machine)
         gains.append(max((times["chain"] / cycles, name, length) for name, cycles in times.items()))
     gain, name, length = max(gains)
     by_length = ", ".join(f"{each:.2f} at {at:,}" for each, _, at in gains)

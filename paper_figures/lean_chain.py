@@ -1,4 +1,4 @@
-"""A lean chain reduce against each machine, with its built-in launch and with a fitted one."""
+"""A lean chain reduce against each machine, with other code's launch and with its own."""
 
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.paper_figures.study_rows import MEASURED, as_data, points, rows_of
@@ -6,7 +6,7 @@ from waferfold.support.pictures import BLUE, VERMILION, legend_below, titled
 
 _LENGTH = 32
 _MODELS = {
-    "modelled_cycles": ("with the built-in launch (modelled)", VERMILION),
+    "modelled_cycles": ("with the launch of Luczynski's kernels (modelled)", VERMILION),
     "lean_cycles": ("with a launch fitted to these points (modelled)", BLUE),
 }
 

@@ -26,7 +26,7 @@ def draw() -> Drawn:
         "Reduce on a row of 512 PEs: the models against the measurements",
         12,
         6,
-        "Measured by P. Luczynski on Cerebras's fabric simulator. wse2's gap and launch are fitted "
+        "Measured by P. Luczynski on Cerebras's fabric simulator. The gap and launch are fitted "
         "to these points.",
     )
     algorithms = dict.fromkeys(row["algorithm"] for row in study.rows)

@@ -11,6 +11,7 @@ from waferfold.validation.calibration import planes
 from waferfold.validation.calibration.timings import modelled_cycles, relative_errors
 from waferfold.validation.calibration.wafers import CONSTANTS
 from waferfold.validation.studies.study import DATA
+from waferfold.validation.studies.wafer_studies import studied_wafer
 from waferfold.validation.studies.wse2_reduce import REDUCE_TIMINGS
 
 HEADER = "algorithm,grid,length,group_size,cycles\n"
@@ -32,10 +33,10 @@ def timed(tmp_path, values, runs, noise=0.0):
     return path
 
 
-def test_the_published_timings_give_wse2():
+def test_the_published_timings_give_the_constants_that_the_studies_hold():
     found = waferfold.calibrate(REDUCE_TIMINGS, machine="wse2-ideal")
     assert found.fitted == {"gap_cycles": 39, "launch_cycles": 72}
-    assert constants(found.machine) == constants(waferfold.load_machine("wse2"))
+    assert constants(found.machine) == constants(studied_wafer("wse2"))
 
 
 @pytest.mark.parametrize("base", ["wse2", "wse2-ideal"])
@@ -202,7 +203,7 @@ def test_the_cs3s_own_table_gives_its_ramp():
 @pytest.mark.filterwarnings("ignore:the fit is poor")
 def test_the_librarys_timings_say_nothing_of_the_launch():
     found = waferfold.calibrate(DATA / "vendor-library-wse3-pieces.csv", machine="wse3")
-    assert (found.machine.launch_cycles, "launch_cycles" in found.fitted) == (72, False)
+    assert (found.machine.launch_cycles, "launch_cycles" in found.fitted) == (45, False)
     assert "set-up of its own" in found.undetermined["launch_cycles"]
 
 

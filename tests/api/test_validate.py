@@ -3,8 +3,10 @@ import pytest
 import waferfold
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.vendor import OVERHEADS
+from waferfold.validation.calibration.timings import modelled_cycles, relative_errors
 from waferfold.validation.calibration.vendor import fit_overhead
-from waferfold.validation.studies import cs3, vendor_library, wse3_library
+from waferfold.validation.studies import cs3, vendor_library, wafer_studies, wse3_library
+from waferfold.validation.studies.wafer_studies import studied_wafer
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,7 @@ def test_the_hardware_is_within_five_percent_of_the_small_tiles_and_the_slope(va
 
 
 def test_either_series_alone_gives_the_hardware_and_predicts_the_other(validation):
-    hardware = waferfold.load_machine("wse3-hardware")
+    hardware = studied_wafer("wse3-hardware")
     assert cs3.fitted_to_chain().figures() == cs3.fitted_to_tree().figures() == hardware.figures()
     assert summaries(validation, "cs3-chain")["the slope, from the tree"].worst < 0.05
     assert summaries(validation, "cs3-tree")["tiles of up to 12, from the chain"].worst < 0.05
@@ -79,6 +81,23 @@ def test_a_lean_chain_starts_about_50_cycles_sooner(validation):
         assert row["lean_cycles"] == pytest.approx(row["measured_cycles"], rel=0.02)
 
 
+def test_the_emitted_code_s_costs_reach_no_study(validation, monkeypatch):
+    def with_other_code(name):
+        costs = {"gap_cycles": 7, "launch_cycles": 900, "descriptor_cycles": 300}
+        return waferfold.load_machine(name, name=name, **costs)
+
+    monkeypatch.setattr(wafer_studies, "load_wafer", with_other_code)
+    names = ["wse2-reduce", "lean-chain", "vendor-rows", "vendor-grids", "cs3-chain", "cs3-tree"]
+    for name, study in waferfold.validate(names).studies.items():
+        assert study.to_dict() == validation.studies[name].to_dict()
+
+
+def test_the_hardware_stays_within_the_bound_with_the_emitted_code_s_launch():
+    small = [each for each in cs3.tree_timings() if each.request.vector.length <= cs3.SMALL_TILE]
+    cycles = modelled_cycles(small, waferfold.load_machine("wse3-hardware"))
+    assert abs(relative_errors(small, cycles)).max() == pytest.approx(0.029, abs=5e-5)
+
+
 def test_each_series_is_left_out_in_turn(validation):
     held = [one for one in validation.studies["wse2-reduce"].errors if one.kind == "held-out"]
     assert [one.rows for one in held] == [14, 10, 14]
@@ -93,7 +112,7 @@ def test_the_report_gives_credit_and_caveats(validation):
 
 def test_a_failed_bound_exits_1_after_the_report(cli, monkeypatch):
     assert cli("validate wse3-library --format json").json["passed"]
-    monkeypatch.setattr(wse3_library, "load_wafer", lambda _: waferfold.load_machine("wse2"))
+    monkeypatch.setattr(wse3_library, "studied_wafer", lambda _: studied_wafer("wse2"))
     run = cli("validate wse3-library")
     assert run.status == 1
     assert "PAST the bound of 10%" in run.out

@@ -14,7 +14,6 @@ from waferfold.autogen.request import Request
 from waferfold.autogen.trees.tree import Tree
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.vendor import vendor_cycles
 from waferfold.perfmodel.wafer import Wafer
@@ -24,7 +23,7 @@ from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
 from waferfold.validation.calibration.wafers import HOP, LAUNCH, RAMP, fit_machine
 from waferfold.validation.studies.study import DATA, ErrorSummary, Study
-from waferfold.validation.studies.wafer_studies import Simulator, pattern_timing
+from waferfold.validation.studies.wafer_studies import Simulator, pattern_timing, studied_wafer
 
 BOUND = 0.05
 # Each time also holds the product of a square tile, whose side is the vector's length. Up to this
@@ -40,7 +39,8 @@ _ONE_SOURCE = "These are from real hardware, but from one author, on one system,
 
 def cs3_tree(simulator: Simulator) -> Study:
     """Compare the model with timings of WaferLLM's two-level tree on every column."""
-    hardware, wse3, timings = load_wafer("wse3-hardware"), load_wafer("wse3"), tree_timings()
+    hardware, wse3 = studied_wafer("wse3-hardware"), studied_wafer("wse3")
+    timings = tree_timings()
     small, from_chain = _on_small_tiles(timings), fitted_to_chain()
     columns = {
         "measured_cycles": np.array([timing.cycles for timing in timings]),
@@ -63,7 +63,8 @@ def cs3_tree(simulator: Simulator) -> Study:
             "Each time also holds a local product, of a square tile whose side is the length. It "
             f"is not modelled, so only {tiles} are judged. Between equal tiles, it cancels.",
             "The data cannot determine the gap or the launch, nor tell them from that product. "
-            "Both keep WSE-2's values, and the tree alone settles the ramp only if they hold.",
+            f"They keep the {wse3.gap_cycles} and {wse3.launch_cycles} of wse2-reduce, and the "
+            "tree alone settles the ramp only if those hold.",
             "The elements are f16, taken to be packed two to a word.",
         ),
         Table(header, table, "rrrrrrr"),
@@ -85,7 +86,8 @@ def cs3_tree(simulator: Simulator) -> Study:
 
 def cs3_chain() -> Study:
     """Compare the model with timings of the library's reduce and broadcast on every column."""
-    hardware, wse3, timings = load_wafer("wse3-hardware"), load_wafer("wse3"), chain_timings()
+    hardware, wse3 = studied_wafer("wse3-hardware"), studied_wafer("wse3")
+    timings = chain_timings()
     from_tree, measured = fitted_to_tree(), np.array([timing.cycles for timing in timings])
     columns = {
         "measured_cycles": measured,
@@ -135,13 +137,14 @@ def cs3_chain() -> Study:
 
 def fitted_to_chain() -> Wafer:
     """Fit wse3 to the chain. Keep only the ramp, as the launch absorbs the library's set-up."""
-    wse3 = load_wafer("wse3")
+    wse3 = studied_wafer("wse3")
     fit = fit_machine(_longest_series(chain_timings()), wse3, (RAMP, LAUNCH))
     return replace(wse3, ramp_cycles=fit.machine.ramp_cycles)
 
 
 def fitted_to_tree() -> Wafer:
-    return fit_machine(_on_small_tiles(tree_timings()), load_wafer("wse3"), (HOP, RAMP)).machine
+    wse3 = studied_wafer("wse3")
+    return fit_machine(_on_small_tiles(tree_timings()), wse3, (HOP, RAMP)).machine
 
 
 def tree_timings() -> list[Timing]:
@@ -155,7 +158,7 @@ def tree_timings() -> list[Timing]:
 
 
 def chain_timings() -> list[Timing]:
-    timings, columns, wse3 = [], ("height", "length", "root", "cycles"), load_wafer("wse3")
+    timings, columns, wse3 = [], ("height", "length", "root", "cycles"), studied_wafer("wse3")
     for row in read_table(DATA / "cs3-vendor-allreduce.csv", columns):
         grid, root = Grid(1, row.whole("height")), (0, row.whole("root"))
         request = Request("allreduce", grid, Vector(row.whole("length")), root=root)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Table, number, plain
@@ -12,31 +11,33 @@ from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
 from waferfold.validation.calibration.wafers import LAUNCH, fit_machine
 from waferfold.validation.studies.study import DATA, ErrorSummary, Study
-from waferfold.validation.studies.wafer_studies import pattern_timing
+from waferfold.validation.studies.wafer_studies import FITTED_LAUNCH, pattern_timing, studied_wafer
 
 BOUND = 0.05
 
+_USUAL = f"with a launch of {FITTED_LAUNCH}"
+
 
 def lean_chain() -> Study:
-    """Compare both chips with the timings, using the built-in launch and then a fitted one."""
+    """Compare both chips with the timings, using wse2-reduce's launch and then their own."""
     table, rows, errors = [], [], list[ErrorSummary]()
     for name in ("wse2", "wse3"):
-        machine = load_wafer(name)
+        machine = studied_wafer(name)
         timings = _timings(machine)
-        fit, built_in = fit_machine(timings, machine, [LAUNCH]), modelled_cycles(timings, machine)
+        fit, usual = fit_machine(timings, machine, [LAUNCH]), modelled_cycles(timings, machine)
         lean = modelled_cycles(timings, fit.machine)
-        for timing, *cycles, error in zip(timings, built_in, lean, fit.errors, strict=True):
+        for timing, *cycles, error in zip(timings, usual, lean, fit.errors, strict=True):
             cells = timing.request.grid.size, timing.request.words, timing.cycles, *cycles
             table.append((name, *map(number, cells), f"{error:+.2%}"))
             named = zip(("modelled_cycles", "lean_cycles"), map(plain, cycles), strict=True)
             rows.append({"machine": name, **timing.to_dict(), **dict(named), "error": float(error)})
-        note = f"a launch of {fit.machine.launch_cycles}, where {name} has {machine.launch_cycles}"
+        note = f"a launch of {fit.machine.launch_cycles}"
         errors += [
             ErrorSummary.of(f"{name}, with its own launch", "fitted", fit.errors, BOUND, note),
             ErrorSummary.of(f"{name}, each row left out", "held-out", _held_out(timings, machine)),
-            ErrorSummary.of(f"{name} as it is", "held-out", relative_errors(timings, built_in)),
+            ErrorSummary.of(f"{name}, {_USUAL}", "held-out", relative_errors(timings, usual)),
         ]
-    header = "machine", "PEs", "length", "measured", "as it is", "with its own launch", "error"
+    header = "machine", "PEs", "length", "measured", _USUAL, "with its own launch", "error"
     return Study(
         "wse2 and wse3 against a lean chain reduce on rows of 2 to 32 PEs, in cycles",
         "GitHub user ozzyozbourne: github.com/ozzyozbourne/cerebrus, commit 1cefe0f, "
@@ -45,8 +46,8 @@ def lean_chain() -> Study:
             "'Measured' here means on Cerebras's fabric simulator (SDK 2.10.1), not on a wafer. "
             "The figures were transcribed from a course's prose.",
             "The source times the last PE, so a hop for each PE is added for its late start.",
-            "The code has static routes and one operation a PE. The built-in launch is fitted to "
-            "other code, and is kept. Which is nearer to that of an emitted module is not known.",
+            f"The code has static routes and one operation a PE. The launch of {FITTED_LAUNCH} is "
+            "that of wse2-reduce's kernels. Neither is that of the emitted code, which a plan has.",
         ),
         Table(header, table, "lrrrrrr"),
         rows,

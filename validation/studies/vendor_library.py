@@ -9,7 +9,6 @@ import numpy as np
 
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vendor import OVERHEADS, Overhead
 from waferfold.support.report import Table, number, plain
 from waferfold.support.tables import read_table
@@ -20,6 +19,7 @@ from waferfold.validation.calibration.vendor import (
     library_errors,
 )
 from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.wafer_studies import studied_wafer
 
 BOUND = 0.05
 # What the source's allreduce spends before its first call, by its own account.
@@ -38,7 +38,7 @@ _SKEWED = (
 
 def vendor_rows() -> Study:
     """Compare each collective on one row, which the overheads are fitted to, and on one column."""
-    costs, runs = Costs(load_wafer("wse3")), line_runs()
+    costs, runs = Costs(studied_wafer("wse3")), line_runs()
     rows = [run for run in runs if run.grid.height == 1]
     columns = [run for run in runs if run.grid.height > 1]
     left_out, summaries = errors_with_each_size_left_out(rows, costs), []
@@ -69,7 +69,7 @@ def vendor_rows() -> Study:
 
 def vendor_grids() -> Study:
     """Compare broadcasts on every line of a square, and allreduces over the whole square."""
-    costs, sums = Costs(load_wafer("wse3")), allreduce_runs()
+    costs, sums = Costs(studied_wafer("wse3")), allreduce_runs()
     each_root = list(_runs("vendor-library-wse3-broadcast-2d.csv"))
     copies = _averaged(each_root)
     back_to_back = library_errors(sums, costs, {**OVERHEADS, "allreduce": Overhead(0)})

@@ -1,12 +1,14 @@
-"""What the studies of wafers share: a timing's cycles as measured, modelled and simulated."""
+"""What the studies of wafers share: their machines, and a timing's cycles from each source."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from waferfold.autogen.choice import choose_algorithm
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
 from waferfold.validation.calibration.timings import Timing, modelled_cycles
@@ -16,6 +18,16 @@ Simulator = Callable[[Sequence[Timing], Wafer], Floats]
 
 FIVE_TERM, EXACT, SIMULATED = "five-term (modelled)", "exact (modelled)", "simulated"
 KEYS = ("measured", "modelled_five_term", "modelled", "simulated")
+
+# What `wse2-reduce` fits to Luczynski's kernels. A built-in machine describes our emitted code.
+FITTED_GAP, FITTED_LAUNCH = 39, 72
+
+
+def studied_wafer(name: str) -> Wafer:
+    """Return a built-in chip as it runs other people's code, with no cost that is due to ours."""
+    return replace(
+        load_wafer(name), gap_cycles=FITTED_GAP, launch_cycles=FITTED_LAUNCH, descriptor_cycles=0
+    )
 
 
 def pattern_timing(request: Request, algorithm: str, cycles: float, machine: Wafer) -> Timing:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Table, number, plain
@@ -25,6 +24,7 @@ from waferfold.validation.studies.wafer_studies import (
     Simulator,
     cycles_by_source,
     pattern_timing,
+    studied_wafer,
 )
 
 REDUCE_TIMINGS = DATA / "reduce-timings.csv"
@@ -32,8 +32,8 @@ WSE2_BOUND = 0.01
 
 
 def wse2_reduce(simulator: Simulator) -> Study:
-    """Three reduce patterns on a row of 512 PEs, which wse2's gap and launch are fitted to."""
-    machine = load_wafer("wse2")
+    """Three reduce patterns on a row of 512 PEs, which the studies' gap and launch come from."""
+    machine = studied_wafer("wse2")
     timings = _timings(machine)
     columns = cycles_by_source(timings, machine, simulator)
     five_term, exact, simulated = (relative_errors(timings, cycles) for cycles in columns[1:])
@@ -55,6 +55,8 @@ def wse2_reduce(simulator: Simulator) -> Study:
             "sweep scripts. It names no chip: one cycle a hop suits both WSE-1 and WSE-2.",
             "Its author took 48 cycles off every time, so the launch cost is uncertain.",
             "The kernels are prototypes, a year older than the paper.",
+            f"The gap of {machine.gap_cycles} and the launch of {machine.launch_cycles} are fitted "
+            "to these kernels. A plan has the launch of the emitted code instead.",
         ),
         Table(header, table, "lrrrrrr"),
         rows,

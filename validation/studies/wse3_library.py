@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 
 from waferfold.autogen.request import Request
-from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Table
@@ -22,6 +21,7 @@ from waferfold.validation.studies.wafer_studies import (
     Simulator,
     cycles_by_source,
     pattern_timing,
+    studied_wafer,
 )
 
 WSE3_BOUND = 0.10
@@ -29,7 +29,7 @@ WSE3_BOUND = 0.10
 
 def wse3_library(simulator: Simulator) -> Study:
     """The cycles that each further PE adds to the library's broadcast and chain reduce."""
-    machine = load_wafer("wse3")
+    machine = studied_wafer("wse3")
     table, rows, errors = [], [], []
     for (collective, length), timings in _vendor_series(machine).items():
         pes = [timing.request.grid.size for timing in timings]
@@ -50,7 +50,7 @@ def wse3_library(simulator: Simulator) -> Study:
             "drift apart by about 2 cycles a PE. So the times with the root first and last are "
             "averaged, and only their slope in the number of PEs is used.",
             "wse3's hop and ramp were chosen from these slopes, and nothing is left out: this "
-            "shows agreement, not prediction. Its gap and launch are wse2's, and are not tested.",
+            "shows agreement, not prediction. A slope tests neither the gap nor the launch.",
         ),
         Table(header, table, "lrrrrrr"),
         rows,
