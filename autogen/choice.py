@@ -294,7 +294,7 @@ def _try(
     except UnroutableError as reason:
         with suppress(NotApplicableError):
             if builds := _plainer_builds(entry, request, costs):
-                for recipe in by_speed(builds, costs, request.words):
+                for recipe in by_speed(builds, costs_as_called(request, costs), request.words):
                     with suppress(NotApplicableError):
                         fitting = router.fitting(request, recipe, costs)
                         return fitting, cost_as_alternative(name, request, recipe, costs)

@@ -10,7 +10,7 @@ from waferfold.autogen.collectives import piece_sizes
 from waferfold.autogen.ir.links import most_streams_on_a_link
 from waferfold.autogen.late_floors import late_floor
 from waferfold.autogen.moves import halo_slots, longest_trip
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.perfmodel.bounds import least_latencies
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
@@ -30,7 +30,7 @@ def floor_cycles(request: Request, costs: Costs) -> float:
     cycles = FLOORS[request.collective](request, latency)
     if cycles and (starts := request.ready) is not None:
         cycles = late_floor(request, starts, latency, cycles)
-    return costs.launch + float(cycles) if cycles else 0
+    return costs_as_called(request, costs).launch + float(cycles) if cycles else 0
 
 
 def _whole_with_root(request: Request, latency: Floats) -> float:

@@ -136,9 +136,9 @@ def _override(base: Document, changes: Mapping[str, Any]) -> Document:
     A changed figure loses its source, which described the old value. A changed timing constant also
     drops `timed_on`, as the machine is no longer the one that was timed.
     """
-    if any(changes.get(key, base.get(key)) != base.get(key) for key in TIMING_KEYS):
-        base = {key: value for key, value in base.items() if key != "timed_on"}
     changed = {key for key, value in changes.items() if value != base.get(key)}
+    if changed & {*TIMING_KEYS, "descriptor_cycles"}:
+        base = {key: value for key, value in base.items() if key != "timed_on"}
     kept = {k: source for k, source in base["sources"].items() if k.split(".")[0] not in changed}
     own = changes.get("sources", {})
     return {**base, **changes, "sources": {**kept, **own} if isinstance(own, dict) else own}

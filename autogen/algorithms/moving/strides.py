@@ -9,7 +9,7 @@ from waferfold.autogen.algorithms.moving.room import check_room, has_room
 from waferfold.autogen.algorithms.moving.shift import Shift
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.budget import Budget, UnroutableError
-from waferfold.autogen.request import Request
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Point
 
@@ -44,6 +44,7 @@ def strides_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe
     longest = request.at_length(max(request.lengths, default=request.vector.length))
     check_room(longest, machine, *min(map(extras, shifts)))
     shifts = [shift for shift in shifts if has_room(longest, machine, *extras(shift))]
+    costs = costs_as_called(request, costs)
     shifts.sort(key=lambda shift: (shift.cycles(costs, words), len(shift.legs), shift.colors))
     best = {len(shift.legs): shift for shift in reversed(shifts)}.values()
     return [partial(Recipe, grid, (0, 0), (shift,)) for shift in shifts if shift in best]

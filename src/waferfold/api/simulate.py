@@ -238,7 +238,7 @@ def simulate(
     >>> import waferfold as wf
     >>> run = wf.simulate(wf.plan("reduce", grid=8, length=16, algorithm="chain"))
     >>> run.cycles, run.correct
-    (130, True)
+    (103, True)
     """
     links, seed = choose("links", links, LINKS), whole_number("the seed", seed, least=0)
     began, plan = time.perf_counter(), plan_on(plan, machine)
@@ -266,7 +266,7 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     parts = parts_of(plan)
     contracts, earliest = [part.contract() for part in parts], links == "earliest"
     check_memory(sum(data.data_bytes(c, vector.words + c.output_words) for c in contracts))
-    usual = Costs(plan.machine)
+    usual = costs_as_called(plan.request, Costs(plan.machine))
     check_cycles(max(p.recipe.cycles(usual, vector.words, p.request.ready) for p in parts))
     checked = check_as(plan, plan.grid, parts)
     program, words = checked.program, checked.program.buffers.words
@@ -276,7 +276,7 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
     run = run_program(
         program,
-        costs_as_called(plan.request, plan.costs).machine,
+        usual.machine,
         memory,
         vector,
         op,

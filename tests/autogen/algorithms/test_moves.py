@@ -17,6 +17,7 @@ from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.ir import views
 from waferfold.autogen.ir.steps import OUTPUT, RECEIVE
 from waferfold.autogen.lowering.resources import resources_of
+from waferfold.autogen.request import costs_as_called
 from waferfold.validation.check.schedule import check_schedule
 from waferfold.validation.simulator.run import run_program
 
@@ -38,7 +39,8 @@ def test_the_simulator_agrees_with_plain_loops_and_with_the_model(seed):
     program, shape = wf.check(plan).program, (*grid[::-1], -1)
     memory = np.full((plan.grid.size, program.buffers.words), -1, np.int32)
     before = memory[:, :length] = np.arange(plan.grid.size * length).reshape(-1, length)
-    run = run_program(program, plan.machine, memory, plan.request.vector)
+    machine = costs_as_called(plan.request, plan.costs).machine
+    run = run_program(program, machine, memory, plan.request.vector)
     expected = moved(collective, before.reshape(shape), -1, **options)
     assert np.array_equal(memory[:, length:][:, : expected.shape[2]].reshape(shape), expected)
     assert np.array_equal(memory[:, :length], before)
@@ -69,7 +71,7 @@ def test_the_five_terms_are_those_of_the_steps(seed):
 def test_all_to_all_targets(pes, length, link, most):
     run = wf.simulate(plan := wf.plan("all-to-all", pes, length))
     assert run.correct
-    assert run.run.link_load[0, 0, (pes - 1) // 2] >= link == plan.floor_cycles - 72 - 6
+    assert run.run.link_load[0, 0, (pes - 1) // 2] >= link == plan.floor_cycles - 45 - 6
     assert max(plan.cycles, run.cycles) <= most
     assert run.cycles == pytest.approx(plan.cycles, rel=0.03)
     assert not plan.not_emitted
@@ -79,7 +81,7 @@ def test_all_to_all_targets(pes, length, link, most):
 @pytest.mark.parametrize(
     ("width", "height", "block"), [(8, 8, 16), (5, 7, 3), (16, 3, 8), (2, 2, 99)]
 )
-def test_a_rectangle_takes_no_longer_than_its_rows_and_columns_in_one_kernel(
+def test_a_rectangle_takes_its_rows_and_columns_with_a_gap_for_the_second_launch(
     width, height, block, machine
 ):
     """Two modules in one kernel must share out the queues, in any way that the user likes."""
@@ -97,7 +99,7 @@ def test_a_rectangle_takes_no_longer_than_its_rows_and_columns_in_one_kernel(
         )
 
     apart = min(along("x", count) + along("y", len(ids) - count) for count in range(1, len(ids)))
-    assert cycles(*job, machine=machine) <= apart < math.inf
+    assert cycles(*job, machine=machine) <= apart - 45 + (39 + 28) < math.inf
 
 
 @pytest.mark.parametrize("machine", ["wse2", "wse3"])
@@ -115,9 +117,9 @@ def test_a_folded_line_spares_the_trip_across_it(cli):
         cli(job, "--format", "json").json,
         wf.plan("shift", 512, 8, offset=-1, wrap=True, folded=True),
     )
-    assert (straight["cycles"], straight["folded_cycles"]) == (72 + 8 + 511 + 5, 72 + 8 + 2 + 5)
+    assert (straight["cycles"], straight["folded_cycles"]) == (45 + 8 + 511 + 5, 45 + 8 + 2 + 5)
     assert wf.simulate(folded).cycles == straight["folded_cycles"]
-    assert "87 cycles (modelled) with --folded" in cli(job).out
+    assert "60 cycles (modelled) with --folded" in cli(job).out
     assert wf.plan("shift", 512, 8, offset=-1).folded_cycles is None
 
 

@@ -32,7 +32,7 @@ from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.errors import InputError, WaferfoldError, choose, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.tables import MissingColumnsError, Row, read_table
-from waferfold.validation.calibration.timings import Timing
+from waferfold.validation.calibration.timings import Timing, modelled_cycles
 
 MAX_CYCLES = 1e15
 
@@ -95,7 +95,7 @@ class _Reader:
 
     def described(self, row: Row) -> Timing:
         """Return the timing of a row that gives its run's options in columns."""
-        request, costs = _request(row, self.machine), Costs(self.machine)
+        request = _request(row, self.machine)
         algorithm = _fixed_algorithm(row, request)
         cycles = _cycles(row, request)
         groups = [each.request for each in partition(request)]
@@ -105,7 +105,7 @@ class _Reader:
         ]
         if len(timings) == 1:
             return timings[0]
-        return max(timings, key=lambda t: t.recipe.cycles(costs, request.words, t.starts))
+        return timings[int(modelled_cycles(timings, self.machine).argmax())]
 
     def _recipe(self, request: Request, algorithm: str) -> Recipe:
         """Return a cached recipe. A pattern on whole vectors has the same one at every length."""

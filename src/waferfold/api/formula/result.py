@@ -15,6 +15,7 @@ from waferfold.api.formula.subjects import (
     is_uneven,
 )
 from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.request import Request, costs_as_called
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.expressions import Expr
 from waferfold.perfmodel.five_terms import FiveTerms
@@ -22,6 +23,7 @@ from waferfold.perfmodel.grid import Grid, Point
 from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
 from waferfold.perfmodel.named_patterns import PATTERNS
 from waferfold.perfmodel.patterns import LAYOUTS, TERMS, Pattern, Terms, value_at
+from waferfold.perfmodel.vector import Vector
 from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
 
@@ -132,7 +134,13 @@ class Formula(Reportable):
         """The cycles of `exact_expression`, or None if it, the grid or the length is missing."""
         if (time := self.exact_expression) is None or not (self.grid and self.length):
             return None
-        return float(value_at("the time", time, Costs(self.machine), self.grid, self.length))
+        return float(value_at("the time", time, self._exact_costs, self.grid, self.length))
+
+    @property
+    def _exact_costs(self) -> Costs:
+        """The costs that `plan` times this collective by."""
+        request = Request(self.collective, self.grid or Grid(1), Vector(self.length or 1))
+        return costs_as_called(request, Costs(self.machine))
 
     def typeset(self) -> str:
         """Return the terms, the time and its value, as a LaTeX `aligned` block."""
@@ -203,7 +211,10 @@ class Formula(Reportable):
         if self.value is None:
             notes.append("Give both a grid and a length for a value.")
         if self.exact_expression is not None:
-            machine = f"g = {self.machine.gap_cycles} and o = {self.machine.launch_cycles}"
+            gap, called = self.machine.gap_cycles, self._exact_costs.machine
+            extra = called.gap_cycles - gap
+            parts = f" (the gap of {gap}, and {extra} for descriptors)" if extra else ""
+            machine = f"g = {called.gap_cycles}{parts} and o = {called.launch_cycles}"
             holds = _MOVES_HOLD.get(self.collective) or (
                 "for B of a few times P. It can be the lower time: the five terms add the trip "
                 "across the grid to the sending, and in a stream the two happen at once."

@@ -50,6 +50,11 @@ class PartFacts:
         return Part(self.request, self.recipe, self.groups.pes)
 
     @cached_property
+    def called_costs(self) -> Costs:
+        """The costs that its steps are timed by, with any charge for their descriptors."""
+        return costs_as_called(self.request, self.costs)
+
+    @cached_property
     def cycles(self) -> float:
         return self.choice.cycles(self.request, self.costs)
 
@@ -80,15 +85,14 @@ class PartFacts:
     def busiest_link(self) -> views.SharedLink | None:
         if self._timed_steps is None:
             return None
-        return views.busiest_shared_link(self._timed_steps, self.costs)
+        return views.busiest_shared_link(self._timed_steps, self.called_costs)
 
     def layers(self, starts: Floats | None) -> list[Layer]:
         """The streams of all its groups, for the whole grid's `starts`.
 
         Groups that start in different ways have no times in common, so those are left out.
         """
-        costs = costs_as_called(self.request, self.costs)
-        own = self.recipe.layers(costs, self.request.words, self.request.ready)
+        own = self.recipe.layers(self.called_costs, self.request.words, self.request.ready)
         layers = replicate.layers(self.part, own)
         if starts is None or self.request.starts is None:
             return layers
@@ -106,7 +110,7 @@ class PartFacts:
     def critical_member(self) -> int:
         """The PE of a group whose start the result waits for."""
         starts = self.request.ready
-        timed = partial(self.recipe.cycles, self.costs, self.request.words)
+        timed = partial(self.recipe.cycles, self.called_costs, self.request.words)
         return critical_pe(timed, np.zeros(self.recipe.grid.size) if starts is None else starts)
 
     @cached_property
@@ -123,7 +127,7 @@ class PartFacts:
                 f"PE {link.target}, carries {link.words:,} words of {link.senders:,} PEs, so "
                 "simulate it"
             )
-        if self._timed_steps and views.holds_up_senders(self._timed_steps, self.costs):
+        if self._timed_steps and views.holds_up_senders(self._timed_steps, self.called_costs):
             return "a lower bound, since busy receivers hold senders up, so simulate it"
         takes_turns = split is not None and split.spines > 1
         if takes_turns and not control_wavelets_are_free(machine) and request.routing != COUNTED:

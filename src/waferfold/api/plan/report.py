@@ -204,4 +204,7 @@ def _constants_by_basis(plan: PlanFacts) -> dict[str, list[str]]:
     by_basis = defaultdict(list)
     for name, key in _CONSTANTS.items():
         by_basis[plan.machine.basis(key)].append(f"{name} {getattr(plan.machine, key)}")
+    if part_facts(plan)[0].called_costs != plan.costs:
+        price = plan.machine.descriptor_cycles
+        by_basis[plan.machine.basis("descriptor_cycles")].append(f"descriptor {price}")
     return by_basis

@@ -170,7 +170,7 @@ class Plan(PlanFacts, Reportable):
             shown = f"{subtitle}; the first {group_name(self.request)} is shown"
             root = (scope.index(self.root),) if self.has_root else ()
             own = None if starts is None else starts[parts[0].pes[0]]
-            streams = self.recipe.layers(self.costs, self.request.words, own)
+            streams = self.recipe.layers(part_facts(self)[0].called_costs, self.request.words, own)
             first = Drawing(title, shown, scope, root, tuple(streams))
         return Drawing(title, subtitle, self.grid, roots, layers, first)
 

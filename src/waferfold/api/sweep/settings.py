@@ -66,10 +66,8 @@ def sweep_settings(
         return Settings(*shared, what_if.constants)
 
     figures = machine.figures()
-    if not figures["descriptor_cycles"]:
-        del figures[
-            "descriptor_cycles"
-        ]  # so that rows from before there was such a key still match
+    if not machine.descriptor_cycles:  # the same machine as one that has no such key
+        del figures["descriptor_cycles"]
     # The first release named no routing: it listed all colours and queues for static routes, and
     # none for the others. Its WSE-2 had no queue 1.
     first = {key: value for key, value in figures.items() if key in _FIRST_RELEASE_KEYS}
