@@ -22,6 +22,11 @@ def stored(pattern):
     return pytest.mark.parametrize("path", sorted(FIXTURES.glob(pattern)), ids=lambda p: p.name)
 
 
+def as_released(name):
+    """A built-in wafer with the figures that it had when the fixtures were stored."""
+    return wf.load_machine(name, name=name, launch_cycles=72, descriptor_cycles=0)
+
+
 def missing(wanted, found):
     return [(key, item) for key in wanted for item in wanted[key] if item not in found.get(key, [])]
 
@@ -95,7 +100,7 @@ def test_a_stored_what_if_sweep_opens_whole_and_resumes(tmp_path):
     text = (FIXTURES / "what-if-sweep-format-2.csv").read_text()
     (copy := tmp_path / "rows.csv").write_text(text)
     assert wf.load_sweep(copy).to_csv() == text
-    machines = FIXTURES / "machine-format-1-wafer.toml", "wse3"
+    machines = FIXTURES / "machine-format-1-wafer.toml", as_released("wse3")
     assert wf.sweep("reduce", 9, 8, machine=machines, set="ramp=1,5", skew=2, out=copy).resumed == 4
 
 
@@ -113,10 +118,19 @@ def test_a_stored_sweep_resumes_though_its_built_in_machine_has_gained_keys(rout
     (copy := tmp_path / "rows.csv").write_text(
         (FIXTURES / f"wse2-sweep-format-1-{routing}.csv").read_text()
     )
+    options = {"routing": routing, "machine": as_released("wse2"), "out": copy}
     with pytest.raises(wf.InputError, match="Choose another file"):
-        wf.sweep("reduce", "4,9", 8, routing=routing, out=copy, queues="2-4")
-    assert wf.sweep("reduce", "4,9,12", 8, routing=routing, out=copy).resumed == 2
-    assert wf.sweep("reduce", "4,9,12", 8, routing=routing, out=copy).resumed == 3
+        wf.sweep("reduce", "4,9", 8, queues="2-4", **options)
+    assert wf.sweep("reduce", "4,9,12", 8, **options).resumed == 2
+    assert wf.sweep("reduce", "4,9,12", 8, **options).resumed == 3
+
+
+def test_a_stored_sweep_takes_no_rows_of_another_launch(tmp_path):
+    text = (FIXTURES / "wse2-sweep-format-1-switched.csv").read_text()
+    (copy := tmp_path / "rows.csv").write_text(text)
+    with pytest.raises(wf.InputError, match="on wse2 from when it had other figures"):
+        wf.sweep("reduce", "4,9,12", 8, out=copy)
+    assert copy.read_text() == text
 
 
 RELEASED_HOMES = {
@@ -165,7 +179,7 @@ def test_a_public_name_imports_from_the_module_that_released_it(home):
 
 
 def test_replacing_a_plan_s_machine_times_the_same_tree_there():
-    plan = wf.plan("reduce", 16, 8)
-    moved = replace(plan, machine=wf.load_machine("wse3"))
+    plan = wf.plan("reduce", 16, 8, machine=as_released("wse2"))
+    moved = replace(plan, machine=as_released("wse3"))
     assert (plan.cycles, moved.cycles) == (148, 180)  # as the first release gave
     assert wf.simulate(moved).cycles == 180

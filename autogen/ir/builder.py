@@ -103,7 +103,7 @@ class Builder:
     ...     for pe in reversed(range(1, s.grid.size)):
     ...         s.send(pe, pe - 1, add=True)
     >>> wf.plan("reduce", 64, 256, algorithm=chain).cycles
-    706
+    679
     """
 
     def __init__(self, grid: Grid, words: int, root: int, contract: Contract) -> None:

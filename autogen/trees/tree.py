@@ -56,7 +56,7 @@ class Tree:
     >>> tree.order.tolist(), tree.depths.tolist()
     ([0, 0, 1, 0], [0, 1, 1, 2])
     >>> wf.plan("reduce", grid=4, length=10, tree=tree).cycles
-    137
+    110
     """
 
     grid: Grid

@@ -11,6 +11,7 @@ from waferfold.perfmodel.cluster.evidence import allreduce_evidence, training_ev
 from waferfold.support.units import byte_size
 
 JOB = "compare train gpt3-1.3b --batch 512 --seq 2048"
+TIMED_WSE2 = load_machine("wse2", launch_cycles=72, sources={"launch_cycles": {"basis": "fitted"}})
 
 
 @pytest.mark.parametrize(
@@ -35,15 +36,16 @@ def test_a_range_keeps_both_ends():
 def test_every_built_in_machine_says_what_it_rests_on(cli):
     rows = cli("compare allreduce --bytes 1MiB --count 16 --format json").json["rows"]
     assert {row["machine"]: row["evidence"] for row in rows} == {
-        **dict.fromkeys(["wse2", "dgx-a100", "dgx-h100"], "validated"),
+        **dict.fromkeys(["dgx-a100", "dgx-h100"], "validated"),
         **dict.fromkeys(["anton3", "tpu-v3-pod"], "published"),
-        **dict.fromkeys(["wse1", "wse3", "cs2", "cs3", "tpu-v3-multipod"], "assumed"),
+        **dict.fromkeys(["wse1", "wse2", "wse3", "cs2", "cs3", "tpu-v3-multipod"], "assumed"),
         **dict.fromkeys(["wse3-hardware", "graphcore-mk2", "sambanova-sn10"], "assumed"),
     }
     notes = {row["machine"]: row["note"] for row in rows}
     assert "2 to 16" in notes["dgx-a100"]
     assert "launch" in notes["anton3"]
     assert "22 rounds" in notes["wse2"]
+    assert notes["wse2"].endswith("; assumed: launch_cycles")  # it is priced, and not measured
     refused = [row["note"] for row in rows if row["seconds"] is None]
     assert refused == ["sambanova-sn10 has 8 devices, not 16."]
 
@@ -70,7 +72,7 @@ def test_swarmx_carries_the_bytes_up_and_down():
 @pytest.mark.parametrize(
     ("weigh", "name", "change"),
     [
-        (allreduce_evidence, "wse2", {"hop_cycles": 2}),
+        (allreduce_evidence, TIMED_WSE2, {"hop_cycles": 2}),
         (allreduce_evidence, "dgx-a100", {"launch_seconds": 0.0}),
         (allreduce_evidence, "anton3", {"measured_allreduce_devices": 512}),
         (training_evidence, "dgx-a100", {"activation_passes": 0.0}),

@@ -16,9 +16,9 @@ REDUCE = "plan reduce --length 8 --grid"
 def test_json_has_the_promised_keys(cli):
     plan = cli(REDUCE, 16, "--format", "json").json
     assert (plan["format"], plan["grid"], plan["root"], plan["length"]) == (2, [16, 1], [0, 0], 8)
-    assert (plan["algorithm"], plan["cycles"], plan["machine"]["name"]) == ("optimal", 148, "wse2")
-    assert plan["seconds"] == pytest.approx(148 / 850e6)
-    assert plan["floor_cycles"] == 72 + 8 + 15 + 5
+    assert (plan["algorithm"], plan["cycles"], plan["machine"]["name"]) == ("optimal", 121, "wse2")
+    assert plan["seconds"] == pytest.approx(121 / 850e6)
+    assert plan["floor_cycles"] == 45 + 8 + 15 + 5
     assert set(plan["five_term"]) == {
         "depth",
         "distance",
@@ -27,7 +27,7 @@ def test_json_has_the_promised_keys(cli):
         "links",
         "cycles",
     }
-    assert wf.plan("reduce", 16, 8, tree=wf.Tree(16, plan["parents"], plan["order"])).cycles == 148
+    assert wf.plan("reduce", 16, 8, tree=wf.Tree(16, plan["parents"], plan["order"])).cycles == 121
 
 
 def test_the_report_fits_a_screen_and_names_its_family(cli):

@@ -42,9 +42,10 @@ def test_a_stored_sweep_of_one_machine_grows_into_a_what_if(tmp_path):
         (FIXTURES / "wse2-sweep-format-1-switched.csv").read_text()
     )
     stored, job = [row.cycles for row in wf.load_sweep(path).rows], ("reduce", "4,9", 8)
-    assert wf.sweep(*job, machine=["wse2", "wse3"], out=path).resumed == 2
-    assert wf.sweep(*job, set="ramp=3,5", out=path).resumed == 0
-    assert wf.sweep(*job, set="ramp=5,7", machine="wse2,wse3", out=path).resumed == 2
+    wse2 = wf.load_machine("wse2", name="wse2", launch_cycles=72, descriptor_cycles=0)  # as stored
+    assert wf.sweep(*job, machine=[wse2, "wse3"], out=path).resumed == 2
+    assert wf.sweep(*job, set="ramp=3,5", machine=wse2, out=path).resumed == 0
+    assert wf.sweep(*job, set="ramp=5,7", machine=[wse2, "wse3"], out=path).resumed == 2
     assert wf.sweep(*job, machine="wse3", out=path).resumed == 2
     whole = wf.load_sweep(path)
     assert (len(whole.rows), whole.to_csv()) == (14, path.read_text())

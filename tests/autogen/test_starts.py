@@ -174,7 +174,7 @@ def test_the_report_gives_the_gain_over_the_plan_that_ignores_the_starts():
     assert f"gains {replayed.cycles - plan.cycles} cycles" in text
     assert "held up by PE (17, 4), which starts at cycle 500" in text
     streams = plan.drawing().layers[0]
-    assert streams.cycles[streams.sources == 4 * 30 + 17].tolist() == [72 + 500]
+    assert streams.cycles[streams.sources == 4 * 30 + 17].tolist() == [45 + 500]
 
 
 def test_a_router_works_while_its_pe_has_not_started():
@@ -274,7 +274,7 @@ def test_a_saved_plan_keeps_its_starts(given, tmp_path, run_example):
     run_example(wf.emit(plan=tmp_path / "p.json"), force=True)
     assert json.loads((tmp_path / "plan.json").read_text()) == plan.to_dict()
     (tmp_path / "t.csv").write_text(f"plan,cycles\np.json,{plan.cycles + 11}\n")
-    assert wf.calibrate(tmp_path / "t.csv", fit="launch").machine.launch_cycles == 72 + 11
+    assert wf.calibrate(tmp_path / "t.csv", fit="launch").machine.launch_cycles == 45 + 11
 
 
 def test_a_table_with_no_rows_means_that_no_pe_is_late(tmp_path):

@@ -91,11 +91,11 @@ def test_one_machine(cli):
 
 
 def test_a_changed_figure_loses_its_source(show):
-    run = show(BASE + "gap_cycles = 12\nlaunch_cycles = 72\nclock_mhz = 850.125\n")
+    run = show(BASE + "gap_cycles = 12\nlaunch_cycles = 45\nclock_mhz = 850.125\n")
     assert run.out.startswith("mine (wafer)")
     assert row(run, "gap_cycles") == ["12", "given"]
     assert row(run, "clock_mhz") == ["850.125", "given"]
-    assert row(run, "launch_cycles")[:2] == ["72", "fitted"]
+    assert row(run, "launch_cycles")[:2] == ["45", "assumed"]
 
 
 def test_a_file_may_give_its_own_sources(show):

@@ -162,7 +162,7 @@ def test_a_fifo_frees_the_sender_of_a_pe_whose_receiver_is_busy():
         assert plan.resources.memory_bytes == 4 * (600 + fifo)
         return run.run.ended[run.checked.program.steps["pe"] == 2][0]
 
-    assert first_send_ends(300) == 72 + 300 < first_send_ends(100) < first_send_ends(0)
+    assert first_send_ends(300) == 45 + 300 < first_send_ends(100) < first_send_ends(0)
     without = wf.load_machine("wse2", fifos=0)
     with pytest.raises(wf.NotApplicableError, match="needs a FIFO"):
         wf.emit(

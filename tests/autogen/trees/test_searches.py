@@ -60,20 +60,20 @@ def timing(machine, words, message="B + d*l + K"):
 
 
 @pytest.mark.parametrize(
-    ("width", "height", "words", "ideal", "fitted"),
+    ("width", "height", "words", "ideal", "real"),
     [
         (1, 1, 8, 0, 0),
-        (16, 1, 8, 44, 148),
-        (512, 1, 1, 517, 649),
-        (512, 1, 256, 1045, 1154),
-        (512, 1, 2048, 4323, 4426),
-        (512, 1, 8192, 11258, 11330),
-        (64, 64, 256, 1104, 1273),
-        (750, 994, 256, 2808, 2989),
+        (16, 1, 8, 44, 121),
+        (512, 1, 1, 517, 622),
+        (512, 1, 256, 1045, 1127),
+        (512, 1, 2048, 4323, 4399),
+        (512, 1, 8192, 11258, 11303),
+        (64, 64, 256, 1104, 1246),
+        (750, 994, 256, 2808, 2962),
     ],
 )
-def test_known_optima(width, height, words, ideal, fitted):
-    for costs, cycles in ((Costs(IDEAL), ideal), (Costs(WSE2), fitted)):
+def test_known_optima(width, height, words, ideal, real):
+    for costs, cycles in ((Costs(IDEAL), ideal), (Costs(WSE2), real)):
         tree = optimal_tree(costs, Grid(width, height), words)
         assert reduce_cycles(tree, costs, words) == cycles
 

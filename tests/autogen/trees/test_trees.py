@@ -35,7 +35,7 @@ def test_any_tree_costs_what_the_definitions_say():
         tree, words = random_tree(seed), 1 + seed % 9
         plain, width = reference.children_of(tree.parents, tree.order), tree.grid.width
         start = reference.start(plain, width, lambda hops: 2 * hops + 7, words + 39, tree.root)
-        assert reduce_cycles(tree, WSE3, words) == 72 + start + words
+        assert reduce_cycles(tree, WSE3, words) == 45 + start + words
         D, L, E, C, N = reference.five_terms(plain, width, words, tree.root)
         expected = (D, L, E, C, N, max(C, E / N + 2 * L) + 7 * D)
         assert astuple(reduce_terms(tree, WSE3, words)) == pytest.approx(expected)

@@ -123,7 +123,7 @@ def plan(
     >>> import waferfold as wf
     >>> plan = wf.plan("reduce", grid=512, length=256)
     >>> plan.algorithm, plan.cycles
-    ('optimal', 1154)
+    ('optimal', 1127)
     """
     options = PlanOptions(
         machine=machine,

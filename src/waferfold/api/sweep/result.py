@@ -57,7 +57,7 @@ class Sweep(Reportable):
     >>> import waferfold as wf
     >>> result = wf.sweep("reduce", 16, 8, algorithm=["chain", "star"])
     >>> {row["algorithm"]: row["cycles"] for row in result.records()}
-    {'chain': 170, 'star': 744}
+    {'chain': 143, 'star': 717}
     """
 
     settings: Settings

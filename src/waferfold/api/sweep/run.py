@@ -102,7 +102,7 @@ def sweep(
     --------
     >>> import waferfold as wf
     >>> [row.cycles for row in wf.sweep("reduce", 16, "8..32", algorithm="chain").rows]
-    [170, 178, 194]
+    [143, 151, 167]
     """
     shared = PlanOptions.of("sweep", options, but=("tree",))
     collective, machines = choose("collective", collective, COLLECTIVES), what_ifs(machine, set)
