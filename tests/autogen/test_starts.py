@@ -12,6 +12,7 @@ from move_cases import MOVES
 from rivals import asking_for, runnable
 
 import waferfold as wf
+from waferfold.autogen.request import costs_as_called
 from waferfold.autogen.trees import late
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
@@ -159,7 +160,8 @@ def test_the_pe_that_holds_the_result_up_delays_it(seed):
     if plan.cycles:
         later = 1.0 * starts
         later[plan.held_up_by[::-1]] += 7
-        delay = plan.recipe.cycles(plan.costs, plan.request.words, later.ravel()) - plan.cycles
+        costs = costs_as_called(plan.request, plan.costs)
+        delay = plan.recipe.cycles(costs, plan.request.words, later.ravel()) - plan.cycles
         assert delay == 7 or (job[0] in MOVES and delay > 0)
 
 

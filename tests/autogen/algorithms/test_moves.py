@@ -69,12 +69,16 @@ def test_the_five_terms_are_those_of_the_steps(seed):
     [(64, 1024, 16_384, 21_500), (512, 1024, 131_072, 168_000), (101, 808, 20_400, 27_000)],
 )
 def test_all_to_all_targets(pes, length, link, most):
-    run = wf.simulate(plan := wf.plan("all-to-all", pes, length))
-    assert run.correct
-    assert run.run.link_load[0, 0, (pes - 1) // 2] >= link == plan.floor_cycles - 45 - 6
-    assert max(plan.cycles, run.cycles) <= most
-    assert run.cycles == pytest.approx(plan.cycles, rel=0.03)
-    assert not plan.not_emitted
+    """The targets are for steps that meet the gap. With dearer ones, a new search must not lose."""
+    machines = wf.load_machine("wse2", descriptor_cycles=0), wf.load_machine("wse2")
+    free, charged = (wf.simulate(wf.plan("all-to-all", pes, length, machine=m)) for m in machines)
+    for run in (free, charged):
+        assert run.correct
+        assert run.run.link_load[0, 0, (pes - 1) // 2] >= link == run.plan.floor_cycles - 45 - 6
+        assert run.cycles == pytest.approx(run.plan.cycles, rel=0.03)
+        assert not run.plan.not_emitted
+    assert max(free.plan.cycles, free.cycles) <= most
+    assert charged.plan.cycles <= replace(free.plan, machine=machines[1]).cycles
 
 
 @pytest.mark.parametrize("machine", ["wse2", "wse3"])
