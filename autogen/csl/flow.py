@@ -108,7 +108,7 @@ class Flow:
 
 def _in_order(ops: list[list[int]], afters: Sequence[int]) -> list[int]:
     """Both threads as one list, which stays on each for as long as that need not wait."""
-    order, taken, thread = [], [0, 0], SENDING
+    order, taken, thread = list[int](), [0, 0], SENDING
     while len(order) < len(afters):
         own = ops[thread]
         while taken[thread] < len(own) and afters[own[taken[thread]]] <= taken[1 - thread]:

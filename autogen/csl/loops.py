@@ -1,15 +1,18 @@
 """Folding functions that repeat into loops, and the bytes that a PE's code then takes."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import count
 
 from waferfold.autogen.csl.numbers import COUNT, OFFSET, filled, marked, masked, numbers_in
 from waferfold.autogen.csl.operands import Calling, Line
-from waferfold.autogen.csl.steps import Code, Function, script_code, set_next
+from waferfold.autogen.csl.steps import Code, script_code
 from waferfold.autogen.ir.threads import CODE_BYTES_IN_RESERVE
 
 _LEAST_TURNS, _LONGEST_PERIOD = 3, 4
-_TURNS = ("turn", "send_turn")
+_REFERENCE = re.compile(r"@(\d+)")
 
 # Assumed: the bytes that each of these adds to a PE, as code and as its descriptors.
 _BYTES = {
@@ -23,8 +26,8 @@ _BYTES = {
     r"\bown_\w+ = ": 36,
     r"\bown_(first|from|to)_\d+[,)]": 8,
     r"\bcall_(op|length)\b": 24,
-    r"\bif \(|\bOWN\[|turn \+=|\bstart_of\(": 12,
-    r"(next|next_send|_mark|turn) = |_again\(|@block": 4,
+    r"\bif \(|\bOWN\[|turn_\d+ \+=|\bstart_of\(": 12,
+    r"(next|next_send|_mark|turn_\d+) = |_again\(|@block": 4,
 }
 _FUNCTION_BYTES, _MODULE_BYTES, _PLACING_BYTES = 4, 256, 400
 
@@ -37,13 +40,23 @@ class Folded:
     placing: list[str]
     table: list[int]
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         """An estimate of the module's code and data on a PE, without its scratch and FIFO."""
-        text = "\n".join(line for body in (*self.functions.values(), self.placing) for line in body)
+        bodies = (*self.functions.values(), self.placing)
+        own = sum(_bytes_of(statement) for body in bodies for statement in body)
         fixed = _MODULE_BYTES + _PLACING_BYTES * bool(self.placing)
-        own = sum(size * len(re.findall(pattern, text)) for pattern, size in _BYTES.items())
         return fixed + own + _FUNCTION_BYTES * len(self.functions) + 2 * len(self.table)
+
+
+def most_bytes(lines: int) -> int:
+    """A bound on the estimate for any script of so many lines."""
+    return _MODULE_BYTES + _PLACING_BYTES + lines * sum(_BYTES.values())
+
+
+@lru_cache(2**16)
+def _bytes_of(statement: str) -> int:
+    return sum(size * len(re.findall(pattern, statement)) for pattern, size in _BYTES.items())
 
 
 def folded_code(lines: list[Line], calling: Calling) -> Folded:
@@ -64,66 +77,72 @@ def folded_code(lines: list[Line], calling: Calling) -> Folded:
 
 def _fold(code: Code, varying: str) -> Folded:
     """Fold runs of functions that differ only in numbers of the `varying` kinds."""
-    numbers, functions = list(code.functions), list(code.functions.values())
-    # A function can be in a loop only if the one after it in the list always runs next.
-    keys = [
-        (masked("\n".join(each.body), varying), each.following[1])
-        if number and each.following and each.following[0] == later
-        else None
-        for number, later, each in zip(numbers, [*numbers[1:], None], functions, strict=True)
-    ]
-    folded, table, at = {}, list[int](), 0
+    functions = code.functions
+    forms = [_form(body, number, varying) for number, body in enumerate(functions)]
+    same_as, table, counters = dict[int, int](), list[int](), count(1)
+    folded, at = {0: functions[0]}, 1  # the call's own function takes arguments, so is in no loop
     while at < len(functions):
-        period, turns = _longest_loop(keys, at)
-        if turns < _LEAST_TURNS:
-            folded[numbers[at]], at = _statements(functions[at]), at + 1
-            continue
-        stop = at + period * turns
-        bodies = _loop(functions[at:stop], period, numbers[at], table)
-        folded |= dict(zip(numbers[at:], bodies, strict=False))
-        at = stop
+        period, turns = _longest_loop(forms, at)
+        run = functions[at : at + period * turns]
+        for index in range(period):
+            folded[at + index] = _looped(run[index::period], at + len(run), counters, table)
+        same_as |= {at + index: at + index % period for index in range(period, len(run))}
+        at += len(run)
+
+    def renamed(found: re.Match[str]) -> str:
+        return f"@{same_as.get(int(found[1]), found[1])}"
+
+    for number, body in folded.items():
+        folded[number] = [_REFERENCE.sub(renamed, statement) for statement in body]
     return Folded(folded, code.placing, table)
 
 
-def _statements(function: Function) -> list[str]:
-    return [*function.body, *([set_next(*function.following)] if function.following else [])]
+def _form(body: list[str], number: int, varying: str) -> str:
+    """A function's text without what may vary. It names others by how far after it they come."""
+    text = masked("\n".join(body), varying)
+    return _REFERENCE.sub(lambda found: f"@{int(found[1]) - number}", text)
 
 
-def _longest_loop(keys: list[tuple[str, int] | None], at: int) -> tuple[int, int]:
-    """Return the period and the turns of the loop from `at` that saves the most functions."""
-    loops = []
+def _longest_loop(forms: list[str], at: int) -> tuple[int, int]:
+    """Return the period and turns of the loop from `at` that saves most functions, or (1, 1)."""
+    loops = [(1, 1)]
     for period in range(1, _LONGEST_PERIOD + 1):
-        body, turns = keys[at : at + period], 1
-        while None not in body and keys[at + turns * period :][:period] == body:
+        body, turns = forms[at : at + period], 1
+        while forms[at + turns * period : at + (turns + 1) * period] == body:
             turns += 1
-        loops.append((period, turns))
-    return max(loops, key=lambda loop: loop[0] * (loop[1] - 1) * (loop[1] >= _LEAST_TURNS))
+        # Only the last turn can name a function that comes after the loop.
+        if turns >= _LEAST_TURNS and max(_named_in(body), default=0) <= period:
+            loops.append((period, turns))
+    return max(loops, key=lambda loop: loop[0] * (loop[1] - 1))
 
 
-def _loop(run: list[Function], period: int, first: int, table: list[int]) -> list[list[str]]:
-    """Return the functions of a loop's body. Adds the numbers that vary to `table`."""
-    assert run[-1].following is not None
-    (after, task), bodies, places = run[-1].following, [], dict[tuple[int, ...], str]()
-    turn = _TURNS[task]
-    for index, function in enumerate(run[:period]):
-        texts = ["\n".join(each.body) for each in run[index::period]]
-        columns = list(zip(*map(numbers_in, texts), strict=True))
-        for column in columns:
-            if column not in places:
-                is_fixed = len(set(column)) == 1
-                start = f"{marked(len(table))} + " if table else ""
-                places[column] = marked(column[0]) if is_fixed else f"OWN[{start}{turn}]"
-                table += [] if is_fixed else column
-        body = tuple(filled(texts[0], (places[column] for column in columns)).split("\n"))
-        bodies.append(
-            _statements(Function(body, function.following if index < period - 1 else None))
-        )
-    bodies[-1] += [
+def _named_in(statements: list[str]) -> list[int]:
+    return [int(number) for each in statements for number in _REFERENCE.findall(each)]
+
+
+def _looped(
+    turns: list[list[str]], stop: int, counters: Iterator[int], table: list[int]
+) -> list[str]:
+    """Return one function that does the work of all of `turns`, one each time that it runs.
+
+    `stop` is the first function after the loop. The numbers that vary are added to `table`.
+    """
+    if len(turns) == 1:
+        return turns[0]
+    texts = ["\n".join(body) for body in turns]
+    columns = list(zip(*map(numbers_in, texts), strict=True))
+    varying = dict.fromkeys(column for column in columns if len(set(column)) > 1)
+    leaving = [each for each in turns[-1] if max(_named_in([each]), default=0) >= stop]
+    if not varying and not leaving:
+        return turns[0]
+    turn, places = f"turn_{next(counters)}", {}
+    for column in varying:
+        places[column] = f"OWN[{marked(len(table))} + {turn}]" if table else f"OWN[{turn}]"
+        table += column
+    return [
+        *filled(texts[0], (places.get(each, marked(each[0])) for each in columns)).split("\n"),
         f"{turn} += 1;",
-        *([set_next(first, task)] if period > 1 else []),
-        f"if ({turn} == {marked(len(run) // period)}) {{",
-        f"  {turn} = 0;",
-        f"  {set_next(after, task)}",
+        f"if ({turn} == {marked(len(turns))}) {{",
+        *(f"  {statement}" for statement in (f"{turn} = 0;", *leaving)),
         "}",
     ]
-    return bodies

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from waferfold.autogen.csl.lines import COMMAND, FROM_CHUNK, FROM_OWN_SHARE
 from waferfold.autogen.csl.numbers import COUNT, OFFSET, marked
 from waferfold.autogen.ir.program import ADVANCE_OWN
-from waferfold.autogen.ir.steps import ADDS, GIVES, INPUT, RECEIVES, SEND, SENDS
+from waferfold.autogen.ir.steps import ADDS, GIVES, INPUT, RECEIVES, SEND, SENDS, Steps
 from waferfold.perfmodel.grid import Grid
 from waferfold.perfmodel.vector import Vector
 
@@ -41,6 +41,10 @@ class Line(NamedTuple):
     def is_placed(self) -> bool:
         """Whether its slice depends on where the PE lies."""
         return bool(self.first_from or self.stop_from)
+
+
+def script_lines(script: Steps) -> list[Line]:
+    return list(map(Line._make, script.tolist()))
 
 
 @dataclass(frozen=True)
@@ -132,8 +136,8 @@ class Operands:
         if not line.is_placed:
             first, stop = self._ends(line)
             return marked(stop - first, COUNT)
-        first = self._edge(line, line.first, line.first_from)
-        return f"{self._edge(line, line.stop, line.stop_from)} - {first}"
+        start = self._edge(line, line.first, line.first_from)
+        return f"{self._edge(line, line.stop, line.stop_from)} - {start}"
 
     def _edge(self, line: Line, number: int, counted_from: int) -> str:
         if not counted_from:

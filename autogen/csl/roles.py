@@ -8,7 +8,7 @@ from itertools import groupby
 from waferfold.autogen.csl.lines import COMMAND
 from waferfold.autogen.csl.loops import Folded, folded_code
 from waferfold.autogen.csl.numbers import filled, masked, numbers_in
-from waferfold.autogen.csl.operands import Calling, Line
+from waferfold.autogen.csl.operands import Calling, Line, script_lines
 from waferfold.autogen.csl.steps import ACTIONS, named
 from waferfold.autogen.csl.tables import PeProgram, Tables
 from waferfold.autogen.ir.steps import GIVES, RECEIVES, SENDS, TAKES
@@ -50,7 +50,7 @@ def cast(tables: Tables, calling: Calling, has_root: bool, arguments: str, finis
 
     `arguments` are the parameters of a role's first function, and `finish` is what runs last.
     """
-    scripts = [list(map(Line._make, script.tolist())) for script in tables.scripts]
+    scripts = list(map(script_lines, tables.scripts))
     codes = [folded_code(lines, calling) for lines in scripts]
     texts = [_text(code, arguments, finish) for code in codes]
     members: dict[tuple[str, str], list[int]] = defaultdict(list)

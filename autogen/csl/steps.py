@@ -6,7 +6,6 @@ the one before has started, so that the work is done while that one's words move
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from waferfold.autogen.csl.flow import MAIN, Flow, Handler, Start
@@ -36,10 +35,9 @@ ACTIONS = {
     ADD_TO_FIFO: "combine_into_fifo",
     DRAIN: "drain_fifo",
 }
-FINISH = -1  # as the handler that comes next
 
 # Each of these has a name for the main thread or task, and one for that of the sends.
-NEXT = ("next", "next_send")
+_NEXT = ("next", "next_send")
 _TASKS = ("params.task_id", "params.send_task_id")
 _WAKE, _UNBLOCK = ("WAKE", "WAKE_SEND"), ("UNBLOCK", "UNBLOCK_SEND")
 _MARKS = ("main_mark", "send_mark")
@@ -47,29 +45,20 @@ _PREFIXES = ("", "send_")
 
 
 @dataclass(frozen=True)
-class Function:
-    """The code of one handler. Numbers in it are marked, and `@n` stands for function n's name.
+class Code:
+    """A script's functions, in an order in which they can run, and what places the PE.
 
-    `following` is set if it always ends by naming one function to run next: that function, and the
-    task that runs it. The statement for that is then not in the `body`.
+    The first function is the call's. Numbers are marked, and `@n` stands for function n's name.
     """
 
-    body: tuple[str, ...]
-    following: tuple[int, int] | None = None
-
-
-@dataclass(frozen=True)
-class Code:
-    """A script's functions by their numbers, of which 0 is the call's, and what places the PE."""
-
-    functions: dict[int, Function]
+    functions: list[list[str]]
     placing: list[str]
 
 
 def script_code(lines: list[Line], calling: Calling, varies_lengths: bool = False) -> Code:
     """Write a script. With `varies_lengths`, no function names the length of what it starts."""
     writer = _Writer(lines, calling, varies_lengths or calling.is_resized)
-    return Code(dict(writer.functions()), writer.operands.placing)
+    return Code(writer.functions(), writer.operands.placing)
 
 
 class _Writer:
@@ -77,10 +66,10 @@ class _Writer:
         self.lines, self.calling, self.operands = lines, calling, Operands(calling)
         self.flow = flow = Flow.of([line.thread for line in lines], [line.after for line in lines])
         self.prepares_fabric, self.blocking = prepares_fabric, set(flow.joins.values())
-        self.handler_of = {
-            each.ended[0]: FINISH if each.starts == (Start((len(lines),)),) else number
-            for number, each in enumerate(flow.handlers[1:], 1)
-        }
+        # A handler that would only run the callback is left out.
+        only_finishes = (Start((len(lines),)),)
+        self.handlers = [each for each in flow.handlers if each.starts != only_finishes]
+        self.name_after = {each.ended[0]: f"@{at}" for at, each in enumerate(self.handlers) if at}
         # For each operation: what its variables hold, those that it changes, and the operations
         # that are made ready once it has started.
         self.holds: list[dict[str, str | Slice]] = []
@@ -96,25 +85,18 @@ class _Writer:
                 earlier -= 1  # a command is over too soon to hide any work
             self.readies[earlier].append(op)
 
-    def functions(self) -> Iterator[tuple[int, Function]]:
+    def functions(self) -> list[list[str]]:
         if not self.lines:
-            yield 0, Function((f"@activate({_TASKS[MAIN]});",), (FINISH, MAIN))
-            return
-        for number, handler in enumerate(self.flow.handlers):
-            if not handler.ended or self.handler_of[handler.ended[0]] != FINISH:
-                yield number, self._function(handler)
+            return [[f"@activate({_TASKS[MAIN]});", f"{_NEXT[MAIN]} = @finish;"]]
+        return [self._function(handler) for handler in self.handlers]
 
-    def _function(self, handler: Handler) -> Function:
-        marks, ops = self.flow.marks, handler.starts[0].ops
+    def _function(self, handler: Handler) -> list[str]:
+        marks = self.flow.marks
         body = [f"{self._mark(op)} = {marks[op]};" for op in handler.ended if op in marks]
         body += self._starts(handler.starts)
         if not handler.ended:
             body += [f"{mark} = 0;" for mark in sorted(set(map(self._mark, marks)))]
-        waking = [op for op in ops if op not in self.flow.joins]
-        if any(each.also_awaited is not None for each in handler.starts) or len(waking) != 1:
-            return Function(tuple(body))
-        body.remove(self._set_next(waking[0]))
-        return Function(tuple(body), (self.handler_of[waking[0]], self.flow.task[waking[0]]))
+        return body
 
     def _mark(self, op: int) -> str:
         return _MARKS[self.lines[op].thread]
@@ -134,8 +116,8 @@ class _Writer:
             body += self._starts(starts[1:])
             # The main thread goes last, since the other may take a copy of its slice.
             started = {k: v for op in ops for k, v in self.holds[op].items()}
-            for op in sorted((later for op in ops for later in self.readies[op]), reverse=True):
-                body += self._ready(op, started)
+            for later in sorted((each for op in ops for each in self.readies[op]), reverse=True):
+                body += self._ready(later, started)
             body += [self._set_next(op) for op in ops if op not in self.flow.joins]
         if other is None:
             return body
@@ -143,7 +125,7 @@ class _Writer:
         return [test, *(f"  {statement}" for statement in body), "}"]
 
     def _set_next(self, op: int) -> str:
-        return set_next(self.handler_of[op], self.flow.task[op])
+        return f"{_NEXT[self.flow.task[op]]} = {self.name_after.get(op, '@finish')};"
 
     def _needs(self, line: Line) -> dict[str, str | Slice]:
         """What a line needs in its thread's variables."""
@@ -198,10 +180,6 @@ class _Writer:
         is_same = self.lines[op - 1]._replace(after=line.after) == line
         wakes = [(flow.task[each], each in flow.joins) for each in (op - 1, op)]
         return is_same and wakes[0] == wakes[1]
-
-
-def set_next(function: int, task: int) -> str:
-    return f"{NEXT[task]} = @{'finish' if function == FINISH else function};"
 
 
 def named(text: str, names: dict[int, str], finish: str) -> str:

@@ -17,9 +17,9 @@ from waferfold.support.arrays import Bools, Ints
 CODE_BYTES_IN_RESERVE = 4000
 
 
-def table_bytes(lines: int) -> int:
-    """Return the bytes that a PE's table of operations takes beyond those reserved for code."""
-    return max(0, 24 * lines - 2560)
+def code_beyond_reserve(code_bytes: int) -> int:
+    """Return the bytes of a module's code that must fit beside the buffers."""
+    return max(0, code_bytes - CODE_BYTES_IN_RESERVE)
 
 
 def is_two_operations(steps: Steps) -> Bools:
