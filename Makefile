@@ -4,7 +4,7 @@ BIN := .venv/bin
 SHOWN := best-allreduce models-and-measurements cs3-timings vendor-library split-gain ratio-to-floor \
 	routes time-by-length
 
-.PHONY: demo test test-slow lint docs notebooks refresh bench clean
+.PHONY: demo test test-slow test-sdk lint docs notebooks refresh bench clean
 
 demo: .venv/has-core
 	$(BIN)/waferfold plan reduce --grid 750x994 --length 256
@@ -14,6 +14,11 @@ test: .venv/has-test
 
 test-slow: .venv/has-test-slow
 	$(BIN)/pytest -n auto -m slow
+
+# The tests' CSL interpreter, held to the programs in a checkout of Cerebras/sdk-examples.
+test-sdk: .venv/has-test
+	@test -d "$(SDK_EXAMPLES)/tutorials" || { echo "Give SDK_EXAMPLES=DIR, a checkout of Cerebras/sdk-examples at v2.10.0."; exit 2; }
+	SDK_EXAMPLES="$(SDK_EXAMPLES)" $(BIN)/pytest -n auto tests/autogen/csl/test_official_programs.py
 
 docs: .venv/has-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build

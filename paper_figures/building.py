@@ -124,7 +124,7 @@ def figures(
             files[f"{name}.csv"] = _csv(drawn[name].rows)
     if out is None:
         return Figures(drawn, found, ())
-    write_folder(out, files, force=True)
+    write_folder(out, files)
     return Figures(drawn, found, tuple(files))
 
 

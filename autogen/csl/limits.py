@@ -1,5 +1,7 @@
 """What CSL can be written for: the SDK's operations, and the room on a PE."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from waferfold.autogen.algorithms.flood import Flood
@@ -7,10 +9,12 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.budget import COUNTED
-from waferfold.autogen.csl.operands import Calling
+from waferfold.autogen.csl.lines import program_lines
+from waferfold.autogen.csl.loops import folded_code, most_bytes
+from waferfold.autogen.csl.operands import Calling, script_lines
 from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
 from waferfold.autogen.ir.steps import memory_bytes
-from waferfold.autogen.ir.threads import is_two_operations, table_bytes
+from waferfold.autogen.ir.threads import code_beyond_reserve, is_two_operations
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.wafer import Wafer
 
@@ -49,6 +53,16 @@ def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
     return is_max and request.vector.packed and machine.architecture == "wse2"
 
 
+def risks(program: FabricProgram, machine: Wafer) -> tuple[str, ...]:
+    """Return what the program does that is reported to go wrong on the machine's chip."""
+    if machine.architecture == "wse3" or not np.any(program.steps["ending"] > ADVANCE_OWN):
+        return ()
+    return (
+        "on WSE-2, one report says that a switch command after a stalled send loses a word. This "
+        "plan sends such commands; one with --routing static sends none",
+    )
+
+
 def calling_of(request: Request, any_length: bool) -> Calling:
     """What a call gives. `any_length` says whether the plan's routes serve every length."""
     builtins = {COMBINE[op].get(request.vector.dtype) for op in request.all_ops}
@@ -68,7 +82,7 @@ def why_no_operation(request: Request) -> str:
 def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
     """Say why the vector is too long for a PE's memory or for one operation, or return "".
 
-    `beside` is the bytes of scratch, FIFO and table that a PE needs beside its buffers.
+    `beside` is the bytes of scratch, FIFO and code that a PE needs beside its buffers.
     """
     vector, room = request.vector, machine.unreserved_bytes - beside
     longest = min(max(room, 0) // (request.least_bytes // vector.length), _MOST_ELEMENTS)
@@ -77,7 +91,7 @@ def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
         return ""
     if request.least_bytes <= room:
         return f"one operation moves at most {longest:,} elements. Use a length of at most that"
-    more = f", and its scratch, FIFO and table of steps {beside:,}" if beside else ""
+    more = f", and its scratch, FIFO and extra code {beside:,}" if beside else ""
     takes = "its buffers take" if request.kind.moves else "the vector takes"
     advice = f". Use a length of at most {longest:,}" if longest > 0 and not beside else ""
     return (
@@ -103,18 +117,27 @@ def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: Fa
         why_no_operation(request),
         *(stage.why_not_written(request.words) for stage in recipe.stages),
         why_no_room(request, machine),
-        why_no_room(request, machine, _bytes_beside_vector(request, sample)),
+        why_no_room(request, machine, _bytes_beside_vector(request, machine, recipe, sample)),
         _why_no_ids(sample),
         _why_no_slices(request, recipe, sample),
     )
     return next(filter(None, reasons), "")
 
 
-def _bytes_beside_vector(request: Request, sample: FabricProgram) -> int:
-    steps, vector = sample.steps, request.vector
-    lines = 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps)
-    buffers = memory_bytes(vector, sample.buffers, steps) - request.least_bytes
-    return buffers + table_bytes(int(np.bincount(steps["pe"], lines).max()))
+def _bytes_beside_vector(
+    request: Request, machine: Wafer, recipe: Recipe, sample: FabricProgram
+) -> int:
+    steps = sample.steps
+    buffers = memory_bytes(request.vector, sample.buffers, steps)
+    lines = np.bincount(steps["pe"], 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps))
+    # Writing the code takes time, so it is done only where its size could matter.
+    if buffers + code_beyond_reserve(most_bytes(int(lines.max()))) <= machine.unreserved_bytes:
+        return buffers - request.least_bytes
+    every = program_lines(sample)
+    busiest = every.table[slice(*every.bounds[lines.argmax() :][:2])]
+    calling = replace(calling_of(request, recipe.any_length), shapes=every.shapes)
+    code = folded_code(script_lines(busiest), calling)
+    return buffers - request.least_bytes + code_beyond_reserve(code.bytes)
 
 
 def _why_no_ids(sample: FabricProgram) -> str:

@@ -102,7 +102,7 @@ def _parameters(arguments: list[tuple[str, str]]) -> str:
 
 
 def write_csl(
-    module: Module, machine: Wafer, where: Placement, facts: dict[str, object]
+    module: Module, machine: Wafer, where: Placement, facts: dict[str, object], module_only: bool
 ) -> dict[str, str]:
     """Return each file's text by its name. `facts` are more values for the templates."""
     request, program, tables, recipes = (
@@ -158,6 +158,7 @@ def write_csl(
     files = {
         name.replace("module", where.name): template.render(values)
         for name, template in _templates().items()
+        if name.startswith("module") or not module_only
     }
     return {name: text for name, text in files.items() if text}
 

@@ -131,10 +131,11 @@ def test_the_copies_pass_the_route_checker_as_one_program(collective):
     assert checked.program.grid == wf.Grid(14, 11)
 
 
-def test_pieces_are_placed_by_coordinates_within_a_block():
+def test_pieces_are_placed_by_coordinates_within_a_block(monkeypatch):
+    monkeypatch.setattr("waferfold.autogen.csl.tables.FEW_SCRIPTS", 0)
     options = {"block": (6, 5), "algorithm": "streaming"}
     emitted = wf.emit("all-gather", "12x10", 47, **options)
-    assert "place_slices" in emitted.files["all_gather_pe.csl"]
+    assert "find_shares" in emitted.files["all_gather_pe.csl"]
     kernel = read(emitted, (3, 1))
     for block in blocks_of((12, 10), (6, 5)):
         arrays = (each[0, 1:, 3:-1][block] for each in (kernel.before, kernel.after, kernel.output))

@@ -10,9 +10,9 @@ import reference
 from conftest import ROOT
 from csl.cases import read
 from csl.host import Runtime
-from csl.values import from_bits, to_bits
 from csl.kernel import UNWRITTEN
 from csl.syntax import CslError
+from csl.values import from_bits, to_bits
 from move_cases import moved
 
 import waferfold as wf
@@ -103,10 +103,10 @@ def test_run_still_takes_the_longest_length_and_the_first_op():
     assert np.all(kernel.after[0, :, :-1] == kernel.before[0, :, :-1].max(axis=(0, 1)))
 
 
-@pytest.mark.parametrize("call", [(0, "sum"), (7, "sum")])
-def test_a_length_that_the_module_lacks_stops_it(call):
-    with pytest.raises(CslError, match="assertion"):
-        read(wf.emit("reduce", 3, "2,6"), calls=[call])
+@pytest.mark.parametrize(("length", "words"), [(0, "an extent of 0"), (7, "assertion")])
+def test_a_length_that_the_module_lacks_stops_it(length, words):
+    with pytest.raises(CslError, match=words):
+        read(wf.emit("reduce", 3, "2,6"), calls=[(length, "sum")])
 
 
 @pytest.mark.parametrize(

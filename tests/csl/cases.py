@@ -3,11 +3,11 @@
 import random
 
 import numpy as np
-from csl.kernel import run_modules
 from move_cases import MOVES
 from rivals import runnable
 
 import waferfold as wf
+from csl.kernel import run_modules
 
 COLLECTIVES = (
     *("reduce", "broadcast", "allreduce", "reduce-scatter"),

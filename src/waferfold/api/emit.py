@@ -15,13 +15,13 @@ from waferfold.api.plan.report import length_tables, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.budget import COUNTED, listed
-from waferfold.autogen.csl import limits, placement, writer
+from waferfold.autogen.csl import limits, placement, stamps, writer
 from waferfold.autogen.lowering.stand_in import stand_in
 from waferfold.perfmodel.grid import GridLike, PointLike, as_point
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.files import PathLike
-from waferfold.support.outputs import check_folder, write_folder
+from waferfold.support.outputs import check_folder, texts_in, write_folder
 from waferfold.support.report import Facts, Report, Reportable, counted
 
 _TIMED_ON = {None: "", "simulator": "; for the vendor's simulator", "hardware": "; for hardware"}
@@ -31,6 +31,10 @@ _IDS = {
     "output_queues": "output queues",
     "task_ids": "task ids",
     "dsr_ids": "DSR ids",
+}
+_NEXT = {
+    True: "README.md there has the commands to build and run the example",
+    False: "the comment at the top of each file says how to import it",
 }
 
 
@@ -46,6 +50,8 @@ class Emission(Reportable):
         Each file's text, by its name.
     resources
         The ids of the colours, queues, tasks and registers that the module takes, and its sizes.
+    risks
+        What this module does that others have reported to go wrong on its chip.
 
     Examples
     --------
@@ -57,18 +63,26 @@ class Emission(Reportable):
     plan: Plan
     files: dict[str, str]
     resources: dict[str, Any]
+    risks: tuple[str, ...] = ()
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
-        """Write the files.
+        """Write the files, beside any others. Those of an earlier `emit` are replaced if unedited.
 
         Parameters
         ----------
         path
             The folder, which is made if need be.
         force
-            Write there even if it holds other files.
+            Also replace files that `emit` did not write, or that have been edited since.
         """
-        write_folder(path, self.files, force)
+        there = {} if force else texts_in(path, self.files)
+        ours = stamps.unedited(there)
+        kept = [
+            name for name, text in there.items() if name not in ours and text != self.files[name]
+        ]
+        if kept:
+            raise InputError(_would_replace(path, kept))
+        write_folder(path, self.files)
 
     def report(self) -> Report:
         used, plan = self.resources, self.plan
@@ -79,7 +93,9 @@ class Emission(Reportable):
             *chip_facts(plan),
             *((label, listed(used[key])) for key, label in _IDS.items()),
             ("PE programs", f"{used['pe_programs']:,} distinct"),
-            ("next", "README.md there has the commands to build and run the example"),
+            ("code size", f"at most {used['code_bytes']:,} bytes on a PE (estimated)"),
+            *(("risk", risk) for risk in self.risks),
+            ("next", _NEXT["README.md" in self.files]),
         ]
         return Report(
             f"CSL for {plan_title(plan)}", [Facts(facts), *length_tables(plan), writer.UNTESTED]
@@ -91,7 +107,7 @@ class Emission(Reportable):
         counts = {"routing": plan.routing, "resources": plan.resources and asdict(plan.resources)}
         about = {"basis": "modelled", "files": list(self.files), "caveat": writer.UNTESTED}
         calls = {"lengths": list(map(asdict, plan.lengths)), "ops": list(plan.request.all_ops)}
-        return found | calls | self.resources | counts | about
+        return found | calls | self.resources | counts | about | {"risks": list(self.risks)}
 
 
 def emit(
@@ -105,6 +121,7 @@ def emit(
     task_id: IdsLike | None = None,
     dsr_id: IdsLike | None = None,
     origin: PointLike = (0, 0),
+    module_only: bool = False,
     force: bool = False,
     **options: Any,
 ) -> Emission:
@@ -124,11 +141,13 @@ def emit(
         Starts the module's file names. By default it is the collective's.
     task_id, dsr_id
         The local task ids and the register ids that the example gives the module. A module that
-        sends while it receives takes two of each, and a FIFO takes a third register id.
+        sends while it receives may take two of each, and a FIFO a third register id.
     origin
         Where the example puts the grid's north-west corner.
+    module_only
+        Write just the module's two files, with no example.
     force
-        Write in a folder that holds other files.
+        Also replace files that `emit` did not write, or that have been edited since.
 
     Returns
     -------
@@ -158,7 +177,7 @@ def emit(
     _refuse(plan.not_emitted)
     name = name or plan.collective.replace("-", "_")
     placement.check_place(name, corner, plan.grid, plan.machine)
-    emission = _emission(plan, name, corner, tasks, dsrs)
+    emission = _emission(plan, name, corner, tasks, dsrs, module_only)
     if out is not None:
         emission.save(out, force=force)
     return emission
@@ -166,7 +185,12 @@ def emit(
 
 @doing("writing CSL")
 def _emission(
-    plan: Plan, name: str, origin: tuple[int, int], tasks: tuple[int, ...], dsrs: tuple[int, ...]
+    plan: Plan,
+    name: str,
+    origin: tuple[int, int],
+    tasks: tuple[int, ...],
+    dsrs: tuple[int, ...],
+    module_only: bool,
 ) -> Emission:
     request, machine = plan.request, plan.machine
     small = stand_in(plan.grid, parts_of(plan))
@@ -194,10 +218,21 @@ def _emission(
         "calls": call_text(plan),
         "resources": resources,
         "takes": plan.resources,
+        "risks": (risks := limits.risks(program, machine)),
     }
-    files = writer.write_csl(module, machine, where, facts)
-    files["plan.json"] = json.dumps(plan.to_dict(), separators=(",", ":")) + "\n"
-    return Emission(plan, files, resources)
+    files = writer.write_csl(module, machine, where, facts, module_only)
+    if not module_only:
+        files["plan.json"] = json.dumps(plan.to_dict(), separators=(",", ":")) + "\n"
+    return Emission(plan, stamps.stamped(files), resources, risks)
+
+
+def _would_replace(path: PathLike, names: list[str]) -> str:
+    is_example = not all(name.endswith(("_layout.csl", "_pe.csl")) for name in names)
+    leave = "write just the module with --module-only" if is_example else "give another --name"
+    return (
+        f"{path} holds {', '.join(names)}, which emit did not write, or which you have edited "
+        f"since. Choose another folder, {leave}, or replace what is listed with --force."
+    )
 
 
 def _new_plan(collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions) -> Plan:

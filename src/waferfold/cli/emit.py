@@ -51,12 +51,15 @@ def emit(
     origin: Annotated[
         str, Option("--origin", metavar="X,Y", help="Where the rectangle sits in the example.")
     ] = "0,0",
+    module_only: Annotated[
+        bool, Option("--module-only", help="Write just the module's two files, with no example.")
+    ] = False,
     force: Annotated[
-        bool, Option("--force", help="Write in a folder that holds other files.")
+        bool, Option("--force", help="Also replace files that are your own, or that you edited.")
     ] = False,
     format: options.Format = "text",
 ) -> None:
-    """Write a plan as CSL. The output has not been through the vendor's compiler."""
+    """Write a plan as a CSL module, with an example that runs it."""
     result = waferfold.emit(
         collective,
         grid,
@@ -67,6 +70,7 @@ def emit(
         task_id=task_id,
         dsr_id=dsr_id,
         origin=origin,
+        module_only=module_only,
         force=force,
         **shared.given(locals()),
     )

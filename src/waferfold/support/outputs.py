@@ -1,19 +1,17 @@
 """Writing files whole or not at all."""
 
 import os
-import re
 import secrets
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike, expanded, reason_for
 
 IMAGE_SUFFIXES = (".svg", ".png", ".pdf")
-
-# A file is written under a hidden name of this form, and then renamed.
-_DRAFT = re.compile(r"\.waferfold-[0-9a-f]{12}\.tmp")
 
 
 def check_output(path: PathLike, suffixes: Sequence[str]) -> str:
@@ -50,9 +48,7 @@ def write_whole(path: PathLike, content: str | bytes) -> None:
     draft = _draft_in(target.parent)
     try:
         try:
-            draft.write_bytes(_bytes(content))
-            if target.exists():
-                shutil.copymode(target, draft)
+            _fill(draft, content, target)
             draft.replace(target)
         finally:
             if draft.exists():
@@ -67,64 +63,66 @@ def check_folder(path: PathLike) -> None:
     """Refuse an output folder that is sure to fail, before the work is done for it."""
     if path == "":
         raise InputError("the folder's name is empty. Name one, or . for the current folder.")
-    folder = expanded(path)
-    if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a long name)
-        if os.path.lexists(folder):
-            raise InputError(f"cannot write in {path}: it is a file. Name a folder.")
-        _check_writable(folder)
+    folder = expanded(path).absolute()
+    missing = _missing_folders(folder)
+    nearest = missing[-1].parent if missing else folder
+    if not os.path.isdir(nearest):  # noqa: PTH112 (Path.is_dir raises on a long name)
+        what = nearest.name if missing else "it"
+        raise InputError(f"cannot write in {path}: {what} is a file. Name a folder.")
+    if missing:
+        _check_writable(missing[-1])
 
 
-def write_folder(path: PathLike, files: Mapping[str, str | bytes], force: bool = False) -> None:
-    """Write all the files or none. Unless `force`, the folder may hold nothing but these already.
+def _missing_folders(folder: Path) -> list[Path]:
+    """The folder and those that it lies in, from the innermost, as far as they do not exist."""
+    return list(takewhile(lambda each: not os.path.lexists(each), (folder, *folder.parents)))
 
-    Other files are never removed. With `force`, nor are old drafts: in a folder that is shared,
-    they may belong to another command that is still running.
-    """
+
+def texts_in(path: PathLike, names: Iterable[str]) -> dict[str, str]:
+    """Return the text of each of the names that the folder has. It is empty for what is no file."""
+    found = (expanded(path) / name for name in names)
+    try:
+        return {
+            file.name: file.read_text("utf-8", "replace") if file.is_file() else ""
+            for file in found
+            if os.path.lexists(file)
+        }
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {reason_for(error)}.") from None
+
+
+def write_folder(path: PathLike, files: Mapping[str, str | bytes]) -> None:
+    """Write all the files or none, beside whatever else is there. Missing folders are made."""
     check_folder(path)
     folder = expanded(path)
-    is_new, drafts = not folder.exists(), {}
+    missing, drafts = _missing_folders(folder), {}
     try:
         try:
-            folder.mkdir(exist_ok=True)
-            if not force:
-                _claim_folder(path, files)
-            for name, text in files.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, content in files.items():
                 _check_writable(folder / name)
                 drafts[name] = _draft_in(folder)
-                drafts[name].write_bytes(_bytes(text))
+                _fill(drafts[name], content, folder / name)
             for name, draft in drafts.items():
                 draft.replace(folder / name)
         finally:
             for draft in drafts.values():
                 draft.unlink(missing_ok=True)
-            if is_new and folder.is_dir() and not any(folder.iterdir()):
-                folder.rmdir()
+            for each in missing:
+                with suppress(OSError):  # a folder that has been filled stays
+                    each.rmdir()
     except OSError as error:
         raise InputError(
             f"cannot write in {path}: {reason_for(error)}. Choose another place."
         ) from None
 
 
-def _claim_folder(path: PathLike, files: Mapping[str, str | bytes]) -> None:
-    """Refuse a folder that holds anything but these files. Remove drafts that a killed run left."""
-    found = sorted(expanded(path).iterdir())
-    drafts = [each for each in found if _DRAFT.fullmatch(each.name) and each.is_file()]
-    for each in found:
-        text = files.get(each.name)
-        is_same = text is not None and each.is_file() and each.read_bytes() == _bytes(text)
-        if not is_same and each not in drafts:
-            what = f"other files, such as {each.name}" if text is None else f"another {each.name}"
-            raise InputError(
-                f"{path} already holds {what}. "
-                "Choose an empty folder, or use --force to write over any of the same name."
-            )
-    for draft in drafts:
-        draft.unlink(missing_ok=True)
-
-
-def _bytes(content: str | bytes) -> bytes:
-    return content.encode() if isinstance(content, str) else content
+def _fill(draft: Path, content: str | bytes, target: Path) -> None:
+    draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    if target.exists():
+        shutil.copymode(target, draft)
 
 
 def _draft_in(folder: Path) -> Path:
+    """A hidden name under which a file is written, before it is renamed."""
     return folder / f".waferfold-{secrets.token_hex(6)}.tmp"

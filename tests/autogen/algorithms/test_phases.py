@@ -161,7 +161,7 @@ def test_best_is_a_plan_that_can_be_written():
     plan = wf.plan("reduce-scatter", "64x64", 10_000)
     assert not plan.not_emitted
     assert "lists every round" in plan.left_out["ring"]
-    # With no gap the star ties, but its root's table of steps is too long.
+    # With no gap the star ties, and its root has a step for every PE.
     assert not wf.plan("gather", 512, 8000, machine="wse2-ideal").not_emitted
 
 

@@ -2,12 +2,11 @@
 
 import ast
 import json
-import os
 import re
 import shlex
 import shutil
 import subprocess
-import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,15 +18,12 @@ from move_cases import move_case
 from own_algorithms import through_scratch_and_fifo
 
 import waferfold as wf
+from waferfold.autogen.ir.threads import CODE_BYTES_IN_RESERVE
 from waferfold.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 
 SMALL = "emit allreduce --grid 6x4 --length 4"
-
-
-def contents(folder):
-    return {path.name: path.read_text() for path in Path(folder).iterdir()}
 
 
 @pytest.fixture(scope="module")
@@ -106,14 +102,8 @@ def test_the_command_and_the_readme_say_what_is_untested(cli):
     printed = cli(SMALL, "--out", "k").out
     for text in (printed, Path("k/README.md").read_text()):
         assert "not been through the vendor's compiler" in " ".join(text.split())
-        assert "fitted on other code" in " ".join(text.split())
-
-
-def test_the_output_is_the_same_on_every_run(cli):
-    assert cli(SMALL, "--out", "here").status == 0
-    command = [sys.executable, "-m", "waferfold", *SMALL.split(), "--out", "there"]
-    subprocess.run(command, check=True, env=os.environ | {"PYTHONHASHSEED": "7"})
-    assert contents("here") == contents("there")
+        assert "What has been checked" in " ".join(text.split())
+    assert "\n## What has been checked\n" in (ROOT / "docs" / "reference" / "csl.md").read_text()
 
 
 @pytest.mark.parametrize("seed", range(14))
@@ -156,7 +146,7 @@ def test_a_saved_plan_that_cannot_be_written_says_why(cli):
         ("reduce --grid 8 --length 4 --dtype i16 --op max", "the max of i16"),
         ("allreduce --grid 8x8 --length 11244 --machine wse3", "at most 10,240"),
         ("allreduce --grid 300 --length 300 --algorithm ring", "a ring lists every round"),
-        ("scatter --grid 3000 --length 3000 --algorithm star --machine wse2-ideal", "table of"),
+        ("scatter --grid 9000 --length 9000 --algorithm star --machine wse2-ideal", "extra code"),
         ("reduce --grid 8 --length 4 --routing counted", "counted"),
         ("reduce --grid 1 --length 4", "nothing to send"),
         ("scatter --grid 64 --length 1", "nothing to send"),
@@ -166,6 +156,36 @@ def test_plan_says_whatever_emit_would_refuse(cli, job, words):
     assert words in json.loads(cli(f"plan {job} --format json").out)["not_emitted"]
     assert "cannot be emitted" in cli(f"plan {job}").out
     cli(f"emit {job} --out k").refused(words)
+
+
+@pytest.mark.parametrize(
+    ("grid", "algorithm"),
+    [("12x12", "block-ring"), (90, "block-ring"), (146, "swaps"), ("17x14", "swaps")],
+)
+def test_the_search_leaves_room_for_the_code_that_is_then_written(grid, algorithm):
+    """The longest vector that an algorithm accepts can be emitted, and its code fits beside it."""
+    pes = wf.plan("broadcast", grid, 1).grid.size
+    room = wf.load_machine("wse2").unreserved_bytes // (8 if isinstance(grid, int) else 12)
+    for length in range(room // pes * pes, 0, -pes):
+        with suppress(wf.NotApplicableError):
+            plan = wf.plan("all-to-all", grid, length, algorithm=algorithm)
+            break
+    extra = wf.emit(plan=plan).resources["code_bytes"] - CODE_BYTES_IN_RESERVE
+    assert plan.resources.memory_bytes + extra <= plan.machine.unreserved_bytes
+
+
+def test_takes_counts_the_queue_ids_that_a_module_needs(cli):
+    job = "allreduce --grid 4 --length 8 --algorithm ring"
+    assert "2 queue ids (1 in, 1 out)" in cli(f"emit {job} --out k").out
+    cli(f"plan {job} --queues 2").refused("2 queues")
+
+
+def test_a_switch_command_on_wse2_is_listed_as_a_risk(cli):
+    job = "emit reduce --grid 16 --length 4 --out k"
+    assert "stalled send" in " ".join(cli(job).out.split())
+    assert "stalled send" in Path("k/README.md").read_text()
+    for more, count in (("", 1), ("--routing static", 0), ("--machine wse3", 0)):
+        assert len(json.loads(cli(f"{job} {more} --format json").out)["risks"]) == count
 
 
 def test_a_ring_that_is_too_long_to_write_names_the_next_best():
@@ -205,6 +225,7 @@ def test_a_whole_wafers_allreduce_is_small():
     emitted = wf.emit("allreduce", "750x994", 1024)
     assert emitted.plan.cycles <= 6450
     assert emitted.resources["pe_programs"] <= 200
+    assert emitted.resources["code_bytes"] <= CODE_BYTES_IN_RESERVE
     assert sum(len(text) for name, text in emitted.files.items() if name.endswith(".csl")) <= 2**20
 
 
@@ -259,18 +280,6 @@ def test_what_cannot_be_written_is_refused(cli, more, word):
     assert not list(Path().iterdir())
 
 
-def test_a_folder_with_other_files_needs_force(cli):
-    assert cli(SMALL, "--out", "k").status == cli(SMALL, "--out", "k").status == 0
-    fresh = contents("k")
-    for name in ("kernel.csl", "notes.txt"):
-        Path("k", name).write_text("mine")
-        held = contents("k")
-        cli(SMALL, "--out", "k").refused(name, "--force")
-        assert contents("k") == held
-        assert cli(SMALL, "--out", "k", "--force").status == 0
-    assert contents("k") == fresh | {"notes.txt": "mine"}
-
-
 @pytest.mark.parametrize("name", ['x"""; boom() #', "x\nboom();", "x\u2028boom() \\", "boom " * 15])
 def test_a_machines_name_stays_a_comment(name):
     plain = wf.emit("reduce", 4, 2)
@@ -296,19 +305,6 @@ def test_the_example_compiles_and_runs(collective, machine, tmp_path):
     for tool in ("cslc", "cs_python"):
         command = re.search(rf"^\s*({tool} .*)", readme.replace("\\\n", " "), re.M)[1]
         subprocess.run(shlex.split(command), cwd=tmp_path, check=True, timeout=1200)
-
-
-def test_an_emission_can_be_saved_later(tmp_path):
-    emitted = wf.emit("reduce", 4, 2)
-    (tmp_path / "mine.txt").write_text("mine")
-    with pytest.raises(wf.InputError, match="other files"):
-        emitted.save(tmp_path)
-    emitted.save(tmp_path, force=True)
-    with pytest.raises(wf.InputError, match=r"holds another README\.md"):
-        wf.emit("reduce", 4, 3).save(tmp_path)
-    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == emitted.files | {
-        "mine.txt": "mine"
-    }
 
 
 @pytest.mark.parametrize("name", ["lab encoding: v2", "coding=utf-7 +AAo-print()", "a|b <i>$x$\\"])

@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 from csl.cases import MACHINES, emitted_case, is_right, read
-from csl.kernel import run_modules
+from csl.fabric import Fabric
+from csl.kernel import layout_of, run_modules
 from csl.syntax import CslError
 from own_algorithms import through_scratch_and_fifo
 
@@ -20,7 +21,7 @@ def ids_in(kernel):
         "colors": sorted({color for _, _, color in kernel.fabric.switches}),
         "input_queues": sorted({queue for pe in kernel.pes for queue in pe.queues["input"]}),
         "output_queues": sorted({queue for pe in kernel.pes for queue in pe.queues["output"]}),
-        "task_ids": sorted({task for pe in kernel.pes for task in pe.tasks}),
+        "task_ids": sorted({task for pe in kernel.pes for _, task in pe.tasks}),
         "dsr_ids": sorted({number for pe in kernel.pes for _, number in pe.dsrs}),
     }
 
@@ -30,7 +31,7 @@ def steps_in(kernel, plan, origin):
     found = Counter()
     for pe in kernel.pes:
         for op in pe.operations:
-            if not getattr(op.result, "v_control", False):
+            if not op.is_command:
                 action = sum(SENDS if side == "output" else RECEIVES for side, _ in op.queues)
                 index = plan.grid.index((pe.place[0] - origin[0], pe.place[1] - origin[1]))
                 found[index, action | ADDS * bool(op.function), -(-op.length // op.width)] += 1
@@ -48,6 +49,8 @@ def test_the_text_is_the_plan_and_is_right_three_times_running(seed):
 
     used, takes, switches = ids_in(kernel), plan.resources, kernel.fabric.switches
     assert used == {key: sorted(emitted.resources[key]) for key in used}
+    assert takes.queue_ids == len({*used["input_queues"], *used["output_queues"]})
+    assert bool(emitted.risks) == (plan.machine.name == "wse2" and bool(kernel.fabric.commands))
     counts = [len(used[key]) for key in ("colors", "input_queues", "output_queues")]
     assert counts == [takes.colors, takes.input_queues, takes.output_queues]
     assert max(len(switch.routes) for switch in switches.values()) == takes.switch_positions
@@ -56,6 +59,15 @@ def test_the_text_is_the_plan_and_is_right_three_times_running(seed):
     assert all(plan.grid.holds((x - origin[0], y - origin[1])) for x, y, _ in switches)
     if plan.machine.architecture == "wse2":
         assert not set(used["task_ids"]) & set(used["colors"])
+
+
+@pytest.mark.parametrize("seed", range(200, 240))
+@pytest.mark.parametrize("squeezed", ["tables.FEW_SCRIPTS", "loops.CODE_BYTES_IN_RESERVE"])
+def test_the_text_is_right_in_the_forms_that_large_plans_take(seed, squeezed, monkeypatch):
+    """PEs work out their own slices if they have many scripts, and loop if they have many steps."""
+    monkeypatch.setattr(f"waferfold.autogen.csl.{squeezed}", 0)
+    emitted, plan = emitted_case(seed)
+    assert is_right(read(emitted, runs=3, seed=seed), plan)
 
 
 def halving(s):
@@ -110,7 +122,7 @@ def test_a_machine_that_names_no_chip_gets_code_for_both():
 
 def faulty(emitted, file, pattern, replacement):
     """Run the text with one fault. Returns why it failed, or nothing if it was right."""
-    name = f"{emitted.plan.collective}_{file}.csl"
+    name = f"{emitted.plan.collective}_{file}.csl".replace("-", "_")
     text, count = re.subn(pattern, replacement, emitted.files[name])
     assert count
     try:
@@ -124,10 +136,46 @@ def faulty(emitted, file, pattern, replacement):
 class TestPlantedFaults:
     def test_a_missing_reset(self, machine):
         emitted = wf.emit("reduce", 12, 4, machine=machine, algorithm="tree")
-        assert read(emitted).fabric.commands_passed
+        assert read(emitted).fabric.commands
         assert "deadlock" in faulty(
-            emitted, "pe", r"  COMMAND, 0, \d, 3,.*", "  DONE" + ", 0" * 5 + ","
+            emitted, "pe", r"command\(as_command\(0\), reset, WAKE\)", "@activate(params.task_id)"
         )
+
+    def test_zeros_of_bool(self, machine):
+        emitted = wf.emit("all-to-all", "4x4", 64, machine=machine)
+        fault = r"const LENGTH", "var done = @zeros([2]bool);\nconst LENGTH"
+        assert "@zeros takes only numbers" in faulty(emitted, "pe", *fault)
+
+    def test_an_add_into_a_fifo_from_another_register(self, machine):
+        emitted = wf.emit(
+            "reduce-scatter", 8, 64, machine=machine, algorithm="streaming", dsr_id="2-4"
+        )
+        found = faulty(emitted, "pe", r"const fifo_src0 = .*", "const fifo_src0 = src0;")
+        assert found == "on WSE-2, dest and src0 must have the same number" * (machine == "wse2")
+
+    def test_a_task_that_has_a_colours_id(self, machine):
+        emitted = wf.emit("reduce", 5, 4, machine=machine, colors="8-11")
+        modules = {"reduce": {"x0": 0, "y0": 0, "task_id": emitted.resources["colors"][0]}}
+        layout = emitted.files["reduce_layout.csl"]
+        unchecked = {"reduce_layout.csl": layout.replace("!= c,", "!= c or true,")}
+        if machine == "wse3":
+            assert is_right(run_modules(emitted.files, machine, (5, 1), modules, 4), emitted.plan)
+            return
+        with pytest.raises(CslError, match="task_id must not be one of its colours, 8, 9"):
+            run_modules(emitted.files, machine, (5, 1), modules, 4)
+        with pytest.raises(CslError, match="colour 8 would start a task"):
+            run_modules(emitted.files | unchecked, machine, (5, 1), modules, 4)
+
+    def test_a_command_where_advance_switch_would_do(self, machine):
+        emitted = wf.emit("reduce", 16, 4, machine=machine, algorithm="tree")
+        by_descriptor = r"send\(to_and_advance(\(0, 4\), WAKE\);\s+next = )callback;\s+}"
+        by_command = r"""send(to\1advancing; }
+            fn advancing() void { command(as_command(0), own, WAKE); next = callback; }
+            const opcode = control.opcode.SWITCH_ADV;
+            var own_word = [1]u32{ control.encode_single_payload(opcode, true, {}, 0) };
+            const own = @get_dsd(mem1d_dsd, .{ .base_address = &own_word, .extent = 1 });"""
+        found = faulty(emitted, "pe", by_descriptor, by_command)
+        assert found.endswith("use advance_switch") if machine == "wse2" else not found
 
     def test_a_fifth_position(self, machine):
         emitted = wf.emit("scatter", 16, 16, machine=machine, algorithm="tree")
@@ -141,8 +189,8 @@ class TestPlantedFaults:
 
     def test_a_shared_microthread(self, machine):
         emitted = wf.emit("allreduce", 4, 8, machine=machine, algorithm="ring")
-        (taken,), (given,) = (emitted.resources[f"{side}put_queues"] for side in ("in", "out"))
-        fault = rf"@get_input_queue\({taken}\)", f"@get_input_queue({given})"
+        (given,) = emitted.resources["output_queues"]
+        fault = r"@get_input_queue\(PROGRAMS\[.*?\]\)", f"@get_input_queue({given})"
         assert "microthread is shared" in faulty(emitted, "pe", *fault)
 
     def test_a_shared_dsr(self, machine):
@@ -177,3 +225,42 @@ def test_two_modules_with_their_own_budgets_live_in_one_kernel(machine):
     kernel = run_modules(files, machine, (7, 5), modules, 6, calls=["rows", "block"] * 2)
     assert is_right(kernel, rows.plan, calls=slice(0, 4, 2))
     assert is_right(kernel, block.plan, (2, 1), calls=slice(1, 4, 2))
+
+
+def side_by_side(machine, queues, **given):
+    """Reduce-scatters that send while they receive, through FIFOs, and share no colour or queue."""
+    files, modules = {}, {}
+    for at, own in enumerate(queues):
+        name, colors = f"m{at}", range(3 * at, 3 * at + 3)
+        options = {"machine": machine, "algorithm": "streaming", "colors": colors, "queues": own}
+        emitted = wf.emit("reduce-scatter", 6, 48, name=name, module_only=True, **options)
+        assert "@allocate_fifo" in emitted.files[f"{name}_pe.csl"]
+        files |= emitted.files
+        modules[name] = {"x0": 0, "y0": 0, "task_id": 10 + at} | given.get(name, {})
+    kernel = run_modules(files, machine, (6, 1), modules, 48, calls=[*modules] * 2)
+    return is_right(kernel, emitted.plan)
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_modules_that_share_no_colour_or_queue_share_nothing_by_default(machine):
+    assert side_by_side(machine, ["2,3", "4,5"])
+    assert side_by_side(machine, ["2,6", "3,4,7"])
+
+
+def test_modules_that_do_share_an_id_fail_at_compile_time():
+    three = ["2,3", "4,5", "6,7"]
+    with pytest.raises(CslError, match="task ID 26 bound to more than one task"):
+        side_by_side("wse3", three)
+    assert side_by_side("wse3", three, m2={"send_task_id": 15})
+    with pytest.raises(CslError, match="is a FIFO's, and is claimed again"):
+        side_by_side("wse3", three[:2], m0={"fifo_dsr_id": 7}, m1={"fifo_dsr_id": 7})
+
+
+@pytest.mark.parametrize("function", ["get_params", "set_routes"])
+@pytest.mark.parametrize("place", [(1, 1), (2, 0), (6, 1), (3, 4)])
+def test_a_pe_outside_the_rectangle_fails_at_compile_time(function, place):
+    files, params = wf.emit("reduce", "4x3", 4).files, {"x0": 2, "y0": 1, "task_id": 8}
+    layout = layout_of(files, Fabric("wse2", None), "reduce", params)
+    layout(function, 5, 3)
+    with pytest.raises(CslError, match="compile-time assertion"):
+        layout(function, *place)
