@@ -63,11 +63,11 @@ def test_a_shift_by_one_meets_its_floor_with_a_list_of_lengths():
 
 
 def test_a_shift_s_strides_are_chosen_for_the_charged_steps():
-    charged = uncharged(launch_cycles=LAUNCH + PRICE, gap_cycles=GAP + 3 * PRICE - 2)
-    for offset in ((3, 3), (5, 2), (7, 0), (6, 6)):
-        job, options = ("shift", "14x14"), {"offset": offset, "wrap": True}
-        best = wf.plan(*job, 2, machine=charged, **options).cycles
-        assert wf.plan(*job, [1, 2], **options).cycles == best
+    charged = uncharged(launch_cycles=LAUNCH + PRICE, gap_cycles=GAP + 3 * PRICE - 16)
+    job, options = ("shift", "14x14"), {"offset": (9, 9), "wrap": True}
+    best = wf.plan(*job, 16, machine=charged, **options)
+    assert best.recipe.stages != wf.plan(*job, 16, **options).recipe.stages
+    assert wf.plan(*job, [15, 16], **options).cycles == best.cycles
 
 
 @pytest.mark.parametrize("seed", range(30))
