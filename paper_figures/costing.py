@@ -9,8 +9,9 @@ from waferfold.api.plan.options import PlanOptions
 from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
 from waferfold.perfmodel.costs import Costs
 from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.machine_files import MachineLike, load_wafer
+from waferfold.perfmodel.machine_files import load_wafer
 from waferfold.perfmodel.patterns import Pattern, value_at
+from waferfold.perfmodel.wafer import Wafer
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import plain
@@ -39,7 +40,7 @@ def cycles(
     grid: Grid,
     length: int,
     algorithm: str,
-    machine: MachineLike = "wse2",
+    machine: str | Wafer = "wse2",
     root: Point | None = None,
     best_root: bool = False,
 ) -> float | None:
@@ -61,7 +62,7 @@ def times(
     grid: Grid,
     length: int,
     among: tuple[str, ...] = _USUAL,
-    machine: MachineLike = "wse2",
+    machine: str | Wafer = "wse2",
     root: Point | None = None,
     best_root: bool = False,
 ) -> dict[str, float]:
