@@ -204,7 +204,7 @@ def documented_kernel(grid):
     page = re.sub(r"\\\n\s*", "", (ROOT / "docs/guides/decoder.md").read_text())
     modules = []
     for line in re.findall(r"^    waferfold emit allreduce (.*)", page, re.M):
-        words = shlex.split(line)
+        words = shlex.split(line.replace("--module-only", "--module_only yes"))
         options = {flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)}
         modules.append(wf.emit("allreduce", **options | {"grid": grid, "out": None}))
     return modules, dict(re.findall(r"`(\w+\.csl)`:\n\n```zig\n(.*?)```", page, re.S))
