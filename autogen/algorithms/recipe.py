@@ -50,11 +50,24 @@ class Recipe:
         """Whether its routes serve every length."""
         return all(stage.any_length for stage in self.stages)
 
+    def charged(self, costs: Costs, words: int) -> Costs:
+        """Return the costs with a longer gap, if its steps are too short to hide their making."""
+        machine = costs.machine
+        if not machine.descriptor_cycles or len(self.stages) != 1:
+            return costs
+        descriptors, step_words = self.stages[0].preparing(words)
+        if (unhidden := descriptors * machine.descriptor_cycles - step_words) <= 0:
+            return costs
+        # The price is now part of the gap, so that it cannot be charged twice.
+        machine = replace(machine, gap_cycles=machine.gap_cycles + unhidden, descriptor_cycles=0)
+        return replace(costs, machine=machine)
+
     def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
         """Return the cycles under exact timing.
 
         Without a closed form they come from the steps, and then count the busiest link too.
         """
+        costs = self.charged(costs, words)
         if starts is None:
             closed = self.closed_form_cycles(costs, words)
         else:
@@ -89,6 +102,7 @@ class Recipe:
         return self.stages[0].phases(words) if len(self.stages) == 1 else []
 
     def layers(self, costs: Costs, words: int, starts: Floats | None = None) -> list[Layer]:
+        costs = self.charged(costs, words)
         by_stage = [stage.layers(costs, words) for stage in self.stages]
         layers = [layer for own in by_stage for layer in own or ()]
         if None in by_stage:

@@ -85,6 +85,9 @@ class Ring(Stage):
         last = _time_line(costs, chunks, _rounds(outer, False, self.gathers), ready.max(axis=1))
         return max(end, last[1])
 
+    def preparing(self, words: int) -> tuple[int, int]:
+        return 1, -(-words // self.grid.size)
+
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         outer, inner = self._pes.shape
         chunks = _chunks(words, outer)

@@ -15,8 +15,8 @@ from waferfold.autogen.ir import views
 from waferfold.autogen.ir.builder import Builder, finish
 from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.source_lines import definition
-from waferfold.autogen.ir.steps import ADDS, OUTPUT, RECEIVES, SENDS, Steps, memory_bytes
-from waferfold.autogen.request import Request
+from waferfold.autogen.ir.steps import ADDS, OUTPUT, RECEIVES, SEND, SENDS, Steps, memory_bytes
+from waferfold.autogen.request import DESCRIPTORS_FOR_TWO_TASKS, Request
 from waferfold.perfmodel.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.report import counted
@@ -44,6 +44,17 @@ class ListedSteps(Stage):
 
     def steps(self, words: int) -> Steps:
         return self.columns
+
+    def preparing(self, words: int) -> tuple[int, int]:
+        """A PE that goes through slices both to send and to receive has two tasks to run."""
+        steps = self.columns
+        slices = np.column_stack([steps[name] for name in ("pe", "buffer", "offset", "words")])
+        sending, receiving = (
+            np.bincount(np.unique(slices[own], axis=0)[:, 0], minlength=steps["pe"].max() + 1) > 2
+            for own in (steps["action"] == SEND, steps["action"] != SEND)
+        )
+        descriptors = DESCRIPTORS_FOR_TWO_TASKS if np.any(sending & receiving) else 0
+        return descriptors, int(np.median(steps["words"]))
 
     def describe(self) -> str:
         actions = self.columns["action"]

@@ -19,6 +19,7 @@ _BYTES = {
     r"\b(receive|send|send_on|fill_fifo|drain_fifo|command|send_command)\(": 28,
     r"\b(receive|send)_blocks\(": 76,
     r"\bcombine(_and_send_on|_into_fifo)?\(": 40,
+    r"_again\(": 20,
     r"\bat\(": 36,
     r"\bcolumns\w*\(": 8,
     r"(incoming|outgoing) = ": 44,
@@ -27,7 +28,7 @@ _BYTES = {
     r"\bown_(first|from|to)_\d+[,)]": 8,
     r"\bcall_(op|length)\b": 24,
     r"\bif \(|\bOWN\[|turn_\d+ \+=|\bstart_of\(": 12,
-    r"(next|next_send|_mark|turn_\d+) = |_again\(|@block": 4,
+    r"(next|next_send|_mark|turn_\d+) = |@block": 4,
 }
 _FUNCTION_BYTES, _MODULE_BYTES, _PLACING_BYTES = 4, 256, 400
 

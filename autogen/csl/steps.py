@@ -166,20 +166,18 @@ class _Writer:
             return f"{_PREFIXES[line.thread]}command({fabric['to']}, {command}, {wake});"
         name = ACTIONS[line.action] + ("_blocks" if line.shape else "")
         with_op = ["call_op"] if self.calling.takes_op and line.action & ADDS else []
-        if self._repeats(op):
-            return f"{name}_again({', '.join(with_op)});"
         if self._is_fabric_prepared(line):
             fabric = {side: _fabric_variable(line, side) for side in fabric}
+        name += "_again" * self._repeats(op)
         return f"{name}({', '.join([*fabric.values(), *with_op, wake])});"
 
     def _repeats(self, op: int) -> bool:
-        """Whether its registers hold its operands already, from the operation before it."""
-        line, flow = self.lines[op], self.flow
+        """Whether its registers hold its slice already, from the operation before it."""
+        line, before = self.lines[op], self.lines[op - 1]
         if op == 0 or line.shape or line.action not in (ADD, SEND):
             return False
-        is_same = self.lines[op - 1]._replace(after=line.after) == line
-        wakes = [(flow.task[each], each in flow.joins) for each in (op - 1, op)]
-        return is_same and wakes[0] == wakes[1]
+        is_alike = (before.thread, before.action, before.shape) == (line.thread, line.action, 0)
+        return is_alike and self.operands.slice(before) == self.operands.slice(line)
 
 
 def named(text: str, names: dict[int, str], finish: str) -> str:

@@ -70,7 +70,7 @@ def priced_case(seed):
     elif collective not in COLLECTIVES[:3]:
         length = max(length, rng.choice([2, width * height]))
     if "reduce" in collective:
-        options["op"] = rng.choice(["sum", "sum", "max", "sum,max"])
+        options["op"] = rng.choice(["sum", "sum", "max", "sum,max", "min,max,sum"])
     lengths = [length]
     if collective in (*COLLECTIVES[:3], "shift", "halo") and rng.random() < 0.5:
         lengths = sorted({length, *rng.sample([1, 4, 24, 100], 2)})

@@ -34,7 +34,7 @@ _IDS = {
 }
 _NEXT = {
     True: "README.md there has the commands to build and run the example",
-    False: "the comment at the top of each file says how to import it",
+    False: "import each file as its first comment says, and give it a task id such as the first here",
 }
 
 
@@ -163,6 +163,11 @@ def emit(
     if out is not None:
         check_folder(out)
     corner = as_point("the origin", origin, None)
+    if module_only and any(corner):
+        raise InputError(
+            "the origin places the example, and the module alone has none. Give the module its "
+            "x0 and y0 when you import it."
+        )
     tasks = () if task_id is None else listed_ids("the task id", task_id)
     dsrs = () if dsr_id is None else listed_ids("the DSR id", dsr_id)
     if plan is None:

@@ -268,6 +268,7 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     check_memory(sum(data.data_bytes(c, vector.words + c.output_words) for c in contracts))
     usual = costs_as_called(plan.request, Costs(plan.machine))
     check_cycles(max(p.recipe.cycles(usual, vector.words, p.request.ready) for p in parts))
+    charged = [part.recipe.charged(usual, vector.words).machine for part in parts]
     checked = check_as(plan, plan.grid, parts)
     program, words = checked.program, checked.program.buffers.words
     of_data = sum(data.data_bytes(contract, words) for contract in contracts)
@@ -276,7 +277,7 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
     run = run_program(
         program,
-        usual.machine,
+        max(charged, key=lambda machine: machine.gap_cycles),
         memory,
         vector,
         op,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+from stat import S_ISREG
 
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike, expanded, reason_for
@@ -79,11 +80,11 @@ def _missing_folders(folder: Path) -> list[Path]:
 
 
 def texts_in(path: PathLike, names: Iterable[str]) -> dict[str, str]:
-    """Return the text of each of the names that the folder has. It is empty for what is no file."""
+    """Return the text of each of the names that the folder has. A link or a folder has none."""
     found = (expanded(path) / name for name in names)
     try:
         return {
-            file.name: file.read_text("utf-8", "replace") if file.is_file() else ""
+            file.name: file.read_text("utf-8", "replace") if S_ISREG(file.lstat().st_mode) else ""
             for file in found
             if os.path.lexists(file)
         }

@@ -67,6 +67,34 @@ def test_the_text_takes_no_longer_than_the_time_that_is_printed(job, options, ma
     assert 0.6 * emitted.plan.cycles <= run.cycles <= emitted.plan.cycles
 
 
+def hop_by_hop(s):
+    for pe in reversed(s.pes[1:]):
+        for chunk in s.chunks(14):
+            s.send(pe, pe - 1, chunk, add=True)
+
+
+def chain_in_chunks(s):
+    for chunk in s.chunks(14):
+        s.chain(reversed(s.pes), chunk, add=True)
+
+
+@pytest.mark.parametrize("words", [1, 3, 10, 30, 100])
+@pytest.mark.parametrize(
+    ("collective", "pes", "slices", "algorithm"),
+    [
+        ("allreduce", 9, 9, "ring"),
+        ("reduce", 4, 14, hop_by_hop),
+        ("reduce", 4, 14, chain_in_chunks),
+    ],
+)
+def test_steps_too_short_to_hide_their_making_are_charged(
+    collective, pes, slices, algorithm, words
+):
+    emitted, run = timed(collective, pes, slices * words, algorithm=algorithm)
+    assert 0.6 * emitted.plan.cycles <= run.cycles <= emitted.plan.cycles
+    assert wf.simulate(emitted.plan).cycles == emitted.plan.cycles
+
+
 @pytest.mark.parametrize(("machine", "halo_step"), [("wse2", 80), ("wse3", 71)])
 def test_the_prices_are_no_lower_than_what_lean_code_was_measured_at(machine, halo_step):
     """From the vendor's simulator, in github.com/ozzyozbourne/cerebrus: a chain's launch of 17 to
@@ -97,7 +125,7 @@ def test_work_between_two_operations_breaks_the_budget(waste):
 def test_repeated_steps_are_a_loop_over_registers_that_were_loaded_once():
     (few, _), (many, run) = (timed("reduce", pes, 4, algorithm="star") for pes in (8, 60))
     assert few.resources["code_bytes"] == many.resources["code_bytes"]
-    assert "combine_again();" in many.files["reduce_pe.csl"]
+    assert "combine_again(" in many.files["reduce_pe.csl"]
     assert len(run.pes[0].operations) == 59
 
 

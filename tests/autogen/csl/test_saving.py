@@ -108,6 +108,19 @@ def test_what_is_no_text_file_is_not_replaced(cli):
     ]
 
 
+def test_a_link_to_our_file_is_the_users(cli):
+    cli(f"{FIRST} --module-only --out shared")
+    Path("k").mkdir()
+    Path("k", MODULE[1]).symlink_to(Path("shared", MODULE[1]).absolute())
+    assert named_in(cli(f"{SECOND} --out k")) == [MODULE[1]]
+
+
+def test_the_module_alone_says_how_to_build_it_and_has_no_origin(cli):
+    cli(f"{FIRST} --module-only --dtype bf16 --out k")
+    assert "--fp16-format=bf16" in contents("k")[MODULE[1]]
+    cli(f"{FIRST} --module-only --origin 1,1 --out k").refused("origin", "x0")
+
+
 def test_missing_parent_folders_are_made(cli):
     assert cli(f"{FIRST} --out a/b/c").status == 0
     assert set(MODULE) < set(contents("a/b/c"))

@@ -52,7 +52,7 @@ class PartFacts:
     @cached_property
     def called_costs(self) -> Costs:
         """The costs that its steps are timed by, with any charge for their descriptors."""
-        return costs_as_called(self.request, self.costs)
+        return self.recipe.charged(costs_as_called(self.request, self.costs), self.request.words)
 
     @cached_property
     def cycles(self) -> float:
