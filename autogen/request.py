@@ -18,9 +18,8 @@ from waferfold.support.arrays import Floats
 OPS = ("sum", "max", "min")
 AXES = ("both", "x", "y")
 
-# A PE that sends and receives at once makes a descriptor for each, and runs a task for each. Those
-# tasks take turns on one processor, and cost about as much as a third descriptor.
-DESCRIPTORS_FOR_TWO_TASKS = 3
+# A step that is given its length sizes a send and a receive, and then finds where each one lies.
+_DESCRIPTORS_A_STEP = 3
 
 
 @dataclass(frozen=True)
@@ -144,7 +143,7 @@ def costs_as_called(request: Request, costs: Costs, words: int | None = None) ->
         gap += price
     elif request.kind.moves and request.lengths:
         launch += price
-        gap += max(DESCRIPTORS_FOR_TWO_TASKS * price - (words or request.words), 0)
+        gap += max(_DESCRIPTORS_A_STEP * price - (words or request.words), 0)
     else:
         return costs
     return replace(costs, machine=replace(machine, launch_cycles=launch, gap_cycles=gap))

@@ -4,6 +4,7 @@ Its cycles, five terms and pictures follow from its steps. A stage may give them
 instead, which avoids listing the steps: a whole-wafer ring has billions.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
@@ -51,16 +52,21 @@ class Recipe:
         return all(stage.any_length for stage in self.stages)
 
     def charged(self, costs: Costs, words: int) -> Costs:
-        """Return the costs with a longer gap, if its steps are too short to hide their making."""
-        machine = costs.machine
-        if not machine.descriptor_cycles or len(self.stages) != 1:
+        """Return the costs with the gap lengthened until the time covers its busiest PE's code."""
+        machine, price = costs.machine, costs.machine.descriptor_cycles
+        if not price or not (code := sum(each.code_cycles(costs, words) for each in self.stages)):
             return costs
-        descriptors, step_words = self.stages[0].preparing(words)
-        if (unhidden := descriptors * machine.descriptor_cycles - step_words) <= 0:
+
+        def longer_by(extra: int) -> Costs:
+            # The price is now part of the gap, so that it cannot be charged twice.
+            gap = machine.gap_cycles + extra
+            return replace(costs, machine=replace(machine, gap_cycles=gap, descriptor_cycles=0))
+
+        plain = self.cycles(longer_by(0), words)
+        if (missing := costs.launch + code - plain) <= 0:
             return costs
-        # The price is now part of the gap, so that it cannot be charged twice.
-        machine = replace(machine, gap_cycles=machine.gap_cycles + unhidden, descriptor_cycles=0)
-        return replace(costs, machine=machine)
+        gaps = (self.cycles(longer_by(price), words) - plain) / price
+        return longer_by(math.ceil(missing / gaps)) if gaps else costs
 
     def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
         """Return the cycles under exact timing.

@@ -85,8 +85,14 @@ class Ring(Stage):
         last = _time_line(costs, chunks, _rounds(outer, False, self.gathers), ready.max(axis=1))
         return max(end, last[1])
 
-    def preparing(self, words: int) -> tuple[int, int]:
-        return 1, -(-words // self.grid.size)
+    def code_cycles(self, costs: Costs, words: int) -> int:
+        """Each round makes a descriptor, which only the words of a longer piece hide."""
+        (outer, inner), machine = self._pes.shape, costs.machine
+        if words >= self.grid.size * machine.descriptor_cycles:
+            return 0
+        rounds = min(words, outer - 1) + min(words // outer, inner - 1)
+        a_round = machine.gap_cycles + machine.descriptor_cycles
+        return int((self.scatters + self.gathers) * rounds * a_round)
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         outer, inner = self._pes.shape

@@ -69,12 +69,9 @@ class Stage(ABC):
         """Return when each PE begins to send under `starts`, if each sends just once."""
         return None
 
-    def preparing(self, words: int) -> tuple[int, int]:
-        """Return how many descriptors a PE makes for each of its steps, and the words of a step.
-
-        Only a stage of many short steps need say: a step's own words hide that much work.
-        """
-        return 0, words
+    def code_cycles(self, costs: Costs, words: int) -> int:
+        """Return the cycles of the code on its busiest PE, or 0 if its gaps are sure to cover it."""
+        return 0
 
     def terms(self, costs: Costs, words: int) -> FiveTerms | None:
         """Return the terms of the five-term model."""

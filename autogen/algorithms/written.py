@@ -16,7 +16,7 @@ from waferfold.autogen.ir.builder import Builder, finish
 from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.source_lines import definition
 from waferfold.autogen.ir.steps import ADDS, OUTPUT, RECEIVES, SEND, SENDS, Steps, memory_bytes
-from waferfold.autogen.request import DESCRIPTORS_FOR_TWO_TASKS, Request
+from waferfold.autogen.request import Request
 from waferfold.perfmodel.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.report import counted
@@ -45,16 +45,17 @@ class ListedSteps(Stage):
     def steps(self, words: int) -> Steps:
         return self.columns
 
-    def preparing(self, words: int) -> tuple[int, int]:
-        """A PE that goes through slices both to send and to receive has two tasks to run."""
+    def code_cycles(self, costs: Costs, words: int) -> int:
+        """A PE that sends and receives many slices has two tasks, which share its one processor."""
         steps = self.columns
         slices = np.column_stack([steps[name] for name in ("pe", "buffer", "offset", "words")])
         sending, receiving = (
             np.bincount(np.unique(slices[own], axis=0)[:, 0], minlength=steps["pe"].max() + 1) > 2
             for own in (steps["action"] == SEND, steps["action"] != SEND)
         )
-        descriptors = DESCRIPTORS_FOR_TWO_TASKS if np.any(sending & receiving) else 0
-        return descriptors, int(np.median(steps["words"]))
+        most_steps = np.bincount(steps["pe"])[sending & receiving].max(initial=0)
+        # Each step pays for a descriptor, and about as much again for its task.
+        return int(most_steps) * 2 * costs.machine.descriptor_cycles
 
     def describe(self) -> str:
         actions = self.columns["action"]

@@ -34,8 +34,10 @@ def test_a_chain_is_the_built_in_chain(machine, pes, length):
 @pytest.mark.parametrize("way", [1, -1])
 @pytest.mark.parametrize(("pes", "length"), [(2, 64), (3, 300), (8, 256), (13, 1000)])
 def test_a_ring_is_the_built_in_ring_in_whichever_order_it_is_written(pes, length, way):
-    own = wf.plan("allreduce", pes, length, algorithm=partial(ring, way=way))
-    same_run(own, wf.plan("allreduce", pes, length, algorithm="ring"))
+    """But for its code: only the built-in ring's sends and receives keep in step, on one task."""
+    job = {"grid": pes, "length": length, "machine": wf.load_machine("wse2", descriptor_cycles=0)}
+    own = wf.plan("allreduce", algorithm=partial(ring, way=way), **job)
+    same_run(own, wf.plan("allreduce", algorithm="ring", **job))
     assert not own.has_root
 
 

@@ -50,7 +50,8 @@ def test_every_algorithm_is_right_or_says_why_not(collective, algorithm):
         plan = wf.plan(collective, algorithm=algorithm, **case)
         run = wf.simulate(plan)
         assert run.correct, case
-        assert plan.floor_cycles <= plan.cycles == plan.schedule().cycles(plan.costs), case
+        costs = plan.recipe.charged(plan.costs, plan.request.words)
+        assert plan.floor_cycles <= plan.cycles == plan.schedule().cycles(costs), case
         assert plan.cycles <= run.cycles <= 1.04 * plan.cycles, case
         program = run.checked.program
         # A filter lets words travel on past their receiver.

@@ -84,12 +84,15 @@ def test_no_plan_beats_its_floor(seed):
 
 
 @pytest.mark.parametrize("collective", [name for name in COLLECTIVES if name != "all-to-all"])
-def test_no_other_step_is_charged(collective):
+def test_no_other_step_but_a_rings_is_charged(collective):
     takes_a_list = collective in ("reduce", "allreduce", "broadcast")
     job = collective, "4x3", [3, 24] if takes_a_list else 24
     options = {"offset": 2} if collective == "shift" else {}
     plan, free = (wf.plan(*job, machine=each, **options) for each in ("wse2", uncharged()))
-    assert (plan.alternatives, plan.floor_cycles) == (free.alternatives, free.floor_cycles)
+    rivals = [
+        [row for row in each.alternatives if row.algorithm != "ring"] for each in (plan, free)
+    ]
+    assert (rivals[0], plan.floor_cycles) == (rivals[1], free.floor_cycles)
     assert wf.simulate(plan).cycles == wf.simulate(free).cycles
     assert "descriptor" not in plan.report(verbose=True).text()
 

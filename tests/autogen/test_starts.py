@@ -138,7 +138,8 @@ def test_each_closed_form_equals_the_time_of_its_steps(seed):
     for rival in runnable(wf.plan(*job, **options)):
         plan = wf.plan(*job, starts=starts, algorithm=rival.algorithm, **options)
         if plan.cycles and not (job[0] == "all-gather" and plan.tree):
-            ends = plan.schedule().times(plan.costs, 1.0 * starts.reshape(1, -1))[1]
+            costs = plan.recipe.charged(plan.costs, plan.request.words)
+            ends = plan.schedule().times(costs, 1.0 * starts.reshape(1, -1))[1]
             assert plan.cycles == plan.costs.launch + ends[0], rival
 
 

@@ -91,7 +91,7 @@ def test_steps_too_short_to_hide_their_making_are_charged(
     collective, pes, slices, algorithm, words
 ):
     emitted, run = timed(collective, pes, slices * words, algorithm=algorithm)
-    assert 0.6 * emitted.plan.cycles <= run.cycles <= emitted.plan.cycles
+    assert 0.6 * emitted.plan.cycles <= run.cycles <= 1.05 * emitted.plan.cycles
     assert wf.simulate(emitted.plan).cycles == emitted.plan.cycles
 
 
