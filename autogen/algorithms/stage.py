@@ -70,7 +70,7 @@ class Stage(ABC):
         return None
 
     def code_cycles(self, costs: Costs, words: int) -> int:
-        """Return the cycles of the code on its busiest PE, or 0 if its gaps are sure to cover it."""
+        """Return the cycles of the code on its busiest PE, or 0 if the gaps surely cover it."""
         return 0
 
     def terms(self, costs: Costs, words: int) -> FiveTerms | None:

@@ -34,7 +34,7 @@ _IDS = {
 }
 _NEXT = {
     True: "README.md there has the commands to build and run the example",
-    False: "import each file as its first comment says, and give it a task id such as the first here",
+    False: "import each file as its first comment says, with a task id such as the first here",
 }
 
 
