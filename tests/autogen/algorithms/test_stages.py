@@ -48,7 +48,8 @@ def test_every_closed_form_is_what_the_steps_give():
     for plan in random_plans(random.Random(0), 800):
         if plan.collective in MOVES:
             continue  # their links are shared, so test_moves.py holds them to the simulator
-        costs, words, grid = plan.costs, plan.request.words, plan.grid
+        words, grid = plan.request.words, plan.grid
+        costs = plan.recipe.charged(plan.costs, words)
         assert plan.cycles == views.schedule_cycles(plan.schedule(), costs), plan.request
         for stage in plan.recipe.stages:
             schedule, case = Schedule(grid, words, stage.steps(words)), (stage.kind, plan.request)
