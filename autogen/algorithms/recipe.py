@@ -108,7 +108,6 @@ class Recipe:
         return self.stages[0].phases(words) if len(self.stages) == 1 else []
 
     def layers(self, costs: Costs, words: int, starts: Floats | None = None) -> list[Layer]:
-        costs = self.charged(costs, words)
         by_stage = [stage.layers(costs, words) for stage in self.stages]
         layers = [layer for own in by_stage for layer in own or ()]
         if None in by_stage:

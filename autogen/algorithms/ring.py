@@ -87,9 +87,10 @@ class Ring(Stage):
 
     def code_cycles(self, costs: Costs, words: int) -> int:
         """Each round makes a descriptor, which only the words of a longer piece hide."""
-        (outer, inner), machine = self._pes.shape, costs.machine
+        machine = costs.machine
         if words >= self.grid.size * machine.descriptor_cycles:
             return 0
+        outer, inner = self._pes.shape
         rounds = min(words, outer - 1) + min(words // outer, inner - 1)
         a_round = machine.gap_cycles + machine.descriptor_cycles
         return int((self.scatters + self.gathers) * rounds * a_round)

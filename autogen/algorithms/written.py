@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from waferfold.autogen.ir.source_lines import definition
 from waferfold.autogen.ir.steps import ADDS, OUTPUT, RECEIVES, SEND, SENDS, Steps, memory_bytes
 from waferfold.autogen.request import Request
 from waferfold.perfmodel.costs import Costs
+from waferfold.support.arrays import Bools
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.report import counted
 
@@ -46,16 +47,22 @@ class ListedSteps(Stage):
         return self.columns
 
     def code_cycles(self, costs: Costs, words: int) -> int:
+        """Each step pays for a descriptor, and about as much again for its task."""
+        return self._most_steps_on_two_tasks * 2 * costs.machine.descriptor_cycles
+
+    @cached_property
+    def _most_steps_on_two_tasks(self) -> int:
         """A PE that sends and receives many slices has two tasks, which share its one processor."""
         steps = self.columns
         slices = np.column_stack([steps[name] for name in ("pe", "buffer", "offset", "words")])
-        sending, receiving = (
-            np.bincount(np.unique(slices[own], axis=0)[:, 0], minlength=steps["pe"].max() + 1) > 2
-            for own in (steps["action"] == SEND, steps["action"] != SEND)
-        )
-        most_steps = np.bincount(steps["pe"])[sending & receiving].max(initial=0)
-        # Each step pays for a descriptor, and about as much again for its task.
-        return int(most_steps) * 2 * costs.machine.descriptor_cycles
+
+        def has_many_slices(among: Bools) -> Bools:
+            pes = np.unique(slices[among], axis=0)[:, 0]
+            return np.bincount(pes, minlength=steps["pe"].max() + 1) > 2
+
+        sends = steps["action"] == SEND
+        has_two_tasks = has_many_slices(sends) & has_many_slices(~sends)
+        return int(np.bincount(steps["pe"])[has_two_tasks].max(initial=0))
 
     def describe(self) -> str:
         actions = self.columns["action"]

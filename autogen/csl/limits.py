@@ -133,8 +133,8 @@ def _bytes_beside_vector(
     # Writing the code takes time, so it is done only where its size could matter.
     if buffers + code_beyond_reserve(most_bytes(int(lines.max()))) <= machine.unreserved_bytes:
         return buffers - request.least_bytes
-    every = program_lines(sample)
-    busiest = every.table[slice(*every.bounds[lines.argmax() :][:2])]
+    every, pe = program_lines(sample), lines.argmax()
+    busiest = every.table[every.bounds[pe] : every.bounds[pe + 1]]
     calling = replace(calling_of(request, recipe.any_length), shapes=every.shapes)
     code = folded_code(script_lines(busiest), calling)
     return buffers - request.least_bytes + code_beyond_reserve(code.bytes)
@@ -144,7 +144,7 @@ def _why_no_ids(sample: FabricProgram) -> str:
     """Say which ids CSL cannot name, or return "". A user's machine may have more than any chip."""
     if sample.route_positions > MOST_POSITIONS:
         return f"a switch has {sample.route_positions} positions, and CSL can name {MOST_POSITIONS}"
-    if max(sample.colors) >= _COLORS or max(*sample.input_queues, *sample.output_queues) >= _QUEUES:
+    if max(sample.colors) >= _COLORS or max(sample.queues) >= _QUEUES:
         return f"CSL can name only colours below {_COLORS}, and queues below {_QUEUES}"
     return ""
 

@@ -8,11 +8,10 @@ from itertools import count
 
 from waferfold.autogen.csl.numbers import COUNT, OFFSET, filled, marked, masked, numbers_in
 from waferfold.autogen.csl.operands import Calling, Line
-from waferfold.autogen.csl.steps import Code, script_code
+from waferfold.autogen.csl.steps import REFERENCE, Code, script_code
 from waferfold.autogen.ir.threads import CODE_BYTES_IN_RESERVE
 
 _LEAST_TURNS, _LONGEST_PERIOD = 3, 4
-_REFERENCE = re.compile(r"@(\d+)")
 
 # Assumed: the bytes that each of these adds to a PE, as code and as its descriptors.
 _BYTES = {
@@ -94,14 +93,14 @@ def _fold(code: Code, varying: str) -> Folded:
         return f"@{same_as.get(int(found[1]), found[1])}"
 
     for number, body in folded.items():
-        folded[number] = [_REFERENCE.sub(renamed, statement) for statement in body]
+        folded[number] = [REFERENCE.sub(renamed, statement) for statement in body]
     return Folded(folded, code.placing, table)
 
 
 def _form(body: list[str], number: int, varying: str) -> str:
     """A function's text without what may vary. It names others by how far after it they come."""
     text = masked("\n".join(body), varying)
-    return _REFERENCE.sub(lambda found: f"@{int(found[1]) - number}", text)
+    return REFERENCE.sub(lambda found: f"@{int(found[1]) - number}", text)
 
 
 def _longest_loop(forms: list[str], at: int) -> tuple[int, int]:
@@ -118,7 +117,7 @@ def _longest_loop(forms: list[str], at: int) -> tuple[int, int]:
 
 
 def _named_in(statements: list[str]) -> list[int]:
-    return [int(number) for each in statements for number in _REFERENCE.findall(each)]
+    return [int(number) for each in statements for number in REFERENCE.findall(each)]
 
 
 def _looped(

@@ -36,6 +36,8 @@ ACTIONS = {
     DRAIN: "drain_fifo",
 }
 
+REFERENCE = re.compile(r"@(\d+)")  # how one function names another, until they have names
+
 # Each of these has a name for the main thread or task, and one for that of the sends.
 _NEXT = ("next", "next_send")
 _TASKS = ("params.task_id", "params.send_task_id")
@@ -177,12 +179,12 @@ class _Writer:
         if op == 0 or line.shape or line.action not in (ADD, SEND):
             return False
         is_alike = (before.thread, before.action, before.shape) == (line.thread, line.action, 0)
-        return is_alike and self.operands.slice(before) == self.operands.slice(line)
+        return is_alike and _PREFIXES[line.thread] + "slice" not in self.changes[op]
 
 
 def named(text: str, names: dict[int, str], finish: str) -> str:
     """The text with the name of each function that it refers to."""
-    return re.sub(r"@(\d+)", lambda found: names[int(found[1])], text).replace("@finish", finish)
+    return REFERENCE.sub(lambda found: names[int(found[1])], text).replace("@finish", finish)
 
 
 def _fabric_variable(line: Line, side: str) -> str:

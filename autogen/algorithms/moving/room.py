@@ -30,11 +30,11 @@ def _needed_and_room(
     request: Request, machine: Wafer, scratch_words: int, steps: int
 ) -> tuple[int, int]:
     buffers = (request.words + request.output_words + scratch_words) * request.vector.word_bytes
-    code = code_beyond_reserve(most_code_bytes(request.scope, steps))
+    code = code_beyond_reserve(_most_code_bytes(request.scope, steps))
     return buffers + code, room_for_plan(machine, request.least_bytes)
 
 
-def most_code_bytes(grid: Grid, steps: int) -> int:
+def _most_code_bytes(grid: Grid, steps: int) -> int:
     """Return a bound on the code of a PE with so many steps, without writing it."""
     axes = 1 if grid.is_line else 2
     return min(_STEP_BYTES * steps, _AXIS_BYTES * axes) + _TABLE_BYTES * steps

@@ -32,10 +32,8 @@ _IDS = {
     "task_ids": "task ids",
     "dsr_ids": "DSR ids",
 }
-_NEXT = {
-    True: "README.md there has the commands to build and run the example",
-    False: "import each file as its first comment says, with a task id such as the first here",
-}
+_BUILD_IT = "README.md there has the commands to build and run the example"
+_IMPORT_IT = "import each file as its first comment says, with a task id such as the first here"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -95,7 +93,7 @@ class Emission(Reportable):
             ("PE programs", f"{used['pe_programs']:,} distinct"),
             ("code size", f"at most {used['code_bytes']:,} bytes on a PE (estimated)"),
             *(("risk", risk) for risk in self.risks),
-            ("next", _NEXT["README.md" in self.files]),
+            ("next", _BUILD_IT if "README.md" in self.files else _IMPORT_IT),
         ]
         return Report(
             f"CSL for {plan_title(plan)}", [Facts(facts), *length_tables(plan), writer.UNTESTED]
@@ -216,6 +214,7 @@ def _emission(
         "pe_programs": len(module.tables.programs),
         "code_bytes": module.cast.most_bytes,
     }
+    risks = limits.risks(program, machine)
     facts = {
         "title": f"{plan_title(plan)}, by {plan.algorithm}. Written by waferfold.",
         "cycles": plan.cycles,
@@ -223,7 +222,7 @@ def _emission(
         "calls": call_text(plan),
         "resources": resources,
         "takes": plan.resources,
-        "risks": (risks := limits.risks(program, machine)),
+        "risks": risks,
     }
     files = writer.write_csl(module, machine, where, facts, module_only)
     if not module_only:

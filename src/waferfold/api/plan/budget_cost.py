@@ -74,7 +74,7 @@ def budget_cost(
     """Plan `algorithm` again with other budgets. It is None for a user's own, which is fixed."""
     assert request.budget is not None
     choice, programs = parts[0].choice, [part.sample for part in parts]
-    queues = {queue for each in programs for queue in (*each.input_queues, *each.output_queues)}
+    queues = {queue for each in programs for queue in each.queues}
     takes = resources_together(programs, request.vector)
     used = Usage(len(queues), takes.colors, takes.output_queues)
     cycles = max(part.cycles for part in parts)
