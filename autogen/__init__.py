@@ -1,1 +1,1 @@
-"""What to run: trees, the patterns and searches that make them, and their exports."""
+"""What to run: from a request, through its schedule, to its code."""

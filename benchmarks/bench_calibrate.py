@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import waferfold as wf
-from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.support.tables import table_text
 
 ROWS, TARGET_SECONDS = 2000, 5

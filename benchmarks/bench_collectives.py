@@ -11,7 +11,7 @@ import multiprocessing
 import time
 
 import waferfold as wf
-from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.support import jit
 from waferfold.support.report import Report, Table
 

@@ -15,10 +15,10 @@ import numba
 import numpy as np
 
 from waferfold import Grid, Tree, load_machine
-from waferfold.autogen.trees.costs import start_cycles
-from waferfold.autogen.trees.optimal import optimal_tree
-from waferfold.autogen.trees.paper_search import autogen_row, autogen_terms
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.algorithms.trees.costs import start_cycles
+from waferfold.autogen.algorithms.trees.optimal import optimal_tree
+from waferfold.autogen.algorithms.trees.paper_search import autogen_row, autogen_terms
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support import jit
 from waferfold.support.report import Report, Table
 

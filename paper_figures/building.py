@@ -11,7 +11,7 @@ from waferfold.support.errors import choose_some
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder, write_folder
 from waferfold.support.pictures import encoded, plain_style
-from waferfold.support.report import Block, Facts, Report, Reportable, Table, counted
+from waferfold.support.report import Block, Facts, Report, Reportable, Table, quantity
 from waferfold.support.tables import table_text
 
 # Each is a module of this package, with a function `draw`.
@@ -63,13 +63,15 @@ class Figures(Reportable):
     files: tuple[str, ...]
 
     def report(self) -> Report:
-        rows = [(name, counted(len(one.rows), "row")) for name, one in self.drawn.items()]
+        rows = [(name, quantity(len(one.rows), "row")) for name, one in self.drawn.items()]
         blocks: list[Block] = [Table(("figure", "data"), rows, "lr") if rows else ""]
         if self.claims:
             table = Table(_CLAIMS_HEADER, [_cells(claim) for claim in self.claims], "lrrl")
             notes = [(claim.claim.split()[0], claim.note) for claim in self.claims]
             blocks += [table, Facts(notes)]
-        title = f"{counted(len(self.drawn), 'figure')}; {counted(len(self.files), 'file')} written"
+        title = (
+            f"{quantity(len(self.drawn), 'figure')}; {quantity(len(self.files), 'file')} written"
+        )
         return Report(title, blocks)
 
     def to_dict(self) -> dict[str, Any]:

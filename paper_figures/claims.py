@@ -6,8 +6,8 @@ import numpy as np
 
 from waferfold.paper_figures import costing
 from waferfold.paper_figures.costing import FEW_LENGTHS, LENGTHS, SIDES, five_term
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.patterns import Pattern
+from waferfold.perfmodel.formulas.patterns import Pattern
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.validation.studies.wafer_studies import studied_wafer
 
 _SQUARE = Grid(512, 512)

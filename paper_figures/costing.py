@@ -7,11 +7,11 @@ import numpy as np
 from waferfold.api.formula.run import formula
 from waferfold.api.plan.options import PlanOptions
 from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.machine_files import load_wafer
-from waferfold.perfmodel.patterns import Pattern, value_at
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.formulas.patterns import Pattern, value_at
+from waferfold.perfmodel.machine.files import load_wafer
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import plain

@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 from waferfold.paper_figures.charts import cell_map, ratio_bar
 from waferfold.paper_figures.costing import FEW_LENGTHS, SHAPES, SIDES, grid_of
 from waferfold.paper_figures.drawn import Drawn
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.pictures import titled
 
 # From a machine, a grid and a length to two columns of cycles: the rival's, and then ours.

@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import plan
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.exports import styles
+from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.paper_figures.costing import LENGTH_LABEL, LENGTHS
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.errors import InputError

@@ -3,7 +3,7 @@
 from waferfold.api.plan.run import plan
 from waferfold.autogen.exports import panels, styles
 from waferfold.paper_figures.drawn import Drawn
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.pictures import legend_below, titled
 
 LENGTH = 4

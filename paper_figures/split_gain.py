@@ -3,7 +3,7 @@
 from waferfold.paper_figures.costing import LENGTHS, times
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.paper_figures.gain_maps import draw_gains
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 
 
 def draw() -> Drawn:

@@ -3,7 +3,7 @@
 from waferfold.paper_figures.costing import SHAPES, SIDES, grid_of
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.paper_figures.time_panels import draw_times
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 
 LENGTH = 256
 

@@ -6,7 +6,7 @@ from itertools import product
 from waferfold.autogen.exports.styles import time_lines
 from waferfold.paper_figures import costing
 from waferfold.paper_figures.drawn import Drawn
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.pictures import legend_below, titled
 
 COLLECTIVES = ("broadcast", "reduce", "allreduce")

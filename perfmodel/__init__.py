@@ -1,6 +1,1 @@
-"""What things cost: machines, grids, the two cost models and their bounds."""
-
-import lazy_loader
-
-# `waferfold.symbols` is looked up here, and needs sympy, which is slow to import.
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["symbols"])
+"""What things cost: machines, cost models, formulas and clusters."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from waferfold.autogen.collectives import COLLECTIVES
+from waferfold.autogen.spec.collectives import COLLECTIVES
 
 MACHINES = ("wse2", "wse3", "wse2-ideal")
 

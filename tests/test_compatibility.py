@@ -4,7 +4,6 @@ import hashlib
 import json
 import tomllib
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -131,51 +130,6 @@ def test_a_stored_sweep_takes_no_rows_of_another_launch(tmp_path):
     with pytest.raises(wf.InputError, match="on wse2 from when it had other figures"):
         wf.sweep("reduce", "4,9,12", 8, out=copy)
     assert copy.read_text() == text
-
-
-RELEASED_HOMES = {
-    "api.calibrating": "Calibration calibrate",
-    "api.checking": "Check check",
-    "api.cluster_result": "ClusterTraining",
-    "api.comparing": "compare",
-    "api.comparisons": "AllreduceComparison AllreduceRow TrainingComparison TrainingRow",
-    "api.crossovers": "Crossover crossover",
-    "api.emitting": "Emission emit",
-    "api.formulas": "Formula",
-    "api.formulating": "formula",
-    "api.listing": "machines",
-    "api.plan_files": "load_plan",
-    "api.planning": "plan",
-    "api.plans": "Plan",
-    "api.simulation": "Simulation simulate",
-    "api.streaming_result": "StreamingTraining",
-    "api.sweep_files": "load_sweep",
-    "api.sweeping": "sweep",
-    "api.sweeps": "Sweep SweepRow",
-    "api.training": "train",
-    "api.training_results": "Scaling Training",
-    "api.validating": "Validation validate",
-    "autogen.choice": "Alternative",
-    "autogen.tree": "Tree",
-    "paper_figures.building": "Figures figures",
-    "perfmodel.cluster.model_files": "load_model",
-    "perfmodel.cluster.shape": "ModelShape",
-    "perfmodel.cost_model": "CostModel FiveTerms",
-    "perfmodel.grid": "Grid",
-    "perfmodel.machine_files": "load_machine",
-    "perfmodel.patterns": "Pattern",
-    "perfmodel.wafer": "Wafer",
-    "support.errors": "CheckError InputError NotApplicableError WaferfoldError",
-}
-
-
-@pytest.mark.parametrize("home", RELEASED_HOMES)
-def test_a_public_name_imports_from_the_module_that_released_it(home):
-    module = import_module(f"waferfold.{home}")
-    for name in RELEASED_HOMES[home].split():
-        found = getattr(module, name)
-        assert found is getattr(import_module(found.__module__), name)
-        assert name not in wf.__all__ or found is getattr(wf, name)
 
 
 def test_replacing_a_plan_s_machine_times_the_same_tree_there():

@@ -10,7 +10,7 @@ import pytest
 import waferfold as wf
 from waferfold.autogen.algorithms.ring import Ring
 from waferfold.autogen.ir import cells
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.task import Task
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses ulimit and /dev/full")
 
@@ -132,7 +132,7 @@ def test_too_many_slices_are_refused_before_any_step_is_listed(
 def test_a_ring_knows_its_cells_without_listing_them(laps):
     for grid, words in ((wf.Grid(5, 3), 7), (wf.Grid(4, 6), 100), (wf.Grid(9, 1), 40)):
         ring = Ring(grid, *laps)
-        listed = cells.cells_of(Schedule(grid, words, ring.steps(words)))
+        listed = cells.cells_of(Task(grid, words, ring.steps(words)))
         assert ring.least_cells(words) == listed.total
 
 

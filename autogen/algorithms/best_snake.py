@@ -9,11 +9,11 @@ import numpy as np
 
 from waferfold.autogen.algorithms.on_a_tree import tree_recipe
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees import patterns
-from waferfold.perfmodel.chains import chain_arrivals
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Point
+from waferfold.autogen.algorithms.trees import patterns
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Point
+from waferfold.perfmodel.model.chains import chain_arrivals
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from waferfold.autogen.algorithms.fair_roots import BestRoot, roots_to_try
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
-from waferfold.autogen.collectives import piece_sizes
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Point
+from waferfold.autogen.spec.collectives import piece_sizes
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Point
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
 Build = Callable[[Request, Costs], Recipe]

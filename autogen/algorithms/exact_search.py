@@ -5,11 +5,11 @@ from functools import partial
 
 from waferfold.autogen.algorithms.on_a_tree import tree_recipe
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees.late import late_tree
-from waferfold.autogen.trees.optimal import optimal_family, optimal_tree
-from waferfold.autogen.trees.pinwheel import pinwheel_start, pinwheel_tree
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.algorithms.trees.late import late_tree
+from waferfold.autogen.algorithms.trees.optimal import optimal_family, optimal_tree
+from waferfold.autogen.algorithms.trees.pinwheel import pinwheel_start, pinwheel_tree
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
 

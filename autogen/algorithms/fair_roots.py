@@ -7,12 +7,12 @@ to the searches only because of its root, so it is given its best root instead.
 from collections.abc import Callable
 from functools import partial
 
-from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.autogen.trees import patterns
-from waferfold.autogen.trees.best_root import best_root
-from waferfold.autogen.trees.paper_search import autogen_rows
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Point
+from waferfold.autogen.algorithms.trees import patterns
+from waferfold.autogen.algorithms.trees.best_root import best_root
+from waferfold.autogen.algorithms.trees.paper_search import autogen_rows
+from waferfold.autogen.spec.request import Request, narrowed_budget
+from waferfold.perfmodel.machine.grid import Point
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 
 BestRoot = Callable[[Request, Costs], Point]

@@ -7,15 +7,15 @@ import numpy as np
 from waferfold.autogen.algorithms.moving.pace import pace_of
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.spec.budget import Usage
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Flood(Stage):
         return Usage(queues=1, colors=1)
 
     def describe(self) -> str:
-        return f"one multicast from the root, over {counted(self.grid.reach(self.root), 'hop')}"
+        return f"one multicast from the root, over {quantity(self.grid.reach(self.root), 'hop')}"
 
 
 def flood_recipe(request: Request, _: Costs) -> Recipe:

@@ -8,13 +8,13 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.tree_pieces import TreePieces
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
-from waferfold.autogen.collectives import piece_sizes
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees import patterns
-from waferfold.autogen.trees.paper_search import autogen_row
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.algorithms.trees import patterns
+from waferfold.autogen.algorithms.trees.paper_search import autogen_row
+from waferfold.autogen.algorithms.trees.tree import Tree
+from waferfold.autogen.spec.collectives import piece_sizes
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
 NO_BROADCAST = "routers multicast for free, so a broadcast needs no tree"

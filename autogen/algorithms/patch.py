@@ -10,8 +10,8 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Repeat
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Ints
 
 

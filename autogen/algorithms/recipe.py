@@ -8,17 +8,17 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from waferfold.autogen.algorithms.split_shape import SplitShape
+from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.ir import views
+from waferfold.autogen.algorithms.trees.tree import Tree
+from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.phases import Phase
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL, Steps, check_size, in_sequence
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.ir.task import Task
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
 
@@ -38,9 +38,7 @@ class Recipe:
     tree: Tree | None = None
     optimality: str = ""
     split: SplitShape | None = None
-    _schedules: dict[int, Schedule] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
+    _schedules: dict[int, Task] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.grid.size == 1:
@@ -124,13 +122,13 @@ class Recipe:
     def steps(self, words: int) -> Steps:
         return joined(self.grid, [stage.steps(words) for stage in self.stages])
 
-    def schedule(self, words: int) -> Schedule:
+    def schedule(self, words: int) -> Task:
         """Return the schedule on the recipe's own grid.
 
         It is cached, since every cost or picture without a closed form needs it.
         """
         if words not in self._schedules:
-            self._schedules[words] = Schedule(self.grid, words, self.steps(words))
+            self._schedules[words] = Task(self.grid, words, self.steps(words))
         return self._schedules[words]
 
     @property
@@ -154,10 +152,10 @@ class Recipe:
         assert end is not None
         return costs.launch + end
 
-    def _alone(self, stage: Stage, words: int) -> Schedule:
+    def _alone(self, stage: Stage, words: int) -> Task:
         if len(self.stages) == 1:
             return self.schedule(words)
-        return Schedule(self.grid, words, stage.steps(words))
+        return Task(self.grid, words, stage.steps(words))
 
 
 def summed_terms(parts: list[FiveTerms], links: int) -> FiveTerms:

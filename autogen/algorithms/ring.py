@@ -14,8 +14,6 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.budget import Usage
-from waferfold.autogen.collectives import share
 from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.steps import (
     ADD,
@@ -26,16 +24,18 @@ from waferfold.autogen.ir.steps import (
     in_sequence,
     make_steps,
 )
-from waferfold.autogen.moves import folded_order
-from waferfold.autogen.request import Request
-from waferfold.autogen.starts import start_patterns
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.spec.budget import Usage
+from waferfold.autogen.spec.collectives import share
+from waferfold.autogen.spec.moves import folded_order
+from waferfold.autogen.spec.request import Request
+from waferfold.autogen.spec.starts import start_patterns
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 MAX_RING_PES = 16_384
 # In an emitted ring, each PE has a program of its own, which lists every round.
@@ -175,7 +175,7 @@ class Ring(Stage):
 
     def describe(self) -> str:
         lines = "" if self.grid.is_line else " on the rows and the columns"
-        return f"a ring{lines}: {counted(self._depth, 'round')}, with no step over two hops"
+        return f"a ring{lines}: {quantity(self._depth, 'round')}, with no step over two hops"
 
     @property
     def _depth(self) -> int:

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
-from waferfold.autogen.budget import Usage
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.phases import Phase
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
+from waferfold.autogen.spec.budget import Usage
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
 
 STAGES: dict[str, type["Stage"]] = {}

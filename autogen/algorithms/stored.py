@@ -13,9 +13,9 @@ from annotated_types import Interval
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import STAGES, STORED_IF_SET, Stage
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.steps import COLUMNS, DEFAULTS, Steps, make_steps
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.machine import Record
+from waferfold.perfmodel.machine.base import Record
 from waferfold.support.documents import Document, validated
 from waferfold.support.errors import InputError, choose, located
 

@@ -12,10 +12,10 @@ from waferfold.autogen.algorithms.moving import search as all_to_all
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.split.search import split_recipe
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees import patterns
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.algorithms.trees import patterns
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
 
 BEST = "best"
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.tree_reduce import channels, describe_tree, needs_of_tree
-from waferfold.autogen.budget import Usage
-from waferfold.autogen.collectives import holdings
+from waferfold.autogen.algorithms.trees.costs import last_starts
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.links import streams_on_links
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees.costs import last_starts
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.budget import Usage
+from waferfold.autogen.spec.collectives import holdings
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
@@ -48,7 +48,7 @@ class TreePieces(Stage):
 
     def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
         """Time the listed steps, which are few, since most PEs of a large grid own no word."""
-        schedule = Schedule(self.tree.grid, words, self.steps(words))
+        schedule = Task(self.tree.grid, words, self.steps(words))
         return float(schedule.times(costs, starts[None])[1][0])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.budget import Usage
+from waferfold.autogen.algorithms.trees.costs import reduce_cycles, reduce_terms, start_cycles
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, make_steps
-from waferfold.autogen.trees.costs import reduce_cycles, reduce_terms, start_cycles
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
+from waferfold.autogen.spec.budget import Usage
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,6 @@ def describe_tree(tree: Tree) -> str:
             f"{far:,} of {streams:,} streams skip PEs, the longest over {tree.hops.max():,} hops"
         )
     return (
-        f"a tree {tree.depths.max():,} deep, of {counted(leaves, 'chain')}, "
+        f"a tree {tree.depths.max():,} deep, of {quantity(leaves, 'chain')}, "
         f"with a fan-in of up to {children.max():,} ({tree.nested_fan_in:,} nested); {reach}"
     )

@@ -11,18 +11,18 @@ import numpy as np
 from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe, summed_terms
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.algorithms.trees import patterns
+from waferfold.autogen.algorithms.trees.costs import reduce_terms
 from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.steps import Steps
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees import patterns
-from waferfold.autogen.trees.costs import reduce_terms
-from waferfold.perfmodel import vendor
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model import vendor
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 Collective = Literal["reduce", "broadcast", "allreduce", "gather", "scatter"]
 
@@ -88,7 +88,7 @@ class VendorCalls(Stage):
     def describe(self) -> str:
         calls = vendor.axis_count(self.grid) * (2 if self.collective == "allreduce" else 1)
         where = "" if self.grid.is_line else ", along each axis in turn"
-        return f"{counted(calls, 'call')} of collectives_2d: {_SHAPES[self.collective]}{where}"
+        return f"{quantity(calls, 'call')} of collectives_2d: {_SHAPES[self.collective]}{where}"
 
     def check(self, request: Request, costs: Costs) -> None:
         if vendor_recipe(request, costs, self.root).stages != (self,):

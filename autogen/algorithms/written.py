@@ -10,17 +10,17 @@ import numpy as np
 from waferfold.autogen.algorithms.entry import Build
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.budget import COUNTED
-from waferfold.autogen.ir import views
+from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.builder import Builder, finish
-from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.source_lines import definition
 from waferfold.autogen.ir.steps import ADDS, OUTPUT, RECEIVES, SEND, SENDS, Steps, memory_bytes
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.ir.task import Origins, Task
+from waferfold.autogen.spec.budget import COUNTED
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Bools
 from waferfold.support.errors import InputError, NotApplicableError
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 Written = Callable[[Builder], object]
 
@@ -66,13 +66,13 @@ class ListedSteps(Stage):
 
     def describe(self) -> str:
         actions = self.columns["action"]
-        streams = counted(int(np.count_nonzero(actions & SENDS)), "stream")
+        streams = quantity(int(np.count_nonzero(actions & SENDS)), "stream")
         fused = np.count_nonzero((actions & SENDS > 0) & (actions & RECEIVES > 0))
         passing = f"; in {fused:,} of those a PE sends words on as they arrive" if fused else ""
-        return f"{streams} in {counted(actions.size, 'step')}{passing}"
+        return f"{streams} in {quantity(actions.size, 'step')}{passing}"
 
     def check(self, request: Request, costs: Costs) -> None:
-        schedule = Schedule(request.scope, request.words, self.columns)
+        schedule = Task(request.scope, request.words, self.columns)
         if schedule.has_windows:
             raise NotApplicableError("listed steps cannot join streams, or take windows of them")
         if self.columns["by_columns"].any():
@@ -95,7 +95,7 @@ def written(function: Written) -> Build:
     return partial(_build, function)
 
 
-def run_written(function: Written, request: Request) -> tuple[Schedule, Origins]:
+def run_written(function: Written, request: Request) -> tuple[Task, Origins]:
     """Call the function, and return its unchecked schedule and where each step was written.
 
     The schedule is on the request's scope.
@@ -112,7 +112,7 @@ def run_written(function: Written, request: Request) -> tuple[Schedule, Origins]
     return schedule, lambda step: str(lines[step]) if step >= 0 else definition(function)
 
 
-def listed_recipe(request: Request, costs: Costs, schedule: Schedule) -> Recipe:
+def listed_recipe(request: Request, costs: Costs, schedule: Task) -> Recipe:
     stage = ListedSteps(schedule.steps)
     stage.check(request, costs)
     return Recipe(request.scope, request.root or (0, 0), (stage,) if schedule.steps.size else ())
@@ -122,7 +122,7 @@ def _build(function: Written, request: Request, costs: Costs) -> Recipe:
     return listed_recipe(request, costs, run_written(function, request)[0])
 
 
-def _fan_in(schedule: Schedule) -> int:
+def _fan_in(schedule: Task) -> int:
     """The most other PEs that one PE adds from, or that send over one link."""
     steps = schedule.steps
     adds = steps[(steps["action"] & ADDS > 0) & (schedule.hops > 0)]

@@ -8,15 +8,15 @@ from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.algorithms.written import ListedSteps
-from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.csl.lines import program_lines
 from waferfold.autogen.csl.loops import folded_code, most_bytes
 from waferfold.autogen.csl.operands import Calling, script_lines
-from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
+from waferfold.autogen.ir.program import ADVANCE_OWN, Program
 from waferfold.autogen.ir.steps import memory_bytes
 from waferfold.autogen.ir.threads import code_beyond_reserve, is_two_operations
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.budget import COUNTED
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.wafer import Wafer
 
 # The SDK has no min, so a float's min is the max of the negated values, negated again.
 COMBINE = {
@@ -53,7 +53,7 @@ def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
     return is_max and request.vector.packed and machine.architecture == "wse2"
 
 
-def risks(program: FabricProgram, machine: Wafer) -> tuple[str, ...]:
+def risks(program: Program, machine: Wafer) -> tuple[str, ...]:
     """Return what the program does that is reported to go wrong on the machine's chip."""
     if machine.architecture == "wse3" or not np.any(program.steps["ending"] > ADVANCE_OWN):
         return ()
@@ -100,7 +100,7 @@ def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
     )
 
 
-def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: FabricProgram) -> str:
+def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: Program) -> str:
     """Say why a plan on real routers cannot be written as CSL, or return "" if it can.
 
     `sample` is a sample of the plan's program.
@@ -124,9 +124,7 @@ def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: Fa
     return next(filter(None, reasons), "")
 
 
-def _bytes_beside_vector(
-    request: Request, machine: Wafer, recipe: Recipe, sample: FabricProgram
-) -> int:
+def _bytes_beside_vector(request: Request, machine: Wafer, recipe: Recipe, sample: Program) -> int:
     steps = sample.steps
     buffers = memory_bytes(request.vector, sample.buffers, steps)
     lines = np.bincount(steps["pe"], 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps))
@@ -140,7 +138,7 @@ def _bytes_beside_vector(
     return buffers - request.least_bytes + code_beyond_reserve(code.bytes)
 
 
-def _why_no_ids(sample: FabricProgram) -> str:
+def _why_no_ids(sample: Program) -> str:
     """Say which ids CSL cannot name, or return "". A user's machine may have more than any chip."""
     if sample.route_positions > MOST_POSITIONS:
         return f"a switch has {sample.route_positions} positions, and CSL can name {MOST_POSITIONS}"
@@ -149,7 +147,7 @@ def _why_no_ids(sample: FabricProgram) -> str:
     return ""
 
 
-def _why_no_slices(request: Request, recipe: Recipe, sample: FabricProgram) -> str:
+def _why_no_slices(request: Request, recipe: Recipe, sample: Program) -> str:
     strides, vector = sample.steps["stride"], request.vector
     if max(sample.buffers.output, sample.buffers.scratch) * (1 + vector.packed) > _MOST_ELEMENTS:
         return f"a buffer has more than the {_MOST_ELEMENTS:,} elements that an offset can reach"

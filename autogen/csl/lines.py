@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
+from waferfold.autogen.ir.program import ADVANCE_OWN, Program
 from waferfold.autogen.ir.sharing import Sharing, sides
 from waferfold.autogen.ir.steps import Steps, slice_ends
 from waferfold.autogen.ir.threads import Threads, operations
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Ints, places_among_equals
 
 COMMAND = 8  # a line has a step's action, or this one: to send a control wavelet
@@ -48,7 +48,7 @@ class Lines:
     links: tuple[Ints, Ints]
 
 
-def program_lines(program: FabricProgram) -> Lines:
+def program_lines(program: Program) -> Lines:
     ops, size = operations(program.steps)[0], program.grid.size
     threads, thread_of = Threads.of(ops), np.zeros(ops.size, np.int64)
     if threads.overlap:
@@ -100,7 +100,7 @@ def _links(ops: Steps, order: Ints, side: str, pes: int) -> tuple[Ints, Ints]:
     return numbers, links
 
 
-def _shapes(ops: Steps, program: FabricProgram) -> tuple[list[tuple[int, Grid]], Ints]:
+def _shapes(ops: Steps, program: Program) -> tuple[list[tuple[int, Grid]], Ints]:
     """Return the list for `Lines.shapes`, and each operation's number in it (0 for none)."""
     own, numbers = np.flatnonzero(ops["by_columns"]), np.zeros(ops.size, np.int64)
     grids, widths = ops["by_columns"][own] - 1, np.array([each.width for each in program.shapes])
@@ -110,7 +110,7 @@ def _shapes(ops: Steps, program: FabricProgram) -> tuple[list[tuple[int, Grid]],
     return [(count, program.shapes[grid]) for count, grid in found.tolist()], numbers
 
 
-def by_coordinates(lines: Lines, program: FabricProgram, sharing: Sharing, forms: Ints) -> Lines:
+def by_coordinates(lines: Lines, program: Program, sharing: Sharing, forms: Ints) -> Lines:
     """Rewrite slices relative to each PE's share, wherever more PEs then have the same lines.
 
     `forms` has a number for each PE, which is the same where lines differ only in their slices.

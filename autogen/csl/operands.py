@@ -8,8 +8,8 @@ from waferfold.autogen.csl.lines import COMMAND, FROM_CHUNK, FROM_OWN_SHARE
 from waferfold.autogen.csl.numbers import COUNT, OFFSET, marked
 from waferfold.autogen.ir.program import ADVANCE_OWN
 from waferfold.autogen.ir.steps import ADDS, GIVES, INPUT, RECEIVES, SEND, SENDS, Steps
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.vector import Vector
 
 _BUFFERS = ("call_input", "call_output", "scratch")
 _SHARES = {FROM_OWN_SHARE: "own_share", FROM_CHUNK: "first_share"}

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from waferfold.autogen.budget import Budget, listed
 from waferfold.autogen.csl.tables import Tables
-from waferfold.autogen.ir.program import FabricProgram
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.ir.program import Program
+from waferfold.autogen.spec.budget import Budget, listed
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError, quoted
 
 TASK_IDS = range(8, 21)
@@ -59,7 +59,7 @@ def check_place(name: str, origin: Point, grid: Grid, machine: Wafer) -> None:
         )
 
 
-def task_ids(given: tuple[int, ...], program: FabricProgram, machine: Wafer) -> tuple[int, int]:
+def task_ids(given: tuple[int, ...], program: Program, machine: Wafer) -> tuple[int, int]:
     """Choose the id of the main task and that of the sends, starting with those `given`.
 
     Only two ids are safe for the sends, so the one module that has queue 2 takes the first.
@@ -72,7 +72,7 @@ def task_ids(given: tuple[int, ...], program: FabricProgram, machine: Wafer) -> 
 
 
 def dsr_ids(
-    given: tuple[int, ...], threads: int, has_fifo: bool, program: FabricProgram
+    given: tuple[int, ...], threads: int, has_fifo: bool, program: Program
 ) -> tuple[int, ...]:
     """Choose the ids of DSRs (data structure registers), starting with those `given`.
 
@@ -86,7 +86,7 @@ def dsr_ids(
 
 
 def clock_signal(
-    program: FabricProgram, tables: Tables, where: Placement, machine: Wafer, root: Point | None
+    program: Program, tables: Tables, where: Placement, machine: Wafer, root: Point | None
 ) -> ClockSignal | None:
     """Fit the clock signal on a colour, queues and task that the module leaves free, if it can.
 

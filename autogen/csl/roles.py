@@ -12,7 +12,7 @@ from waferfold.autogen.csl.operands import Calling, Line, script_lines
 from waferfold.autogen.csl.steps import ACTIONS, named
 from waferfold.autogen.csl.tables import PeProgram, Tables
 from waferfold.autogen.ir.steps import GIVES, RECEIVES, SENDS, TAKES
-from waferfold.perfmodel.grid import Point
+from waferfold.perfmodel.machine.grid import Point
 
 _KINDS = ("leaf", "relay", "root", "peer", "idle")
 _MOST_RUNS_DESCRIBED = 8

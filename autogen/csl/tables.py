@@ -8,10 +8,10 @@ import numpy as np
 
 from waferfold.autogen.csl.limits import MOST_POSITIONS
 from waferfold.autogen.csl.lines import COLUMNS, Lines, by_coordinates, program_lines
-from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, FabricProgram, switch_keys
+from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, Program, switch_keys
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.support.arrays import Ints, places_among_equals
 
 RUN = 16  # PEs of a row that are looked up together
@@ -67,7 +67,7 @@ class Tables:
 
 
 def program_tables(
-    program: FabricProgram, roots: Ints, sharings: Iterable[Sharing], xs: Ints, ys: Ints
+    program: Program, roots: Ints, sharings: Iterable[Sharing], xs: Ints, ys: Ints
 ) -> Tables:
     """Compress a program into tables.
 
@@ -125,7 +125,7 @@ def _forms(scripts: list[Steps]) -> Ints:
     return np.array([known.setdefault(form, len(known)) for form in forms])
 
 
-def _switches(program: FabricProgram) -> Ints:
+def _switches(program: Program) -> Ints:
     """Return a row for each switch, laid out as in `Tables.switches`."""
     routes, first = program.routes, program.first_routes
     rx = np.array([_RX_BITS[port] for port in range(RAMP + 1)])[routes["source"]]

@@ -17,14 +17,14 @@ from waferfold.autogen.csl.operands import Calling
 from waferfold.autogen.csl.placement import Placement, clock_signal
 from waferfold.autogen.csl.roles import Cast, cast
 from waferfold.autogen.csl.tables import RUN, Tables, program_tables
-from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.ir.program import Program
 from waferfold.autogen.ir.sharing import Sharing, sides
 from waferfold.autogen.lowering.stand_in import StandIn
-from waferfold.autogen.moves import halo_slots
-from waferfold.autogen.request import OPS, Request
-from waferfold.perfmodel.machine_files import built_in_names
-from waferfold.perfmodel.vector import DTYPE_BYTES
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.moves import halo_slots
+from waferfold.autogen.spec.request import OPS, Request
+from waferfold.perfmodel.machine.files import built_in_names
+from waferfold.perfmodel.machine.vector import DTYPE_BYTES
+from waferfold.perfmodel.machine.wafer import Wafer
 
 UNTESTED = (
     "This output has not been through the vendor's compiler. The manual's page on the emitted "
@@ -50,7 +50,7 @@ class Module:
     """
 
     request: Request
-    program: FabricProgram
+    program: Program
     tables: Tables
     recipes: Sequence[Recipe]
     calling: Calling
@@ -71,7 +71,7 @@ class Module:
         return int(self.program.steps["fifo"].max())
 
 
-def module_of(request: Request, program: FabricProgram, small: StandIn, has_root: bool) -> Module:
+def module_of(request: Request, program: Program, small: StandIn, has_root: bool) -> Module:
     """Write the roles of a plan's PEs, from the program of those that stand for its grid."""
     recipes = [part.recipe for part in small.parts]
     calling = calling_of(request, all(recipe.any_length for recipe in recipes))

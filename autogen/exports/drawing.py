@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from waferfold.autogen.ir.layers import Layer
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from html import escape
 
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.ir.layers import Layer
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.report import printable
 
 _GRAPHML_KEYS = (

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.ir.layers import Layer
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Floats, Ints
 from waferfold.support.pictures import X_LABEL, Y_LABEL, count_along
 

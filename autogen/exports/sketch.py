@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from waferfold.autogen.trees.tree import Tree
+from waferfold.autogen.algorithms.trees.tree import Tree
 
 MAX_LINES = 10
 MAX_COLUMNS = 96

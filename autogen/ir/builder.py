@@ -9,8 +9,6 @@ from typing import NoReturn, SupportsIndex
 
 import numpy as np
 
-from waferfold.autogen.collectives import Contract, holdings, share
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.sequencing import sequence
 from waferfold.autogen.ir.source_lines import SourceLine, calling_line
 from waferfold.autogen.ir.steps import (
@@ -23,8 +21,10 @@ from waferfold.autogen.ir.steps import (
     SEND,
     make_steps,
 )
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.vector import MAX_LENGTH
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.collectives import Contract, holdings, share
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.vector import MAX_LENGTH
 from waferfold.support.errors import CheckError, NotApplicableError, quoted
 
 # A saved plan lists every step, and this many still fit in a file that `load_plan` opens.
@@ -363,11 +363,11 @@ class Builder:
         return f"PE {self.grid.point(pe)}"
 
 
-def finish(builder: Builder, may_keep: bool = True) -> tuple[Schedule, list[SourceLine]]:
+def finish(builder: Builder, may_keep: bool = True) -> tuple[Task, list[SourceLine]]:
     """Return the schedule of the builder's sends, and the line of code that made each step."""
     columns = np.array(builder._steps).reshape(-1, len(_COLUMNS)).T
     steps, contract = make_steps(**dict(zip(_COLUMNS, columns, strict=True))), builder._contract
-    listed = Schedule(builder.grid, builder.words, steps, contract.output_words)
+    listed = Task(builder.grid, builder.words, steps, contract.output_words)
     results = contract.after + contract.result_address(builder.words)
     schedule, indices = sequence(listed, results, may_keep)
     return schedule, [builder._lines[index] for index in indices.tolist()]

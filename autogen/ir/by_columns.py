@@ -8,7 +8,7 @@ slice. Its addresses lie past the end of memory, and `homes` says which words th
 import numpy as np
 
 from waferfold.autogen.ir.steps import Buffers
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Ints
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.by_columns import homes
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.task import Task
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
 
@@ -35,7 +35,7 @@ class Cells:
         return self.edges.size - 1
 
 
-def cells_of(schedule: Schedule, cuts: Ints | None = None, *, alike: bool = False) -> Cells:
+def cells_of(schedule: Task, cuts: Ints | None = None, *, alike: bool = False) -> Cells:
     """Cut a schedule's memory into cells, with an extra edge at each address in `cuts`.
 
     With `alike`, all the cells have the same size.

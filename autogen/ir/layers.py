@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.links import streams_on_links
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Floats, Ints
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from waferfold.autogen.ir.program import EAST, NORTH, SOUTH, WEST
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Ints
 
 

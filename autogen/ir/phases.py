@@ -9,31 +9,31 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from waferfold.autogen.ir import views
+from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import EAST, WEST
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import Steps, one_after_another, tiled
-from waferfold.autogen.starts import start_patterns
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.starts import start_patterns
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class LineTask:
     """What the PEs of one line do, as if they were a row by themselves.
 
     before, after: [PE, 2], where the slice that each holds begins and ends, as in a contract
     """
 
-    schedule: Schedule
+    schedule: Task
     before: Ints
     after: Ints
 
     def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
-        """Time several runs of the task. See `Schedule.times`."""
+        """Time several runs of the task. See `Task.times`."""
         return self.schedule.times(costs, ready)
 
     def longest_chain(self) -> tuple[int, int]:
@@ -45,7 +45,7 @@ class Task:
 class Lines:
     """Lines that do the same task. `pes` is [line, PE], and `offsets` shifts each line's slices."""
 
-    task: Task
+    task: LineTask
     pes: Ints
     offsets: Ints
 

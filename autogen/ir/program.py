@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from waferfold.autogen.ir.steps import SLICE_COLUMNS, Buffers
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Ints
 
 # A router's ports. The first four are its links, and port ^ 1 is the opposite one.
@@ -44,7 +44,7 @@ PE_STEP = np.dtype([(name, np.int32) for name in (*SHARED_COLUMNS, *_OWN_COLUMNS
 
 
 @dataclass(frozen=True, eq=False)
-class FabricProgram:
+class Program:
     """The routes and filters of every router, and the steps of every PE.
 
     routes: sorted by PE and colour, and in their order within each switch

@@ -15,13 +15,13 @@ from dataclasses import replace
 import numpy as np
 
 from waferfold.autogen.ir.cells import cells_of
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
+from waferfold.autogen.ir.task import Task
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
 
 
-def sequence(listed: Schedule, results: Ints, may_keep: bool) -> tuple[Schedule, Ints]:
+def sequence(listed: Task, results: Ints, may_keep: bool) -> tuple[Task, Ints]:
     """Return the schedule to run, and the index in `listed` of each of its steps.
 
     In `listed` each plain send is followed by its receivers, and no step waits. `results` is [PE,

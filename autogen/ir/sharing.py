@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.collectives import share
-from waferfold.autogen.moves import folded_order
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.spec.collectives import share
+from waferfold.autogen.spec.moves import folded_order
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Ints, spread
 
 

@@ -26,7 +26,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.machine.vector import Vector
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
 

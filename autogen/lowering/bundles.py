@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from waferfold.autogen.budget import UnroutableError
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.filters import wire_filters, wire_windows
 from waferfold.autogen.lowering.laying import Streams
 from waferfold.autogen.lowering.switches import wire_bundles
 from waferfold.autogen.lowering.wiring import Wiring
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.budget import UnroutableError
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints, places_among_equals
 
 # Given some streams, returns the key of each one's bundle, or -1 to leave it to the next grouping.
@@ -28,9 +28,7 @@ def control_wavelets_are_free(machine: Wafer) -> bool:
     return machine.gap_cycles > 1
 
 
-def wirings(
-    schedule: Schedule, streams: Streams, machine: Wafer, switched: bool
-) -> Iterator[Wiring]:
+def wirings(schedule: Task, streams: Streams, machine: Wafer, switched: bool) -> Iterator[Wiring]:
     """Yield ways to wire a schedule: with few colours, with few input queues, or with no switch."""
 
     def by_channel(which: Ints) -> Ints:

@@ -9,20 +9,20 @@ that streams which run at the same time do not queue behind each other.
 
 import numpy as np
 
-from waferfold.autogen.budget import UnroutableError
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering import laying
 from waferfold.autogen.lowering.laying import Streams
 from waferfold.autogen.lowering.wiring import Wiring, route_table
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.budget import UnroutableError
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 
 def counted_wiring(
-    schedule: Schedule, streams: Streams, machine: Wafer, palette: tuple[int, ...]
+    schedule: Task, streams: Streams, machine: Wafer, palette: tuple[int, ...]
 ) -> Wiring:
     """Wire a schedule for counted routes. Each bundle's number is an index into `palette`."""
     preferred = schedule.steps["channel"][streams.step].astype(np.int64)
@@ -38,11 +38,11 @@ def counted_wiring(
             routes = route_table(runs, runs[:, laying.ROUTE], words=runs[:, laying.WORDS])
             return Wiring(color, np.zeros_like(color), routes, laying.link_hops(runs))
     raise UnroutableError(
-        f"it needs more than the {counted(len(palette), 'colour')} that it may use"
+        f"it needs more than the {quantity(len(palette), 'colour')} that it may use"
     )
 
 
-def _due_cycles(schedule: Schedule, costs: Costs) -> Ints:
+def _due_cycles(schedule: Task, costs: Costs) -> Ints:
     """[step, 2]: when a stream must set out so that no receiver waits, and when it has all left."""
     receivers, steps = schedule.receivers, schedule.steps
     needed = (schedule.start_cycles(costs) - schedule.latencies(costs))[receivers].astype(np.int64)

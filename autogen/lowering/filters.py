@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.budget import UnroutableError
-from waferfold.autogen.ir import views
+from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.program import FILTER, MAX_FILTER_PERIOD, RAMP
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.ir.windows import run_counts, stream_words
 from waferfold.autogen.lowering.laying import GROUP, ROUTE, ROUTER, Streams, link_hops
 from waferfold.autogen.lowering.switches import wire_bundles
 from waferfold.autogen.lowering.wiring import Wiring, no_wiring, route_table
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.budget import UnroutableError
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints
 
 
-def wire_windows(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring:
+def wire_windows(schedule: Task, streams: Streams, machine: Wafer) -> Wiring:
     """Give a colour of its own, and filters, to each stream that a receiver takes a window of."""
     steps, wiring = schedule.steps, no_wiring(streams.count)
     if not schedule.has_windows:
@@ -50,7 +50,7 @@ def wire_windows(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring
     return replace(wiring, filters=_filters(takers["pe"], bundle, takers["skip"], kept, period))
 
 
-def wire_filters(schedule: Schedule, streams: Streams, machine: Wafer) -> Wiring:
+def wire_filters(schedule: Task, streams: Streams, machine: Wafer) -> Wiring:
     """Use one colour for each sender that has more receivers than a switch has positions.
 
     Filters pick out each receiver's words. Words then travel past their receiver, so no other

@@ -10,12 +10,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.budget import UnroutableError
 from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL, SENDS
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.ir.windows import heads
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.spec.budget import UnroutableError
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
 
@@ -48,7 +48,7 @@ class Streams:
     hops: Ints
 
     @classmethod
-    def of(cls, schedule: Schedule) -> Self:
+    def of(cls, schedule: Task) -> Self:
         steps, (order, transfer) = schedule.steps, schedule.transfers
         step = order[steps["action"][order] & SENDS > 0]
         number = np.zeros(steps.size, np.int64)

@@ -12,7 +12,7 @@ import numpy as np
 
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.ir.threads import Threads, operations
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints, places_among_equals
 from waferfold.support.jit import inline, kernel
 

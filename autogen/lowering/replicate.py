@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.collectives import Contract
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.program import FabricProgram, switch_keys
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.program import Program, switch_keys
 from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_another, tiled
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.collectives import Contract
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
 
@@ -35,14 +35,14 @@ class Part:
     def contract(self) -> Contract:
         return replace(self.request.scope_contract(self.recipe.root), groups=self.pes)
 
-    def schedule(self) -> Schedule:
+    def schedule(self) -> Task:
         """Return the schedule of one group."""
         request = self.request
         steps = self.recipe.steps(request.words)
-        return Schedule(request.grid, request.words, steps, request.output_words)
+        return Task(request.grid, request.words, steps, request.output_words)
 
 
-def schedule(grid: Grid, parts: Sequence[Part], schedules: Sequence[Schedule]) -> Schedule:
+def schedule(grid: Grid, parts: Sequence[Part], schedules: Sequence[Task]) -> Task:
     """Build the whole grid's schedule from the schedule of one group of each part."""
     if schedules[0].grid == grid:
         return schedules[0]
@@ -51,7 +51,7 @@ def schedule(grid: Grid, parts: Sequence[Part], schedules: Sequence[Schedule]) -
     return replace(schedules[0], grid=grid, steps=one_after_another(steps))
 
 
-def program(grid: Grid, parts: Sequence[Part], programs: Sequence[FabricProgram]) -> FabricProgram:
+def program(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]) -> Program:
     """Build the whole grid's program from the program of one group of each part.
 
     Its steps match those that `schedule` returns, index for index.
@@ -70,7 +70,7 @@ def program(grid: Grid, parts: Sequence[Part], programs: Sequence[FabricProgram]
         steps.append(copies)
         link_hops += own.link_hops * len(part.pes)
     all_routes = np.concatenate(routes)
-    return FabricProgram(
+    return Program(
         grid,
         Buffers.largest(own.buffers for own in programs),
         all_routes[np.argsort(switch_keys(all_routes), kind="stable")],

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.budget import COUNTED, STATIC
-from waferfold.autogen.ir.program import FabricProgram
+from waferfold.autogen.ir.program import Program
 from waferfold.autogen.ir.steps import Buffers, memory_bytes
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.lowering.samples import sample_schedule
-from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer
-from waferfold.support.report import counted
+from waferfold.autogen.spec.budget import COUNTED, STATIC
+from waferfold.autogen.spec.request import Request, narrowed_budget
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.support.report import quantity
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Resources:
     def __str__(self) -> str:
         queues = f"{self.input_queues} in, {self.output_queues} out"
         parts = [
-            counted(self.colors, "colour"),
-            f"{counted(self.queue_ids, 'queue id')} ({queues})",
+            quantity(self.colors, "colour"),
+            f"{quantity(self.queue_ids, 'queue id')} ({queues})",
             f"{self.switch_positions} switch positions" if self.switch_positions > 1 else "",
-            counted(self.filters, "filter") if self.filters > 0 else "",
-            counted(self.memory_bytes, "byte") + " a PE",
+            quantity(self.filters, "filter") if self.filters > 0 else "",
+            quantity(self.memory_bytes, "byte") + " a PE",
         ]
         return ", ".join(filter(None, parts))
 
@@ -54,11 +54,11 @@ class Resources:
         return queues, self.colors, self.filters, self.memory_bytes, self.switch_positions
 
 
-def resources_of(program: FabricProgram, vector: Vector) -> Resources:
+def resources_of(program: Program, vector: Vector) -> Resources:
     return resources_together([program], vector)
 
 
-def resources_together(programs: Sequence[FabricProgram], vector: Vector) -> Resources:
+def resources_together(programs: Sequence[Program], vector: Vector) -> Resources:
     """Return what programs take if they run side by side as one module, each on its own PEs."""
     buffers = Buffers.largest(each.buffers for each in programs)
     return Resources(
@@ -72,7 +72,7 @@ def resources_together(programs: Sequence[FabricProgram], vector: Vector) -> Res
     )
 
 
-def sample_program(request: Request, recipe: Recipe, machine: Wafer, thin: bool) -> FabricProgram:
+def sample_program(request: Request, recipe: Recipe, machine: Wafer, thin: bool) -> Program:
     """Route enough of one group's schedule to take all the resources that the whole does.
 
     Raises UnroutableError if the sample does not fit.

@@ -4,21 +4,21 @@ from contextlib import suppress
 
 import numpy as np
 
-from waferfold.autogen.budget import COUNTED, STATIC, Budget, UnroutableError, Usage
-from waferfold.autogen.ir.program import PE_STEP, SHARED_COLUMNS, FabricProgram
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.program import PE_STEP, SHARED_COLUMNS, Program
 from waferfold.autogen.ir.steps import KEEPS
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.bundles import wirings
 from waferfold.autogen.lowering.colors import MAX_COLORS, color_bundles
 from waferfold.autogen.lowering.counted import counted_wiring
 from waferfold.autogen.lowering.laying import Streams
 from waferfold.autogen.lowering.queues import QueueDemand
 from waferfold.autogen.lowering.wiring import Wiring
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, UnroutableError, Usage
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints
 
 
-def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> FabricProgram:
+def route(schedule: Task, machine: Wafer, budget: Budget | None = None) -> Program:
     """Give each stream a colour and queues, and each router its routes.
 
     With no budget, the routers are the idealised ones, and queues are unlimited. Windows,
@@ -57,8 +57,8 @@ def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> F
 
 
 def _route_counted(
-    schedule: Schedule, streams: Streams, machine: Wafer, budget: Budget | None
-) -> FabricProgram:
+    schedule: Task, streams: Streams, machine: Wafer, budget: Budget | None
+) -> Program:
     palette = machine.switching_colors
     if budget is not None:
         palette = tuple(color for color in budget.palette(machine) if color in palette)
@@ -73,7 +73,7 @@ def _route_counted(
     return program
 
 
-def _program(schedule: Schedule, streams: Streams, wiring: Wiring, colors: Ints) -> FabricProgram:
+def _program(schedule: Task, streams: Streams, wiring: Wiring, colors: Ints) -> Program:
     """Build the program with each bundle on its colour, and no queues assigned yet."""
     steps, senders = np.zeros(schedule.steps.size, PE_STEP), schedule.steps["sender"]
     for name in SHARED_COLUMNS:
@@ -86,11 +86,11 @@ def _program(schedule: Schedule, streams: Streams, wiring: Wiring, colors: Ints)
     switches = wiring.routes["pe"].astype(np.int64) << 8 | colors[wiring.routes["color"]]
     routes, filters = wiring.routes.take(np.argsort(switches, kind="stable")), wiring.filters.copy()
     routes["color"], filters["color"] = colors[routes["color"]], colors[filters["color"]]
-    return FabricProgram(schedule.grid, schedule.buffers, routes, steps, wiring.link_hops, filters)
+    return Program(schedule.grid, schedule.buffers, routes, steps, wiring.link_hops, filters)
 
 
 def _fit_queues(
-    program: FabricProgram, inputs: tuple[int, ...], outputs: tuple[int, ...], machine: Wafer
+    program: Program, inputs: tuple[int, ...], outputs: tuple[int, ...], machine: Wafer
 ) -> bool:
     """Assign the program's queues in place, and return whether the given ids sufficed."""
     queues = QueueDemand.of(program.steps).met_by(inputs, outputs, machine)
@@ -99,7 +99,7 @@ def _fit_queues(
     return queues is not None
 
 
-def _needs(schedule: Schedule, streams: Streams, wiring: Wiring, machine: Wafer) -> Usage | None:
+def _needs(schedule: Task, streams: Streams, wiring: Wiring, machine: Wafer) -> Usage | None:
     """Return the queues and colours that a wiring needs, or None if it is past MAX_COLORS."""
     colors = color_bundles(wiring, schedule.grid.size, np.ones(MAX_COLORS, bool))
     if colors is None:

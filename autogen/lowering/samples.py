@@ -9,10 +9,10 @@ import numpy as np
 from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.algorithms.recipe import Recipe, joined
 from waferfold.autogen.ir.phases import Phase
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADDS, RECEIVES, SENDS, Steps, previous_on_port
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import kernel
 
@@ -27,7 +27,7 @@ def is_thinned(recipe: Recipe, words: int) -> bool:
     return recipe.grid.size > MOST_PES_UNTHINNED and has_kinds
 
 
-def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Schedule:
+def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Task:
     """Return a sample of the schedule of one group of PEs.
 
     With `thin` False, it leaves out only repeated rounds, and the PEs that a patch stands for (see
@@ -38,7 +38,7 @@ def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Sche
     if thin and (phases := recipe.phases(request.words)):
         kept = _few_lines(grid, phases)
         steps = joined(grid, [phase.within(kept).steps() for phase in phases])
-        return Schedule(grid, request.words, steps)
+        return Task(grid, request.words, steps)
     parts = [stage.sample_steps(request.words) for stage in recipe.stages]
     if thin:
         kinds = [_kinds(grid, part, stage) for stage, part in enumerate(parts)]
@@ -48,7 +48,7 @@ def sample_schedule(request: Request, recipe: Recipe, thin: bool = True) -> Sche
             for stage, part in zip(recipe.stages, parts, strict=True)
         ]
         grid, parts = _without_idle_lines(grid, parts)
-    return Schedule(grid, request.words, joined(grid, parts), request.output_words)
+    return Task(grid, request.words, joined(grid, parts), request.output_words)
 
 
 def _few_lines(grid: Grid, phases: list[Phase]) -> Bools:
@@ -65,7 +65,7 @@ def _few_lines(grid: Grid, phases: list[Phase]) -> Bools:
     return np.logical_or.outer(rows, columns).ravel()
 
 
-def _channels_used(task: Schedule) -> Ints:
+def _channels_used(task: Task) -> Ints:
     """For each PE of a line, a bit for each channel that it receives on, and each it sends on."""
     steps, used = task.steps, np.zeros(task.grid.size, np.int64)
     senders, receivers = task.pairs

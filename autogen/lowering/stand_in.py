@@ -7,7 +7,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.lowering.replicate import Part
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Ints
 
 

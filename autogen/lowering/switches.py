@@ -20,7 +20,7 @@ from waferfold.autogen.lowering.laying import (
     link_hops,
 )
 from waferfold.autogen.lowering.wiring import Wiring, route_table
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
 

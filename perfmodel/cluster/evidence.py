@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
-from waferfold.perfmodel.machine import Machine
-from waferfold.perfmodel.wafer import TIMING_KEYS, Wafer
-from waferfold.support.report import counted
+from waferfold.perfmodel.machine.base import Machine
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
+from waferfold.perfmodel.machine.wafer import TIMING_KEYS, Wafer
+from waferfold.support.report import quantity
 
 Grade = Literal["validated", "projected", "published", "assumed"]
 
@@ -79,7 +79,7 @@ def training_evidence(machine: StreamingCluster | DeviceCluster) -> Evidence:
             minor.append("memory_bytes_per_second")
         main += _present(machine, "attention_efficiency", "logit_passes")
         minor += _present(machine, "sharding", "gradient_bytes", "overlap", "fitted_runs")
-    reach = f"fitted to runs on up to {counted(most, noun)}" if most else ""
+    reach = f"fitted to runs on up to {quantity(most, noun)}" if most else ""
     if isinstance(machine, DeviceCluster):
         return _grade_cluster(machine, main, minor, reach)
     return _grade(machine, main, minor, reach)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from waferfold.perfmodel.cluster.models.shape import ModelShape
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Job:
     sparsity: float = 0.0
 
     def __str__(self) -> str:
-        return f"batch {self.batch:,} of {counted(self.seq, 'token')}"
+        return f"batch {self.batch:,} of {quantity(self.seq, 'token')}"
 
     @property
     def tokens(self) -> int:

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from waferfold.perfmodel.cluster.fitted_runs import FittedRuns
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
-from waferfold.perfmodel.machine import Machine
-from waferfold.support.report import counted
+from waferfold.perfmodel.machine.base import Machine
+from waferfold.perfmodel.machine.fitted_runs import FittedRuns
+from waferfold.support.report import quantity
 
 UNMEASURED = math.log(2)  # the spread of a machine whose file gives none
 SLIGHT, MODERATE, SERIOUS = 0.1, 0.2, 0.4  # the widths that a doubt may add
@@ -73,7 +73,7 @@ class Measured:
     def _beyond(self, job: Job) -> Iterator[Doubt]:
         model, runs = job.model, self.nearest(job.model)
         if job.count > self.most:
-            reason = f"no run on more than {counted(self.most, self.unit)} was measured"
+            reason = f"no run on more than {quantity(self.most, self.unit)} was measured"
             yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(job.count / self.most))
         longest = self.longest or (runs.seq[1] if runs else job.seq)
         if job.seq > longest:
@@ -83,7 +83,7 @@ class Measured:
             yield Doubt("the machine's file has no fitted_runs to say which jobs were measured", 0)
             return
         if job.count < runs.least_count:
-            reason = f"no run on fewer than {counted(runs.least_count, self.unit)} was measured"
+            reason = f"no run on fewer than {quantity(runs.least_count, self.unit)} was measured"
             yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(runs.least_count / job.count))
         if job.seq < runs.seq[0]:
             reason = f"no similar run had samples under {runs.seq[0]:,} tokens"

@@ -5,8 +5,8 @@ from functools import cache
 
 import sympy
 
-from waferfold.perfmodel.cost_model import DEFAULT_MODEL
-from waferfold.perfmodel.symbols import T_R, C, D, E, L, N, l
+from waferfold.perfmodel.model.cost_model import DEFAULT_MODEL
+from waferfold.perfmodel.model.symbols import T_R, C, D, E, L, N, l
 
 
 def five_term_seconds(

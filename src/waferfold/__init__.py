@@ -6,10 +6,6 @@ command pays only for what it needs.
 
 import lazy_loader
 
-from waferfold.support import moved
-
 __version__ = "0.1.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-moved.install()

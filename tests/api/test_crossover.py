@@ -7,7 +7,7 @@ import pytest
 from own_algorithms import chain
 
 import waferfold as wf
-from waferfold.perfmodel.crossover import Effort, scanned_stretches
+from waferfold.perfmodel.formulas.crossover import Effort, scanned_stretches
 
 SMALL = wf.load_machine("wse2", memory_bytes=1200, reserved_bytes=0)  # 300 words
 

@@ -6,14 +6,14 @@ import pytest
 import sympy
 
 from waferfold import CostModel, InputError, Pattern, crossover, formula, load_machine, plan
-from waferfold.autogen.trees import patterns as rows
-from waferfold.autogen.trees.costs import reduce_terms
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.expressions import evaluate
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.named_patterns import PATTERNS
-from waferfold.perfmodel.symbols import T_R, B, P
+from waferfold.autogen.algorithms.trees import patterns as rows
+from waferfold.autogen.algorithms.trees.costs import reduce_terms
+from waferfold.autogen.algorithms.trees.tree import Tree
+from waferfold.perfmodel.formulas.named_patterns import PATTERNS
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.expressions import evaluate
+from waferfold.perfmodel.model.symbols import T_R, B, P
 
 COSTS = Costs(load_machine("wse2-ideal"))
 TREES = {"star": rows.star, "chain": rows.chain, "tree": rows.binomial, "two-phase": rows.two_phase}

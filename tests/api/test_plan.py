@@ -8,7 +8,7 @@ import networkx as nx
 import pytest
 
 import waferfold as wf
-from waferfold.perfmodel.symbols import B, K, d
+from waferfold.perfmodel.model.symbols import B, K, d
 
 REDUCE = "plan reduce --length 8 --grid"
 

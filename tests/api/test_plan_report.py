@@ -10,8 +10,8 @@ import pytest
 from own_algorithms import chain
 
 import waferfold as wf
-from waferfold.perfmodel import cost_model
-from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.model import cost_model
+from waferfold.perfmodel.model.costs import Costs
 
 DETAILS = ("shape", "five terms", "constants")
 

@@ -1,8 +1,8 @@
 import pytest
 
 import waferfold
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.vendor import OVERHEADS
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.vendor import OVERHEADS
 from waferfold.validation.calibration.timings import modelled_cycles, relative_errors
 from waferfold.validation.calibration.vendor import fit_overhead
 from waferfold.validation.studies import cs3, vendor_library, wafer_studies, wse3_library

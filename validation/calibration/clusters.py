@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from waferfold.perfmodel.machine import Machine
+from waferfold.perfmodel.machine.base import Machine
 from waferfold.support.arrays import Floats
 
 Fitted = TypeVar("Fitted", bound=Machine)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Floats, Ints
 from waferfold.validation.calibration.timings import Timing, modelled_cycles
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import is_costed_only
-from waferfold.autogen.request import Request, costs_as_called
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 
 

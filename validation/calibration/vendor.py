@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.vendor import OVERHEADS, Overhead, Overheads, vendor_cycles
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.vendor import OVERHEADS, Overhead, Overheads, vendor_cycles
 from waferfold.support.arrays import Floats
 
 

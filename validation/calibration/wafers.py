@@ -14,7 +14,7 @@ from scipy.linalg import null_space
 from scipy.optimize import lsq_linear
 from scipy.special import fdtrc
 
-from waferfold.perfmodel.wafer import TIMING_KEYS, Wafer
+from waferfold.perfmodel.machine.wafer import TIMING_KEYS, Wafer
 from waferfold.support.arrays import Floats, rms
 from waferfold.validation.calibration.planes import Point, Progress, Times
 from waferfold.validation.calibration.timings import Timing

@@ -8,10 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.by_columns import homes
-from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.steps import ADDS, GIVES, SEND, TAKES, writes
+from waferfold.autogen.ir.task import Origins, Task
+from waferfold.autogen.spec.collectives import Contract
 
 _Word = tuple[int, int]  # a PE, and an address in its memory
 _Step = tuple[int, int, int, int, Sequence[int]]  # its index, PE, action, sender and addresses
@@ -42,7 +42,7 @@ class _Journey:
 
 
 def explain(
-    schedule: Schedule,
+    schedule: Task,
     contract: Contract,
     group: int,
     member: int,
@@ -102,7 +102,7 @@ def explain(
     return f"It lacks {name(missing)}, which {sent}. {then}"
 
 
-def _in_order(schedule: Schedule, backwards: bool = False) -> Iterator[_Step]:
+def _in_order(schedule: Task, backwards: bool = False) -> Iterator[_Step]:
     order = schedule.transfers[0][:: -1 if backwards else 1]
     steps = schedule.steps[order]
     columns = (steps[name].tolist() for name in ("pe", "action", "sender", "words", "stride"))
@@ -116,7 +116,7 @@ def _in_order(schedule: Schedule, backwards: bool = False) -> Iterator[_Step]:
         yield step, pe, action, sender, addresses
 
 
-def _made_of(schedule: Schedule, word: _Word) -> tuple[Counter[_Word], int]:
+def _made_of(schedule: Task, word: _Word) -> tuple[Counter[_Word], int]:
     """Count how often each initial word is in the final `word`, and find its last writer."""
     wanted, writer = defaultdict[int, Counter[int]](Counter), -1
     in_stream = defaultdict[int, Counter[int]](Counter)  # by a sender, and a place in its stream
@@ -136,7 +136,7 @@ def _made_of(schedule: Schedule, word: _Word) -> tuple[Counter[_Word], int]:
     return Counter({(pe, at): n for pe, own in wanted.items() for at, n in own.items()}), writer
 
 
-def _journey(schedule: Schedule, word: _Word) -> _Journey:
+def _journey(schedule: Task, word: _Word) -> _Journey:
     copies = defaultdict[int, dict[int, _Copy]](dict, {word[0]: {word[1]: _Copy()}})
     streams: dict[int, dict[int, tuple[int, _Copy]]] = {}  # by place: source address and copy
     delivered = overwritten = -1

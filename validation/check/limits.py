@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from waferfold.autogen.ir.program import MAX_FILTER_PERIOD, FabricProgram, switch_keys
+from waferfold.autogen.ir.program import MAX_FILTER_PERIOD, Program, switch_keys
 from waferfold.autogen.ir.steps import KEEPS, RECEIVES, SENDS
 from waferfold.autogen.ir.threads import Threads, operations
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Bools, Ints, places_among_equals
 from waferfold.support.errors import CheckError
 
 
-def check_limits(program: FabricProgram, machine: Wafer) -> None:
+def check_limits(program: Program, machine: Wafer) -> None:
     """Raise CheckError unless the machine has all that the program needs.
 
     A counted program is held only to the machine's colours and FIFOs.
@@ -29,12 +29,12 @@ def check_limits(program: FabricProgram, machine: Wafer) -> None:
         _check_microthreads(program)
 
 
-def _refuse(program: FabricProgram, pes: Ints, broken: Bools, problem: str) -> None:
+def _refuse(program: Program, pes: Ints, broken: Bools, problem: str) -> None:
     if broken.any():
         raise CheckError(f"PE {program.grid.point(pes[np.argmax(broken)])} {problem}.")
 
 
-def _check_switches(program: FabricProgram, machine: Wafer) -> None:
+def _check_switches(program: Program, machine: Wafer) -> None:
     routes, later = program.routes, ~program.first_routes
     position = places_among_equals(np.cumsum(program.first_routes))
     both = later & (routes["source"] != np.roll(routes["source"], 1))
@@ -48,7 +48,7 @@ def _check_switches(program: FabricProgram, machine: Wafer) -> None:
         _refuse(program, routes["pe"], broken, f"of {machine.name}, on colour {color}, {problem}")
 
 
-def _check_filters(program: FabricProgram, machine: Wafer) -> None:
+def _check_filters(program: Program, machine: Wafer) -> None:
     filters = program.filters
     pes, period = filters["pe"], filters["period"]
     _, switch, repeats = np.unique(switch_keys(filters), return_inverse=True, return_counts=True)
@@ -61,7 +61,7 @@ def _check_filters(program: FabricProgram, machine: Wafer) -> None:
         _refuse(program, pes, broken, problem)
 
 
-def _check_queues(program: FabricProgram, machine: Wafer) -> None:
+def _check_queues(program: Program, machine: Wafer) -> None:
     """Check that each queue is free, and that a PE's queues and colours pair one to one."""
     sides = ("in", RECEIVES, machine.input_queues), ("out", SENDS, machine.output_queues)
     for side, port, free in sides:
@@ -82,7 +82,7 @@ def _check_queues(program: FabricProgram, machine: Wafer) -> None:
             _refuse(program, keys >> 16, clashes, problem)
 
 
-def _check_microthreads(program: FabricProgram) -> None:
+def _check_microthreads(program: Program) -> None:
     """Check that no two operations can run on one microthread at once.
 
     An operation runs on the microthread of its output queue, or else of its input queue.

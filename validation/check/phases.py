@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.phases import Lines, Phase
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.spec.collectives import Contract
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import CheckError, located
 from waferfold.validation.check.schedule import Prints, check_schedule, fingerprints

@@ -19,13 +19,13 @@ from waferfold.autogen.ir.program import (
     SHARED_COLUMNS,
     SOUTH,
     WEST,
-    FabricProgram,
+    Program,
     switch_keys,
 )
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.ir.windows import heads, places, runs_taken
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
 from waferfold.support.jit import inline, kernel
@@ -48,7 +48,7 @@ _SWITCH, _WORDS, _TRANSFER, _ENDING, _HEAD, _PLACE = range(6)
 _NEXT, _END, _SENDER = range(3)
 
 
-def check_on_grid(program: FabricProgram) -> None:
+def check_on_grid(program: Program) -> None:
     """Raise CheckError if a route leads off the grid, or nowhere."""
     routes, grid = program.routes, program.grid
     y, x = np.divmod(routes["pe"], grid.width)
@@ -70,7 +70,7 @@ def check_on_grid(program: FabricProgram) -> None:
             raise CheckError("a filter has no route, or no period.")
 
 
-def check_routes(program: FabricProgram, schedule: Schedule, machine: Wafer) -> None:
+def check_routes(program: Program, schedule: Task, machine: Wafer) -> None:
     """Raise CheckError unless the machine can run the routes, they bring each stream to its
     receivers and to no others, and they end as they began."""
     check_on_grid(program)
@@ -84,7 +84,7 @@ def check_routes(program: FabricProgram, schedule: Schedule, machine: Wafer) -> 
     check_limits(program, machine)
 
 
-def _check_delivery(program: FabricProgram, schedule: Schedule) -> None:
+def _check_delivery(program: Program, schedule: Task) -> None:
     routes, steps, filters, colors = program.routes, program.steps, program.filters, program.colors
 
     def switch(pe: Ints, color: Ints) -> Ints:

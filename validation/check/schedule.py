@@ -10,9 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.collectives import Contract
 from waferfold.autogen.ir.cells import cells_of
-from waferfold.autogen.ir.schedule import Origins, Schedule
 from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
     ADDS,
@@ -28,11 +26,13 @@ from waferfold.autogen.ir.steps import (
     Buffers,
     Steps,
 )
+from waferfold.autogen.ir.task import Origins, Task
 from waferfold.autogen.ir.windows import run_counts, stream_words
+from waferfold.autogen.spec.collectives import Contract
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import CheckError
 from waferfold.support.jit import kernel
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 from waferfold.validation.check.explain import explain
 
 _COUNT_BITS = 24
@@ -40,7 +40,7 @@ _SURE_COUNT = 2**21  # a larger count may have wrapped around, so no message sta
 Prints = NDArray[np.uint64]
 
 
-def check_schedule(schedule: Schedule, contract: Contract, origins: Origins | None = None) -> None:
+def check_schedule(schedule: Task, contract: Contract, origins: Origins | None = None) -> None:
     """Raise CheckError unless no wait is cyclic and every contribution arrives exactly once.
 
     With `origins`, the message names the lines of code that made the steps at fault.
@@ -104,7 +104,7 @@ def fingerprints(shape: int | tuple[int, int]) -> Prints:
     return prints
 
 
-def check_steps(schedule: Schedule, contract: Contract) -> None:
+def check_steps(schedule: Task, contract: Contract) -> None:
     """Raise CheckError unless each step makes sense by itself. Timing relies on this too."""
     steps = schedule.steps
     pe, action, senders, after = (steps[name] for name in ("pe", "action", "sender", "after"))
@@ -167,7 +167,7 @@ def _faults_of_windows(steps: Steps, source: Steps) -> Iterator[tuple[Bools, str
 def _count_text(got: int, due: int) -> str:
     if got >= _SURE_COUNT:
         return "wrong contributions"
-    return f"{counted(got, 'contribution')}, not {due:,}" if got != due else "wrong contributions"
+    return f"{quantity(got, 'contribution')}, not {due:,}" if got != due else "wrong contributions"
 
 
 @kernel

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.collectives import Contract
-from waferfold.autogen.ir.schedule import Schedule
-from waferfold.perfmodel.vector import DTYPE_BYTES, Vector
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.collectives import Contract
+from waferfold.perfmodel.machine.vector import DTYPE_BYTES, Vector
 from waferfold.support.arrays import Bools, Floats, Ints
 
 Words = NDArray[np.int32]
@@ -100,7 +100,7 @@ def expected_values(memory: Words, contract: Contract, vector: Vector, op: str) 
     return expected
 
 
-def rounded_on_the_way(schedule: Schedule, rounded: Floats) -> Floats:
+def rounded_on_the_way(schedule: Task, rounded: Floats) -> Floats:
     """Charge each address with the rounding at every address that its words may have passed.
 
     `rounded` has, for each address, the summed sizes of the results that a run rounded there.

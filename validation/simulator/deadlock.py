@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import PORT_NAMES, RAMP, FabricProgram
+from waferfold.autogen.ir.program import PORT_NAMES, RAMP, Program
 from waferfold.autogen.ir.steps import RECEIVES, SENDS, TAKES
 from waferfold.validation.simulator import engine as e
 from waferfold.validation.simulator.mesh import IN_FIFO, TO_PE, Mesh
@@ -13,7 +13,7 @@ _SHOWN = 6
 _Wait = tuple[str, int]  # what a step waits for, and the step that could end the wait, or 0
 
 
-def explain_deadlock(mesh: Mesh, program: FabricProgram) -> str:
+def explain_deadlock(mesh: Mesh, program: Program) -> str:
     """Follow the waits from the first unfinished step, until they loop or end."""
     stuck, lines = _Stuck(mesh, program), dict[int, str]()
     ended = mesh.state.cells[mesh.steps + e.ENDED]
@@ -33,7 +33,7 @@ class _Stuck:
     """A view of a deadlocked mesh. Indexing it reads the engine's `cells` at that offset."""
 
     mesh: Mesh
-    program: FabricProgram
+    program: Program
 
     def __getitem__(self, offset: int) -> int:
         return int(self.mesh.state.cells[offset])

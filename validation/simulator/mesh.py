@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.ir.by_columns import homes
-from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, FabricProgram, switch_keys
+from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, Program, switch_keys
 from waferfold.autogen.ir.steps import (
     DRAINS,
     FILLS,
@@ -18,7 +18,7 @@ from waferfold.autogen.ir.steps import (
     previous_on_port,
 )
 from waferfold.autogen.ir.threads import operations
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import InputError
 from waferfold.validation.simulator import engine as e
@@ -53,7 +53,7 @@ class Mesh:
     filters: Ints
 
 
-def mesh_bytes(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> int:
+def mesh_bytes(program: Program, machine: Wafer, favour_earlier: bool) -> int:
     """About how much memory `build_mesh` takes at its peak."""
     receivers = np.count_nonzero(program.routes["targets"] >> RAMP)
     lanes = program.routes.size + int(receivers)
@@ -69,7 +69,7 @@ def mesh_bytes(program: FabricProgram, machine: Wafer, favour_earlier: bool) -> 
 
 
 def build_mesh(
-    program: FabricProgram, machine: Wafer, favour_earlier: bool, starts: Ints | None = None
+    program: Program, machine: Wafer, favour_earlier: bool, starts: Ints | None = None
 ) -> Mesh:
     """The state before the first cycle. A PE's ports are closed until its start."""
     grid, routes, colors = program.grid, program.routes, program.colors
@@ -163,7 +163,7 @@ def _lanes_of_ops(ops: Steps, key: _Key, machine: Wafer, output: bool) -> tuple[
     return keys, np.where(is_fifo, ops["fifo"].max(initial=0), depths[ops[f"{side}_queue"]])
 
 
-def _write_routes(table: Cells, program: FabricProgram, route_at: Ints) -> None:
+def _write_routes(table: Cells, program: Program, route_at: Ints) -> None:
     routes, first_routes = program.routes, program.first_routes
     firsts = route_at[first_routes][np.cumsum(first_routes) - 1]
     following = _successors(route_at, first_routes)
@@ -174,7 +174,7 @@ def _write_routes(table: Cells, program: FabricProgram, route_at: Ints) -> None:
     table[:, e.ALONE] = _alone(program, first_routes)
 
 
-def _write_filters(cells: Cells, table: Cells, program: FabricProgram, filter_at: Ints) -> None:
+def _write_filters(cells: Cells, table: Cells, program: Program, filter_at: Ints) -> None:
     if not (filters := program.filters).size:
         return
     for field, name in ((e.COUNT, "start"), (e.PERIOD, "period"), (e.KEPT, "kept")):
@@ -187,7 +187,7 @@ def _write_filters(cells: Cells, table: Cells, program: FabricProgram, filter_at
 
 
 def _first_state(
-    program: FabricProgram, ops: Steps, cells: Cells, opens: Ints, favour_earlier: bool
+    program: Program, ops: Steps, cells: Cells, opens: Ints, favour_earlier: bool
 ) -> State:
     """Build the state in which each tile wakes at cycle 1, and again when its PE `opens`.
 
@@ -214,7 +214,7 @@ def _first_state(
     return State(cells, ranks, marked_at, timers, starts, awake, bands, shift, clock, ready, meant)
 
 
-def _alone(program: FabricProgram, first_routes: Bools) -> Bools:
+def _alone(program: Program, first_routes: Bools) -> Bools:
     """The routes that need no arbitration: they have one output, which no other colour uses."""
     tiles, targets = program.routes["pe"], program.routes["targets"]
     ever = np.bitwise_or.reduceat(targets, np.flatnonzero(first_routes))

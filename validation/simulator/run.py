@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import RAMP, FabricProgram
+from waferfold.autogen.ir.program import RAMP, Program
 from waferfold.autogen.ir.steps import SENDS
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.activity import doing
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import CheckError, InputError
@@ -65,7 +65,7 @@ def check_cycles(cycles: float) -> None:
 
 
 def run_program(
-    program: FabricProgram,
+    program: Program,
     machine: Wafer,
     memory: Words,
     vector: Vector,
@@ -109,7 +109,7 @@ def run_program(
     return Run(int(ended.max(initial=0)), began, ended, load, rounded.reshape(-1, 2))
 
 
-def _check_finished(mesh: Mesh, program: FabricProgram) -> None:
+def _check_finished(mesh: Mesh, program: Program) -> None:
     """Every step must have run, and left the fabric as it found it."""
     cells, switches, filters = mesh.state.cells, mesh.switches, program.filters
     if mesh.state.clock[e.STEPS_LEFT]:
@@ -130,7 +130,7 @@ def _check_finished(mesh: Mesh, program: FabricProgram) -> None:
             raise CheckError(f"every PE has finished, but {problem} at PE {where}.")
 
 
-def _check_microthreads(mesh: Mesh, program: FabricProgram, began: Ints, ended: Ints) -> None:
+def _check_microthreads(mesh: Mesh, program: Program, began: Ints, ended: Ints) -> None:
     """No two operations of a PE ran at once on one microthread."""
     if not set(program.input_queues) & set(program.output_queues):
         return
@@ -145,7 +145,7 @@ def _check_microthreads(mesh: Mesh, program: FabricProgram, began: Ints, ended: 
         raise CheckError(f"PE {where} runs two operations at once on microthread {ids[op]}.")
 
 
-def _check_safe(program: FabricProgram, memory: Words) -> None:
+def _check_safe(program: Program, memory: Words) -> None:
     """The compiled loop does not check its indices."""
     check_on_grid(program)
     steps = program.steps

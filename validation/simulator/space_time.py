@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
     ADD,
@@ -25,6 +24,7 @@ from waferfold.autogen.ir.steps import (
     SEND,
     SENDS,
 )
+from waferfold.autogen.ir.task import Task
 from waferfold.support.arrays import Ints, pooled
 from waferfold.support.errors import InputError
 from waferfold.support.pictures import (
@@ -79,7 +79,7 @@ class _Line:
 
 
 @plain_style()
-def space_time(schedule: Schedule, run: Run, row: int, title: str) -> Figure:
+def space_time(schedule: Task, run: Run, row: int, title: str) -> Figure:
     """A row's steps against time; or the column's, on a grid that is one PE wide.
 
     A long or busy row shows an overview, and beside it a close-up of the last step to end.
@@ -121,7 +121,7 @@ def space_time(schedule: Schedule, run: Run, row: int, title: str) -> Figure:
     return picture
 
 
-def _line(schedule: Schedule, run: Run, first: int, pes: int) -> _Line:
+def _line(schedule: Task, run: Run, first: int, pes: int) -> _Line:
     place = schedule.steps["pe"].astype(np.int64) - first
     here = np.flatnonzero((place >= 0) & (place < pes))
     index = np.full(place.size + 1, -1)  # the extra entry maps a sender of -1 to -1

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ACTION_NAMES, BUFFER_NAMES, INPUT, RECEIVES, SENDS
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.ir.task import Task
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError
 from waferfold.support.report import printable
 from waferfold.validation.simulator.run import Run
@@ -35,7 +35,7 @@ def check_trace_size(steps: int) -> None:
         )
 
 
-def to_trace(schedule: Schedule, run: Run, machine: Wafer, title: str) -> str:
+def to_trace(schedule: Task, run: Run, machine: Wafer, title: str) -> str:
     """Return the text of the trace, with one event on each line."""
     check_trace_size(schedule.steps.size)
     about = {
@@ -57,7 +57,7 @@ def _track(grid: Grid, pe: int, port: int) -> dict[str, int]:
     return {"pid": 1 + pe // grid.width, "tid": 1 + grid.height + 2 * pe + (port == SENDS)}
 
 
-def _names(schedule: Schedule) -> Iterator[Event]:
+def _names(schedule: Task) -> Iterator[Event]:
     grid, steps = schedule.grid, schedule.steps
     for y in sorted(set((steps["pe"] // grid.width).tolist())):
         name = f"row {y} ({TIME_UNIT})"
@@ -71,7 +71,7 @@ def _names(schedule: Schedule) -> Iterator[Event]:
             yield {"ph": "M", "name": "thread_sort_index", **track, "args": order}
 
 
-def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
+def _slices(schedule: Task, run: Run) -> Iterator[Event]:
     grid = schedule.grid
     pes, actions, offsets, words = (
         schedule.steps[name].tolist() for name in ("pe", "action", "offset", "words")
@@ -105,11 +105,11 @@ def _slices(schedule: Schedule, run: Run) -> Iterator[Event]:
                 yield {"ph": "X", "cat": "step", "name": name, **track, **when, "args": args}
 
 
-def _pairs(schedule: Schedule) -> Iterator[tuple[int, int]]:
+def _pairs(schedule: Task) -> Iterator[tuple[int, int]]:
     return zip(*(steps.tolist() for steps in schedule.pairs), strict=True)
 
 
-def _flows(schedule: Schedule, run: Run) -> Iterator[Event]:
+def _flows(schedule: Task, run: Run) -> Iterator[Event]:
     """An arrow for each send and receive that share words, so a multicast has several."""
     pes, began, ended = schedule.steps["pe"].tolist(), run.began.tolist(), run.ended.tolist()
     for number, (sender, step) in enumerate(_pairs(schedule), 1):

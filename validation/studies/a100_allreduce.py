@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.network import allreduce
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
 from waferfold.support.tables import read_table

@@ -7,7 +7,7 @@ from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.named import GPT3_VOCAB, NAMED_MODELS
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.streaming import step as streaming
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.errors import InputError
 from waferfold.support.report import Table
 from waferfold.support.units import figure, in_units

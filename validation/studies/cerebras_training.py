@@ -8,9 +8,9 @@ import numpy as np
 
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.step import streaming_step
-from waferfold.perfmodel.machine_files import load_machine
+from waferfold.perfmodel.machine.files import load_machine
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
 from waferfold.support.tables import read_table

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.devices.step import Work, timed, work_of
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
-from waferfold.perfmodel.machine_files import load_machine
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.files import load_machine
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
 from waferfold.support.tables import Row

@@ -10,13 +10,13 @@ from itertools import combinations
 import numpy as np
 
 from waferfold.autogen.algorithms.on_a_tree import tree_recipe
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.vendor import vendor_cycles
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.algorithms.trees.tree import Tree
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.vendor import vendor_cycles
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table, number, plain
 from waferfold.support.tables import read_table

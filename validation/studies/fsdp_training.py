@@ -6,13 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.parallel import fits_in_memory
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.devices.step import Work, timed, work_of
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.models.small_parameters import like_gpt
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
 from waferfold.support.tables import read_table

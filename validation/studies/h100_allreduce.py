@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.validation.calibration.clusters import held_out_errors
 from waferfold.validation.studies import a100_allreduce as nccl
 from waferfold.validation.studies.cluster_studies import cluster

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.parallel import best_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.models.small_parameters import like_gpt
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.arrays import Floats
 from waferfold.support.tables import read_table
 from waferfold.validation.calibration.spread import LeftOut

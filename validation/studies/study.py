@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from waferfold.support.arrays import rms
-from waferfold.support.report import Block, Facts, Report, Reportable, Table, counted
+from waferfold.support.report import Block, Facts, Report, Reportable, Table, quantity
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -69,7 +69,7 @@ class ErrorSummary:
                 else f" ({'within' if value <= limit else 'PAST'} the bound of {limit:.0%})"
             )
             parts.append(f"{name} {value:.2%}{verdict}")
-        text = f"{', '.join(parts)}, on {counted(self.rows, 'row')}"
+        text = f"{', '.join(parts)}, on {quantity(self.rows, 'row')}"
         return f"{text}; {self.note}" if self.note else text
 
     def _figures(self) -> list[tuple[str, float, float | None]]:

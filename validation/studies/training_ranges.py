@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from waferfold.perfmodel.cluster.devices import doubts as on_devices
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.parallel import best_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism, Parallelism
 from waferfold.perfmodel.cluster.devices.step import step_parts
@@ -12,6 +11,7 @@ from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.named import NAMED_MODELS
 from waferfold.perfmodel.cluster.streaming import doubts as on_wafers
 from waferfold.perfmodel.cluster.streaming.step import streaming_step
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.report import Table
 from waferfold.support.tables import read_table
 from waferfold.validation.calibration.spread import LeftOut

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.vendor import OVERHEADS, Overhead
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.vendor import OVERHEADS, Overhead
 from waferfold.support.report import Table, number, plain
 from waferfold.support.tables import read_table
 from waferfold.validation.calibration.vendor import (

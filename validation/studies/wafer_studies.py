@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from waferfold.autogen.choice import choose_algorithm
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.machine_files import load_wafer
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.planner.race import choose_algorithm
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.files import load_wafer
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 from waferfold.validation.calibration.timings import Timing, modelled_cycles
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.report import Table, number, plain
 from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import (

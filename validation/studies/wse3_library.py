@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.report import Table
 from waferfold.validation.calibration.timings import (
     Timing,

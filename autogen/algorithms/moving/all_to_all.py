@@ -18,14 +18,14 @@ from waferfold.autogen.algorithms.moving.pace import pace_of
 from waferfold.autogen.algorithms.moving.timing import form_times
 from waferfold.autogen.algorithms.recipe import joined, summed_terms
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.ir import views
+from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, tiled
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import InputError, NotApplicableError
 
@@ -63,7 +63,7 @@ class AllToAll(Stage):
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         parts = []
         for _, form, pes in self._lines():
-            line = Schedule(Grid(form.pes), words, form.steps(words // form.pes), words)
+            line = Task(Grid(form.pes), words, form.steps(words // form.pes), words)
             # In a ring a PE's own block goes all the way round. Any other is sent just once.
             ring = form.longest_ring
             chain = max(ring, 1), max(2 * (ring - 1), form.pes - 1 if ring < form.pes else 0)

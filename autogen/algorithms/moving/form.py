@@ -15,7 +15,7 @@ from waferfold.autogen.algorithms.moving import block_ring
 from waferfold.autogen.algorithms.moving.block_ring import BlockRing
 from waferfold.autogen.algorithms.moving.turns import Turns, swap, sweeps
 from waferfold.autogen.ir.steps import Steps, in_sequence, one_after_another
-from waferfold.perfmodel.machine import Record
+from waferfold.perfmodel.machine.base import Record
 from waferfold.support.errors import InputError
 
 # The order of work, by the number of groups. A pair of groups swaps, and a single group works

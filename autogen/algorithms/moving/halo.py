@@ -24,14 +24,14 @@ from waferfold.autogen.ir.steps import (
     make_steps,
     tiled,
 )
-from waferfold.autogen.moves import Motion, halo_slots
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.spec.moves import Motion, halo_slots
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Halo(Stage):
 
     def describe(self) -> str:
         rounds = [
-            f"{counted(len(list(_rounds(pes.shape[1], self.radius))), 'round')} along the "
+            f"{quantity(len(list(_rounds(pes.shape[1], self.radius))), 'round')} along the "
             + (name if not self.grid.is_line else "line")
             for name, _, pes in self._sides()
         ]

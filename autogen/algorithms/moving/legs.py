@@ -10,11 +10,11 @@ from math import lcm
 import numpy as np
 
 from waferfold.autogen.ir.links import most_streams_on_a_link
-from waferfold.autogen.moves import Motion, longest_trip
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.machine import Count, Record
+from waferfold.autogen.spec.moves import Motion, longest_trip
+from waferfold.perfmodel.machine.base import Count, Record
+from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.support.arrays import Ints
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Leg(Record):
     def describe(self) -> str:
         ways = zip(self.stride, (("west", "east"), ("north", "south")), strict=True)
         stride = " and ".join(f"{abs(hops):,} {names[hops > 0]}" for hops, names in ways if hops)
-        return f"{counted(self.rounds, 'round')} of {stride or 'no hop'}"
+        return f"{quantity(self.rounds, 'round')} of {stride or 'no hop'}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from waferfold.perfmodel.costs import Costs
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints
 
 

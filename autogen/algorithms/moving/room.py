@@ -1,9 +1,9 @@
 """Whether a PE has the memory for an algorithm's scratch and its code."""
 
 from waferfold.autogen.ir.threads import code_beyond_reserve
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.wafer import Wafer, room_for_plan
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.wafer import Wafer, room_for_plan
 from waferfold.support.errors import NotApplicableError
 
 # Assumed, and held above the estimate for the emitted text by a test. A step has code of its own,

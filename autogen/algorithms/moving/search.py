@@ -16,10 +16,10 @@ from waferfold.autogen.algorithms.moving.form import ORDERS, Form
 from waferfold.autogen.algorithms.moving.pace import Pace, pace_of
 from waferfold.autogen.algorithms.moving.room import check_room, has_room
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
-from waferfold.autogen.budget import STATIC, Budget, UnroutableError
-from waferfold.autogen.request import Request, costs_as_called
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.spec.budget import STATIC, Budget, UnroutableError
+from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
 
 # The shares of a line that each of its two outer groups may have.
 _OUTER_SHARES = (0.25, 0.3, 0.33, 0.36, 0.38, 0.39, 0.4, 0.42, 0.44)

@@ -33,11 +33,11 @@ from waferfold.autogen.ir.steps import (
     in_sequence,
     make_steps,
 )
-from waferfold.autogen.moves import Motion, paired
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.spec.moves import Motion, paired
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 

@@ -8,10 +8,10 @@ from waferfold.autogen.algorithms.moving.legs import Leg
 from waferfold.autogen.algorithms.moving.room import check_room, has_room
 from waferfold.autogen.algorithms.moving.shift import Shift
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.budget import Budget, UnroutableError
-from waferfold.autogen.request import Request, costs_as_called
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Point
+from waferfold.autogen.spec.budget import Budget, UnroutableError
+from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.perfmodel.machine.grid import Point
+from waferfold.perfmodel.model.costs import Costs
 
 _LONGEST_STRIDE = 24  # no chip has the colours for a line full of longer strides
 

@@ -14,15 +14,15 @@ from waferfold.autogen.algorithms.phases import runs
 from waferfold.autogen.algorithms.phases.line_trees import flood_task, tree_task
 from waferfold.autogen.algorithms.phases.rings import Chunks, ring_all_gather, ring_reduce_scatter
 from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape
-from waferfold.autogen.collectives import Collective, share
-from waferfold.autogen.ir.phases import Lines, Phase, Task
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.ir.phases import Lines, LineTask, Phase
+from waferfold.autogen.spec.collectives import Collective, share
+from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.support.arrays import Ints
 
 Key = TypeVar("Key")
 
 
-def all_gather_task(chunks: Chunks, style: LineStyle) -> Task:
+def all_gather_task(chunks: Chunks, style: LineStyle) -> LineTask:
     if style.batch_words:
         return runs.all_gather(chunks, style.hub, style.batch_words)
     return ring_all_gather(chunks)
@@ -136,7 +136,7 @@ class Layout:
             lines.append(Lines(task, cells[which], rows.edges[which]))
         yield _phase("a scatter along each row", lines)
 
-    def _outer(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
+    def _outer(self, label: str, task: Callable[[Chunks], LineTask]) -> Phase:
         """Return a phase that runs the task on every group of every outer line."""
         starts, lines = self._group_edges[:-1], []
         for pes, which in _indices_by_key(np.diff(self._group_edges).tolist()):
@@ -145,12 +145,12 @@ class Layout:
                 lines.append(self._lines(task(self._group_chunks(pes)), groups, [0] * len(groups)))
         return _phase(label, lines)
 
-    def _inner(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
+    def _inner(self, label: str, task: Callable[[Chunks], LineTask]) -> Phase:
         """Return a phase that runs the task on every inner line, its chunk shared among its PEs."""
         pes, folded = self._cells.shape[1], self.shape.inner.folded
         return self._each_inner(label, lambda _, words: task(Chunks(share(words, pes), folded)))
 
-    def _each_inner(self, label: str, task: Callable[[int, int], Task]) -> Phase:
+    def _each_inner(self, label: str, task: Callable[[int, int], LineTask]) -> Phase:
         """Return a phase in which each inner line runs `task(number of its tree, its words)`."""
         lines, owned = [], self._owned if self._cells.shape[1] > 1 else []
         for (tree, size), which in _indices_by_key(
@@ -162,7 +162,7 @@ class Layout:
             lines.append(self._lines(task(tree, size), self._cells[holders], each))
         return _phase(label, lines)
 
-    def _across(self, what: str, task: Callable[[Ints, int], Task]) -> Phase:
+    def _across(self, what: str, task: Callable[[Ints, int], LineTask]) -> Phase:
         """Return a phase with a task for each chunk, on the outer line where its tree left it."""
         starts, lines = self._group_edges[:-1], []
         for size, which in _indices_by_key(size for _, size in self._owned):
@@ -175,7 +175,7 @@ class Layout:
             where = f"along one {self._axes[0]}"
         return _phase(f"{what} {where}", lines)
 
-    def _lines(self, task: Task, pes: Ints, chunks: Ints | list[int]) -> Lines:
+    def _lines(self, task: LineTask, pes: Ints, chunks: Ints | list[int]) -> Lines:
         """Return lines that run the task, each from the offset of its chunk."""
         return Lines(task, pes, self._edges[chunks])
 

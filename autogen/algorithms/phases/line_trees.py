@@ -9,17 +9,17 @@ from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.phases.shape import LineTree
 from waferfold.autogen.algorithms.split.grouped_line import group_sizes, grouped_line
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
-from waferfold.autogen.ir.phases import Task
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.algorithms.trees.costs import start_cycles
+from waferfold.autogen.algorithms.trees.cut_table import CutTable, fill_table
+from waferfold.autogen.ir.phases import LineTask
 from waferfold.autogen.ir.steps import Steps
-from waferfold.autogen.trees.costs import start_cycles
-from waferfold.autogen.trees.cut_table import CutTable, fill_table
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.ir.task import Task
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 
 
-def tree_task(tree: LineTree, members: Ints, words: int) -> Task:
+def tree_task(tree: LineTree, members: Ints, words: int) -> LineTask:
     """Return a reduce along a tree whose PEs lie at the coordinates `members`.
 
     The PEs between the members take no part.
@@ -29,13 +29,13 @@ def tree_task(tree: LineTree, members: Ints, words: int) -> Task:
     leads_away = np.abs(tree.tree.parents - tree.root) > np.abs(pes - tree.root)
     steps["channel"] += 2 * leads_away[steps["pe"]]
     everywhere, at_root = _holdings(members, tree.root, words)
-    return Task(_spaced(steps, members, words), everywhere, at_root)
+    return LineTask(_spaced(steps, members, words), everywhere, at_root)
 
 
-def flood_task(root: int, members: Ints, words: int) -> Task:
+def flood_task(root: int, members: Ints, words: int) -> LineTask:
     steps = Flood(Grid(members.size), (root, 0)).steps(words)
     everywhere, at_root = _holdings(members, root, words)
-    return Task(_spaced(steps, members, words), at_root, everywhere)
+    return LineTask(_spaced(steps, members, words), at_root, everywhere)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +96,6 @@ def _holdings(members: Ints, root: int, words: int) -> tuple[Ints, Ints]:
     return held[0], held[1]
 
 
-def _spaced(steps: Steps, members: Ints, words: int) -> Schedule:
+def _spaced(steps: Steps, members: Ints, words: int) -> Task:
     steps["pe"] = members[steps["pe"]]
-    return Schedule(Grid(int(members[-1]) + 1), words, steps)
+    return Task(Grid(int(members[-1]) + 1), words, steps)

@@ -15,12 +15,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.algorithms.ring import round_steps
-from waferfold.autogen.ir.phases import Task
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.phases import LineTask
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, SEND, make_steps
-from waferfold.autogen.moves import folded_order
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.moves import folded_order
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 
@@ -68,7 +68,7 @@ def fifo_words(chunk: int) -> int:
     return 2 * chunk
 
 
-def ring_reduce_scatter(chunks: Chunks) -> Task:
+def ring_reduce_scatter(chunks: Chunks) -> LineTask:
     owners, count = chunks.owners, chunks.sizes.size
     low, words = _stretches(chunks)
     # Arrays are [position, step]. A PE sends, fills and drains its FIFO twice, and then adds.
@@ -93,17 +93,15 @@ def ring_reduce_scatter(chunks: Chunks) -> Task:
         "channel": (np.arange(count) % 2 + 2 * (np.roll(owners, 1) < owners))[:, None],
     }
     steps = make_steps(**{n: np.broadcast_to(c, exists.shape)[exists] for n, c in columns.items()})
-    return _Ring(
-        Schedule(Grid(count), chunks.words, steps), chunks.everywhere, chunks.slices, chunks
-    )
+    return _Ring(Task(Grid(count), chunks.words, steps), chunks.everywhere, chunks.slices, chunks)
 
 
-def ring_all_gather(chunks: Chunks) -> Task:
+def ring_all_gather(chunks: Chunks) -> LineTask:
     """Return an all-gather in rounds. Each round costs a gap, so it suits only short lines."""
     count = chunks.sizes.size
     slices = np.stack([chunks.edges[:-1], chunks.sizes])[:, None]
     steps = round_steps(chunks.owners[None], slices, range(count - 1, 2 * count - 2), 0)
-    return Task(Schedule(Grid(count), chunks.words, steps), chunks.slices, chunks.everywhere)
+    return LineTask(Task(Grid(count), chunks.words, steps), chunks.slices, chunks.everywhere)
 
 
 def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
@@ -120,7 +118,7 @@ def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Ring(Task):
+class _Ring(LineTask):
     """A ring's reduce-scatter, timed without listing the part of each chunk at each PE."""
 
     chunks: Chunks

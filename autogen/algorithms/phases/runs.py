@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.algorithms.phases.rings import Chunks
-from waferfold.autogen.collectives import share
-from waferfold.autogen.ir.phases import Task
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.phases import LineTask
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps, one_after_another
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.collectives import share
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Ints
 
 _GATHER, _FLOOD = range(2)  # the channels
@@ -64,7 +64,7 @@ class _Run:
         return self.turned() if self.pes.size == 1 and self.stride < 0 else self
 
 
-def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> Task:
+def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> LineTask:
     """Return a gather to the hub.
 
     With `last_alone`, no run starts backwards from the last chunk, which is then sent apart.
@@ -76,7 +76,7 @@ def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> Task:
     return _task(chunks, steps, chunks.slices, _only_at(chunks, hub))
 
 
-def scatter(chunks: Chunks, hub: int, one_send: bool) -> Task:
+def scatter(chunks: Chunks, hub: int, one_send: bool) -> LineTask:
     """Each run is a multicast, farthest chunk first, from which each PE's filter keeps its own.
 
     With `one_send`, one multicast has all the words in order. That saves a gap, and may cost hops.
@@ -101,7 +101,7 @@ def scatter(chunks: Chunks, hub: int, one_send: bool) -> Task:
     return _task(chunks, steps, _only_at(chunks, hub), chunks.slices)
 
 
-def all_gather(chunks: Chunks, hub: int, batch_words: int) -> Task:
+def all_gather(chunks: Chunks, hub: int, batch_words: int) -> LineTask:
     """Return a gather to the hub, which floods the words back.
 
     No PE can both keep a word and send it on in one step, so the hub works in *batches*: it floods
@@ -179,6 +179,6 @@ def _only_at(chunks: Chunks, hub: int) -> Ints:
     return np.asarray(chunks.everywhere * (np.arange(chunks.sizes.size) == hub)[:, None])
 
 
-def _task(chunks: Chunks, parts: list[Steps], before: Ints, after: Ints) -> Task:
-    schedule = Schedule(Grid(chunks.sizes.size), chunks.words, one_after_another(parts))
-    return Task(schedule, before, after)
+def _task(chunks: Chunks, parts: list[Steps], before: Ints, after: Ints) -> LineTask:
+    schedule = Task(Grid(chunks.sizes.size), chunks.words, one_after_another(parts))
+    return LineTask(schedule, before, after)

@@ -18,12 +18,12 @@ from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatte
 from waferfold.autogen.algorithms.phases.shape import LineStyle, LineTree, PhaseShape
 from waferfold.autogen.algorithms.phases.stage import InPhases, check_sides
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.collectives import Collective, share
-from waferfold.autogen.ir.phases import Task
+from waferfold.autogen.ir.phases import LineTask
 from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.ir.steps import MAX_STEPS
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.spec.collectives import Collective, share
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
 # Larger groups would need more distinct trees, and so more PE programs, than they are worth.
@@ -277,7 +277,7 @@ def _batch_words(costs: Costs, words: int) -> int:
     return int(sizes[np.argmin(counts * costs.step(sizes) + sizes)])
 
 
-def _task_cycles(task: Task, costs: Costs) -> float:
+def _task_cycles(task: LineTask, costs: Costs) -> float:
     """Return the cycles until a task's last PE is free again, if all its PEs start at once."""
     if not task.schedule.steps.size:
         return 0.0

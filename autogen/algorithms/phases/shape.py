@@ -7,11 +7,11 @@ in chunks. Each *inner* line then works on one chunk.
 from dataclasses import dataclass
 from functools import cached_property
 
-from waferfold.autogen.collectives import Collective
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.sharing import sides
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.machine import Record
+from waferfold.autogen.spec.collectives import Collective
+from waferfold.perfmodel.machine.base import Record
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.errors import InputError
 
 

@@ -9,18 +9,18 @@ from waferfold.autogen.algorithms.phases.layout import Layout
 from waferfold.autogen.algorithms.phases.shape import PhaseShape
 from waferfold.autogen.algorithms.recipe import joined, summed_terms
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.collectives import COLLECTIVES, Collective
+from waferfold.autogen.algorithms.trees.optimal import MAX_INNER_ROOT_PES
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.phases import Phase, links_in_use, phase_ends
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps, check_size
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees.optimal import MAX_INNER_ROOT_PES
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer, room_for_plan
+from waferfold.autogen.spec.collectives import COLLECTIVES, Collective
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer, room_for_plan
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, NotApplicableError, quoted
 

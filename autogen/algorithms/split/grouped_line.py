@@ -9,9 +9,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from waferfold.autogen.algorithms.split_shape import Groups
-from waferfold.autogen.trees.tree import Tree, ranks
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.algorithms.split.shape import Groups
+from waferfold.autogen.algorithms.trees.tree import Tree, ranks
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 
 # The roles that a PE can have for its parent, which takes its children in this order.

@@ -22,19 +22,19 @@ from waferfold.autogen.algorithms.split.grouped_line import (
     group_sizes,
     grouped_line,
 )
+from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.split.stage import SplitStage
-from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
-from waferfold.autogen.budget import Usage
-from waferfold.autogen.collectives import share
+from waferfold.autogen.algorithms.trees.costs import reduce_terms
+from waferfold.autogen.algorithms.trees.patterns import cells_from
+from waferfold.autogen.algorithms.trees.tree import Tree, ranks
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.steps import Steps, check_size, shifted
-from waferfold.autogen.trees.costs import reduce_terms
-from waferfold.autogen.trees.patterns import cells_from
-from waferfold.autogen.trees.tree import Tree, ranks
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.spec.budget import Usage
+from waferfold.autogen.spec.collectives import share
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 

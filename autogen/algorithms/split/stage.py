@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from waferfold.autogen.algorithms.split_shape import SplitShape
+from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir.steps import Steps
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError
 
 # The fan-in and the switch positions that a split needs, by its number of spines.

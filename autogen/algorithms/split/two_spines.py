@@ -20,14 +20,14 @@ from functools import cached_property
 import numpy as np
 
 from waferfold.autogen.algorithms.split.stage import SplitStage
-from waferfold.autogen.budget import Usage
-from waferfold.autogen.collectives import share
+from waferfold.autogen.algorithms.trees.patterns import cells_from
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, check_size, make_steps
-from waferfold.autogen.trees.patterns import cells_from
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
+from waferfold.autogen.spec.budget import Usage
+from waferfold.autogen.spec.collectives import share
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 
 # Chains alternate on channels 0 and 1. Streams that take turns on a link share a channel, so that

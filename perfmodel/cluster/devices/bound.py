@@ -4,10 +4,10 @@ Compute runs at the dense peak, each device keeps only its share of the optimise
 compute, DRAM and the network overlap perfectly. The step is at least the longest of the three.
 """
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster, DoesNotFitError
 from waferfold.perfmodel.cluster.devices.memory import state_bytes_by_part
 from waferfold.perfmodel.cluster.devices.network import allreduce
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster, DoesNotFitError
 from waferfold.support.errors import InputError
 from waferfold.support.units import in_units
 

@@ -1,10 +1,10 @@
 """What makes a step on a cluster of devices a projection, and the range of its rate."""
 
 from waferfold.perfmodel.cluster import projection
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, SLIGHT, Doubt, Measured, Range
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 
 # The range widens by this for each doubling of the length or the vocabulary past the measured runs.
 # It is assumed; `validate training-ranges` tries it on longer runs than were fitted.

@@ -2,9 +2,9 @@
 
 from waferfold.perfmodel.cluster import activations
 from waferfold.perfmodel.cluster.activations import VALUE_BYTES
-from waferfold.perfmodel.cluster.devices.software import Software
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.machine.software import Software
 
 _LOGIT_BYTES = 4
 _GATHERED_LAYERS = 2  # the layer being computed, and the next, which is fetched meanwhile

@@ -10,8 +10,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.seconds import five_term_seconds
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster, DoesNotFitError
 from waferfold.perfmodel.cluster.devices.memory import memory_needed
 from waferfold.perfmodel.cluster.devices.split import RECOMPUTE, FixedParallelism, Parallelism
 from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster, DoesNotFitError
 from waferfold.support.errors import InputError
 from waferfold.support.units import in_units
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from waferfold.perfmodel.cluster.activations import VALUE_BYTES
 from waferfold.perfmodel.cluster.devices import network
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.memory import layer_bytes
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from waferfold.perfmodel.machine import Record
+from waferfold.perfmodel.machine.base import Record
 from waferfold.support.documents import validated
 
 # True, false, or the key of a config.json that says which.

@@ -3,7 +3,7 @@
 from waferfold.perfmodel.cluster import projection
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, Doubt, Measured, Range
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 
 # The range widens by this for each doubling of the length or the vocabulary past the measured runs.
 # It is assumed, and is twice the GPUs' because every decoder measured here has the same length.

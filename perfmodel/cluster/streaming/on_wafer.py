@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.step import symbol_values
 from waferfold.perfmodel.cluster.streaming.timeline import timeline
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError
 
 # The planner's cycles for a collective, an algorithm, a grid and a length in words.

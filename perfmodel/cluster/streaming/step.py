@@ -15,9 +15,9 @@ import sympy
 
 from waferfold.perfmodel.cluster import activations
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
-from waferfold.perfmodel.expressions import Expr
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
+from waferfold.perfmodel.model.expressions import Expr
 from waferfold.support.errors import InputError
 from waferfold.support.units import in_units
 

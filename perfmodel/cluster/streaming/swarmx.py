@@ -1,7 +1,7 @@
 """SwarmX's broadcast and reduce, in the five-term model."""
 
 from waferfold.perfmodel.cluster.seconds import five_term_seconds
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 
 
 def swarmx_seconds(machine: StreamingCluster, systems: int, size: float, reduces: bool) -> float:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 
 ACTIVITIES = ("stream", "set-up", "compute", "reduce", "update", "feed")
 

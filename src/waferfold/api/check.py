@@ -15,21 +15,21 @@ from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import replan
-from waferfold.autogen.budget import COUNTED
 from waferfold.autogen.ir.cells import check_cell_count
-from waferfold.autogen.ir.program import ADVANCE_OWN, FabricProgram
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.program import ADVANCE_OWN, Program
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.lowering.stand_in import stand_in
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.machine_files import MachineLike, load_wafer
+from waferfold.autogen.spec.budget import COUNTED
+from waferfold.perfmodel.machine.files import MachineLike, load_wafer
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
-from waferfold.support.report import Facts, Report, Reportable, counted
+from waferfold.support.report import Facts, Report, Reportable, quantity
 from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
@@ -62,8 +62,8 @@ class Check(Reportable):
     """
 
     plan: Plan
-    schedule: Schedule
-    program: FabricProgram
+    schedule: Task
+    program: Program
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the report's lines, each with its label."""
@@ -73,14 +73,14 @@ class Check(Reportable):
             routes = "on counted routes, which no chip has"
         else:
             proved = f"the routers of {plan.machine.name} can run it, and they end as they began"
-            routes = counted(
+            routes = quantity(
                 int(np.count_nonzero(steps["ending"] > ADVANCE_OWN)), "control wavelet"
             )
         if self.program.grid != plan.grid:
             routes += f", on {self.program.grid} PEs that stand for the whole grid"
         return [
             ("checker", f"passed: every contribution arrives once, no wait is cyclic, {proved}"),
-            ("fabric", f"{counted(steps.size, 'step')}, {routes}"),
+            ("fabric", f"{quantity(steps.size, 'step')}, {routes}"),
             ("takes", str(self._resources)),
         ]
 
@@ -156,7 +156,7 @@ def _least_cells(part: Part) -> int:
     return max(of_pieces, sum(stage.least_cells(words) for stage in recipe.stages))
 
 
-def _proved(plan: Plan, part: Part, schedule: Schedule) -> FabricProgram:
+def _proved(plan: Plan, part: Part, schedule: Task) -> Program:
     request, recipe = part.request, part.recipe
     contract = request.scope_contract(recipe.root)
     with doing("checking the steps"):

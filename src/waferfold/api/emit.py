@@ -14,15 +14,15 @@ from waferfold.api.plan.options import LengthsLike, PlanOptions, read_lengths
 from waferfold.api.plan.report import length_tables, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
-from waferfold.autogen.budget import COUNTED, listed
 from waferfold.autogen.csl import limits, placement, stamps, writer
 from waferfold.autogen.lowering.stand_in import stand_in
-from waferfold.perfmodel.grid import GridLike, PointLike, as_point
+from waferfold.autogen.spec.budget import COUNTED, listed
+from waferfold.perfmodel.machine.grid import GridLike, PointLike, as_point
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, NotApplicableError
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder, texts_in, write_folder
-from waferfold.support.report import Facts, Report, Reportable, counted
+from waferfold.support.report import Facts, Report, Reportable, quantity
 
 _TIMED_ON = {None: "", "simulator": "; for the vendor's simulator", "hardware": "; for hardware"}
 _IDS = {
@@ -274,4 +274,4 @@ def _refuse(reason: str) -> None:
 
 
 def _predicted(plan: Plan) -> str:
-    return with_caveat(f"{counted(plan.cycles, 'cycle')} (modelled), by {plan.algorithm}", plan)
+    return with_caveat(f"{quantity(plan.cycles, 'cycle')} (modelled), by {plan.algorithm}", plan)

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
-from waferfold.perfmodel.cluster.devices.software import SOFTWARE_KEYS
-from waferfold.perfmodel.machine import Machine
-from waferfold.perfmodel.machine_files import MachineLike, built_in_names, load_machine
+from waferfold.perfmodel.machine.base import Machine
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.files import MachineLike, built_in_names, load_machine
+from waferfold.perfmodel.machine.software import SOFTWARE_KEYS
 from waferfold.support.report import Block, Report, Reportable, Table, id_ranges
 
 

@@ -11,13 +11,13 @@ from waferfold.api.plan.chip_report import machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
-from waferfold.autogen.request import Request, costs_as_called
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.machine_files import MachineLike
+from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.perfmodel.machine.files import MachineLike
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import choose, whole_number
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import IMAGE_SUFFIXES, check_output, write_whole
-from waferfold.support.report import Facts, Report, Reportable, Table, counted, number
+from waferfold.support.report import Facts, Report, Reportable, Table, number, quantity
 from waferfold.support.tables import table_text
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.link_table import LINK_COLUMNS, link_records
@@ -97,14 +97,14 @@ class Simulation(Reportable):
 
     def report(self) -> Report:
         modelled, found = self.plan.cycles, self.comparison
-        time = f"{counted(self.cycles, 'cycle')} (simulated), "
+        time = f"{quantity(self.cycles, 'cycle')} (simulated), "
         time += "equal to" if self.cycles == modelled else f"{self.cycles / modelled - 1:+.2%} from"
         result = "equal to NumPy's"
         if found.error:
             result = f"up to {found.error:.3g} from NumPy's, and rounding allows {found.bound:.3g}"
         if found.bound >= 1:
             result += "; that could hide a contribution, which the checker and integers cannot"
-        work = f"{counted(self.link_hops, 'link hop')} on {self.links} links"
+        work = f"{quantity(self.link_hops, 'link hop')} on {self.links} links"
         facts = [
             ("time", f"{time} exact timing's {modelled:,} (modelled)"),
             ("result", f"{'right' if found.correct else 'WRONG'}: {result}"),

@@ -10,9 +10,9 @@ from waferfold.api.plan.own import OWN_TREE
 from waferfold.api.plan.result import Plan
 from waferfold.api.simulate import simulate
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.choice import Choice
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.planner.race import Choice
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import CheckError, choose_some
 from waferfold.support.report import Block, Report, Reportable

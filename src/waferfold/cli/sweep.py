@@ -15,7 +15,7 @@ from waferfold.cli.progress import say
 from waferfold.support.activity import doing
 from waferfold.support.errors import CheckError, InputError, WorkersLostError, choose
 from waferfold.support.outputs import IMAGE_SUFFIXES
-from waferfold.support.report import counted
+from waferfold.support.report import quantity
 
 
 def sweep(
@@ -94,7 +94,7 @@ def sweep(
         options.show(result, format)
     options.save_plot(result.plot, plot)
     if wrong := sum(row.correct is False for row in result.rows):
-        raise CheckError(f"{counted(wrong, 'row')} failed. The reason column says how.")
+        raise CheckError(f"{quantity(wrong, 'row')} failed. The reason column says how.")
 
 
 @contextmanager

@@ -96,7 +96,7 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value == int(value) else f"{value:,.2f}"
 
 
-def counted(count: float, noun: str) -> str:
+def quantity(count: float, noun: str) -> str:
     """A count with its noun, as in `1 hop` or `2 hops`."""
     return f"{number(count)} {noun}{'' if count == 1 else 's'}"
 

@@ -14,10 +14,10 @@ from move_cases import MOVES, move_case, moved
 
 import waferfold as wf
 from waferfold.autogen.algorithms.patch import patch_of
-from waferfold.autogen.ir import views
+from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.steps import OUTPUT, RECEIVE
 from waferfold.autogen.lowering.resources import resources_of
-from waferfold.autogen.request import costs_as_called
+from waferfold.autogen.spec.request import costs_as_called
 from waferfold.validation.check.schedule import check_schedule
 from waferfold.validation.simulator.run import run_program
 

@@ -11,9 +11,9 @@ import waferfold as wf
 from waferfold.api.plan.facts import part_facts
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.choice import Choice
-from waferfold.autogen.ir import views
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.analysis import views
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.planner.race import Choice
 from waferfold.validation.check.schedule import check_schedule
 
 TARGETS = [
@@ -91,7 +91,7 @@ def test_every_shape_is_what_its_listed_steps_give(seed):
         assert plan.five_term.energy == run.link_hops
         assert plan.five_term.links == np.count_nonzero(run.run.link_load)
         for phase in plan.recipe.phases(plan.request.words):
-            listed = Schedule(plan.grid, plan.request.words, phase.steps())
+            listed = Task(plan.grid, plan.request.words, phase.steps())
             assert phase.terms(plan.costs) == views.schedule_terms(listed, plan.costs)
 
 

@@ -18,11 +18,11 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import STAGES, Stage
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.algorithms.written import written
-from waferfold.autogen.ir import views
+from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.layers import links_used
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps
-from waferfold.perfmodel.grid import Grid, Point
+from waferfold.autogen.ir.task import Task
+from waferfold.perfmodel.machine.grid import Grid, Point
 
 
 def random_plans(rng, count):
@@ -52,7 +52,7 @@ def test_every_closed_form_is_what_the_steps_give():
         costs = plan.recipe.charged(plan.costs, words)
         assert plan.cycles == views.schedule_cycles(plan.schedule(), costs), plan.request
         for stage in plan.recipe.stages:
-            schedule, case = Schedule(grid, words, stage.steps(words)), (stage.kind, plan.request)
+            schedule, case = Task(grid, words, stage.steps(words)), (stage.kind, plan.request)
             terms = views.schedule_terms(schedule, costs)
             cycles = schedule.cycles(costs) - costs.launch
             assert stage.cycles(costs, words) in (None, cycles), case

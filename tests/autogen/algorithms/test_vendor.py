@@ -10,7 +10,7 @@ import pytest
 
 import waferfold as wf
 from waferfold.autogen.algorithms.vendor import SERVES
-from waferfold.perfmodel.vendor import OVERHEADS
+from waferfold.perfmodel.model.vendor import OVERHEADS
 
 
 def vendor(*job, **options):

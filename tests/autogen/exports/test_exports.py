@@ -15,15 +15,15 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.algorithms.trees.patterns import binomial, chain, snake, star, two_phase, x_y
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.exports import styles
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
 from waferfold.autogen.exports.picture import figure
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.trees.patterns import binomial, chain, snake, star, two_phase, x_y
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.errors import InputError
 
 HOSTILE = 'a"]; 7 -> 8 <b>&lt; $\\nope{$ \x00\x1b\udc80 晶 \\'

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import waferfold as wf
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.autogen.ir import builder, steps, views
+from waferfold.autogen.analysis import views
+from waferfold.autogen.ir import builder, steps
 from waferfold.autogen.ir.steps import FORWARD, KEEPS, RELAY, SCRATCH
 from waferfold.autogen.lowering.routing import route
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.vector import Vector
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
 from waferfold.validation.simulator import data

@@ -12,13 +12,13 @@ from rivals import asking_for, runnable
 
 import waferfold as wf
 from waferfold.autogen.algorithms.table import candidate_names
-from waferfold.autogen.budget import Budget
 from waferfold.autogen.ir.program import NO_ENDING, RESET_ALL
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering import samples
 from waferfold.autogen.lowering.resources import resources_of, sample_program
 from waferfold.autogen.lowering.routing import route
+from waferfold.autogen.spec.budget import Budget
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.run import run_program
@@ -235,7 +235,7 @@ def test_only_wse3_changes_both_sides_of_a_route_at_once():
     """At the router of PE 1, a stream that passes east is followed by one from the east."""
     actions = [SEND, RECEIVE, SEND, RECEIVE]
     steps = make_steps([0, 2, 2, 0], action=actions, words=4, sender=[-1, 0, -1, 2], channel=0)
-    schedule, (wse2, wse3) = Schedule(wf.Grid(3, 1), 4, steps), map(wf.load_machine, MACHINES)
+    schedule, (wse2, wse3) = Task(wf.Grid(3, 1), 4, steps), map(wf.load_machine, MACHINES)
     on_wse2, on_wse3 = (route(schedule, chip, Budget.whole(wse3)) for chip in (wse2, wse3))
     assert (on_wse2.route_positions, on_wse3.route_positions) == (1, 2)
     check_routes(on_wse3, schedule, wse3)

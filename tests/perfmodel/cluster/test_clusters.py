@@ -10,7 +10,6 @@ from pytest import approx
 
 import waferfold
 from waferfold.perfmodel.cluster.devices.bound import bound_parts
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster, Level
 from waferfold.perfmodel.cluster.devices.memory import memory_needed
 from waferfold.perfmodel.cluster.devices.network import (
     allreduce,
@@ -23,6 +22,7 @@ from waferfold.perfmodel.cluster.devices.split import RECOMPUTE, FixedParallelis
 from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster, Level
 from waferfold.validation.studies import a100_allreduce, selene_training, tpu_training
 from waferfold.validation.studies.cluster_studies import cluster, fit_training
 

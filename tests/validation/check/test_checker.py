@@ -8,8 +8,8 @@ import pytest
 import waferfold
 from waferfold import CheckError, Grid, NotApplicableError, Tree
 from waferfold.autogen.ir.program import EAST, NORTH, SOUTH, WEST
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADD, FORWARD, RECEIVE, SEND, make_steps
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.routing import route
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
@@ -31,7 +31,7 @@ def star_of(*children):
         words=WORDS,
         sender=[*[-1] * count, *range(count)],
     )
-    return Schedule(STAR.grid, WORDS, steps)
+    return Task(STAR.grid, WORDS, steps)
 
 
 def runs_right(program, plan):
@@ -99,7 +99,7 @@ def test_a_send_must_wait_for_the_sum_that_it_sends():
     def relay(after):
         columns = {"action": [SEND, ADD, SEND, ADD], "sender": [-1, 0, -1, 2]}
         steps = make_steps([2, 1, 1, 0], words=WORDS, after=[-1, -1, after, -1], **columns)
-        return Schedule(STAR.grid, WORDS, steps)
+        return Task(STAR.grid, WORDS, steps)
 
     check_schedule(relay(1), STAR.contract())
     assert runs_right(route(relay(1), STAR.machine), STAR)
@@ -120,7 +120,7 @@ def test_a_cyclic_wait():
 def test_streams_that_feed_each_other():
     steps = make_steps([1, 2], action=FORWARD, words=WORDS, sender=[1, 0])
     with pytest.raises(CheckError, match=r"cyclic wait: .*PE \(1, 0\).*PE \(2, 0\)"):
-        check_schedule(Schedule(STAR.grid, WORDS, steps), STAR.contract())
+        check_schedule(Task(STAR.grid, WORDS, steps), STAR.contract())
 
 
 @pytest.mark.parametrize("pe", range(4))

@@ -11,10 +11,10 @@ import pytest
 from matplotlib.colors import to_rgba
 
 import waferfold
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ACTION_NAMES, ADD, RECEIVE, RECEIVES, SEND, SENDS, make_steps
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.machine_files import load_wafer
+from waferfold.autogen.ir.task import Task
+from waferfold.perfmodel.machine.files import load_wafer
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.errors import InputError
 from waferfold.support.pictures import save_figure
 from waferfold.validation.simulator import trace
@@ -40,7 +40,7 @@ def exchange(pes=3):
         sender=[-1, 0, 0, -1, 3],
         words=20,
     )
-    return Schedule(Grid(pes, 1), 20, steps), run_of([0, 5, 6, 0, 5], [20, 25, 26, 20, 25])
+    return Task(Grid(pes, 1), 20, steps), run_of([0, 5, 6, 0, 5], [20, 25, 26, 20, 25])
 
 
 def events_of(schedule, run):

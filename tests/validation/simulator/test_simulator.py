@@ -9,11 +9,11 @@ import pytest
 import waferfold
 from waferfold import CheckError, Grid, Tree, Wafer
 from waferfold.autogen.ir.program import RAMP
-from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADD, RECEIVE, SEND, make_steps
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.routing import route
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator import run as simulator
 from waferfold.validation.simulator.run import run_program
@@ -48,7 +48,7 @@ def assert_exact(plan, **how):
 
 def message(grid, source, target, words, action=RECEIVE):
     steps = make_steps([source, target], action=[SEND, action], words=words, sender=[-1, 0])
-    return Schedule(grid, words, steps)
+    return Task(grid, words, steps)
 
 
 def test_a_message_takes_its_words_its_hops_and_the_ramps():
@@ -218,7 +218,7 @@ def test_a_deadlock_ends_at_once_and_names_who_waits_for_whom():
         actions = [SEND, RECEIVE, SEND, RECEIVE]
         steps = make_steps([0, 0, 1, 1], action=actions, words=words, sender=[-1, 2, -1, 0])
         steps["channel"] = [0, 1, 1, 0]
-        program = route(Schedule(Grid(2, 1), words, steps), WSE2)
+        program = route(Task(Grid(2, 1), words, steps), WSE2)
         program.steps["after"] = [-1, 0, -1, 2]
         reports, memory = [], np.zeros((2, words), np.int32)
         try:

@@ -20,15 +20,15 @@ from waferfold.autogen.algorithms.table import (
     choices,
     resolve_alias,
 )
-from waferfold.autogen.budget import COUNTED
-from waferfold.autogen.choice import named_recipe
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.autogen.groups import partition
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, PointLike, as_grid, signed_parts, x_and_y
-from waferfold.perfmodel.machine_files import built_in_names, load_wafer
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.planner.race import named_recipe
+from waferfold.autogen.spec.budget import COUNTED
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.autogen.spec.groups import partition
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.files import built_in_names, load_wafer
+from waferfold.perfmodel.machine.grid import Grid, PointLike, as_grid, signed_parts, x_and_y
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, WaferfoldError, choose, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.tables import MissingColumnsError, Row, read_table

@@ -11,13 +11,13 @@ from typing import Any
 import tomli_w
 
 from waferfold.api.calibrate.rows import read_timings
-from waferfold.perfmodel.machine import Source
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike, built_in_names, load_wafer
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.base import Source
+from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike, built_in_names, load_wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError, choose, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
-from waferfold.support.report import Facts, Report, Reportable, Table, counted, number, plain
+from waferfold.support.report import Facts, Report, Reportable, Table, number, plain, quantity
 from waferfold.validation.calibration.planes import Progress
 from waferfold.validation.calibration.timings import Timing
 from waferfold.validation.calibration.wafers import CONSTANTS, Fit, fit_machine
@@ -71,7 +71,7 @@ class Calibration(Reportable):
     @property
     def machine(self) -> Wafer:
         """The fitted wafer, with a source for each fitted constant."""
-        count = counted(len(self.timings), "timing")
+        count = quantity(len(self.timings), "timing")
         sources = dict(self.base.sources)
         for key in self.fitted:
             doubt = f"; {self.undetermined[key]}" if key in self.undetermined else ""
@@ -141,7 +141,7 @@ class Calibration(Reportable):
         ]
         header = ("collective", "algorithm", "grid", "length", "measured", "modelled", "residual")
         return Report(
-            f"calibration of {self.base.name} on {counted(len(self.timings), 'timing')}",
+            f"calibration of {self.base.name} on {quantity(len(self.timings), 'timing')}",
             [
                 Table(("constant", "base", "now", "how"), constants, "lrrl"),
                 heading,

@@ -11,7 +11,7 @@ from waferfold.api.train.step import span
 from waferfold.api.train.streaming import StreamingTraining
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.errors import InputError, choose
-from waferfold.support.report import Block, Facts, Report, Reportable, Table, counted
+from waferfold.support.report import Block, Facts, Report, Reportable, Table, quantity
 from waferfold.support.units import figure, in_bytes, in_units
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class AllreduceComparison(Reportable):
 
 
 def _allreduce_line(row: AllreduceRow) -> tuple[str, ...]:
-    lead = row.machine, counted(row.participants, row.unit)
+    lead = row.machine, quantity(row.participants, row.unit)
     if row.seconds is None:
         return (*lead, "-", "-", "cannot run")
     how = f"{row.algorithm}, in {row.rounds:,} rounds" if row.rounds > 1 else f"{row.algorithm}"

@@ -7,10 +7,10 @@ from typing import Any
 
 from waferfold.api.train.devices import ClusterTraining
 from waferfold.api.train.step import Training
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.evidence import GRADES, Evidence
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
-from waferfold.support.report import counted
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
+from waferfold.support.report import quantity
 from waferfold.support.units import figure, in_units
 
 PROJECTED = GRADES["projected"]
@@ -33,7 +33,7 @@ class AllreduceRow:
 
     @property
     def label(self) -> str:
-        return f"{self.machine}, {counted(self.participants, self.unit)}"
+        return f"{self.machine}, {quantity(self.participants, self.unit)}"
 
     @property
     def note(self) -> str:
@@ -83,7 +83,7 @@ class TrainingRow:
     def label(self) -> str:
         power = "" if self.watts is None else f", {in_units(self.watts, 'W')}"
         unit = "system" if isinstance(self.machine, StreamingCluster) else "device"
-        return f"{self.machine_title}, {counted(self.devices, unit)}{power}"
+        return f"{self.machine_title}, {quantity(self.devices, unit)}{power}"
 
     @property
     def software(self) -> str | None:

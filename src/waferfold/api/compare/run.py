@@ -13,16 +13,16 @@ from waferfold.api.compare.rows import AllreduceRow
 from waferfold.api.compare.training import training_rows
 from waferfold.api.train.request import Amount, Number, fixed_split, make_job, read_tokens
 from waferfold.api.train.run import MAX_COUNTS, JobOptions
-from waferfold.autogen.rounds import allreduce_rounds, squarest_grid
+from waferfold.autogen.planner.long_allreduce import allreduce_rounds, squarest_grid
 from waferfold.perfmodel.cluster.devices import network
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.evidence import allreduce_evidence
 from waferfold.perfmodel.cluster.models.files import ModelLike
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
-from waferfold.perfmodel.machine import Machine
-from waferfold.perfmodel.machine_files import MachineLike, built_in_names, load_machine, wrong_kind
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.base import Machine
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.files import MachineLike, built_in_names, load_machine, wrong_kind
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support import ranges
 from waferfold.support.errors import InputError, choose, quoted, whole_number
 from waferfold.support.units import byte_size

@@ -7,14 +7,14 @@ from waferfold.api.compare.rows import TrainingRow
 from waferfold.api.train.devices import ClusterTraining
 from waferfold.api.train.step import Training
 from waferfold.api.train.streaming import StreamingTraining
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
-from waferfold.perfmodel.cluster.devices.software import SOFTWARE_KEYS
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.evidence import training_evidence
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
-from waferfold.perfmodel.machine import Machine
-from waferfold.perfmodel.machine_files import wrong_kind
+from waferfold.perfmodel.machine.base import Machine
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.files import wrong_kind
+from waferfold.perfmodel.machine.software import SOFTWARE_KEYS
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.errors import InputError, choose
 
 TRAINING_COUNT = 16

@@ -6,8 +6,8 @@ from waferfold.api.formula.subjects import FORMULA_NAMES, Search, collective_of,
 from waferfold.api.plan.own import own_name
 from waferfold.autogen.algorithms.table import BEST, choices, resolve_alias, serving
 from waferfold.autogen.algorithms.written import Written
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.perfmodel.patterns import Pattern
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.perfmodel.formulas.patterns import Pattern
 from waferfold.support.errors import InputError, choose
 
 Subject = str | Pattern | Written

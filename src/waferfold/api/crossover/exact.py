@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from waferfold.api.crossover.planned import Planned, lengths_and_effort
-from waferfold.perfmodel.crossover import Stretch, scanned_stretches, whole_changes
-from waferfold.support.report import counted
+from waferfold.perfmodel.formulas.crossover import Stretch, scanned_stretches, whole_changes
+from waferfold.support.report import quantity
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class ExactCrossover:
         if len(between) == 1 and between[0].lead:
             return f"{verdict} In between, {self.winner(between[0].lead)} wins."
         if len(between) > 1:
-            return f"{verdict} In between, the lead changes {counted(len(between) - 1, 'time')}."
+            return f"{verdict} In between, the lead changes {quantity(len(between) - 1, 'time')}."
         return verdict
 
     def winner(self, lead: int) -> str | None:

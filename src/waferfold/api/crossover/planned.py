@@ -8,9 +8,9 @@ from waferfold.api.plan.facts import PlanFacts, is_from_corner, is_lower_bound
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.run import find_plan
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.perfmodel.crossover import Effort
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.vector import MAX_LENGTH
+from waferfold.perfmodel.formulas.crossover import Effort
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.vector import MAX_LENGTH
 from waferfold.support.errors import InputError
 
 _MOST_PES_SCANNED_CLOSELY = 4096

@@ -10,11 +10,11 @@ import sympy
 
 from waferfold.api.crossover.exact import ExactCrossover, winner_keys
 from waferfold.api.formula.subjects import describe
-from waferfold.perfmodel import crossover as solver
-from waferfold.perfmodel.expressions import Expr
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.vector import MAX_LENGTH
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.formulas import crossover as solver
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.vector import MAX_LENGTH
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.expressions import Expr
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
 
 MAX_LISTED = 12

@@ -19,13 +19,13 @@ from waferfold.api.formula.subjects import (
     sides,
 )
 from waferfold.api.plan.options import PlanOptions
-from waferfold.perfmodel import crossover as solver
-from waferfold.perfmodel.cost_model import CostModel
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, GridLike, PointLike
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
-from waferfold.perfmodel.named_patterns import PATTERNS
-from waferfold.perfmodel.patterns import Pattern, total_time, value_at
+from waferfold.perfmodel.formulas import crossover as solver
+from waferfold.perfmodel.formulas.named_patterns import PATTERNS
+from waferfold.perfmodel.formulas.patterns import Pattern, total_time, value_at
+from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike
+from waferfold.perfmodel.machine.grid import Grid, GridLike, PointLike
+from waferfold.perfmodel.model.cost_model import CostModel
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError
 
 MAX_SEARCH_PES = 4096

@@ -14,17 +14,17 @@ from waferfold.api.formula.subjects import (
     describe,
     is_uneven,
 )
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.autogen.request import Request, costs_as_called
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.expressions import Expr
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
-from waferfold.perfmodel.named_patterns import PATTERNS
-from waferfold.perfmodel.patterns import LAYOUTS, TERMS, Pattern, Terms, value_at
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.perfmodel.formulas.move_patterns import MOVE_PATTERNS
+from waferfold.perfmodel.formulas.named_patterns import PATTERNS
+from waferfold.perfmodel.formulas.patterns import LAYOUTS, TERMS, Pattern, Terms, value_at
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.expressions import Expr
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
 
 _IN_PIECES = [

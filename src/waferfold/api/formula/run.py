@@ -13,15 +13,21 @@ from waferfold.api.formula.subjects import (
 )
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.run import find_plan
-from waferfold.autogen.trees.costs import reduce_terms
-from waferfold.perfmodel.cost_model import CostModel
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_point
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
-from waferfold.perfmodel.move_patterns import MOVE_PATTERNS, halo_pattern, shift_pattern
-from waferfold.perfmodel.named_patterns import PATTERNS
-from waferfold.perfmodel.patterns import TERMS, Pattern, broadcast_phase, total_time, value_at
-from waferfold.perfmodel.vector import Vector
+from waferfold.autogen.algorithms.trees.costs import reduce_terms
+from waferfold.perfmodel.formulas.move_patterns import MOVE_PATTERNS, halo_pattern, shift_pattern
+from waferfold.perfmodel.formulas.named_patterns import PATTERNS
+from waferfold.perfmodel.formulas.patterns import (
+    TERMS,
+    Pattern,
+    broadcast_phase,
+    total_time,
+    value_at,
+)
+from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike
+from waferfold.perfmodel.machine.grid import Grid, GridLike, Point, PointLike, as_point
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.model.cost_model import CostModel
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, whole_number
 from waferfold.support.report import number
 

@@ -4,20 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.autogen.trees import patterns as rows
-from waferfold.autogen.trees.paper_search import autogen_terms
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.bounds import lower_bound
-from waferfold.perfmodel.cost_model import CostModel, as_cost_model
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, GridLike, as_grid
-from waferfold.perfmodel.machine_files import MachineLike, load_wafer
-from waferfold.perfmodel.move_patterns import MOVE_PATTERNS
-from waferfold.perfmodel.named_patterns import PATTERNS
-from waferfold.perfmodel.patterns import LAYOUTS, Pattern
-from waferfold.perfmodel.vector import Vector
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.algorithms.trees import patterns as rows
+from waferfold.autogen.algorithms.trees.paper_search import autogen_terms
+from waferfold.autogen.algorithms.trees.tree import Tree
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.perfmodel.formulas.move_patterns import MOVE_PATTERNS
+from waferfold.perfmodel.formulas.named_patterns import PATTERNS
+from waferfold.perfmodel.formulas.patterns import LAYOUTS, Pattern
+from waferfold.perfmodel.machine.files import MachineLike, load_wafer
+from waferfold.perfmodel.machine.grid import Grid, GridLike, as_grid
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.bounds import lower_bound
+from waferfold.perfmodel.model.cost_model import CostModel, as_cost_model
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import InputError, choose, whole_number
 

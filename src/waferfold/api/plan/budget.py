@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from waferfold.autogen.algorithms.table import BEST, candidate_names
-from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage, listed
-from waferfold.autogen.choice import DeclinedError
-from waferfold.autogen.group_choice import Chosen, choose_for_groups
-from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.planner.parts import Chosen, choose_for_groups
+from waferfold.autogen.planner.race import DeclinedError
+from waferfold.autogen.spec.budget import COUNTED, ROUTINGS, SWITCHED, Budget, Usage, listed
+from waferfold.autogen.spec.request import Request, narrowed_budget
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError, choose, quoted
 
 IdsLike = str | int | Iterable[int]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from waferfold.api.plan.part import PartFacts
-from waferfold.autogen.budget import COUNTED, STATIC, Budget, Usage
-from waferfold.autogen.group_choice import choose_for_groups
-from waferfold.autogen.groups import groups_at
 from waferfold.autogen.lowering.resources import resources_together
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.planner.parts import choose_for_groups
+from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, Usage
+from waferfold.autogen.spec.groups import groups_at
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
-from waferfold.support.report import counted, number, plain
+from waferfold.support.report import number, plain, quantity
 
 # A budget that costs more than this share of the time gets a warning.
 CLIFF = 0.10
@@ -39,13 +39,13 @@ class BudgetCost:
         text = "the budget costs no time"
         if cycles > self.free_cycles:
             text = (
-                f"the budget costs {counted(cycles - self.free_cycles, 'cycle')} more than the "
+                f"the budget costs {quantity(cycles - self.free_cycles, 'cycle')} more than the "
                 f"{number(self.free_cycles)} of the default"
             )
         if self.tighter_cycles and self.tighter_cycles > cycles:
             text += (
-                f"; with {counted(self.tighter_queues, 'queue')}, this search would take "
-                f"{counted(self.tighter_cycles, 'cycle')}"
+                f"; with {quantity(self.tighter_queues, 'queue')}, this search would take "
+                f"{quantity(self.tighter_cycles, 'cycle')}"
             )
         return text
 

@@ -1,10 +1,10 @@
 """What the reports of `plan` and `emit` say about how a plan runs on the chip."""
 
 from waferfold.api.plan.facts import PlanFacts, part_facts
-from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED
 from waferfold.autogen.csl.limits import is_packed_when_written
-from waferfold.autogen.tailoring import FIXES_LENGTH
-from waferfold.support.report import counted
+from waferfold.autogen.planner.lengths import FIXES_LENGTH
+from waferfold.autogen.spec.budget import COUNTED, STATIC, SWITCHED
+from waferfold.support.report import quantity
 
 _ROUTINGS = {
     SWITCHED: "switched, as real routers can be",
@@ -67,7 +67,7 @@ def _packing(plan: PlanFacts) -> str:
         return "one to a word; --packed would save nothing"
     saved = plan.cycles - packed
     return (
-        f"one to a word; --packed would save {counted(saved, 'cycle')} ({saved / plan.cycles:.0%})"
+        f"one to a word; --packed would save {quantity(saved, 'cycle')} ({saved / plan.cycles:.0%})"
     )
 
 

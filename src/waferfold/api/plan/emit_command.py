@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import fields
 
 from waferfold.api.plan.options import PlanOptions
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import as_grid
-from waferfold.perfmodel.machine_files import built_in_names, load_wafer
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.files import built_in_names, load_wafer
+from waferfold.perfmodel.machine.grid import as_grid
+from waferfold.perfmodel.machine.wafer import Wafer
 
 
 def emit_command(arguments: Iterable[str]) -> str:

@@ -11,32 +11,32 @@ from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.vendor import COSTED_ONLY
-from waferfold.autogen.budget import COUNTED, UnroutableError
-from waferfold.autogen.choice import Alternative, Choice, best_cycles, score
-from waferfold.autogen.collectives import Contract
+from waferfold.autogen.analysis import views
+from waferfold.autogen.analysis.floors import floor_cycles
 from waferfold.autogen.csl.limits import why_not_written
-from waferfold.autogen.floors import floor_cycles
-from waferfold.autogen.group_choice import Chosen, choose_for_groups
-from waferfold.autogen.groups import corners_by_shape, groups_at, latest_group
-from waferfold.autogen.ir import views
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.resources import Resources, resources_together
-from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.autogen.rivalry import rival_outcome
-from waferfold.autogen.tailoring import worst_ratio
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.five_terms import FiveTerms
-from waferfold.perfmodel.grid import Grid, Point
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.planner.lengths import worst_ratio
+from waferfold.autogen.planner.parts import Chosen, choose_for_groups
+from waferfold.autogen.planner.race import Alternative, Choice, best_cycles, score
+from waferfold.autogen.planner.rivals import rival_outcome
+from waferfold.autogen.spec.budget import COUNTED, UnroutableError
+from waferfold.autogen.spec.collectives import Contract
+from waferfold.autogen.spec.groups import corners_by_shape, groups_at, latest_group
+from waferfold.autogen.spec.request import Request, narrowed_budget
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.activity import doing
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import number, plain
 
 if TYPE_CHECKING:
-    from waferfold.perfmodel.cost_model import CostModel
+    from waferfold.perfmodel.model.cost_model import CostModel
 
 
 @dataclass(frozen=True)
@@ -282,7 +282,7 @@ class PlanFacts:
         """Why a run may take longer than `cycles`; empty if no reason is known."""
         return next(filter(None, (p.timing_caveat for p in (self._slowest, *self._parts))), "")
 
-    def schedule(self) -> Schedule:
+    def schedule(self) -> Task:
         """Return every step of every PE."""
         parts = parts_of(self)
         return replicate.schedule(self.grid, parts, [part.schedule() for part in parts])

@@ -22,21 +22,21 @@ from waferfold.api.plan.result import FORMAT, Plan, routed_plan
 from waferfold.autogen.algorithms.on_a_tree import check_caps
 from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.split_shape import SplitShape
+from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.stored import stages_from_list
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.trees.tree import per_pe_array
 from waferfold.autogen.algorithms.written import ListedSteps
-from waferfold.autogen.choice import Choice, choose_algorithm
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.autogen.groups import Groups, corners_by_shape, groups_at
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.replicate import tree_of_forest
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees.tree import per_pe_array
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, Point, as_point
-from waferfold.perfmodel.machine import Record
-from waferfold.perfmodel.machine_files import machine_from_dict
+from waferfold.autogen.planner.race import Choice, choose_algorithm
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.autogen.spec.groups import Groups, corners_by_shape, groups_at
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.base import Record
+from waferfold.perfmodel.machine.files import machine_from_dict
+from waferfold.perfmodel.machine.grid import Grid, Point, as_point
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 from waferfold.support.documents import Document, check_format, read_json, validated
 from waferfold.support.errors import CheckError, InputError, NotApplicableError, choose, located
@@ -46,7 +46,7 @@ from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.schedule import check_schedule, check_steps
 
 if TYPE_CHECKING:
-    from waferfold.perfmodel.cost_model import CostModel
+    from waferfold.perfmodel.model.cost_model import CostModel
 
 MAX_PLAN_BYTES = 256 * 2**20
 
@@ -191,7 +191,7 @@ def _rebuild(saved: _Saved, document: Document) -> Plan:
 def _cost_model(saved: _Saved) -> "CostModel | None":
     if saved.cost_model is None:
         return None
-    from waferfold.perfmodel.cost_model import CostModel  # sympy is slow to load
+    from waferfold.perfmodel.model.cost_model import CostModel  # sympy is slow to load
 
     return CostModel(**vars(saved.cost_model))
 
@@ -324,7 +324,7 @@ def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> N
     """Enough for the recipe to be timed. Steps and unusual stages are proved too."""
     listed = [stage.columns for stage in recipe.stages if isinstance(stage, ListedSteps)]
     for steps in listed:
-        schedule = Schedule(recipe.grid, request.words, steps, request.output_words)
+        schedule = Task(recipe.grid, request.words, steps, request.output_words)
         check_steps(schedule, request.scope_contract(recipe.root))
     for stage in recipe.stages:
         stage.check(request, costs)
@@ -353,7 +353,7 @@ def _prove(request: Request, recipe: Recipe) -> None:
         check_phases(phases, recipe.grid, contract)
         return
     steps = recipe.steps(request.words)
-    check_schedule(Schedule(recipe.grid, request.words, steps, contract.output_words), contract)
+    check_schedule(Task(recipe.grid, request.words, steps, contract.output_words), contract)
 
 
 def _is_as_saved(plan: Plan, document: Document, of_others: list[float | None]) -> bool:

@@ -7,7 +7,7 @@ from waferfold.autogen.algorithms.on_a_tree import NO_BROADCAST, tree_recipe
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.ring import Ring
 from waferfold.autogen.algorithms.split.search import recipe_of_split, split_stage
-from waferfold.autogen.request import Request
+from waferfold.autogen.spec.request import Request
 from waferfold.support.errors import NotApplicableError
 
 

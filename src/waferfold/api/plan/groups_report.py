@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from waferfold.api.plan.facts import PlanFacts, part_facts
 from waferfold.api.plan.part import PartFacts
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import Grid
-from waferfold.support.report import counted
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.support.report import quantity
 
 
 def group_name(request: Request) -> str:
@@ -27,7 +27,7 @@ def group_facts(plan: PlanFacts) -> list[tuple[str, str]]:
     for shape, parts in by_shape.items():
         count = sum(len(part.groups.pes) for part in parts)
         names = " or ".join(dict.fromkeys(part.choice.algorithm for part in parts))
-        time = counted(max(part.cycles for part in parts), "cycle")
+        time = quantity(max(part.cycles for part in parts), "cycle")
         where = "" if shape == plan.request.scope else " at an edge"
         line = f"{count:,} of {shape}{where}: {time} by {names}"
         lines.append(f"{line}, in {len(parts)} plans for their own starts" if parts[1:] else line)

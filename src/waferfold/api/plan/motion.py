@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from waferfold.autogen.groups import corners_by_shape
-from waferfold.autogen.moves import Motion
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.grid import MAX_PES, PointLike, signed_parts, x_and_y
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.groups import corners_by_shape
+from waferfold.autogen.spec.moves import Motion
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.grid import MAX_PES, PointLike, signed_parts, x_and_y
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError, quoted, whole_number
 
 MAX_RADIUS = 32

@@ -10,22 +10,22 @@ from waferfold.api.plan.budget import IdsLike, with_budget
 from waferfold.api.plan.motion import read_motion
 from waferfold.api.plan.starts import StartsLike, starts_on
 from waferfold.autogen.algorithms.table import BEST
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.written import Written
-from waferfold.autogen.collectives import COLLECTIVES
 from waferfold.autogen.csl.limits import must_pack
-from waferfold.autogen.request import AXES, OPS, Request
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid, GridLike, Point, PointLike, as_grid, as_point
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike, load_wafer
-from waferfold.perfmodel.vector import Vector
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.autogen.spec.request import AXES, OPS, Request
+from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike, load_wafer
+from waferfold.perfmodel.machine.grid import Grid, GridLike, Point, PointLike, as_grid, as_point
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support import ranges
 from waferfold.support.errors import InputError, choose, nearest, whole_number
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from waferfold.perfmodel.cost_model import CostModel
+    from waferfold.perfmodel.model.cost_model import CostModel
 
 LengthsLike = int | str | Iterable[int | str]
 MAX_LENGTHS = 32

@@ -5,14 +5,14 @@ from contextlib import contextmanager, nullcontext
 
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.on_a_tree import NO_BROADCAST, tree_recipe
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.written import Written, listed_recipe, run_written
-from waferfold.autogen.choice import Choice, choose_algorithm
-from waferfold.autogen.group_choice import Chosen
-from waferfold.autogen.groups import corners_by_shape, groups_at
 from waferfold.autogen.ir.source_lines import function_name
-from waferfold.autogen.request import Request
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.planner.parts import Chosen
+from waferfold.autogen.planner.race import Choice, choose_algorithm
+from waferfold.autogen.spec.groups import corners_by_shape, groups_at
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError, located
 
 CUSTOM = "custom"

@@ -10,22 +10,22 @@ from functools import cached_property, partial
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.budget import COUNTED
-from waferfold.autogen.choice import Alternative, Choice, cost_as_alternative
+from waferfold.autogen.analysis import views
 from waferfold.autogen.csl.limits import combines_at_half_rate
-from waferfold.autogen.groups import Groups
-from waferfold.autogen.ir import views
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.program import FabricProgram
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.program import Program
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.bundles import control_wavelets_are_free
 from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import sample_program, thinning_is_exact
-from waferfold.autogen.request import Request, costs_as_called, narrowed_budget
-from waferfold.autogen.rivalry import cost_rivals
-from waferfold.autogen.starts import critical_pe
-from waferfold.perfmodel.costs import Costs
+from waferfold.autogen.planner.race import Alternative, Choice, cost_as_alternative
+from waferfold.autogen.planner.rivals import cost_rivals
+from waferfold.autogen.spec.budget import COUNTED
+from waferfold.autogen.spec.groups import Groups
+from waferfold.autogen.spec.request import Request, costs_as_called, narrowed_budget
+from waferfold.autogen.spec.starts import critical_pe
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 
 
@@ -59,7 +59,7 @@ class PartFacts:
         return self.choice.cycles(self.request, self.costs)
 
     @cached_property
-    def sample(self) -> FabricProgram:
+    def sample(self) -> Program:
         """A routed program of enough PEs to show what the part takes of the chip."""
         request, machine = self.request, self.costs.machine
         thin = thinning_is_exact(request, self.recipe, machine) and not self.choice.traits.may_cross
@@ -135,7 +135,7 @@ class PartFacts:
         return self._late_caveat() or self._tree_caveat()
 
     @cached_property
-    def _timed_steps(self) -> Schedule | None:
+    def _timed_steps(self) -> Task | None:
         """The schedule of one group, unless the time has a closed form."""
         recipe, words = self.recipe, self.request.words
         if recipe.tree is not None or recipe.closed_form_cycles(self.costs, words) is not None:

@@ -11,10 +11,10 @@ from waferfold.api.plan.rivals_report import left_out_facts, rivals_table
 from waferfold.api.plan.starts_report import start_facts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.exports.sketch import sketch
-from waferfold.autogen.request import Request
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.vendor import overhead_basis
-from waferfold.support.report import Block, Facts, Report, Table, Verbatim, counted, number
+from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.vendor import overhead_basis
+from waferfold.support.report import Block, Facts, Report, Table, Verbatim, number, quantity
 
 _CONSTANTS = {
     "hop": "hop_cycles",
@@ -106,7 +106,7 @@ def _claim(plan: PlanFacts) -> str:
 
 
 def _time(plan: PlanFacts) -> str:
-    time = f"{counted(plan.cycles, 'cycle')}, {plan.seconds * 1e6:,.3f} µs"
+    time = f"{quantity(plan.cycles, 'cycle')}, {plan.seconds * 1e6:,.3f} µs"
     if plan.request.lengths:
         time += f" at length {plan.length:,}"
     return with_caveat(f"{time} (modelled: {_model(plan)})", plan)
@@ -122,7 +122,7 @@ def _model(plan: PlanFacts) -> str:
 
 
 def _floor(plan: PlanFacts) -> str:
-    floor, above = counted(plan.floor_cycles, "cycle"), plan.cycles - plan.floor_cycles
+    floor, above = quantity(plan.floor_cycles, "cycle"), plan.cycles - plan.floor_cycles
     if above <= 0:
         return f"{floor}; this plan meets it"
     ratio = f" ({plan.cycles / plan.floor_cycles:.2f}x)" if plan.floor_cycles else ""
@@ -132,7 +132,7 @@ def _floor(plan: PlanFacts) -> str:
 def _folding(plan: PlanFacts) -> list[tuple[str, str]]:
     if plan.folded_cycles is None or plan.request.motion.folded:
         return []
-    time = counted(plan.folded_cycles, "cycle")
+    time = quantity(plan.folded_cycles, "cycle")
     return [("folded", f"{time} (modelled) with --folded: a line counts 0, 2, 4, ..., 5, 3, 1")]
 
 
@@ -192,7 +192,10 @@ def _details(plan: PlanFacts) -> Facts:
                 f"depth {terms.depth:,}, distance {terms.distance:,}, energy {terms.energy:,}, "
                 f"contention {terms.contention:,}, links {terms.links:,}",
             ),
-            ("", f"{counted(round(terms.cycles), 'cycle')} (modelled: {whose} five-term estimate)"),
+            (
+                "",
+                f"{quantity(round(terms.cycles), 'cycle')} (modelled: {whose} five-term estimate)",
+            ),
             ("constants", "; ".join([*constants, "your own cost model"] if own else constants)),
             *machine_facts(plan),
         ]

@@ -16,16 +16,16 @@ from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.report import plan_report, plan_title
 from waferfold.api.plan.starts import starts_keys
 from waferfold.autogen.algorithms.stored import stages_to_list
-from waferfold.autogen.budget import COUNTED, UnroutableError
-from waferfold.autogen.choice import Alternative
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
-from waferfold.autogen.group_choice import Chosen
 from waferfold.autogen.lowering import replicate
-from waferfold.autogen.request import Request, narrowed_budget
-from waferfold.autogen.tailoring import FIXES_LENGTH
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.grid import Grid
+from waferfold.autogen.planner.lengths import FIXES_LENGTH
+from waferfold.autogen.planner.parts import Chosen
+from waferfold.autogen.planner.race import Alternative
+from waferfold.autogen.spec.budget import COUNTED, UnroutableError
+from waferfold.autogen.spec.request import Request, narrowed_budget
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.activity import doing
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.files import PathLike

@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from waferfold.api.plan.facts import PlanFacts, is_lower_bound
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.choice import Alternative
-from waferfold.perfmodel.grid import Point
-from waferfold.perfmodel.vendor import overhead_basis
+from waferfold.autogen.planner.race import Alternative
+from waferfold.perfmodel.machine.grid import Point
+from waferfold.perfmodel.model.vendor import overhead_basis
 from waferfold.support.report import Facts, Table, number
 
 

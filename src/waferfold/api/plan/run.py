@@ -16,19 +16,19 @@ from waferfold.api.plan.own import declining, own_algorithm_in_groups, own_tree_
 from waferfold.api.plan.result import Plan, routed_plan
 from waferfold.api.plan.starts import StartsLike
 from waferfold.autogen.algorithms.table import BEST, choices
+from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.written import Written
-from waferfold.autogen.groups import groups_at
-from waferfold.autogen.trees.tree import Tree
-from waferfold.perfmodel.grid import GridLike, PointLike
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER, MachineLike
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.groups import groups_at
+from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike
+from waferfold.perfmodel.machine.grid import GridLike, PointLike
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, choose
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from waferfold.perfmodel.cost_model import CostModel
+    from waferfold.perfmodel.model.cost_model import CostModel
 
 
 def plan(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from waferfold.autogen.starts import MAX_START, Starts
-from waferfold.perfmodel.grid import Grid, Point, PointLike, signed_parts, x_and_y
+from waferfold.autogen.spec.starts import MAX_START, Starts
+from waferfold.perfmodel.machine.grid import Grid, Point, PointLike, signed_parts, x_and_y
 from waferfold.support.errors import InputError, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.tables import read_table

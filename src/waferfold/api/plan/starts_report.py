@@ -1,15 +1,15 @@
 """What a report says of a plan's starts."""
 
 from waferfold.api.plan.facts import PlanFacts, ignoring_starts
-from waferfold.autogen.tailoring import worst_ratio
-from waferfold.support.report import counted, number
+from waferfold.autogen.planner.lengths import worst_ratio
+from waferfold.support.report import number, quantity
 
 
 def start_facts(plan: PlanFacts) -> list[tuple[str, str]]:
     if (starts := plan.request.starts) is None:
         return []
     cycles = starts.cycles
-    late = f"{counted(int((cycles > 0).sum()), 'PE')} after cycle 0"
+    late = f"{quantity(int((cycles > 0).sum()), 'PE')} after cycle 0"
     if starts.skew is not None:
         late = f"a skew of {starts.skew[0]},{starts.skew[1]}"
     facts = [("starts", f"{late}, the last at cycle {cycles.max():,}{_gain(plan)}")]
@@ -29,7 +29,7 @@ def _gain(plan: PlanFacts) -> str:
             return f"; knowing them takes the worst ratio from {before} to {after}"
     elif gained := ignoring.cycles - plan.cycles:
         return (
-            f"; knowing them gains {counted(gained, 'cycle')} ({gained / ignoring.cycles:.1%}) on "
+            f"; knowing them gains {quantity(gained, 'cycle')} ({gained / ignoring.cycles:.1%}) on "
             f"the {number(ignoring.cycles)} of a plan that ignores them"
         )
     return "; knowing them gains nothing here"

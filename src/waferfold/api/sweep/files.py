@@ -15,7 +15,7 @@ from waferfold.api.sweep.rows import (
     with_settings,
 )
 from waferfold.autogen.algorithms.table import choices
-from waferfold.perfmodel.grid import as_grid
+from waferfold.perfmodel.machine.grid import as_grid
 from waferfold.support.documents import check_format
 from waferfold.support.errors import InputError, choose
 from waferfold.support.files import PathLike, expanded

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import product
 
 from waferfold.api.sweep.rows import CONSTANTS, Constants
-from waferfold.perfmodel.machine_files import MachineLike, load_machine, load_wafer
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.perfmodel.machine.files import MachineLike, load_machine, load_wafer
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support import ranges
 from waferfold.support.errors import InputError, choose, quoted, whole_number
 from waferfold.support.report import plain, printable

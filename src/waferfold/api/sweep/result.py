@@ -11,7 +11,7 @@ from waferfold.api.sweep.rows import CONSTANTS, Settings, SweepRow, settings_of
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
-from waferfold.support.report import Facts, Report, Reportable, Table, counted, id_ranges, number
+from waferfold.support.report import Facts, Report, Reportable, Table, id_ranges, number, quantity
 from waferfold.support.tables import table_text
 
 if TYPE_CHECKING:
@@ -138,12 +138,12 @@ class Sweep(Reportable):
             "wrong": sum(row.correct is False for row in self.rows),
             "already in the file": self.resumed,
         }
-        facts = [(label, counted(count, "row")) for label, count in counts.items() if count]
+        facts = [(label, quantity(count, "row")) for label, count in counts.items() if count]
         facts += [("machine", note) for note in self.notes]
         if self._root_note:
             facts.append(("roots", self._root_note))
         return Report(
-            f"sweep of {self.title}: {counted(len(self.rows), 'row')}",
+            f"sweep of {self.title}: {quantity(len(self.rows), 'row')}",
             [Table(header, lines, align), Facts(facts) if facts else ""],
         )
 

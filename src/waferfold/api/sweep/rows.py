@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from waferfold.autogen.algorithms.table import choices
-from waferfold.perfmodel.grid import Grid
+from waferfold.perfmodel.machine.grid import Grid
 
 SweepPoint = tuple[Grid, int, str]  # the grid, the length and the algorithm
 Constants = tuple[tuple[str, float], ...]

@@ -22,11 +22,11 @@ from waferfold.api.sweep.rows import RowKey, SweepRow
 from waferfold.api.sweep.settings import sweep_settings
 from waferfold.autogen.algorithms.table import BEST, choices, is_costed_only, serving
 from waferfold.autogen.algorithms.written import Written
-from waferfold.autogen.budget import COUNTED, ROUTINGS, SWITCHED
-from waferfold.autogen.collectives import COLLECTIVES
-from waferfold.perfmodel.grid import Grid, GridLike, PointLike, as_grid, as_point
-from waferfold.perfmodel.machine_files import DEFAULT_WAFER
-from waferfold.perfmodel.wafer import Wafer
+from waferfold.autogen.spec.budget import COUNTED, ROUTINGS, SWITCHED
+from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.perfmodel.machine.files import DEFAULT_WAFER
+from waferfold.perfmodel.machine.grid import Grid, GridLike, PointLike, as_grid, as_point
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support import parallel, ranges
 from waferfold.support.dask_cluster import in_batches_on_dask
 from waferfold.support.errors import CheckError, InputError, choose, quoted, whole_number

@@ -10,8 +10,8 @@ from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.starts import StartsLike, StartsTable, read_starts, skew_numbers
 from waferfold.api.sweep.machines import WhatIf
 from waferfold.api.sweep.rows import Settings
-from waferfold.autogen.budget import COUNTED, STATIC, SWITCHED, Budget
-from waferfold.perfmodel.grid import as_grid
+from waferfold.autogen.spec.budget import COUNTED, STATIC, SWITCHED, Budget
+from waferfold.perfmodel.machine.grid import as_grid
 
 # The keys of a machine that the first release hashed.
 _FIRST_RELEASE_KEYS = (

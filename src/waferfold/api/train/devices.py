@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from waferfold.api.train.step import Training, in_parts
 from waferfold.perfmodel.cluster.devices.bound import bound_memory, bound_parts
 from waferfold.perfmodel.cluster.devices.doubts import doubts, rate_range
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster
 from waferfold.perfmodel.cluster.devices.memory import memory_parts
 from waferfold.perfmodel.cluster.devices.parallel import best_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism, Parallelism
 from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.errors import InputError
 from waferfold.support.report import Block, Table
 from waferfold.support.units import figure, in_units

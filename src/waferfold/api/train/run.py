@@ -10,12 +10,12 @@ from waferfold.api.train.request import Amount, Number, fixed_split, make_job, r
 from waferfold.api.train.result import Scaling
 from waferfold.api.train.step import Training
 from waferfold.api.train.streaming import StreamingTraining
-from waferfold.perfmodel.cluster.devices.machine import DeviceCluster, DoesNotFitError
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.files import ModelLike, load_model
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
-from waferfold.perfmodel.machine_files import MachineLike, load_machine, wrong_kind
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster, DoesNotFitError
+from waferfold.perfmodel.machine.files import MachineLike, load_machine, wrong_kind
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.errors import InputError, whole_number
 from waferfold.support.ranges import is_list, whole_numbers
 

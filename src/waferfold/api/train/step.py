@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.projection import Range
-from waferfold.perfmodel.machine import Machine
+from waferfold.perfmodel.machine.base import Machine
 from waferfold.support.report import Block, Facts, Report, Reportable
 from waferfold.support.units import figure, in_units
 

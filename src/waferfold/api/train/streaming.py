@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.train.step import Training, in_parts
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.request import Request
+from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.streaming import step as streaming
 from waferfold.perfmodel.cluster.streaming.doubts import doubts, rate_range
-from waferfold.perfmodel.cluster.streaming.machine import StreamingCluster
 from waferfold.perfmodel.cluster.streaming.on_wafer import LayerCollectives, layer_collectives
 from waferfold.perfmodel.cluster.streaming.timeline import ACTIVITIES, Event, timeline
-from waferfold.perfmodel.costs import Costs
-from waferfold.perfmodel.expressions import Expr
-from waferfold.perfmodel.grid import Grid
-from waferfold.perfmodel.machine_files import load_wafer
-from waferfold.perfmodel.vector import Vector
+from waferfold.perfmodel.machine.files import load_wafer
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.expressions import Expr
 from waferfold.support.report import Block, Report, Reportable, Table, Verbatim
 from waferfold.support.units import in_units
 

@@ -1,0 +1,68 @@
+"""The cost of a reduce by any tree, under exact timing and the five-term model, in O(P)."""
+
+import numpy as np
+
+from waferfold.autogen.algorithms.trees.patterns import XYTree
+from waferfold.autogen.algorithms.trees.tree import Tree
+from waferfold.autogen.ir.links import streams_on_links
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.five_terms import FiveTerms
+from waferfold.support.arrays import Floats, Ints
+from waferfold.support.jit import kernel
+
+
+def start_cycles(tree: Tree, costs: Costs, words: int, starts: Floats | None = None) -> Floats:
+    """The cycle at which each PE begins its last step, not counting the launch."""
+    size = tree.grid.size
+    by_hops = costs.latency(words, np.arange(1, max(1, tree.hops.max()) + 1))
+    latency, step = by_hops[tree.hops - 1], np.full(size, costs.step(words))
+    ready = np.zeros(size) if starts is None else starts
+    return last_starts.sized(size)(tree.top_down, tree.parents, latency, step, ready, True)
+
+
+def reduce_cycles(tree: Tree, costs: Costs, words: int) -> float:
+    """The cycle at which the root has the sum, not counting the launch."""
+    if not isinstance(tree, XYTree) or tree.grid.width == 1:
+        return float(start_cycles(tree, costs, words)[tree.root]) + words
+    row, column = tree.row, tree.column
+    # A leaf of the column sends its row's sum on as it forms. Any other PE first ends that step.
+    last_step = start_cycles(row, costs, words)[row.root]
+    starts = np.where(column.child_counts > 0, last_step + costs.step(words), last_step)
+    return float(start_cycles(column, costs, words, starts)[column.root]) + words
+
+
+def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = False) -> FiveTerms:
+    """The five terms, counted on the whole tree."""
+    senders = tree.senders
+    streams = streams_on_links(tree.grid, senders, tree.parents[senders], column_first)
+    return costs.terms(
+        words,
+        depth=tree.depths.max(),
+        distance=tree.path_sums(tree.hops).max(),
+        energy=words * int(tree.hops.sum()),
+        contention=words * tree.child_counts.max(),
+        links=int(np.count_nonzero(streams)),
+    )
+
+
+@kernel
+def last_starts(
+    top_down: Ints, parents: Ints, latency: Floats, step: Floats, ready: Floats, streaming: bool
+) -> Floats:
+    """When each PE starts to send: with its last receive if `streaming`, and else after it.
+
+    `latency` and `step` are those of each PE's message to its parent. `ready` has the PEs' starts.
+    """
+    start = ready.copy()
+    end = parents.size
+    while end > 1:
+        parent, first = parents[top_down[end - 1]], end - 1
+        while parents[top_down[first - 1]] == parent:
+            first -= 1
+        begin = free = ready[parent]
+        for child in top_down[first:end]:
+            begin = max(free, start[child] + latency[child])
+            free = begin + step[child]
+        start[parent] = begin if streaming else free
+        end = first
+    return start

@@ -1,0 +1,130 @@
+"""The *floor* of each collective: a lower bound on any algorithm's cycles under exact timing."""
+
+import math
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from waferfold.autogen.analysis.late_floors import late_floor
+from waferfold.autogen.ir.links import most_streams_on_a_link
+from waferfold.autogen.spec.collectives import piece_sizes
+from waferfold.autogen.spec.moves import halo_slots, longest_trip
+from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.perfmodel.machine.grid import Point
+from waferfold.perfmodel.model.bounds import least_latencies
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.support.arrays import Floats, Ints
+
+
+def floor_cycles(request: Request, costs: Costs) -> float:
+    """Return the request's floor, with the launch.
+
+    Each bound counts words that some PE or link must move, one a cycle, and adds the latency of the
+    distance that those words must travel.
+    """
+    grid = request.scope
+    if grid.size == 1 and not request.kind.moves:
+        return 0
+    latency = least_latencies(costs, request.words, max(grid.diameter, 1))
+    cycles = FLOORS[request.collective](request, latency)
+    if cycles and (starts := request.ready) is not None:
+        cycles = late_floor(request, starts, latency, cycles)
+    return costs_as_called(request, costs).launch + float(cycles) if cycles else 0
+
+
+def _whole_with_root(request: Request, latency: Floats) -> float:
+    """Bound a reduce or a broadcast: a vector travels between the root and the farthest PE."""
+    return request.words + float(latency[request.scope.reach(request.root or (0, 0))])
+
+
+def _whole_everywhere(request: Request, latency: Floats) -> float:
+    """Bound an allreduce.
+
+    A corner hears from the opposite one, and each word is received 2 (P - 1) times.
+    """
+    words, pes = request.words, request.scope.size
+    busiest = -(-2 * words * (pes - 1) // pes)
+    return float(max(words + latency[-1], busiest + latency[1]))
+
+
+def _pieces_with_root(request: Request, latency: Floats) -> float:
+    return _pieces_through(request.root or (0, 0), request, latency)
+
+
+def _pieces_everywhere(request: Request, latency: Floats) -> float:
+    """Every PE is the root of a gather, or sends its terms of the sums out as in a scatter.
+
+    That bound is worked out for the corners, and for the PE with the smallest piece.
+    """
+    grid, pieces = request.scope, piece_sizes(request.scope, request.words)
+    corners = product((0, grid.width - 1), (0, grid.height - 1))
+    pes = {*corners, grid.point(int(np.argmin(pieces)))}
+    return max(_pieces_through(pe, request, latency) for pe in pes)
+
+
+def _pieces_through(pe: Point, request: Request, latency: Floats) -> float:
+    """Bound a gather to `pe`, or a scatter from it: every other PE's piece passes its port."""
+    grid, pieces = request.scope, piece_sizes(request.scope, request.words)
+    owners, at_distance = np.flatnonzero(pieces), np.zeros(grid.reach(pe) + 1)
+    np.add.at(at_distance, grid.hops(owners, grid.index(pe)), pieces[owners])
+    return _port_bound(at_distance, latency)
+
+
+def _all_to_all(request: Request, latency: Floats) -> float:
+    """The links across the middle of the grid carry a block for each pair of PEs on either side.
+
+    A corner also takes in all the blocks for it, and copies its own.
+    """
+    grid, block = request.scope, request.words // request.scope.size
+    sides = (grid.width, grid.height), (grid.height, grid.width)
+    cut = max(block * (pes // 2) * (pes - pes // 2) * lines for pes, lines in sides)
+    at_distance = block * np.bincount(grid.hops(np.arange(grid.size), 0))
+    return max(cut + latency[1] if cut else 0.0, _port_bound(at_distance, latency), request.words)
+
+
+def _shift(request: Request, latency: Floats) -> float:
+    """Some vector makes the longest trip, and the links across any cut carry all that cross it."""
+    words, targets = request.words, request.motion.targets(request.scope)
+    movers = [np.count_nonzero(ends >= 0) / ends.size for ends in targets]
+    if not all(movers):
+        return 0
+    # If some lines send nothing, the others could borrow their links.
+    cut = max(
+        most_streams_on_a_link(ends) * share
+        for ends, share in zip(targets, movers[::-1], strict=True)
+    )
+    farthest = words + float(latency[sum(map(longest_trip, targets))])
+    return max(farthest, math.ceil(round(cut * words, 6)) + (float(latency[1]) if cut else 0.0))
+
+
+def _halo(request: Request, latency: Floats) -> float:
+    """Bound a halo by what the PE in the middle takes in, since it has the most neighbours."""
+    grid, (x, y) = request.scope, request.scope.centre
+    slots = halo_slots(grid, request.motion)
+    hops = [abs(east + south) for east, south in slots if grid.holds((x + east, y + south))]
+    return _port_bound(request.words * np.bincount(hops, minlength=1), latency)
+
+
+def _port_bound(at_distance: Ints | Floats, latency: Floats) -> float:
+    """Bound the time for one PE to take in `at_distance[d]` words from d hops away, for every d.
+
+    The words from d hops or more pass its port one a cycle, and none before it has come d hops.
+    """
+    this_far = np.cumsum(at_distance[::-1])[::-1]
+    return float((this_far + latency[: this_far.size])[this_far > 0][1:].max(initial=0))
+
+
+# Each function is given the least latency over 0, 1, 2 and more hops, and leaves out the launch.
+FLOORS: dict[str, Callable[[Request, Floats], float]] = {
+    "reduce": _whole_with_root,
+    "broadcast": _whole_with_root,
+    "allreduce": _whole_everywhere,
+    "reduce-scatter": _pieces_everywhere,
+    "all-gather": _pieces_everywhere,
+    "scatter": _pieces_with_root,
+    "gather": _pieces_with_root,
+    "all-to-all": _all_to_all,
+    "shift": _shift,
+    "halo": _halo,
+}

@@ -1,0 +1,1 @@
+"""The race among algorithms, for each kind of group in a grid."""

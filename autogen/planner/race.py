@@ -1,0 +1,356 @@
+"""Choosing the fastest algorithm for a request. No other module makes that choice.
+
+An algorithm counts only with a recipe that the routers can run within the request's budget.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+
+from waferfold.autogen.algorithms.entry import Algorithm, Traits
+from waferfold.autogen.algorithms.recipe import Recipe, by_speed
+from waferfold.autogen.algorithms.table import (
+    ALGORITHMS,
+    BEST,
+    candidate_names,
+    is_costed_only,
+    resolve_alias,
+    serving,
+)
+from waferfold.autogen.ir.program import Program
+from waferfold.autogen.lowering.resources import (
+    sample_program,
+    surely_fits,
+    thinning_is_exact,
+)
+from waferfold.autogen.lowering.samples import is_thinned
+from waferfold.autogen.planner.lengths import (
+    FIXES_LENGTH,
+    cycles_by_length,
+    tailored_recipe,
+    worst_ratio,
+)
+from waferfold.autogen.planner.trial_routing import TrialRouter, resource_rank
+from waferfold.autogen.spec.budget import COUNTED, STATIC, UnroutableError
+from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.perfmodel.machine.grid import Point
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.support.activity import doing
+from waferfold.support.errors import NotApplicableError
+
+
+class DeclinedError(NotApplicableError):
+    """A named algorithm has no recipe for a request."""
+
+    def __init__(self, algorithm: str, reason: str) -> None:
+        super().__init__(algorithm, reason)
+        self.algorithm, self.reason = algorithm, reason
+
+    def __str__(self) -> str:
+        return f"{self.algorithm} does not apply: {self.reason}. Try best."
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """An algorithm that serves the request, and its cycles under exact timing.
+
+    With several lengths, `cycles` is for the longest and `by_length` has the cycles at each.
+    `worst_ratio` is then the largest ratio of its cycles to those of the best plan for one length.
+    `root` is the root that the algorithm chose, in an allreduce whose root was free.
+    """
+
+    algorithm: str
+    cycles: float
+    worst_ratio: float | None = field(default=None, repr=False)
+    by_length: tuple[float, ...] = field(default=(), repr=False)
+    root: Point | None = field(default=None, repr=False)
+
+    @property
+    def costed_only(self) -> bool:
+        """Whether it is only a rival, which is never chosen, run or emitted."""
+        return is_costed_only(self.algorithm)
+
+
+Outcome = Alternative | str  # a string is the reason that an algorithm does not apply
+# An algorithm's recipe and outcome. Both are None if it was too slow to be worth routing.
+Trial = tuple[Recipe | None, Outcome | None]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The chosen algorithm and its recipe.
+
+    `tried` has the outcome of each algorithm that was costed while choosing. `sample` is the
+    recipe's routed program, if choosing had to route it.
+    """
+
+    algorithm: str
+    traits: Traits
+    recipe: Recipe
+    tried: Mapping[str, Outcome] = field(default_factory=dict)
+    sample: Program | None = None
+
+    def cycles(self, request: Request, costs: Costs) -> float:
+        if isinstance(known := self.tried.get(self.algorithm), Alternative):
+            return known.cycles
+        return self.recipe.cycles(costs_as_called(request, costs), request.words, request.ready)
+
+
+def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:
+    """The named algorithm's recipe, or the fastest of all that apply."""
+    if algorithm == BEST:
+        return choose_fastest(request, costs, candidate_names(request.collective, request.scope))
+    name, tried = _serving_name(algorithm, request.collective), dict[str, Outcome]()
+    if (choice := _fastest(request, costs, [name], tried, _try_as_named)) is None:
+        raise DeclinedError(name, str(tried[name]))
+    return choice
+
+
+def named_recipe(request: Request, costs: Costs, algorithm: str) -> Recipe:
+    """Return the named algorithm's recipe, for a run that has been made and so is known to fit.
+
+    A fixed pattern is therefore built without a trial routing.
+    """
+    name = _serving_name(algorithm, request.collective)
+    if ALGORITHMS[name].traits.searched:
+        return choose_algorithm(request, costs, name).recipe
+    try:
+        return ALGORITHMS[name].recipe(request, costs)
+    except NotApplicableError as reason:
+        raise DeclinedError(name, str(reason).removesuffix(".")) from None
+
+
+def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choice:
+    """Choose the fastest of the named algorithms, and skip any that is sure to lose.
+
+    A tie goes to the one that takes less of the chip, and then to the earlier in `names`.
+    """
+    names, tried = list(names), dict[str, Outcome]()
+    choice = _fastest(request, costs, names, tried, try_as_rival)
+    # A winner with too many steps to emit gives way to the next fastest, if there is one.
+    if choice and (reason := _too_long_to_write(request, costs, choice.recipe)):
+        names.remove(choice.algorithm)
+        tried = tried | {choice.algorithm: reason}
+        choice = _fastest(request, costs, names, tried, try_as_rival) or choice
+    if choice is None and request.kind.moves:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in tried.items())
+        raise NotApplicableError(f"no algorithm fits here ({reasons}).")
+    if choice is None:
+        raise NotApplicableError(
+            f"no algorithm has a nested fan-in of {request.cap} here. Raise the cap."
+        )
+    return choice
+
+
+@lru_cache(maxsize=128)
+def best_cycles(request: Request, costs: Costs) -> tuple[float, ...]:
+    """For each of the request's lengths, the time of the plan for that length alone."""
+    alone = [request.at_length(length) for length in request.lengths]
+    return tuple(choose_algorithm(each, costs).cycles(each, costs) for each in alone)
+
+
+def cost_as_alternative(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alternative:
+    """Cost a recipe at each of the request's lengths, as an entry in the table of rivals."""
+    cycles = cycles_by_length(request, recipe, costs)
+    has_root = ALGORITHMS[name].traits.has_root if name in ALGORITHMS else recipe.tree is not None
+    is_free = request.collective == "allreduce" and request.root is None
+    root = recipe.root if is_free and has_root else None
+    if not request.lengths:
+        return Alternative(name, cycles[0], root=root)
+    ratio = worst_ratio(cycles, best_cycles(request, costs))
+    return Alternative(name, cycles[-1], ratio, tuple(cycles), root)
+
+
+def score(alternative: Alternative) -> float:
+    """Return what a choice minimises: the worst ratio with several lengths, or else the cycles."""
+    return alternative.worst_ratio or alternative.cycles
+
+
+def may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
+    """Return False only if the algorithm is sure to score worse than `least`."""
+    if request.lengths and least < math.inf:
+        least *= best_cycles(request, costs)[-1] * (1 + 1e-12)
+    return ALGORITHMS[name].may_take(least, request, costs)
+
+
+def _serving_name(algorithm: str, collective: str) -> str:
+    name, serve = resolve_alias(algorithm, collective), serving(collective)
+    if name not in serve:
+        raise NotApplicableError(
+            f"{name} does not apply to {collective}: {ALGORITHMS[name].why_not}. "
+            f"Choose from: {', '.join([BEST, *serve])}."
+        )
+    return name
+
+
+def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
+    """Return why the recipe has too many steps to emit, or "" if it does not.
+
+    The result is also "" if no plan for this request could be emitted anyway.
+    """
+    if request.routing == COUNTED or request.vector.bytes > costs.machine.unreserved_bytes:
+        return ""
+    return "".join(stage.why_not_written(request.words) for stage in recipe.stages)
+
+
+def _fastest(
+    request: Request,
+    costs: Costs,
+    names: list[str],
+    tried: dict[str, Outcome],
+    try_one: Callable[..., Trial],
+) -> Choice | None:
+    """Return the fastest algorithm that fits the budget, or None.
+
+    Candidates are routed on a sample of the PEs. Where a sample may mislead, the winner is then
+    routed on every PE, and if it does not fit after all, the race is run again without sampling.
+    """
+    choice = _race(request, costs, names, tried, try_one, TrialRouter())
+    if (
+        choice is None
+        or choice.traits.costed_only
+        or thinning_is_exact(request, choice.recipe, costs.machine)
+        or not is_thinned(choice.recipe, request.words)
+    ):
+        return choice
+    try:
+        return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))
+    except UnroutableError:
+        return _race(request, costs, names, tried, try_one, TrialRouter(thin=False))
+
+
+def _race(
+    request: Request,
+    costs: Costs,
+    names: list[str],
+    tried: dict[str, Outcome],
+    try_one: Callable[..., Trial],
+    router: TrialRouter,
+) -> Choice | None:
+    """Try each algorithm, note its outcome in `tried`, and return the best that `router` fits."""
+    fastest, least = list[Choice](), math.inf
+    # Trees are the slowest to build and to route, so others first set a time for them to beat.
+    traits = {name: ALGORITHMS[name].traits for name in names}
+    for name in sorted(names, key=lambda name: (traits[name].seldom_wins, traits[name].has_root)):
+        if not may_win(name, least, request, costs):
+            continue
+        with doing(f"trying {name}"):
+            recipe, outcome = try_one(name, request, costs, router, least)
+        if outcome is not None:
+            tried[name] = outcome
+        if recipe is None or not isinstance(outcome, Alternative) or score(outcome) > least:
+            continue
+        if score(outcome) < least:
+            fastest, least = [], score(outcome)
+        fastest.append(Choice(name, traits[name], recipe, tried))
+    if not fastest:
+        return None
+    fastest.sort(key=lambda choice: names.index(choice.algorithm))
+    winner = fastest[0]
+    if request.budget is not None and any(c.recipe.stages != winner.recipe.stages for c in fastest):
+        programs = (router.program(request, each.recipe, costs) for each in fastest)
+        takes = [resource_rank(program, request) for program in programs]
+        winner = fastest[takes.index(min(takes))]
+    return replace(winner, sample=router.routed.get(winner.recipe.stages))
+
+
+def _try_as_named(
+    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
+) -> Trial:
+    return _try(name, ALGORITHMS[name], request, costs, router, to_beat)
+
+
+def try_as_rival(
+    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
+) -> Trial:
+    """Try an algorithm from each root that it may take as a rival, and return the best trial."""
+    try:
+        entries = ALGORITHMS[name].as_rival(request, costs)
+    except NotApplicableError as reason:
+        return None, str(reason).removesuffix(".")
+    trials = [_try(name, entry, request, costs, router, to_beat) for entry in entries]
+    fitting = [(recipe, found) for recipe, found in trials if isinstance(found, Alternative)]
+    best = min(fitting, key=lambda trial: score(trial[1]), default=None)
+    # A root that was too slow to be worth routing may yet be this algorithm's best.
+    if (None, None) in trials and (best is None or score(best[1]) > to_beat):
+        return None, None
+    return best or trials[-1]
+
+
+def _try(
+    name: str, entry: Algorithm, request: Request, costs: Costs, router: TrialRouter, to_beat: float
+) -> Trial:
+    """Try the algorithm's own recipe, and if that exceeds the budget, its fastest simpler one.
+
+    A recipe that takes longer than `to_beat` is not worth routing, and may then have no outcome.
+    """
+    if request.starts or request.lengths:
+        return _try_tailored(name, entry, request, costs, router, to_beat)
+    try:
+        own = entry.recipe(request, costs)
+        outcome = cost_as_alternative(name, request, own, costs)
+        if entry.traits.costed_only:
+            return own, outcome
+        if outcome.cycles > to_beat and not surely_fits(request, own, costs.machine):
+            return None, None
+        return router.fitting(request, own, costs), outcome
+    except UnroutableError as reason:
+        with suppress(NotApplicableError):
+            if builds := _plainer_builds(entry, request, costs):
+                for recipe in by_speed(builds, costs_as_called(request, costs), request.words):
+                    with suppress(NotApplicableError):
+                        fitting = router.fitting(request, recipe, costs)
+                        return fitting, cost_as_alternative(name, request, recipe, costs)
+        return None, str(reason).removesuffix(".")
+    except NotApplicableError as reason:
+        return None, str(reason).removesuffix(".")
+
+
+def _try_tailored(
+    name: str, entry: Algorithm, request: Request, costs: Costs, router: TrialRouter, to_beat: float
+) -> Trial:
+    """As `_try`, for late starts or several lengths.
+
+    It first solves a simpler request: the same with no starts or, if there are none, with only the
+    longest length. A tailored recipe replaces that answer only if it scores no worse.
+    """
+    simpler = replace(request, starts=None) if request.starts else replace(request, lengths=())
+    # Starts only add time, so what is too slow without them is too slow with them.
+    bar = math.inf if entry.late or request.lengths else to_beat
+    recipe, outcome = _try(name, entry, simpler, costs, router, bar)
+    if recipe is None:
+        return None, outcome
+    if request.lengths and not recipe.any_length:
+        return None, FIXES_LENGTH
+    judge = partial(cost_as_alternative, name, request, costs=costs)
+    plain = judge(recipe)
+    for asked in (request, *_plainer_requests(request)):
+        found = tailored_recipe(entry, asked, costs, recipe, lambda each: score(judge(each)))
+        if found is None or score(outcome := judge(found)) > score(plain):
+            break
+        with suppress(UnroutableError):
+            # A claim of optimality holds only for the request that the search was given.
+            found = found if asked is request else replace(found, optimality="")
+            return router.fitting(request, found, costs), outcome
+    return replace(recipe, optimality=""), plain
+
+
+def _plainer_builds(entry: Algorithm, request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    """Return a function to build each fallback recipe, for when the first exceeds the budget."""
+    plainer = _plainer_requests(request)
+    if entry.variants is None:
+        return [partial(entry.recipe, asked, costs) for asked in plainer]
+    return [build for asked in (request, *plainer) for build in entry.variants(asked, costs)]
+
+
+def _plainer_requests(request: Request) -> list[Request]:
+    """Return variants of the request whose recipes take fewer colours and queues.
+
+    A tree for static routes fits any routing, and a root in a corner has fewer sides to serve.
+    """
+    plainer = [replace(request, root=(0, 0))] if request.root is None else []
+    if request.budget is not None:
+        plainer.insert(0, replace(request, budget=replace(request.budget, routing=STATIC)))
+    return plainer

@@ -1,0 +1,1 @@
+"""What is asked for: collectives, requests, their groups, starts and budgets."""

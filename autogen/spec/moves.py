@@ -1,0 +1,129 @@
+"""Where the words go in the collectives that only move them: all-to-all, shift and halo."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.support.arrays import Ints, spread
+
+
+@dataclass(frozen=True)
+class Motion:
+    """How far a shift or a halo reaches.
+
+    offset: how many PEs a shift goes eastward and southward
+    wrap:   what a shift takes off one edge comes back at the other
+    folded: a shift counts the PEs of each line in `folded_order`
+    radius: how many neighbours a halo has on each side
+    all_sides: a halo's output has slots for all four sides even on a line, as it must where the
+            grid's edge cuts a block down to a line
+    """
+
+    offset: Point = (0, 0)
+    wrap: bool = False
+    folded: bool = False
+    radius: int = 1
+    all_sides: bool = False
+
+    def targets(self, grid: Grid) -> tuple[Ints, Ints]:
+        """Where a shift takes each x, and each y; -1 if off the grid."""
+        return self._along(grid.width, self.offset[0]), self._along(grid.height, self.offset[1])
+
+    def shortest(self, grid: Grid) -> "Motion":
+        """Return an equivalent motion that, if it wraps, goes round the shorter way."""
+        if not self.wrap:
+            return self
+        sides = zip(self.offset, (grid.width, grid.height), strict=True)
+        east, south = ((n + (pes - 1) // 2) % pes - (pes - 1) // 2 for n, pes in sides)
+        return replace(self, offset=(east, south))
+
+    def _along(self, pes: int, offset: int) -> Ints:
+        order = folded_order(pes) if self.folded else np.arange(pes)
+        reached = np.argsort(order) + offset
+        return np.where(self.wrap | ((reached >= 0) & (reached < pes)), order[reached % pes], -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    """Entry i of each array is one move between two members of a group.
+
+    The output of `members` holds, from `offsets`, the `words` that the vector of `sources` held
+    from `source_offsets`.
+    """
+
+    members: Ints
+    offsets: Ints
+    sources: Ints
+    source_offsets: Ints
+    words: Ints
+
+    def each(self, unit: int = 1) -> tuple[Ints, Ints, Ints, Ints]:
+        """Return members, offsets, sources and source offsets, with an entry for each `unit` words.
+
+        The offsets are counted in units too.
+        """
+        move, within = spread(self.words // unit)
+        to, start = self.offsets[move] // unit, self.source_offsets[move] // unit
+        return self.members[move], to + within, self.sources[move], start + within
+
+
+def all_to_all_moves(grid: Grid, words: int, _: Motion) -> Moves:
+    """Block j of PE i becomes block i of PE j."""
+    block, (target, source) = words // grid.size, np.divmod(np.arange(grid.size**2), grid.size)
+    return Moves(target, source * block, source, target * block, np.full(target.size, block))
+
+
+def shift_moves(grid: Grid, words: int, motion: Motion) -> Moves:
+    sources, targets = paired(grid, *motion.targets(grid))
+    return _whole_vectors(sources, targets, np.zeros_like(sources), words)
+
+
+def halo_moves(grid: Grid, words: int, motion: Motion) -> Moves:
+    moves = []
+    for slot, (east, south) in enumerate(halo_slots(grid, motion)):
+        sources, targets = paired(grid, *Motion((-east, -south)).targets(grid))
+        moves.append(np.stack([sources, targets, np.full(sources.size, slot)]))
+    sources, targets, slots = np.concatenate(moves, axis=1)
+    return _whole_vectors(sources, targets, slots, words)
+
+
+def halo_slots(grid: Grid, motion: Motion) -> list[Point]:
+    """For each vector in a halo's output, how far east and south its sender is.
+
+    The slots are in the order of the senders' indices. A line has slots only for its own axis,
+    unless `motion.all_sides` is set.
+
+    >>> halo_slots(Grid(8, 8), Motion())
+    [(0, -1), (-1, 0), (1, 0), (0, 1)]
+    """
+    radius, all_sides = motion.radius, motion.all_sides
+    away = [*range(-radius, 0), *range(1, radius + 1)]
+    in_row = [(east, 0) for east in away if grid.width > 1 or grid.height == 1 or all_sides]
+    in_column = [(0, south) for south in away if grid.height > 1 or all_sides]
+    return in_column[:radius] + in_row + in_column[radius:]
+
+
+def paired(grid: Grid, to_x: Ints, to_y: Ints) -> tuple[Ints, Ints]:
+    """The PEs whose x and y both have a target, and the PE that each goes to."""
+    x, y = np.flatnonzero(to_x >= 0), np.flatnonzero(to_y >= 0)
+    sources, targets = np.add.outer(y * grid.width, x), np.add.outer(to_y[y] * grid.width, to_x[x])
+    return sources.ravel(), targets.ravel()
+
+
+def longest_trip(targets: Ints) -> int:
+    """If the PEs of a line send to `targets`, the most hops of one stream."""
+    return int(np.abs(targets - np.arange(targets.size)).max(where=targets >= 0, initial=0))
+
+
+def folded_order(pes: int) -> Ints:
+    """The coordinate at each position of a ring in which no step is longer than two hops.
+
+    >>> folded_order(7).tolist()
+    [0, 2, 4, 6, 5, 3, 1]
+    """
+    return np.concatenate([np.arange(0, pes, 2), np.arange(1, pes, 2)[::-1]])
+
+
+def _whole_vectors(sources: Ints, targets: Ints, slots: Ints, words: int) -> Moves:
+    return Moves(targets, slots * words, sources, 0 * sources, np.full(sources.size, words))

@@ -1,0 +1,154 @@
+"""What the user asks for, apart from any algorithm."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget
+from waferfold.autogen.spec.collectives import COLLECTIVES, NO_MOTION, Collective, Contract
+from waferfold.autogen.spec.moves import Motion
+from waferfold.autogen.spec.starts import Starts
+from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.support.arrays import Floats
+
+OPS = ("sum", "max", "min")
+AXES = ("both", "x", "y")
+
+# A step that is given its length sizes a send and a receive, and then finds where each one lies.
+_DESCRIPTORS_A_STEP = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    """A collective to plan: its grid and vector, and the options that bind the plan.
+
+    max_fan_in: a nested cap on a PE's children and on the streams that share a link
+    group_size: the PEs in a group of two-phase
+    root:       a point of `scope`. If None, it becomes (0, 0) in a collective that has a root, and
+                in any other it is *free*: the algorithm chooses
+    axis:       "x" or "y" runs the collective on every row or column by itself
+    budget:     the routing, colours and queues; without one, routers are idealised, with no limit
+    motion:     how far a shift or a halo reaches
+    block:      a shape that tiles the grid; each block runs the collective by itself
+    starts:     the cycle at which each PE starts; if None, all start at cycle 0
+    lengths:    every length, if one set of routes must serve several. `vector` has the longest
+    ops:        every op, if the code must offer several. `op` is the first
+    """
+
+    collective: str
+    grid: Grid
+    vector: Vector
+    max_fan_in: int | None = None
+    group_size: int | None = None
+    op: str = "sum"
+    root: Point | None = None
+    axis: str = "both"
+    budget: Budget | None = None
+    motion: Motion = NO_MOTION
+    block: Grid | None = None
+    starts: Starts | None = None
+    lengths: tuple[int, ...] = ()
+    ops: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.root is None and self.kind.rooted:
+            object.__setattr__(self, "root", (0, 0))
+
+    @property
+    def kind(self) -> Collective:
+        return COLLECTIVES[self.collective]
+
+    @property
+    def routing(self) -> str:
+        return COUNTED if self.budget is None else self.budget.routing
+
+    @property
+    def static_cap(self) -> int | None:
+        """With static routes, the nested fan-in that the budget allows."""
+        return self.budget.cap(self.kind) if self.budget and self.routing == STATIC else None
+
+    @property
+    def cap(self) -> int | None:
+        """The nested fan-in that the user and the budget both allow."""
+        return min(filter(None, (self.max_fan_in, self.static_cap)), default=None)
+
+    @property
+    def words(self) -> int:
+        return self.vector.words
+
+    @property
+    def ready(self) -> Floats | None:
+        """Each PE's start cycle as a float, which timing takes; None if all start at cycle 0."""
+        return None if self.starts is None else self.starts.cycles.astype(np.float64)
+
+    @property
+    def all_ops(self) -> tuple[str, ...]:
+        return self.ops or (self.op,)
+
+    def at_length(self, length: int) -> Self:
+        """Return the same request for this one length."""
+        return replace(self, vector=replace(self.vector, length=length), lengths=())
+
+    @property
+    def output_words(self) -> int:
+        """The length of the second buffer, which takes the result if words move; else 0."""
+        return self.kind.output_words(self.scope, self.words, self.motion)
+
+    @property
+    def vector_blocks(self) -> int:
+        """How many equal parts of a vector each move as one, if words move; else 0."""
+        if self.kind.moves is None:
+            return 0
+        return self.scope.size if self.collective == "all-to-all" else 1
+
+    @property
+    def least_bytes(self) -> int:
+        """The bytes of the buffers that every plan needs: the vector and any output.
+
+        An all-to-all on a rectangle also needs scratch as long as the vector.
+        """
+        needs_scratch = self.vector_blocks > 1 and not self.scope.is_line
+        scratch = self.vector.bytes if needs_scratch else 0
+        return self.vector.bytes + scratch + self.output_words * self.vector.word_bytes
+
+    @property
+    def scope(self) -> Grid:
+        """The PEs that work together, which a recipe covers: the grid, a line or a block."""
+        if self.block is not None:
+            return self.block
+        width, height = self.grid.width, self.grid.height
+        return Grid(1 if self.axis == "y" else width, 1 if self.axis == "x" else height)
+
+    def scope_contract(self, root: Point) -> Contract:
+        """What each PE of the scope holds before and after."""
+        members = np.arange(self.scope.size)[None]
+        return self.kind.contract(members, self.scope, root, self.words, self.motion)
+
+
+def costs_as_called(request: Request, costs: Costs, words: int | None = None) -> Costs:
+    """Return the costs of the request's code when it is called for `words`, or for its longest.
+
+    Two kinds of step cannot be coded within the machine's gap, and are charged more here. An
+    all-to-all loads two new descriptors after a command, and on a rectangle each fills several
+    registers. A shift or a halo that serves several lengths makes all its descriptors as it goes.
+    The words of a long vector hide that work, but nothing does at the launch.
+    """
+    machine, price = costs.machine, costs.machine.descriptor_cycles
+    launch, gap = machine.launch_cycles, machine.gap_cycles
+    if request.collective == "all-to-all":
+        gap += price
+    elif request.kind.moves and request.lengths:
+        launch += price
+        gap += max(_DESCRIPTORS_A_STEP * price - (words or request.words), 0)
+    else:
+        return costs
+    return replace(costs, machine=replace(machine, launch_cycles=launch, gap_cycles=gap))
+
+
+def narrowed_budget(request: Request, machine: Wafer) -> Budget | None:
+    """The request's budget, unless that is the default: switches, and all that is free."""
+    return None if request.budget == Budget.whole(machine) else request.budget

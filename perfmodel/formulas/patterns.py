@@ -1,0 +1,274 @@
+"""Patterns in the five-term model: five expressions in P and B each.
+
+The expressions hold where the sizes divide evenly. For other sizes they are a smooth estimate, and
+the terms can be counted on the tree itself.
+"""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sympy import Add, Dummy, Max, Min, factor_terms, sqrt, sympify
+
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.cost_model import (
+    DEFAULT_MODEL,
+    MACHINE_SYMBOLS,
+    CostModel,
+    machine_values,
+)
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.expressions import Expr, ExprLike, as_expression, evaluate
+from waferfold.perfmodel.model.symbols import T_R, B, C, D, E, H, L, N, P, S, W, g, o
+from waferfold.support.arrays import Floats
+from waferfold.support.errors import InputError, choose, quoted
+
+TERMS = {"depth": D, "distance": L, "energy": E, "contention": C, "links": N}
+LAYOUTS = {
+    "x-y": "The pattern runs on every row, then along the columns, and costs the sum of the two.",
+    "snake": "One row of W*H PEs, laid back and forth over the grid.",
+    "flood": "One pass reaches all W*H PEs, the farthest in W + H - 2 hops from a corner.",
+    "rows-columns": "Every row works on B words, and every column on B/W. The terms cover both.",
+    "columns-rows": "Every column works on B words, and every row on B/H. The terms cover both.",
+    "column-rows": "The root's column moves B words, and every row B/H. The terms cover both.",
+    "all-lines": "Every row works on B words, and every column too. The terms cover both.",
+    "rows": "Every row works on B words by itself.",
+}
+
+Terms = Mapping[str, Expr]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A way to move B words over a row of P PEs, as the five terms that cost it.
+
+    `formula` and `crossover` take one in place of a name. Each term is a sympy expression or its
+    text, in `P`, `B` and, if the PEs work in groups, the group size `S`.
+
+    Parameters
+    ----------
+    name
+        What reports call the pattern.
+    depth
+        The longest chain of dependent sends.
+    distance
+        The most hops on such a chain.
+    energy
+        The hops, summed over all words.
+    contention
+        The most words that one PE receives or sends.
+    links
+        The number of directed links in use.
+    shape
+        What the pattern does, in a few words.
+    layout
+        How it covers a rectangle: `"x-y"`, `"snake"`, `"flood"`, `"rows-columns"`,
+        `"columns-rows"`, `"column-rows"`, `"all-lines"` or `"rows"`.
+    collective
+        The collective that the five terms describe.
+    broadcasts
+        Whether a broadcast from the corner follows, which makes a reduce an allreduce.
+    exact
+        A sympy expression, if there is one, for its cycles on a row under exact timing, without the
+        launch.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.Pattern("relay", "P - 1", "P - 1", "B*(P - 1)", "B", "P - 1").time()
+    (P - 1)*(2*T_R + 1) + Max(B, B + l*(P - 1))
+    """
+
+    name: str
+    depth: ExprLike
+    distance: ExprLike
+    energy: ExprLike
+    contention: ExprLike
+    links: ExprLike
+    _: KW_ONLY
+    shape: str = ""
+    layout: str = "x-y"
+    collective: str = "reduce"
+    broadcasts: bool = False
+    exact: Expr | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"a pattern's name must be some text, not {quoted(self.name)}.")
+        object.__setattr__(self, "layout", choose("layout", self.layout, LAYOUTS))
+        for term in TERMS:
+            checked = as_expression(f"the {term}", getattr(self, term), (P, B, S))
+            object.__setattr__(self, term, checked)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether any term uses the group size `S`."""
+        return any(getattr(self, term).has(S) for term in TERMS)
+
+    def terms(self, group_size: int | None = None) -> dict[str, Expr]:
+        """Return the five expressions, by name.
+
+        Parameters
+        ----------
+        group_size
+            The value of `S`. The default is `sqrt(P)`.
+        """
+        size = sqrt(P) if group_size is None else group_size
+        return {term: _substitute(f"the {term}", getattr(self, term), {S: size}) for term in TERMS}
+
+    def time(self, model: CostModel = DEFAULT_MODEL, group_size: int | None = None) -> Expr:
+        """Return the five-term cycles on a row, in `P`, `B` and the machine's symbols.
+
+        Parameters
+        ----------
+        model
+            The cost model whose `five_term` formula is used.
+        group_size
+            The value of `S`. The default is `sqrt(P)`.
+        """
+        return Add(*(_time(terms, model) for terms in self.phases(None, group_size).values()))
+
+    def exact_time(self, grid: Grid | None) -> Expr | None:
+        """Return the cycles under exact timing, with the launch, or None if they have no formula.
+
+        Parameters
+        ----------
+        grid
+            The grid, or None for a row. On a rectangle the columns go first, and then the rows.
+        """
+        if self.exact is None or self.broadcasts:
+            return None
+        if grid is None or grid.is_line:
+            return o + self.exact
+        in_rows = {P: W} if self.layout in ("all-lines", "rows") else {P: W, B: B / H}
+        columns, rows = (_substitute("the time", self.exact, at) for at in ({P: H}, in_rows))
+        return o + rows if self.layout == "rows" else o + columns + g + rows
+
+    def phases(self, grid: Grid | None, group_size: int | None = None) -> dict[str, Terms]:
+        """Return the five terms of each phase, by the phase's name.
+
+        Parameters
+        ----------
+        grid
+            The grid, or None for a row. The terms are in `P` on a line, and in `W` and `H` on a
+            rectangle.
+        group_size
+            The value of `S`. The default is `sqrt(P)`.
+        """
+        own = self._own_phases(grid, self.terms(group_size))
+        return own | broadcast_phase(grid) if self.broadcasts else own
+
+    def _own_phases(self, grid: Grid | None, terms: Terms) -> dict[str, Terms]:
+        def over(pes: Expr, words: Expr = B) -> dict[str, Expr]:
+            sizes = {P: pes, B: words}
+            return {name: _substitute(f"the {name}", term, sizes) for name, term in terms.items()}
+
+        if grid is None or grid.is_line:
+            return {"row": terms}
+        if self.layout == "x-y":
+            return {"rows": over(W), "column": over(H)}
+        if self.layout == "rows":
+            return {"grid": _combined_terms((H, over(W)))}
+        if self.layout == "all-lines":
+            return {"grid": _combined_terms((H, over(W)), (W, over(H)))}
+        if self.layout == "rows-columns":
+            return {"grid": _combined_terms((H, over(W)), (W, over(H, B / W)))}
+        if self.layout in ("columns-rows", "column-rows"):
+            columns = W if self.layout == "columns-rows" else 1
+            return {"grid": _combined_terms((columns, over(H)), (H, over(W, B / H)))}
+        far = {"distance": over(W + H - 1)["distance"]} if self.layout == "flood" else {}
+        return {"grid": over(W * H) | far}
+
+
+def broadcast_phase(grid: Grid | None) -> dict[str, Terms]:
+    """The phase that follows a reduce to make an allreduce."""
+    (terms,) = BROADCAST.phases(grid).values()
+    return {"broadcast": terms}
+
+
+def total_time(phases: Mapping[str, Terms], costs: Costs) -> Expr:
+    """Return the sum of the phases' cycles, with numbers for all the machine's symbols but T_R."""
+    figures = {key: value for key, value in machine_values(costs.machine).items() if key != T_R}
+    times = (
+        _substitute("the time", _time(terms, costs.model), figures) for terms in phases.values()
+    )
+    return Add(*(time.replace(Max, _pruned_max) for time in times))
+
+
+def value_at(what: str, expression: Expr, costs: Costs, grid: Grid, words: ArrayLike) -> Floats:
+    """Evaluate a term or a time at the given sizes. It is 0 on one PE, which sends nothing."""
+    if grid.size == 1:
+        return np.zeros(np.shape(words))
+    sizes = {P: grid.size, W: grid.width, H: grid.height, B: words}
+    values = evaluate(expression, {**machine_values(costs.machine), **sizes})
+    if not np.all(np.isfinite(values)):
+        length = np.asarray(words)[~np.isfinite(values)][0]
+        raise InputError(
+            f"{what} has no finite value on a {grid} grid at a length of {length:,.0f}. "
+            "Look for a division by zero, an overflow, or the root or log of a negative number."
+        )
+    return values
+
+
+def _combined_terms(*parts: tuple[Expr, Terms]) -> Terms:
+    """Return the terms of sets of lines that work one after another.
+
+    Each part is a number of parallel lines, and the terms of one of those lines.
+    """
+    return {
+        name: factor_terms(
+            Add(*(terms[name] * (n if name in ("energy", "links") else 1) for n, terms in parts))
+        )
+        for name in TERMS
+    }
+
+
+def _time(terms: Terms, model: CostModel) -> Expr:
+    # N is factored so that it cancels against E in E / N.
+    values = {TERMS[name]: term for name, term in terms.items()}
+    return _substitute("the time", model.five_term, values | {N: factor_terms(terms["links"])})
+
+
+def _substitute(what: str, expression: Expr, values: Mapping[Expr, ExprLike]) -> Expr:
+    """Substitute as xreplace does, but refuse huge powers and leave Max and Min unevaluated."""
+
+    def build(part: Expr) -> Expr:
+        if part.is_Atom:
+            return sympify(values.get(part, part), strict=True)
+        parts = [build(inner) for inner in part.args]
+        if part.is_Pow and parts[1].is_Number and abs(parts[1]) > 256:
+            raise ValueError
+        return part.func(*parts, **({"evaluate": False} if part.func in (Max, Min) else {}))
+
+    try:
+        return as_expression(what, build(expression), (P, W, H, B, *MACHINE_SYMBOLS))
+    except (ValueError, TypeError):
+        raise InputError(
+            f"{what} has no finite value. Look for a division by zero, such as links of 0, "
+            "or a huge power."
+        ) from None
+
+
+def _pruned_max(*rivals: Expr) -> Expr:
+    """Return a Max without the arguments that provably never win with 2 or more PEs a side."""
+    shift = {size: 2 + Dummy(nonnegative=True) for size in (P, W, H)}
+    kept = list(rivals)
+    for rival in rivals:
+        if any(o != rival and (o - rival).xreplace(shift).is_nonnegative for o in kept):
+            kept.remove(rival)
+    return Max(*kept, evaluate=False)
+
+
+# It is here, and not with the other built-in patterns, because any reduce may end with it.
+BROADCAST = Pattern(
+    "broadcast",
+    depth=1,
+    distance=P - 1,
+    energy=B * (P - 1),
+    contention=B,
+    links=P - 1,
+    shape="one multicast from the root",
+    layout="flood",
+    collective="broadcast",
+)

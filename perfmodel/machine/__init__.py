@@ -1,0 +1,1 @@
+"""Machines of every kind, their files, and the grids and vectors that a wafer holds."""

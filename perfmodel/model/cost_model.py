@@ -1,0 +1,98 @@
+"""The two cost models, as sympy expressions.
+
+The *five-term model* (Luczynski et al., HPDC 2024) costs a pattern from its depth, distance,
+energy, contention and links. *Exact timing* follows each stream, from the cost of one message and
+of one step. `costs.py` gives these expressions' values on a machine.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sympy import Max
+
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.expressions import Expr, ExprLike, as_expression, evaluate
+from waferfold.perfmodel.model.five_terms import FiveTerms as FiveTerms  # it was released from here
+from waferfold.perfmodel.model.symbols import T_R, B, C, D, E, K, L, N, d, g, l, o
+from waferfold.support.arrays import Floats
+from waferfold.support.errors import InputError, quoted
+
+MACHINE_SYMBOLS = (l, T_R, g, o)
+_SYMBOLS_BY_FIELD = {"five_term": (D, L, E, C, N, B), "message": (B, d), "step": (B,), "launch": ()}
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """The formulas that cost a collective in cycles, for use in place of the default ones.
+
+    Each is a sympy expression or its text. Besides its own symbols, each may use the machine's:
+    `l`, `T_R`, `K`, `g` and `o` (see `symbols`).
+
+    Parameters
+    ----------
+    five_term
+        The time of a whole pattern, in `D`, `L`, `E`, `C`, `N` and `B`. Auto-Gen minimises it.
+    message
+        The time from the start of a send of `B` words to the end of their receipt, `d` hops away.
+    step
+        The time from the start of a PE's step on `B` words to the start of its next step.
+    launch
+        The time that is paid once for each collective.
+
+    Examples
+    --------
+    >>> import waferfold as wf
+    >>> wf.CostModel(message="B + 3*d + K").message
+    B + 2*T_R + 3*d + 1
+    """
+
+    five_term: ExprLike = Max(C, E / N + l * L, evaluate=False) + K * D
+    message: ExprLike = B + d * l + K
+    step: ExprLike = B + g
+    launch: ExprLike = o
+
+    def __post_init__(self) -> None:
+        for name, own in _SYMBOLS_BY_FIELD.items():
+            allowed = (*own, *MACHINE_SYMBOLS)
+            checked = as_expression(f"the cost model's {name}", getattr(self, name), allowed)
+            object.__setattr__(self, name, checked)
+
+    def to_dict(self) -> dict[str, str]:
+        """Return each formula as text, by its name."""
+        return {field.name: str(getattr(self, field.name)) for field in fields(self)}
+
+
+DEFAULT_MODEL = CostModel()
+
+
+def machine_values(machine: Wafer) -> dict[Expr, int]:
+    """Return a machine's values for the symbols l, T_R, g and o."""
+    return {
+        l: machine.hop_cycles,
+        T_R: machine.ramp_cycles,
+        g: machine.gap_cycles,
+        o: machine.launch_cycles,
+    }
+
+
+def as_cost_model(model: CostModel | None) -> CostModel:
+    if not isinstance(model, CostModel | None):
+        raise InputError(f"cost_model must be a CostModel, not {quoted(model)}.")
+    return model or DEFAULT_MODEL
+
+
+def model_cycles(
+    model: CostModel, name: str, machine: Wafer, values: Mapping[str, ArrayLike], least: ArrayLike
+) -> Floats:
+    """Evaluate one of a model's formulas, given the `values` of its symbols by their names."""
+    expression = getattr(model, name)
+    own = {symbol: values[symbol.name] for symbol in _SYMBOLS_BY_FIELD[name]}
+    cycles = evaluate(expression, {**machine_values(machine), **own})
+    if not np.all(np.isfinite(cycles) & (cycles >= np.asarray(least))):
+        bound = "B, since a PE moves one word a cycle" if name in ("message", "step") else "0"
+        raise InputError(
+            f"the cost model's {name}, {expression}, must be finite and at least {bound}."
+        )
+    return cycles
