@@ -1,26 +1,29 @@
 """A recipe is the small description of an algorithm: a few stages in a row.
 
-Its cycles, five terms and pictures follow from its steps. A stage may give them in closed form
-instead, which avoids listing the steps: a whole-wafer ring has billions.
+It is what a saved plan holds. Its schedule follows from it, for any length that it serves.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.trees.tree import Tree
-from waferfold.autogen.analysis import views
+from waferfold.autogen.analysis.terms import schedule_terms, summed_terms
+from waferfold.autogen.analysis.timer import phase_ends
+from waferfold.autogen.analysis.traffic import SharedLink, busiest_shared_link, schedule_layers
 from waferfold.autogen.ir.layers import Layer, links_used
-from waferfold.autogen.ir.phases import Phase
-from waferfold.autogen.ir.steps import ANY_CHANNEL, Steps, check_size, in_sequence
-from waferfold.autogen.ir.task import Task
+from waferfold.autogen.ir.schedule import Phase, Schedule
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Recipe:
     tree: Tree | None = None
     optimality: str = ""
     split: SplitShape | None = None
-    _schedules: dict[int, Task] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.grid.size == 1:
@@ -66,117 +69,91 @@ class Recipe:
         gaps = (self.cycles(longer_by(price), words) - plain) / price
         return longer_by(math.ceil(missing / gaps)) if gaps else costs
 
+    @property
+    def shares_links(self) -> bool:
+        return any(stage.shares_links for stage in self.stages)
+
+    def remembered(self, key: object, work_out: Callable[[], Result]) -> Result:
+        """Return something that follows from the recipe and `key`, working it out only once."""
+        if key not in self._known:
+            self._known[key] = work_out()
+        return cast(Result, self._known[key])
+
+    def schedule(self, words: int, output_words: int = 0) -> Schedule:
+        return self._joined([self._phases(n, words) for n in self._numbers], words, output_words)
+
+    def outline(self, words: int, output_words: int) -> Schedule:
+        """Return a schedule that takes what this one takes of the chip. Usually it is this one."""
+        each = [self.stages[n].outline(words) or self._phases(n, words) for n in self._numbers]
+        return self._joined(each, words, output_words)
+
     def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
-        """Return the cycles under exact timing.
-
-        Without a closed form they come from the steps, and then count the busiest link too.
-        """
-        costs = self.charged(costs, words)
-        if starts is None:
-            closed = self.closed_form_cycles(costs, words)
-        else:
-            closed = self._late_closed_form(costs, words, starts)
-        if closed is None:
-            return views.schedule_cycles(self.schedule(words), costs, starts)
-        return closed
-
-    def closed_form_cycles(self, costs: Costs, words: int) -> float | None:
+        """Return the cycles under exact timing, or those that the busiest link needs if more."""
         if not self.stages:
             return 0
-        if self._stages_overlap:
-            return None
-        parts = [stage.cycles(costs, words) for stage in self.stages]
-        if None in parts:
-            return None
-        gaps = (len(self.stages) - 1) * (float(costs.step(words)) - words)
-        return costs.launch + gaps + sum(part for part in parts if part is not None)
+        costs = self.charged(costs, words)
+        cycles = max(self.phase_ends(costs, words, starts))
+        if link := self.busiest_link(costs, words):
+            return max(cycles, link.cycles + (0 if starts is None else float(starts.min())))
+        return cycles
+
+    def phase_ends(self, costs: Costs, words: int, starts: Floats | None = None) -> list[float]:
+        """Return the cycle by which each phase has ended everywhere.
+
+        A first stage that gives its own cycles counts as one phase.
+        """
+
+        def timed() -> list[float]:
+            if (first := self.stages[0].cycles(costs, words, starts)) is None:
+                ends = phase_ends(self.schedule(words), costs, starts)
+            else:
+                rest = self._joined([self._phases(n, words) for n in self._numbers[1:]], words)
+                begins = first + float(costs.step(words)) - words
+                ends = [first, *(begins + end for end in phase_ends(rest, costs))]
+            return [costs.launch + end for end in ends]
+
+        return self.remembered((costs, words), timed) if starts is None else timed()
+
+    def busiest_link(self, costs: Costs, words: int) -> SharedLink | None:
+        return busiest_shared_link(self.schedule(words), costs) if self.shares_links else None
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         """Return the five terms. As in the paper, stages are costed apart and summed."""
-        parts = [
-            stage.terms(costs, words) or views.schedule_terms(self._alone(stage, words), costs)
-            for stage in self.stages
+        terms = [
+            stage.terms(costs, words) or schedule_terms(self._alone(number, words), costs)
+            for number, stage in enumerate(self.stages)
         ]
-        if len(parts) < 2:
-            return parts[0] if parts else FiveTerms()
-        return summed_terms(parts, links_used(self.grid, self.layers(costs, words)))
-
-    def phases(self, words: int) -> list[Phase]:
-        """Return the recipe's phases. There are none unless it is one stage in phases."""
-        return self.stages[0].phases(words) if len(self.stages) == 1 else []
+        if len(terms) < 2:
+            return terms[0] if terms else FiveTerms()
+        return summed_terms(terms, links_used(self.grid, self.layers(costs, words)))
 
     def layers(self, costs: Costs, words: int, starts: Floats | None = None) -> list[Layer]:
-        by_stage = [stage.layers(costs, words) for stage in self.stages]
-        layers = [layer for own in by_stage for layer in own or ()]
-        if None in by_stage:
-            layers = views.schedule_layers(self.schedule(words), costs)
-        if starts is None or not layers:
-            return layers
-        # The layers' cycles assume that all PEs start at once. Only the first stage can give its
-        # cycles under late starts.
-        layers = [replace(layer, cycles=None) for layer in layers]
-        if (sends := self.stages[0].late_sends(costs, words, starts)) is not None:
-            layers[0] = replace(layers[0], cycles=costs.launch + sends[layers[0].sources])
+        layers = []
+        for number, stage in enumerate(self.stages):
+            if (own := stage.layers(costs, words, starts)) is None:
+                is_timed = self.shares_links and starts is None and not number
+                own = schedule_layers(self._alone(number, words), costs if is_timed else None)
+            layers += own
         return layers
 
-    def steps(self, words: int) -> Steps:
-        return joined(self.grid, [stage.steps(words) for stage in self.stages])
-
-    def schedule(self, words: int) -> Task:
-        """Return the schedule on the recipe's own grid.
-
-        It is cached, since every cost or picture without a closed form needs it.
-        """
-        if words not in self._schedules:
-            self._schedules[words] = Task(self.grid, words, self.steps(words))
-        return self._schedules[words]
-
     @property
-    def _stages_overlap(self) -> bool:
-        return len(self.stages) > 1 and not all(stage.meets_at_root for stage in self.stages)
+    def _numbers(self) -> range:
+        return range(len(self.stages))
 
-    def _late_closed_form(self, costs: Costs, words: int, starts: Floats) -> float | None:
-        """Return the cycles under late starts, or None if there is no closed form.
+    def _phases(self, stage: int, words: int) -> Sequence[Phase]:
+        return self.remembered((stage, words), partial(self.stages[stage].phases, words))
 
-        Each stage waits for the root, which is the last PE to end the stage before.
-        """
-        if not self.stages:
-            return 0
-        if self._stages_overlap:
-            return None
-        ready = starts.copy()
-        for stage in self.stages:
-            if (end := stage.late_cycles(costs, words, ready)) is None:
-                return None
-            ready[self.grid.index(self.root)] = end + float(costs.step(words)) - words
-        assert end is not None
-        return costs.launch + end
+    def _alone(self, stage: int, words: int) -> Schedule:
+        return Schedule(self.grid, words, self._phases(stage, words))
 
-    def _alone(self, stage: Stage, words: int) -> Task:
-        if len(self.stages) == 1:
-            return self.schedule(words)
-        return Task(self.grid, words, stage.steps(words))
-
-
-def summed_terms(parts: list[FiveTerms], links: int) -> FiveTerms:
-    return FiveTerms(
-        depth=sum(part.depth for part in parts),
-        distance=sum(part.distance for part in parts),
-        energy=sum(part.energy for part in parts),
-        contention=sum(part.contention for part in parts),
-        links=links,
-        cycles=sum(part.cycles for part in parts),
-    )
-
-
-def joined(grid: Grid, stages: list[Steps]) -> Steps:
-    """The steps of some stages in a row, each stage on channels of its own."""
-    check_size(sum(part.size for part in stages))
-    parts, channels = [part.copy() for part in stages], 0
-    for part in parts:
-        part["channel"][part["channel"] != ANY_CHANNEL] += channels
-        channels = int(part["channel"].max(initial=channels - 1)) + 1
-    return in_sequence(grid.size, parts)
+    def _joined(self, stages: list[Sequence[Phase]], words: int, output_words: int = 0) -> Schedule:
+        """Each stage has channels of its own."""
+        phases = [
+            phase if number else replace(phase, shares_channels=False)
+            for stage in stages
+            for number, phase in enumerate(stage)
+        ]
+        return Schedule(self.grid, words, phases, output_words)
 
 
 def fastest_recipe(tries: Iterable[Callable[[], Recipe]], costs: Costs, words: int) -> Recipe:

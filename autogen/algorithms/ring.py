@@ -8,28 +8,32 @@ steps of the round before have ended. Empty chunks are not sent.
 On a rectangle the *outer* lines share out the vector, and the *inner* ones work on those chunks.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir.layers import Layer, links_used
+from waferfold.autogen.ir.schedule import Copies, Phase
 from waferfold.autogen.ir.steps import (
     ADD,
     RECEIVE,
     SEND,
     Steps,
     check_size,
-    in_sequence,
     make_steps,
+    stacked,
 )
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.budget import Usage
 from waferfold.autogen.spec.collectives import share
 from waferfold.autogen.spec.moves import folded_order
 from waferfold.autogen.spec.request import Request
-from waferfold.autogen.spec.starts import start_patterns
 from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
@@ -45,7 +49,7 @@ MAX_EMITTED_STEPS = 200_000
 @dataclass(frozen=True)
 class Ring(Stage):
     kind = "ring"
-    is_regular = True
+    shares_links = False
 
     grid: Grid
     scatters: bool
@@ -57,33 +61,35 @@ class Ring(Stage):
         if not (self.scatters or self.gathers):
             raise NotApplicableError("a ring must scatter, gather or do both")
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        """Time the ring in O(W^2 + H^2): outer lines are all alike, and inner ones of two sizes."""
-        outer, inner = self._pes.shape
-        chunks = _chunks(words, outer)
-        ready, end = _time_line(
-            costs, chunks, _rounds(outer, self.scatters, False), np.zeros(outer)
-        )
-        rounds = _rounds(inner, self.scatters, self.gathers)
-        for size in np.unique(chunks[chunks > 0]):
-            free, done = _time_line(costs, _chunks(size, inner), rounds, np.zeros(inner))
-            end = max(end, ready[chunks == size].max() + done) if done else end
-            # The outer lines now differ, but each position's latest start gives the latest end.
-            ready[chunks == size] += free.max()
-        return max(end, _time_line(costs, chunks, _rounds(outer, False, self.gathers), ready)[1])
+    def phases(self, words: int) -> list[Phase]:
+        def task(words_of_line: int, pes: int, rounds: range, channel: int) -> Task:
+            sizes, order = share(words_of_line, pes), folded_order(pes)
+            slices = np.stack([np.cumsum(sizes) - sizes, sizes])[:, order]
 
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """As `cycles`, but each line with a distinct pattern of starts is timed by itself."""
-        (outer, inner), ready = self._pes.shape, starts[self._pes]
-        chunks, rounds = _chunks(words, outer), _rounds(inner, self.scatters, self.gathers)
-        free, end = _time_lines(costs, chunks, _rounds(outer, self.scatters, False), ready.T)
-        ready = free.T
-        for size in np.unique(chunks[chunks > 0]):
-            own = chunks == size
-            ready[own], done = _time_lines(costs, _chunks(size, inner), rounds, ready[own])
-            end = max(end, done)
-        last = _time_line(costs, chunks, _rounds(outer, False, self.gathers), ready.max(axis=1))
-        return max(end, last[1])
+            def listed() -> Steps:
+                check_size(self._step_count(words))  # no two PEs are of one kind
+                return round_steps(order, slices, rounds, channel)
+
+            return Task(Grid(pes), words_of_line, listed, timing=partial(_times, slices[1], rounds))
+
+        return self._laid(share(words, len(self._pes)), task)
+
+    def outline(self, words: int) -> list[Phase] | None:
+        """Every round takes the same streams, once each PE has a word to send."""
+
+        def task(words_of_line: int, pes: int, rounds: range, channel: int) -> Task:
+            slices = np.stack([np.zeros(pes, np.int64), share(words_of_line, pes)])
+            return Task(
+                Grid(pes), words, round_steps(folded_order(pes), slices, rounds[:1], channel)
+            )
+
+        if self._step_count(words) <= MAX_EMITTED_STEPS:
+            return None
+        phases = self._laid(share(self.grid.size, len(self._pes)), task)
+        return [
+            replace(each, copies=[Copies.at(c.task, c.corners) for c in each.copies])
+            for each in phases
+        ]
 
     def code_cycles(self, costs: Costs, words: int) -> int:
         """Each round makes a descriptor, which only the words of a longer piece hide."""
@@ -106,10 +112,10 @@ class Ring(Stage):
             energy += int(alike.sum()) * int(small @ inner_hops)
             hops[alike] += inner_hops[small > 0].max()
             load[:, alike] += inner_load.max(axis=1, keepdims=True)
-        links = links_used(self.grid, self.layers(costs, words))
+        links = links_used(self.grid, self.layers(costs, words, None))
         return costs.terms(words, self._depth, hops[chunks > 0].max(), energy, load.max(), links)
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         chunks, rings = _chunks(words, len(self._pes)), []
         outer = self._pes.T, np.full(self._pes.shape[1], words)
         for lines, sizes in (outer, (self._pes[chunks > 0], chunks[chunks > 0])):
@@ -123,65 +129,50 @@ class Ring(Stage):
                 rings.append(Layer(f"ring on the {along}", *ends, np.zeros_like(ends[0])))
         return rings
 
-    def steps(self, words: int) -> Steps:
-        return self._steps(words, slice(None))
-
-    def sample_steps(self, words: int) -> Steps:
-        """List all the steps or, if they are too many to emit, one round of each phase.
-
-        Every round takes the same streams, once each PE has a word to send.
-        """
-        if self.why_not_written(words):
-            return self._steps(self.grid.size, slice(1))
-        return self.steps(words)
-
     def sufficient_budget(self, static: bool) -> Usage | None:
         lines = 1 if self.grid.is_line else 2
         return None if static else Usage(queues=2 * lines, colors=4 * lines, output_queues=lines)
 
-    def least_cells(self, words: int) -> int:
-        """The smallest chunks are the cells. A round sends and receives each once on a line."""
-        outer, inner = self._pes.shape
-        per_cell = 2 * (self.scatters + self.gathers) * ((outer - 1) * inner + inner - 1)
-        return int(per_cell) * min(words, self.grid.size)
-
-    def why_not_written(self, words: int) -> str:
-        outer, inner = self._pes.shape
-        a_round = (outer - 1) * inner * min(words, outer) + (inner - 1) * min(words, self.grid.size)
-        if (steps := 2 * (self.scatters + self.gathers) * a_round) <= MAX_EMITTED_STEPS:
+    def why_not_written(self, vector: Vector) -> str:
+        if (steps := self._step_count(vector.words)) <= MAX_EMITTED_STEPS:
             return ""
         return (
             f"a ring lists every round for every PE, here {steps:,} steps, and the limit is "
             f"{MAX_EMITTED_STEPS:,}"
         )
 
-    def _steps(self, words: int, kept: slice) -> Steps:
-        """Return the steps of the `kept` rounds of each phase."""
-        outer, inner = self._pes.shape
-        big = share(words, outer)
-        small = share(big, inner)
-        # Offsets follow the coordinates; the arrays then go into ring order, as the PEs are.
-        across, along = folded_order(outer), folded_order(inner)
-        big_slices = np.stack([np.cumsum(big) - big, big])[:, None, across].repeat(inner, axis=1)
-        small_slices = np.stack([np.cumsum(small).reshape(small.shape) - small, small])
-        small_slices = small_slices[:, across][:, :, along]
-        phases = [
-            (self._pes.T, big_slices, _rounds(outer, self.scatters, False)[kept], 0),
-            (self._pes, small_slices, _rounds(inner, self.scatters, self.gathers)[kept], 4),
-            (self._pes.T, big_slices, _rounds(outer, False, self.gathers)[kept], 0),
-        ]
-        check_size(sum(2 * int(np.count_nonzero(p[1][1])) * len(p[2]) for p in phases))
-        return in_sequence(self.grid.size, [round_steps(*phase) for phase in phases])
-
     def describe(self) -> str:
         lines = "" if self.grid.is_line else " on the rows and the columns"
         return f"a ring{lines}: {quantity(self._depth, 'round')}, with no step over two hops"
+
+    def _laid(self, chunks: Ints, task: Callable[[int, int, range, int], Task]) -> list[Phase]:
+        """Lay a ring on each line. `task` takes its words, PEs, rounds and first channel."""
+        grid, (outer, inner), offsets = self.grid, self._pes.shape, np.cumsum(chunks) - chunks
+        on_outer, on_inner = Copies.on_columns, Copies.on_rows
+        if self.scatters and self.gathers:
+            on_outer, on_inner = on_inner, on_outer
+
+        def outer_ring(rounds: range) -> list[Copies]:
+            return [on_outer(task(int(chunks.sum()), outer, rounds, 0), grid)] if rounds else []
+
+        inner_rings, rounds = [], _rounds(inner, self.scatters, self.gathers)
+        for size in np.unique(chunks[chunks > 0]).tolist() if rounds else ():
+            which = np.flatnonzero(chunks == size)
+            inner_rings.append(on_inner(task(size, inner, rounds, 4), grid, which, offsets[which]))
+        first, last = _rounds(outer, self.scatters, False), _rounds(outer, False, self.gathers)
+        phases = outer_ring(first), inner_rings, outer_ring(last)
+        return [Phase(copies, shares_channels=True) for copies in phases if copies]
+
+    def _step_count(self, words: int) -> int:
+        outer, inner = self._pes.shape
+        a_round = (outer - 1) * inner * min(words, outer) + (inner - 1) * min(words, self.grid.size)
+        return int(2 * (self.scatters + self.gathers) * a_round)
 
     @property
     def _depth(self) -> int:
         return (self.scatters + self.gathers) * self.grid.diameter
 
-    @property
+    @cached_property
     def _pes(self) -> Ints:
         """The PE indices in ring order, as [outer position, inner position].
 
@@ -225,23 +216,15 @@ def _rounds(pes: int, scatters: bool, gathers: bool) -> range:
     return range(0 if scatters else pes - 1, (2 if gathers else 1) * (pes - 1))
 
 
-def _time_line(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
-    """Return when each position of a line is free after the rounds, and when the rounds end."""
-    sizes = np.maximum(chunks, 1)
-    latency, step = costs.latency(sizes[:, None], [1, 2]), costs.step(sizes)
-    timed = _time_rounds.sized(chunks.size * len(rounds))
-    return timed(chunks, _hops(chunks.size), latency, step, rounds.start, rounds.stop, ready)
-
-
-def _time_lines(costs: Costs, chunks: Ints, rounds: range, ready: Floats) -> tuple[Floats, float]:
-    """As `_time_line`, for several lines. `ready` is [line, position]."""
-    if not rounds:
-        return ready, 0.0
-    patterns, which, delays = start_patterns(ready)
-    free, ends = zip(
-        *(_time_line(costs, chunks, rounds, own.copy()) for own in patterns), strict=True
-    )
-    return np.array(free)[which] + delays[:, None], float(np.max(np.array(ends)[which] + delays))
+def _times(chunks: Ints, rounds: range, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+    """Time a line's rounds without listing their steps. `chunks` has each position's size."""
+    sizes, order = np.maximum(chunks, 1), folded_order(chunks.size)
+    rule = _hops(chunks.size), costs.latency(sizes[:, None], [1, 2]), costs.step(sizes)
+    free, ends = np.empty_like(ready), np.empty(len(ready))
+    for run, own in enumerate(ready):
+        timed = _time_rounds.sized(chunks.size * len(rounds))
+        free[run, order], ends[run] = timed(chunks, *rule, rounds.start, rounds.stop, own[order])
+    return free, ends
 
 
 @kernel
@@ -262,16 +245,15 @@ def _time_rounds(
     return ready, end
 
 
-def round_steps(lines: Ints, slices: Ints, rounds: range, channel: int) -> Steps:
+def round_steps(owners: Ints, slices: Ints, rounds: range, channel: int) -> Steps:
     """Return the steps of some rounds of a ring: all sends, then all receives, each by round.
 
-    `slices` is [offset or size, line, position].
+    `owners` has the PE at each position, and `slices` is [offset or size, position].
     """
-    pes, owned = lines.shape[1], np.nonzero(slices[1])
-    line, chunk = (np.tile(axis, len(rounds)) for axis in owned)
-    round_ = np.arange(rounds.start, rounds.stop).repeat(owned[0].size)
+    pes, owned = owners.size, np.flatnonzero(slices[1])
+    chunk, round_ = np.tile(owned, len(rounds)), np.array(rounds).repeat(owned.size)
     position = (chunk + round_ + 1) % pes
-    sources, targets = lines[line, position], lines[line, (position + 1) % pes]
+    sources, targets = owners[position], owners[(position + 1) % pes]
 
     def latest_before(asking: Ints, other: Ints, first: int) -> Ints:
         """Each asking PE's last step of an earlier round at its other port."""
@@ -282,19 +264,15 @@ def round_steps(lines: Ints, slices: Ints, rounds: range, channel: int) -> Steps
 
     # Neighbouring streams of one direction meet at a router, so they alternate.
     channels = channel + position % 2 + 2 * (targets < sources)
-    message = {
-        "offset": slices[0, line, chunk],
-        "words": slices[1, line, chunk],
-        "channel": channels,
-    }
+    message = {"offset": slices[0, chunk], "words": slices[1, chunk], "channel": channels}
     sends = make_steps(
-        sources, action=SEND, after=latest_before(sources, targets, line.size), **message
+        sources, action=SEND, after=latest_before(sources, targets, chunk.size), **message
     )
     receives = make_steps(
         targets,
         action=np.where(round_ < pes - 1, ADD, RECEIVE),
-        sender=np.arange(line.size),
+        sender=np.arange(chunk.size),
         after=latest_before(targets, sources, 0),
         **message,
     )
-    return np.concatenate([sends, receives])
+    return stacked([sends, receives])

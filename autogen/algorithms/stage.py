@@ -1,14 +1,15 @@
-"""A stage: one part of an algorithm, such as a reduce along a tree, or a broadcast."""
+"""A stage: one portion of an algorithm, such as a reduce along a tree, or a broadcast."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar
 
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.phases import Phase
+from waferfold.autogen.ir.schedule import Phase
 from waferfold.autogen.ir.sharing import Sharing
-from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.spec.budget import Usage
 from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats
@@ -18,55 +19,34 @@ STAGES: dict[str, type["Stage"]] = {}
 STORED_IF_SET = {"stored_if_set": True}
 
 
-class Repeat(NamedTuple):
-    """How work repeats along a line.
-
-    Except for a `margin` of PEs at each end, every PE does the same as the PE a `period` away.
-    """
-
-    margin: int
-    period: int
-
-
 class Stage(ABC):
     """A frozen dataclass, whose fields are the parameters that a saved plan holds.
 
-    A subclass need define only `steps`. The other methods are fast paths, for stages with too many
-    steps to list: where one returns None, its result is worked out from the steps.
+    A subclass need define only its `kind` and its `phases`. All else follows from those.
 
     kind: its name in saved plans. Once released, a kind must give the same steps for good
-    meets_at_root: it ends at the root, or begins there, so its cycles add to another such stage's
-    is_regular: PEs that do the same on the same channels are routed alike, so a few stand for all
     moves_words: it leaves its result in the output, so even one PE alone has work to do
     any_length: each of its steps moves a whole vector, so the same routes serve every length
-    counts_stalls: its late cycles allow for a late receiver that keeps its sender from the others
+    counts_stalls: its time allows for a late receiver that keeps its sender from the others
+    shares_links: its streams may hold each other up on a link, which its time does not allow for
     """
 
     kind: ClassVar[str]
-    meets_at_root: ClassVar[bool] = False
-    is_regular: ClassVar[bool] = False
     moves_words: ClassVar[bool] = False
     any_length: ClassVar[bool] = False
     counts_stalls: ClassVar[bool] = False
+    shares_links: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
             STAGES[cls.kind] = cls
 
     @abstractmethod
-    def steps(self, words: int) -> Steps:
-        """Return the stage's steps. The grid has two PEs or more, unless `moves_words` is set."""
+    def phases(self, words: int) -> Sequence[Phase]:
+        """Return its tasks and their copies. There are two PEs or more, unless it `moves_words`."""
 
-    def cycles(self, costs: Costs, words: int) -> float | None:
-        """Return the cycles under exact timing, without the launch."""
-        return None
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float | None:
-        """As `cycles`, if each PE starts at its own cycle in `starts`."""
-        return None
-
-    def late_sends(self, costs: Costs, words: int, starts: Floats) -> Floats | None:
-        """Return when each PE begins to send under `starts`, if each sends just once."""
+    def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float | None:
+        """Return a first stage's cycles without the launch, or None to leave that to the timer."""
         return None
 
     def code_cycles(self, costs: Costs, words: int) -> int:
@@ -74,23 +54,12 @@ class Stage(ABC):
         return 0
 
     def terms(self, costs: Costs, words: int) -> FiveTerms | None:
-        """Return the terms of the five-term model."""
+        """Return the terms of the five-term model, if they are not the sums over its phases."""
         return None
 
-    def layers(self, costs: Costs, words: int) -> list[Layer] | None:
-        """Return who sends to whom, as a layer for each set of streams."""
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer] | None:
+        """Return who sends to whom, if a layer for each phase would not show that well."""
         return None
-
-    def phases(self, words: int) -> list[Phase]:
-        """Return its phases, if it is a whole collective in phases.
-
-        Such a stage is proved a line at a time.
-        """
-        return []
-
-    def phase_ends(self, costs: Costs, words: int, starts: Floats | None = None) -> list[float]:
-        """The cycle by which each of its `phases` has ended everywhere, without the launch."""
-        return []
 
     def sharing(self) -> Sharing | None:
         """Return the rule that its slices follow, if they are not the PEs' pieces.
@@ -99,27 +68,16 @@ class Stage(ABC):
         """
         return None
 
-    def repeats(self) -> tuple[Repeat, Repeat] | None:
-        """Return how its work repeats along x and y, if it does.
-
-        A small patch of the grid then stands for the whole: see `patch.py`.
-        """
-        return None
-
     def sufficient_budget(self, static: bool) -> Usage | None:
         """Return a budget that is sure to suffice on real routers, which spares a trial routing."""
         return None
 
-    def sample_steps(self, words: int) -> Steps:
-        """Return fewer steps that take the same colours, queues, switches and filters as all."""
-        return self.steps(words)
+    def outline(self, words: int) -> Sequence[Phase] | None:
+        """If it has too many steps to emit, return phases that take each of its routes once."""
+        return None
 
-    def least_cells(self, words: int) -> int:
-        """Return a lower bound on the cells in all its steps, so the checker can refuse at once."""
-        return 0
-
-    def why_not_written(self, words: int) -> str:
-        """Return why its steps are too many to emit, or "" if they are not."""
+    def why_not_written(self, vector: Vector) -> str:
+        """Return why its steps cannot be emitted, or "" if they can."""
         return ""
 
     def describe(self) -> str:

@@ -4,16 +4,16 @@ A scatter is the gather run backwards, and takes the same time.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.tree_reduce import channels, describe_tree, needs_of_tree
-from waferfold.autogen.algorithms.trees.costs import last_starts
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.links import streams_on_links
+from waferfold.autogen.ir.schedule import Phase, whole
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.budget import Usage
@@ -31,25 +31,14 @@ class TreePieces(Stage):
     """A gather or a scatter along a tree. The root must not own the whole vector."""
 
     kind = "tree-pieces"
-    meets_at_root = True
+    shares_links = False
 
     tree: Tree
     scatters: bool
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        tree, (children, _, sizes) = self.tree, self._messages(words)
-        latency, step = np.full(tree.grid.size, -np.inf), np.zeros(tree.grid.size)
-        latency[children] = costs.latency(sizes, tree.hops[children])
-        step[children] = costs.step(sizes)
-        timed, ready = last_starts.sized(tree.grid.size), np.zeros(tree.grid.size)
-        free = timed(tree.top_down, tree.parents, latency, step, ready, False)[tree.root]
-        last = np.flatnonzero(tree.parents[children] == tree.root)[-1]
-        return float(free - step[children[last]] + sizes[last])
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """Time the listed steps, which are few, since most PEs of a large grid own no word."""
-        schedule = Task(self.tree.grid, words, self.steps(words))
-        return float(schedule.times(costs, starts[None])[1][0])
+    def phases(self, words: int) -> list[Phase]:
+        """It is one task, whose steps are few, since most PEs of a large grid own no word."""
+        return [whole(Task(self.tree.grid, words, partial(self._steps, words)))]
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         tree, (children, _, sizes) = self.tree, self._messages(words)
@@ -63,24 +52,12 @@ class TreePieces(Stage):
             links=int(np.count_nonzero(streams_on_links(tree.grid, children, parents))),
         )
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         children = self._messages(words)[0]
         parents = self.tree.parents[children]
         if self.scatters:
             return [Layer("scatter", parents, children, np.zeros_like(children))]
         return [Layer("gather", children, parents, self.tree.order[children])]
-
-    def steps(self, words: int) -> Steps:
-        way = -1 if self.scatters else 1
-        children, offsets, sizes = (column[::way] for column in self._messages(words))
-        sources, targets = (children, self.tree.parents[children])[::way]
-        # Receives come first, and a PE's sends wait for its last one.
-        index, last_receive = np.arange(children.size), np.full(self.tree.grid.size, -1)
-        np.maximum.at(last_receive, targets, index)
-        message = {"offset": offsets, "words": sizes, "channel": channels(self.tree)[children]}
-        receives = make_steps(targets, action=RECEIVE, sender=index + index.size, **message)
-        sends = make_steps(sources, action=SEND, after=last_receive[sources], **message)
-        return np.concatenate([receives, sends])
 
     def sufficient_budget(self, static: bool) -> Usage | None:
         return None if self.scatters else needs_of_tree(self.tree, static)
@@ -91,6 +68,18 @@ class TreePieces(Stage):
     def check(self, request: Request, costs: Costs) -> None:
         if not self._messages(request.words)[0].size:
             raise NotApplicableError("the root owns the whole vector, so no piece travels")
+
+    def _steps(self, words: int) -> Steps:
+        way = -1 if self.scatters else 1
+        children, offsets, sizes = (column[::way] for column in self._messages(words))
+        sources, targets = (children, self.tree.parents[children])[::way]
+        # Receives come first, and a PE's sends wait for its last one.
+        index, last_receive = np.arange(children.size), np.full(self.tree.grid.size, -1)
+        np.maximum.at(last_receive, targets, index)
+        message = {"offset": offsets, "words": sizes, "channel": channels(self.tree)[children]}
+        receives = make_steps(targets, action=RECEIVE, sender=index + index.size, **message)
+        sends = make_steps(sources, action=SEND, after=last_receive[sources], **message)
+        return np.concatenate([receives, sends])
 
     def _messages(self, words: int) -> tuple[Ints, Ints, Ints]:
         """The PEs whose subtrees own any words, top down, with their offsets and sizes."""

@@ -1,66 +1,95 @@
 """A reduce along a tree, as a stage of a recipe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.algorithms.trees.costs import reduce_cycles, reduce_terms, start_cycles
+from waferfold.autogen.algorithms.trees.costs import reduce_terms, start_cycles
+from waferfold.autogen.algorithms.trees.patterns import CrossedTree, as_crossed
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.schedule import Copies, Phase, whole
 from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, make_steps
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.budget import Usage
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.report import quantity
 
+_VERTICAL = 2  # the bit of a channel that is set for streams along a column
+
 
 @dataclass(frozen=True)
 class TreeReduce(Stage):
     kind = "tree-reduce"
-    meets_at_root = True
-    is_regular = True
     any_length = True
     counts_stalls = True
+    shares_links = False
 
     tree: Tree
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        return reduce_cycles(self.tree, costs, words)
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        return float(self.late_sends(costs, words, starts)[self.tree.root]) + words
-
-    def late_sends(self, costs: Costs, words: int, starts: Floats) -> Floats:
-        return start_cycles(self.tree, costs, words, starts)
+    def phases(self, words: int) -> list[Phase]:
+        tree = as_crossed(self.tree)
+        if not isinstance(tree, CrossedTree):
+            return [whole(reduce_task(tree, words))]
+        along, across = (Copies.on_rows, Copies.on_columns)[:: -1 if tree.turned else 1]
+        rows, parities = [], channels(tree.across) % 2
+        for (row, which), parity in product(tree.rows, (0, 1)):
+            # A row's channels go on alternating from where the last tree's leave off.
+            if (own := which[parities[which] == parity]).size:
+                task = reduce_task(row, words, parity + _VERTICAL * tree.turned)
+                rows.append(along(task, tree.grid, own))
+        task = reduce_task(tree.across, words, _VERTICAL * (not tree.turned))
+        # A leaf of the last tree sends its row's sum on as it forms.
+        leaves = np.flatnonzero(tree.across.child_counts == 0)
+        last = replace(across(task, tree.grid, [tree.rows[0][0].root]), fused=leaves)
+        return [Phase(rows), Phase([last], shares_channels=True)]
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         return reduce_terms(self.tree, costs, words)
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         tree, senders = self.tree, self.tree.senders
-        starts = costs.launch + start_cycles(tree, costs, words)[senders]
-        return [Layer("reduce", senders, tree.parents[senders], tree.order[senders], starts)]
-
-    def steps(self, words: int) -> Steps:
-        """List a send for each leaf, then a step at the parent for each stream."""
-        tree, children = self.tree, self.tree.top_down[1:]
-        counts, parents = tree.child_counts, tree.parents[children]
-        leaves = np.flatnonzero(counts == 0)
-        forwards = (tree.order[children] == counts[parents] - 1) & (parents != tree.root)
-        pe = np.concatenate([leaves, parents])
-        action = np.concatenate([np.full(leaves.size, SEND), np.where(forwards, FORWARD, ADD)])
-        sends = np.zeros(tree.grid.size, np.int64)
-        sends[pe[action != ADD]] = np.flatnonzero(action != ADD)
-        sender = np.concatenate([np.full(leaves.size, -1), sends[children]])
-        return make_steps(pe, action=action, words=words, sender=sender, channel=channels(tree)[pe])
+        cycles = costs.launch + start_cycles(tree, costs, words, starts)[senders]
+        return [Layer("reduce", senders, tree.parents[senders], tree.order[senders], cycles)]
 
     def sufficient_budget(self, static: bool) -> Usage:
         return needs_of_tree(self.tree, static)
 
     def describe(self) -> str:
         return describe_tree(self.tree)
+
+
+def reduce_task(tree: Tree, words: int, flips: int = 0) -> Task:
+    """Return a reduce along a tree. `flips` has the bits to flip in each of its `channels`."""
+
+    def steps() -> Steps:
+        own = reduce_steps(tree, words)
+        own["channel"] ^= flips
+        return own
+
+    def times(costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+        last = np.stack([start_cycles(tree, costs, words, own) for own in ready])
+        return last + costs.step(words), last[:, tree.root] + words
+
+    return Task(tree.grid, words, steps, timing=times)
+
+
+def reduce_steps(tree: Tree, words: int) -> Steps:
+    """List a send for each leaf, then a step at the parent for each stream."""
+    children = tree.top_down[1:]
+    counts, parents = tree.child_counts, tree.parents[children]
+    leaves = np.flatnonzero(counts == 0)
+    forwards = (tree.order[children] == counts[parents] - 1) & (parents != tree.root)
+    pe = np.concatenate([leaves, parents])
+    action = np.concatenate([np.full(leaves.size, SEND), np.where(forwards, FORWARD, ADD)])
+    sends = np.zeros(tree.grid.size, np.int64)
+    sends[pe[action != ADD]] = np.flatnonzero(action != ADD)
+    sender = np.concatenate([np.full(leaves.size, -1), sends[children]])
+    return make_steps(pe, action=action, words=words, sender=sender, channel=channels(tree)[pe])
 
 
 def needs_of_tree(tree: Tree, static: bool) -> Usage:
@@ -84,7 +113,7 @@ def channels(tree: Tree) -> Ints:
     vertical = pe // width != tree.parents // width
     line_ends = (tree.parents == tree.root) | (vertical != vertical[tree.parents])
     flips = 1 + (line_ends & (pe < tree.parents))
-    return np.asarray(tree.path_sums(flips) % 2 + 2 * vertical, np.int64)
+    return np.asarray(tree.path_sums(flips) % 2 + _VERTICAL * vertical, np.int64)
 
 
 def describe_tree(tree: Tree) -> str:

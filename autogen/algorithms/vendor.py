@@ -9,12 +9,13 @@ from typing import Literal
 import numpy as np
 
 from waferfold.autogen.algorithms.flood import Flood
-from waferfold.autogen.algorithms.recipe import Recipe, summed_terms
+from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.trees import patterns
 from waferfold.autogen.algorithms.trees.costs import reduce_terms
+from waferfold.autogen.analysis.terms import summed_terms
 from waferfold.autogen.ir.layers import Layer, links_used
-from waferfold.autogen.ir.steps import Steps
+from waferfold.autogen.ir.schedule import Phase
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.model import vendor
@@ -47,17 +48,19 @@ class VendorCalls(Stage):
     kind = "vendor"
     any_length = True
     counts_stalls = True
+    shares_links = False
 
     grid: Grid
     root: Point
     collective: Collective
     widened: bool = False
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        return self._timed(costs, words, None)
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        return self._timed(costs, words, starts)
+    def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
+        """Return the cycles less the launch: the set-up includes it, and a recipe adds it."""
+        if self.widened:
+            words *= 2
+        whole = vendor.vendor_cycles(self.collective, self.grid, self.root, words, costs, starts)
+        return whole - costs.launch
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         grid, words = self.grid, (2 * words if self.widened else words)
@@ -68,9 +71,9 @@ class VendorCalls(Stage):
             parts.append(reduce_terms(patterns.x_y(patterns.chain, grid, self.root), costs, words))
         if self.collective != "reduce":
             parts.append(Flood(grid, self.root).terms(costs, words))
-        return summed_terms(parts, links_used(grid, self.layers(costs, words)))
+        return summed_terms(parts, links_used(grid, self.layers(costs, words, None)))
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         pattern = patterns.star if self.collective == "gather" else patterns.chain
         tree = patterns.x_y(pattern, self.grid, self.root)
         others, nearer = tree.senders, tree.parents[tree.senders]
@@ -80,7 +83,7 @@ class VendorCalls(Stage):
         is_inward = self.collective in ("reduce", "gather")
         return [Layer(self.collective, *(inward if is_inward else outward))]
 
-    def steps(self, words: int) -> Steps:
+    def phases(self, words: int) -> list[Phase]:
         raise NotApplicableError(
             f"{COSTED_ONLY}: it has no steps to check or simulate. Choose another algorithm."
         )
@@ -93,13 +96,6 @@ class VendorCalls(Stage):
     def check(self, request: Request, costs: Costs) -> None:
         if vendor_recipe(request, costs, self.root).stages != (self,):
             raise NotApplicableError(f"its stage is not the library's {request.collective}")
-
-    def _timed(self, costs: Costs, words: int, starts: Floats | None) -> float:
-        """Return the cycles less the launch: the set-up includes it, and a recipe adds it."""
-        if self.widened:
-            words *= 2
-        whole = vendor.vendor_cycles(self.collective, self.grid, self.root, words, costs, starts)
-        return whole - costs.launch
 
     def _terms_of_pieces(self, costs: Costs, piece: int) -> FiveTerms:
         grid, (x, y) = self.grid, self.root

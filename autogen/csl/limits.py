@@ -4,10 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from waferfold.autogen.algorithms.flood import Flood
-from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.tree_reduce import TreeReduce
-from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.csl.lines import program_lines
 from waferfold.autogen.csl.loops import folded_code, most_bytes
 from waferfold.autogen.csl.operands import Calling, script_lines
@@ -36,14 +32,13 @@ def must_pack(request: Request, machine: Wafer) -> bool:
     return machine.always_packs and request.vector.word_bytes == 2 and request.routing != COUNTED
 
 
-def is_packed_when_written(request: Request, machine: Wafer, recipe: Recipe) -> bool:
+def is_packed_when_written(request: Request, machine: Wafer, any_length: bool) -> bool:
     """Whether the CSL packs two 16-bit elements to a word, though the plan counts one.
 
     A stored plan may count one where its chip always sends two. If it moves only whole vectors, it
     runs just as well on half the words.
     """
-    is_whole = all(isinstance(stage, TreeReduce | Flood) for stage in recipe.stages)
-    return must_pack(request, machine) and is_whole
+    return must_pack(request, machine) and any_length and not request.kind.moves
 
 
 def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
@@ -100,72 +95,57 @@ def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
     )
 
 
-def why_not_written(request: Request, machine: Wafer, recipe: Recipe, sample: Program) -> str:
-    """Say why a plan on real routers cannot be written as CSL, or return "" if it can.
-
-    `sample` is a sample of the plan's program.
-    """
-    if not recipe.stages and request.kind.moves:
+def why_not_written(request: Request, machine: Wafer, program: Program, any_length: bool) -> str:
+    """Say why a program for real routers cannot be written as CSL, or return "" if it can."""
+    if not program.steps.size and request.kind.moves:
         return "no PE has another to send to"
-    if not recipe.stages:
+    if not program.steps.size:
         return "every word is already where it belongs, so there is nothing to send"
-    if must_pack(request, machine) and not is_packed_when_written(request, machine, recipe):
+    if must_pack(request, machine) and not is_packed_when_written(request, machine, any_length):
         return (
             f"it counts one 16-bit element to a word, and {machine.name} sends two. Plan it again"
         )
     reasons = (
         why_no_operation(request),
-        *(stage.why_not_written(request.words) for stage in recipe.stages),
         why_no_room(request, machine),
-        why_no_room(request, machine, _bytes_beside_vector(request, machine, recipe, sample)),
-        _why_no_ids(sample),
-        _why_no_slices(request, recipe, sample),
+        why_no_room(request, machine, _bytes_beside_vector(request, machine, program, any_length)),
+        _why_no_ids(program),
+        _why_no_slices(request, program),
     )
     return next(filter(None, reasons), "")
 
 
-def _bytes_beside_vector(request: Request, machine: Wafer, recipe: Recipe, sample: Program) -> int:
-    steps = sample.steps
-    buffers = memory_bytes(request.vector, sample.buffers, steps)
+def _bytes_beside_vector(
+    request: Request, machine: Wafer, program: Program, any_length: bool
+) -> int:
+    steps = program.steps
+    buffers = memory_bytes(request.vector, program.buffers, steps)
     lines = np.bincount(steps["pe"], 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps))
     # Writing the code takes time, so it is done only where its size could matter.
     if buffers + code_beyond_reserve(most_bytes(int(lines.max()))) <= machine.unreserved_bytes:
         return buffers - request.least_bytes
-    every, pe = program_lines(sample), lines.argmax()
+    every, pe = program_lines(program), lines.argmax()
     busiest = every.table[every.bounds[pe] : every.bounds[pe + 1]]
-    calling = replace(calling_of(request, recipe.any_length), shapes=every.shapes)
+    calling = replace(calling_of(request, any_length), shapes=every.shapes)
     code = folded_code(script_lines(busiest), calling)
     return buffers - request.least_bytes + code_beyond_reserve(code.bytes)
 
 
-def _why_no_ids(sample: Program) -> str:
+def _why_no_ids(program: Program) -> str:
     """Say which ids CSL cannot name, or return "". A user's machine may have more than any chip."""
-    if sample.route_positions > MOST_POSITIONS:
-        return f"a switch has {sample.route_positions} positions, and CSL can name {MOST_POSITIONS}"
-    if max(sample.colors) >= _COLORS or max(sample.queues) >= _QUEUES:
+    if program.route_positions > MOST_POSITIONS:
+        return (
+            f"a switch has {program.route_positions} positions, and CSL can name {MOST_POSITIONS}"
+        )
+    if max(program.colors) >= _COLORS or max(program.queues) >= _QUEUES:
         return f"CSL can name only colours below {_COLORS}, and queues below {_QUEUES}"
     return ""
 
 
-def _why_no_slices(request: Request, recipe: Recipe, sample: Program) -> str:
-    strides, vector = sample.steps["stride"], request.vector
-    if max(sample.buffers.output, sample.buffers.scratch) * (1 + vector.packed) > _MOST_ELEMENTS:
+def _why_no_slices(request: Request, program: Program) -> str:
+    strides, vector = program.steps["stride"], request.vector
+    if max(program.buffers.output, program.buffers.scratch) * (1 + vector.packed) > _MOST_ELEMENTS:
         return f"a buffer has more than the {_MOST_ELEMENTS:,} elements that an offset can reach"
     if np.any(np.abs(strides) > _MOST_STRIDE):
         return f"a slice's stride is past the {_MOST_STRIDE} that a descriptor holds"
-    # A stream that runs backwards at both ends may do so element by element.
-    if vector.packed and np.any(strides != 1) and _is_listed(recipe):
-        return "a slice of packed 16-bit elements cannot have a stride"
-    if vector.ends_in_half_word and _moves_words(recipe, request):
-        return (
-            "it moves packed words to other places, and the last is half empty. Use an even length"
-        )
     return ""
-
-
-def _moves_words(recipe: Recipe, request: Request) -> bool:
-    return _is_listed(recipe) and recipe.schedule(request.words).moves_words
-
-
-def _is_listed(recipe: Recipe) -> bool:
-    return any(isinstance(stage, ListedSteps) for stage in recipe.stages)

@@ -24,22 +24,21 @@ COLUMNS = (
 LINE = np.dtype([(name, np.int16) for name in COLUMNS])
 _FURTHEST = 2**15 - 1
 _MOST_LINES_IN_SHARES = 32  # each such line has code of its own, which no loop can share
-_HASH_FACTOR, _HASH_BITS = 0x61C8864680B583EB, 22  # Fibonacci hashing
 
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """Every PE's lines, PE after PE: its main thread, then its thread of sends if it has one.
+    """The lines of each kind of PE in turn: its main thread, then its thread of sends if it has one.
 
     A line starts only once `after` lines of the other thread have ended. Where no PE ever runs two
     operations at once, there is one thread. `input` and `output` count a PE's queues in the order
     in which its lines first use them.
 
-    bounds: where each PE's lines begin, followed by the total number of lines
+    bounds: where each kind's lines begin, followed by the total number of lines
     shapes: the shapes of the slices by columns, which a line names by index, counting from 1. Each
             is a count of columns, negative if it runs backwards, and the grid they are in
     links:  for input and then for output, the queue and colour that each number stands for, as
-            [PE, number, 2]. It is -1 where a PE has fewer
+            [kind, number, 2]. It is -1 where a kind has fewer
     """
 
     table: Steps
@@ -49,7 +48,7 @@ class Lines:
 
 
 def program_lines(program: Program) -> Lines:
-    ops, size = operations(program.steps)[0], program.grid.size
+    ops, size = operations(program.steps)[0], program.examples.size
     threads, thread_of = Threads.of(ops), np.zeros(ops.size, np.int64)
     if threads.overlap:
         thread_of[threads.sending] = 1
@@ -113,43 +112,52 @@ def _shapes(ops: Steps, program: Program) -> tuple[list[tuple[int, Grid]], Ints]
 def by_coordinates(lines: Lines, program: Program, sharing: Sharing, forms: Ints) -> Lines:
     """Rewrite slices relative to each PE's share, wherever more PEs then have the same lines.
 
-    `forms` has a number for each PE, which is the same where lines differ only in their slices.
+    `forms` has a number for each kind, which is the same where lines differ only in their slices.
     """
-    grid, table = program.grid, lines.table.copy()
-    edges, (chunk, within) = sharing.edges(grid, program.words), sharing.places(grid)
-    pe = np.arange(grid.size).repeat(np.diff(lines.bounds))
+    table, count, kinds = lines.table.copy(), program.examples.size, program.kind_of
+    edges, (chunk, within) = (
+        sharing.edges(program.grid, program.words),
+        sharing.places(program.grid),
+    )
+    kind = np.arange(count).repeat(np.diff(lines.bounds))
     in_shares = (table["stop"] <= program.words) & (table["shape"] == 0)
-    in_shares &= np.diff(lines.bounds)[pe] <= _MOST_LINES_IN_SHARES
+    in_shares &= np.diff(lines.bounds)[kind] <= _MOST_LINES_IN_SHARES
     has_slice = np.flatnonzero((table["stop"] > table["first"]) & in_shares)
-    pe, place = pe[has_slice], has_slice - lines.bounds[pe[has_slice]]
-    slots = forms[pe] * (place.max(initial=0) + 1) + place
-    shares = sides(grid, sharing.turned)[1]
-    own, of_chunk = chunk[pe] * shares + within[pe], chunk[pe] * shares
+    kind, place = kind[has_slice], has_slice - lines.bounds[kind[has_slice]]
+    slots, pes = forms[kind] * (place.max(initial=0) + 1) + place, np.bincount(kinds)[kind]
+    shares = sides(program.grid, sharing.turned)[1]
+
+    def extremes(values: Ints) -> tuple[Ints, Ints]:
+        """For each line, the least and the greatest value among the PEs of its kind."""
+        least, greatest = values[program.examples], values[program.examples]
+        np.minimum.at(least, kinds, values)
+        np.maximum.at(greatest, kinds, values)
+        return least[kind], greatest[kind]
+
+    bases = extremes(chunk * shares + within), extremes(chunk * shares)
     # Shares may be empty, and then several begin at one word.
     first_share = np.searchsorted(edges, np.arange(program.words + 1))
     last_share = np.searchsorted(edges, np.arange(program.words + 1), "right") - 1
     for name in ("first", "stop"):
         word = table[name][has_slice].astype(np.int64)
-        low, high = first_share[word], last_share[word]
-        # Counting to the start of a chunk gives the same number whatever the chunks' sizes.
-        nearest = np.clip(of_chunk, low, high)
-        aligned = np.where(nearest > of_chunk, -(-nearest // shares), nearest // shares) * shares
-        nearest = np.where((low <= aligned) & (aligned <= high), aligned, nearest)
-        ways = [word, np.clip(own, low, high) - own, nearest - of_chunk]
-        popularity = []
-        for way, value in enumerate(ways):
-            works = (way == FROM_ZERO) | ((low <= high) & (np.abs(value) <= _FURTHEST))
-            popularity.append(_count_alike(slots, value * works) * works)
+        values, popularity = [word], [_count_alike(slots, word, pes)]
+        for way, (least, greatest) in enumerate(bases, FROM_OWN_SHARE):
+            # From `low` to `high` shares on, every PE of the kind comes to this word.
+            low, high = first_share[word] - least, last_share[word] - greatest
+            value = np.clip(0, low, high)
+            if way == FROM_CHUNK:
+                # Counting to the start of a chunk gives the same number whatever the chunks' sizes.
+                aligned = np.where(value > 0, -(-value // shares), value // shares) * shares
+                value = np.where((low <= aligned) & (aligned <= high), aligned, value)
+            works = (low <= high) & (np.abs(value) <= _FURTHEST)
+            values.append(value)
+            popularity.append(_count_alike(slots, value, pes * works) * works)
         best = np.argmax(popularity, axis=0)
-        table[name][has_slice], table[f"{name}_from"][has_slice] = np.choose(best, ways), best
+        table[name][has_slice], table[f"{name}_from"][has_slice] = np.choose(best, values), best
     return replace(lines, table=table)
 
 
-def _count_alike(slots: Ints, values: Ints) -> Ints:
-    """Count, for each line, about how many lines have the same slot and value.
-
-    Counting by a hash is far quicker than sorting, and a rare collision can only cost a program
-    that might have been shared.
-    """
-    kinds = (slots * 2**16 + values) * _HASH_FACTOR >> 64 - _HASH_BITS & 2**_HASH_BITS - 1
-    return np.asarray(np.bincount(kinds)[kinds])
+def _count_alike(slots: Ints, values: Ints, pes: Ints) -> Ints:
+    """For each line, count the PEs whose lines have the same slot and value."""
+    alike = np.unique(slots * 2**32 + values, return_inverse=True)[1]
+    return np.bincount(alike, pes).astype(np.int64)[alike]

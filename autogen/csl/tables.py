@@ -12,7 +12,7 @@ from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, Program
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
 from waferfold.perfmodel.machine.grid import Grid, Point
-from waferfold.support.arrays import Ints, places_among_equals
+from waferfold.support.arrays import Ints, distinct_rows, numbered_by_first_use, places_among_equals
 
 RUN = 16  # PEs of a row that are looked up together
 # Up to so many scripts keep their slices as constants. Each is compiled, but is the leaner for it.
@@ -66,52 +66,49 @@ class Tables:
     tile: Grid
 
 
-def program_tables(
-    program: Program, roots: Ints, sharings: Iterable[Sharing], xs: Ints, ys: Ints
-) -> Tables:
+def program_tables(program: Program, roots: Ints, sharings: Iterable[Sharing]) -> Tables:
     """Compress a program into tables.
 
     Slices are given relative to the shares of one of `sharings`, if that leaves fewer distinct
-    programs. The program may be for a smaller grid that stands for the tile:
-    `xs` has its x for each x of the tile, and `ys` its y.
+    programs.
     """
-    grid, lines = program.grid, program_lines(program)
+    grid, is_root = program.grid, np.zeros(program.grid.size, bool)
+    is_root[roots] = True
+    program = program.with_kinds(numbered_by_first_use(2 * program.kind_of + is_root)[0])
+    lines, examples = program_lines(program), program.examples
     (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
     forms = _forms(scripts)[script_of]
     for rule in dict.fromkeys(sharings):
-        # A PE of a patch stands for many, whose shares differ.
-        if len(scripts) <= max(forms.max() + 1, FEW_SCRIPTS) or xs.size * ys.size > grid.size:
+        if len(scripts) <= max(forms.max() + 1, FEW_SCRIPTS):
             break
         rewritten = _scripts(by_coordinates(lines, program, rule, forms))
         if len(rewritten[0]) < len(scripts):
             (scripts, script_of), sharing = rewritten, rule
-    is_root = np.isin(np.arange(grid.size), roots)
-    links = (side.reshape(grid.size, -1) for side in lines.links)
-    program_of = _distinct_rows(np.column_stack([script_of, is_root, *links]))[1]
-    programs = []
-    for pe in np.unique(program_of, return_index=True)[1].tolist():
-        inputs, outputs = (side[pe, side[pe, :, 0] >= 0].tolist() for side in lines.links)
-        x, y = grid.point(pe)
-        example = int(np.argmax(xs == x)), int(np.argmax(ys == y))
-        programs.append(PeProgram(int(script_of[pe]), bool(is_root[pe]), inputs, outputs, example))
 
-    switches, switch_of = _distinct_rows(_switches(program))
-    pes = program.routes["pe"][program.first_routes]
-    place = places_among_equals(pes)
-    duties = np.zeros((grid.size, 2 + place.max()), np.int32)
-    duties[:, 0], duties[pes, 1 + place] = program_of, 1 + switch_of
-    kinds, kind_of = _distinct_rows(duties)
-    kind_of = kind_of.reshape(grid.height, grid.width)[np.ix_(ys, xs)]
-    padded = np.pad(kind_of, ((0, 0), (0, -xs.size % RUN)))
-    runs, run_of = _distinct_rows(padded.reshape(-1, RUN))
-    rows, row_of = _distinct_rows(run_of.reshape(ys.size, -1))
+    links = (side.reshape(examples.size, -1) for side in lines.links)
+    firsts, program_of = distinct_rows(np.column_stack([script_of, is_root[examples], *links]))
+    programs = []
+    for kind, pe in zip(firsts, examples[firsts], strict=True):
+        inputs, outputs = (side[kind, side[kind, :, 0] >= 0].tolist() for side in lines.links)
+        own = int(script_of[kind]), bool(is_root[pe]), inputs, outputs, grid.point(pe)
+        programs.append(PeProgram(*own))
+
+    switches, switch_of = _listed_once(_switches(program))
+    owners = program.routes["pe"][program.first_routes]
+    place = places_among_equals(owners)
+    duties = np.zeros((examples.size, 2 + place.max()), np.int32)
+    duties[:, 0], duties[owners, 1 + place] = program_of, 1 + switch_of
+    kinds, kind_of = _listed_once(duties)
+    kind_of = kind_of[program.kind_of].reshape(grid.height, grid.width)
+    padded = np.pad(kind_of, ((0, 0), (0, -grid.width % RUN)))
+    runs, run_of = _listed_once(padded.reshape(-1, RUN))
+    rows, row_of = _listed_once(run_of.reshape(grid.height, -1))
     layout = switches, kinds, runs, rows, row_of.tolist()
-    tile = Grid(xs.size, ys.size)
-    return Tables(scripts, programs, *layout, sharing, lines.shapes, tile)
+    return Tables(scripts, programs, *layout, sharing, lines.shapes, grid)
 
 
 def _scripts(lines: Lines) -> tuple[list[Steps], Ints]:
-    """The distinct lists of lines, and which of them each PE has."""
+    """The distinct lists of lines, and which of them each kind has."""
     data, ends = lines.table.tobytes(), (lines.bounds * lines.table.itemsize).tolist()
     known: dict[bytes, int] = {}
     which = [known.setdefault(data[a:b], len(known)) for a, b in pairwise(ends)]
@@ -144,9 +141,7 @@ def _switches(program: Program) -> Ints:
     return table
 
 
-def _distinct_rows(rows: Ints) -> tuple[list[list[int]], Ints]:
+def _listed_once(rows: Ints) -> tuple[list[list[int]], Ints]:
     """The distinct rows in order of first use, and which of them each row is."""
-    rows = np.ascontiguousarray(rows)
-    whole = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel()
-    _, first, which = np.unique(whole, return_index=True, return_inverse=True)
-    return rows[np.sort(first)].tolist(), np.argsort(np.argsort(first))[which]
+    firsts, which = distinct_rows(rows)
+    return rows[firsts].tolist(), which

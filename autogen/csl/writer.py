@@ -9,9 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 
 import jinja2
-import numpy as np
 
-from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.csl.limits import COMBINE, calling_of
 from waferfold.autogen.csl.operands import Calling
 from waferfold.autogen.csl.placement import Placement, clock_signal
@@ -19,12 +17,13 @@ from waferfold.autogen.csl.roles import Cast, cast
 from waferfold.autogen.csl.tables import RUN, Tables, program_tables
 from waferfold.autogen.ir.program import Program
 from waferfold.autogen.ir.sharing import Sharing, sides
-from waferfold.autogen.lowering.stand_in import StandIn
 from waferfold.autogen.spec.moves import halo_slots
 from waferfold.autogen.spec.request import OPS, Request
 from waferfold.perfmodel.machine.files import built_in_names
+from waferfold.perfmodel.machine.grid import Point
 from waferfold.perfmodel.machine.vector import DTYPE_BYTES
 from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.support.arrays import Ints
 
 UNTESTED = (
     "This output has not been through the vendor's compiler. The manual's page on the emitted "
@@ -39,20 +38,36 @@ _RESULT_PLACES = {
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """What is to be written: PEs that repeat across the grid. They are one group, or the whole.
+
+    roots:      the root of each group in it. `root` is the point of the first
+    is_mixed:   whether its groups differ
+    any_length: whether its routes serve every length
+    sharings:   rules that its slices may follow
+    """
+
+    program: Program
+    roots: Ints
+    root: Point
+    has_root: bool
+    is_mixed: bool
+    any_length: bool
+    sharings: Sequence[Sharing]
+
+
 @dataclass(frozen=True)
 class Module:
     """A plan as the code of its PEs, before it has a name and ids.
 
-    program:   that of the PEs that stand for the grid
-    recipes:   one for each kind of group
     arguments: the name and type of each thing that the roles need to know of a call
     used:      the names that the roles' code has
     """
 
     request: Request
-    program: Program
+    tile: Tile
     tables: Tables
-    recipes: Sequence[Recipe]
     calling: Calling
     arguments: list[tuple[str, str]]
     cast: Cast
@@ -68,18 +83,14 @@ class Module:
 
     @property
     def fifo_words(self) -> int:
-        return int(self.program.steps["fifo"].max())
+        return int(self.tile.program.steps["fifo"].max())
 
 
-def module_of(request: Request, program: Program, small: StandIn, has_root: bool) -> Module:
-    """Write the roles of a plan's PEs, from the program of those that stand for its grid."""
-    recipes = [part.recipe for part in small.parts]
-    calling = calling_of(request, all(recipe.any_length for recipe in recipes))
-    # A stage's rule for its slices holds only for its own shape of group.
-    rules = [] if recipes[1:] else [each.sharing() for each in recipes[0].stages]
-    sharings = [] if calling.is_resized else [*filter(None, rules), Sharing(program.grid.height)]
-    roots = np.concatenate([part.roots for part in small.parts])
-    tables = program_tables(program, roots, sharings, small.xs, small.ys)
+def module_of(request: Request, tile: Tile) -> Module:
+    """Write the roles of a tile's PEs."""
+    calling = calling_of(request, tile.any_length)
+    sharings = [] if calling.is_resized else [*tile.sharings, Sharing(tile.program.grid.height)]
+    tables = program_tables(tile.program, tile.roots, sharings)
     calling, pointer = replace(calling, shapes=tables.shapes), f"[*]{request.vector.dtype}"
     arguments = [
         ("input", pointer),
@@ -88,9 +99,9 @@ def module_of(request: Request, program: Program, small: StandIn, has_root: bool
         *[("op", "i16")] * (len(_ops(request)) > 1),
     ]
     finish = "finish" if "min" in _ops(request) else "callback"
-    roles = cast(tables, calling, has_root, _parameters(arguments), finish)
+    roles = cast(tables, calling, tile.has_root, _parameters(arguments), finish)
     used = {name for role in roles.roles for name in re.findall(r"[A-Za-z_]\w*", role.code)}
-    return Module(request, program, tables, recipes, calling, arguments, roles, used)
+    return Module(request, tile, tables, calling, arguments, roles, used)
 
 
 def _ops(request: Request) -> tuple[str, ...]:
@@ -105,14 +116,8 @@ def write_csl(
     module: Module, machine: Wafer, where: Placement, facts: dict[str, object], module_only: bool
 ) -> dict[str, str]:
     """Return each file's text by its name. `facts` are more values for the templates."""
-    request, program, tables, recipes = (
-        module.request,
-        module.program,
-        module.tables,
-        module.recipes,
-    )
-    vector, ops, root = request.vector, _ops(request), recipes[0].root
-    any_length = all(recipe.any_length for recipe in recipes)
+    request, tile, tables = module.request, module.tile, module.tables
+    program, vector, ops, root = tile.program, request.vector, _ops(request), tile.root
     values = {
         **facts,
         "request": request,
@@ -138,14 +143,14 @@ def write_csl(
         "fifo_words": module.fifo_words,
         "has_switches": program.route_positions > 1,
         "has_filters": bool(program.filters.size),
-        "signal": clock_signal(program, tables, where, machine, None if recipes[1:] else root),
+        "signal": clock_signal(program, tables, where, machine, None if tile.is_mixed else root),
         "has_idle_pes": any(where.origin),
         "has_lone_pes": any(shape.size == 1 for shape in program.shapes),
-        "has_cut_blocks": any(recipe.grid != request.scope for recipe in recipes),
+        "has_cut_blocks": any(shape != request.scope for shape in program.shapes),
         "ops": {op: OPS.index(op) for op in ops},
         "takes_calls": bool(request.lengths or request.ops),
-        "run_with_meaning": _run_with_meaning(request, any_length),
-        "edge_roots": _edge_roots(request, recipes),
+        "run_with_meaning": _run_with_meaning(request, tile.any_length),
+        "edge_roots": _edge_roots(request, tile),
         "result_place": _RESULT_PLACES[request.kind.after],
         "output_length": request.output_words * (1 + vector.packed),
         "output_meaning": output_meaning(request),
@@ -181,10 +186,10 @@ def _run_with_meaning(request: Request, any_length: bool) -> str:
     return " ".join(sentences)
 
 
-def _edge_roots(request: Request, recipes: Sequence[Recipe]) -> str:
+def _edge_roots(request: Request, tile: Tile) -> str:
     """A sentence to add, if some block is too small to hold the root."""
-    x, y = recipes[0].root
-    if not request.kind.rooted or all(recipe.grid.holds((x, y)) for recipe in recipes):
+    x, y = tile.root
+    if not request.kind.rooted or all(shape.holds((x, y)) for shape in tile.program.shapes):
         return ""
     return f" A block's root is its PE ({x}, {y}) or, if an edge cuts that off, its nearest PE."
 

@@ -110,7 +110,7 @@ class Builder:
         self.grid, self.words, self.root = grid, words, root
         self.input = Region(INPUT, range(words))
         self.output = self.input
-        if contract.moves is not None:
+        if contract.output_words:
             self.output = Region(OUTPUT, range(contract.output_words))
         self._contract, self._scratch_words = contract, 0
         self._pieces = holdings("pieces", grid, (0, 0), words)
@@ -364,13 +364,13 @@ class Builder:
 
 
 def finish(builder: Builder, may_keep: bool = True) -> tuple[Task, list[SourceLine]]:
-    """Return the schedule of the builder's sends, and the line of code that made each step."""
+    """Return the task of the builder's sends, and the line of code that made each step."""
     columns = np.array(builder._steps).reshape(-1, len(_COLUMNS)).T
     steps, contract = make_steps(**dict(zip(_COLUMNS, columns, strict=True))), builder._contract
     listed = Task(builder.grid, builder.words, steps, contract.output_words)
     results = contract.after + contract.result_address(builder.words)
-    schedule, indices = sequence(listed, results, may_keep)
-    return schedule, [builder._lines[index] for index in indices.tolist()]
+    task, indices = sequence(listed, results, may_keep)
+    return task, [builder._lines[index] for index in indices.tolist()]
 
 
 def _is_several(pes: object) -> bool:

@@ -1,6 +1,6 @@
 """A PE's memory cut into *cells*: runs of words that every step takes whole, or not at all.
 
-Analyses that trace data through a schedule work on cells, which are often far fewer than words.
+Analyses that trace data through a task work on cells, which are often far fewer than words.
 """
 
 from dataclasses import dataclass
@@ -35,30 +35,30 @@ class Cells:
         return self.edges.size - 1
 
 
-def cells_of(schedule: Task, cuts: Ints | None = None, *, alike: bool = False) -> Cells:
-    """Cut a schedule's memory into cells, with an extra edge at each address in `cuts`.
+def cells_of(task: Task, cuts: Ints | None = None, *, alike: bool = False) -> Cells:
+    """Cut a task's memory into cells, with an extra edge at each address in `cuts`.
 
     With `alike`, all the cells have the same size.
     """
-    steps, size = schedule.steps, schedule.buffers.words
-    first, stride = schedule.addresses, steps["stride"].astype(np.int64)
+    steps, size = task.steps, task.buffers.words
+    first, stride = task.addresses, steps["stride"].astype(np.int64)
     stop = first + steps["words"] * stride
     wanted = np.concatenate(
         [first, stop, [0, size], np.zeros(0, np.int64) if cuts is None else cuts]
     )
     if by_columns := steps["by_columns"].any():
-        wanted = np.append(wanted, schedule.words // schedule.grid.size)
-    if alike or by_columns or schedule.moves_words:
+        wanted = np.append(wanted, task.words // task.grid.size)
+    if alike or by_columns or task.moves_words:
         # A stream must carry whole cells onto whole cells, wherever it lands.
         unit = int(np.gcd.reduce(wanted)) if np.all(stride == 1) else 1
         edges, first, stop = np.arange(0, size + 1, unit), first // unit, stop // unit
-        meant = homes(schedule.grid, schedule.buffers)[::unit] // unit
+        meant = homes(task.grid, task.buffers)[::unit] // unit
     else:
         edges = np.unique(wanted[np.diff(wanted, prepend=-1) != 0])  # dropping repeats is faster
         first, stop = np.searchsorted(edges, first), np.searchsorted(edges, stop)
         meant = np.arange(edges.size)
     total = int(np.sum((stop - first) // stride))
-    check_cell_count(max(schedule.grid.size * edges.size, total))
+    check_cell_count(max(task.members.size * edges.size, total))
     return Cells(edges, np.column_stack([first, stop, stride]), total, meant)
 
 

@@ -1,7 +1,8 @@
 """Who sends to whom in one phase of an algorithm, for counting links and for pictures."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,21 @@ class Layer:
     order: Ints
     cycles: Floats | None = None
     column_first: bool = False
+
+    def on(self, pes: Ints) -> "Layer":
+        """Repeat the layer on other PEs. `pes` is [copy, PE]."""
+        ends = pes[:, self.sources].ravel(), pes[:, self.targets].ravel()
+        cycles = None if self.cycles is None else np.tile(self.cycles, len(pes))
+        return Layer(self.label, *ends, np.tile(self.order, len(pes)), cycles, self.column_first)
+
+    @staticmethod
+    def merged(layers: Sequence["Layer"]) -> "Layer":
+        """Return layers of one kind as one."""
+        names = "sources", "targets", "order", *["cycles"] * (layers[0].cycles is not None)
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(x, name) for x in layers]) for name in names
+        }
+        return replace(layers[0], **columns)
 
 
 def links_used(grid: Grid, layers: Sequence[Layer]) -> int:

@@ -1,11 +1,13 @@
-"""A fabric program: what the hardware is told, with no trace of the algorithm.
+"""A program: what the hardware is told, with no trace of the algorithm.
+
+PEs that are told just the same are of one *kind*, which a program lists once.
 
 A *switch* is one colour at one router. It has a few routes, its *positions*, and starts at the
 first. It moves only when a stream's *ending* tells it to. A *counted* program is for an idealised
 router, whose switches take any number of routes, and leave each after a count of words.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 
 from waferfold.autogen.ir.steps import SLICE_COLUMNS, Buffers
 from waferfold.perfmodel.machine.grid import Grid
-from waferfold.support.arrays import Bools, Ints
+from waferfold.support.arrays import Bools, Ints, spread
 
 # A router's ports. The first four are its links, and port ^ 1 is the opposite one.
 EAST, WEST, SOUTH, NORTH, RAMP = range(5)
@@ -36,7 +38,7 @@ NO_ENDING, ADVANCE_OWN, ADVANCE_ALL, RESET_ALL = range(4)
 FILTER = np.dtype([(name, np.int32) for name in ("pe", "color", "start", "period", "kept")])
 MAX_FILTER_PERIOD = 2**15
 
-# A program's step is a schedule's step, with colours and queues (-1 for none) in place of its
+# A program's step is a task's step, with colours and queues (-1 for none) in place of its
 # sender. A stream of lower `rank` is consumed earlier.
 SHARED_COLUMNS = ("pe", "action", *SLICE_COLUMNS, "after", "fifo")
 _OWN_COLUMNS = ("in_color", "out_color", "in_queue", "out_queue", "ending", "rank")
@@ -45,13 +47,15 @@ PE_STEP = np.dtype([(name, np.int32) for name in (*SHARED_COLUMNS, *_OWN_COLUMNS
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """The routes and filters of every router, and the steps of every PE.
+    """The routes, filters and steps of each kind of PE. In each table, `pe` is a kind.
 
-    routes: sorted by PE and colour, and in their order within each switch
-    steps:  each PE's steps in their order. They match the schedule's index for index
+    routes: sorted by kind and colour, and in their order within each switch
+    steps:  each kind's steps in their order
     link_hops: the links that each word crosses, summed over all words
     groups: the shapes of the groups of PEs that each work alone, unless the grid is the only one.
             A slice `by_columns` names its shape by its index here, counting from 1
+    kinds:  the kind of each PE, numbered in the order of their first PEs. Without it the program is
+            *expanded*: each PE is a kind of its own
     """
 
     grid: Grid
@@ -61,6 +65,25 @@ class Program:
     link_hops: int
     filters: NDArray[Any] = field(default_factory=lambda: np.zeros(0, FILTER))
     groups: tuple[Grid, ...] = ()
+    kinds: Ints | None = None
+
+    @property
+    def kind_of(self) -> Ints:
+        return np.arange(self.grid.size) if self.kinds is None else self.kinds
+
+    @cached_property
+    def examples(self) -> Ints:
+        """The first PE of each kind."""
+        return np.flatnonzero(np.diff(np.maximum.accumulate(self.kind_of), prepend=-1))
+
+    def with_kinds(self, kinds: Ints | None) -> "Program":
+        """Return the same program with its kinds divided further, or with None expanded."""
+        finer = replace(self, kinds=kinds)
+        sources = self.kind_of[finer.examples]
+        routes, steps, filters = (
+            rows_of(x, sources) for x in (self.routes, self.steps, self.filters)
+        )
+        return replace(finer, routes=routes, steps=steps, filters=filters)
 
     @property
     def shapes(self) -> tuple[Grid, ...]:
@@ -106,6 +129,22 @@ class Program:
             routes = self.routes
             switches = np.unique(switches << 8 | routes["source"] << 5 | routes["targets"]) >> 8
         return int(np.bincount(switches).max(initial=0))
+
+
+def rows_of(table: NDArray[Any], pes: Ints) -> NDArray[Any]:
+    """Return a table's rows for each of `pes` in turn. Their `pe` is then an index into `pes`."""
+    by_pe = np.argsort(table["pe"], kind="stable")
+    counts = np.bincount(table["pe"], minlength=pes.max(initial=-1) + 1)
+    which, nth = spread(counts[pes])
+    places = (np.cumsum(counts) - counts)[pes][which] + nth
+    rows = table.take(by_pe[places])
+    rows["pe"] = which
+    if table.dtype == PE_STEP:
+        place_of = np.empty_like(by_pe)
+        place_of[by_pe] = np.arange(by_pe.size)
+        after = np.arange(rows.size) + place_of[rows["after"]] - places
+        rows["after"] = np.where(rows["after"] < 0, -1, after)
+    return rows
 
 
 def switch_keys(table: NDArray[Any]) -> Ints:

@@ -15,17 +15,17 @@ from dataclasses import replace
 import numpy as np
 
 from waferfold.autogen.ir.cells import cells_of
-from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS
+from waferfold.autogen.ir.steps import ADDS, KEEPS, RECEIVES, SEND, SENDS, fused
 from waferfold.autogen.ir.task import Task
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
 
 
 def sequence(listed: Task, results: Ints, may_keep: bool) -> tuple[Task, Ints]:
-    """Return the schedule to run, and the index in `listed` of each of its steps.
+    """Return the task to run, and the index in `listed` of each of its steps.
 
     In `listed` each plain send is followed by its receivers, and no step waits. `results` is [PE,
-    2]: the addresses between which each PE holds a part of the result. Only with `may_keep` may a
+    2]: the addresses between which each PE holds some of the result. Only with `may_keep` may a
     fused step pass on words that its PE still needs, which no real PE can do in one operation.
     """
     steps, cells = listed.steps.copy(), cells_of(listed, results.ravel())
@@ -43,16 +43,10 @@ def sequence(listed: Task, results: Ints, may_keep: bool) -> tuple[Task, Ints]:
 
     sends = np.flatnonzero(fused_into >= 0)
     hosts = fused_into[sends]
-    steps["action"][hosts] |= SENDS | KEEPS * needed[hosts]
-    steps["column_first"][hosts] = steps["column_first"][sends]
-    steps["fifo"] = 0
+    steps["action"][hosts] |= KEEPS * needed[hosts]
+    steps["fifo"], steps["after"] = 0, after
     steps["fifo"][hosts] = listed.steps["fifo"][sends] * ~needed[hosts]
-    stays = np.flatnonzero(fused_into < 0)
-    new_index = np.full(pe.size + 1, -1)  # the extra entry maps an index of -1 to -1
-    new_index[stays] = np.arange(stays.size)
-    new_index[sends] = new_index[hosts]
-    steps["sender"], steps["after"] = new_index[steps["sender"]], new_index[after]
-    return replace(listed, steps=steps[stays]), stays
+    return replace(listed, listed=fused(steps, sends, hosts)), np.flatnonzero(fused_into < 0)
 
 
 @kernel

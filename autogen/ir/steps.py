@@ -176,12 +176,12 @@ def make_steps(pe: ArrayLike, **columns: ArrayLike) -> Steps:
     return steps
 
 
-def in_sequence(pes: int, parts: Sequence[Steps]) -> Steps:
-    """Join lists of steps, so that each PE finishes one part before it starts the next."""
-    joined, done = [make_steps([])], 0
+def in_sequence(pes: int, lists: Sequence[Steps]) -> Steps:
+    """Join lists of steps, so that each PE finishes one list before it starts the next."""
+    joined, done = list[Steps](), 0
     last = {SENDS: np.full(pes, -1), RECEIVES: np.full(pes, -1)}
-    for part in parts:
-        steps = shifted(part, done)
+    for listed in lists:
+        steps = shifted(listed, done)
         other_port = np.where(
             steps["action"] & SENDS, *(last[p][steps["pe"]] for p in (RECEIVES, SENDS))
         )
@@ -191,19 +191,27 @@ def in_sequence(pes: int, parts: Sequence[Steps]) -> Steps:
             np.maximum.at(latest, steps["pe"][using], done + using)
         joined.append(steps)
         done += steps.size
-    return np.concatenate(joined)
+    return stacked(joined)
 
 
-def one_after_another(parts: Sequence[Steps]) -> Steps:
+def one_after_another(lists: Sequence[Steps]) -> Steps:
     """Join lists of steps, and add no waits."""
-    before = np.cumsum([0, *map(len, parts)])
-    return np.concatenate([make_steps([]), *map(shifted, parts, before)])
+    before = np.cumsum([0, *map(len, lists)])
+    return stacked(list(map(shifted, lists, before)))
+
+
+def stacked(tables: Sequence[Steps]) -> Steps:
+    """Join tables end to end. NumPy is several times faster at that if it sees no columns."""
+    if not tables:
+        return make_steps([])
+    plain = f"V{tables[0].itemsize}"
+    return np.concatenate([table.view(plain) for table in tables]).view(tables[0].dtype)
 
 
 def tiled(steps: Steps, pes: Ints) -> Steps:
-    """Repeat one line's or block's steps on every line or block of `pes`, which is [line, PE]."""
-    line = np.arange(len(pes)).repeat(steps.size)
-    copies = shifted(np.tile(steps, len(pes)), line * steps.size)
+    """Repeat some steps on other PEs. `pes` is [copy, PE]."""
+    copy = np.arange(len(pes)).repeat(steps.size)
+    copies = shifted(np.tile(steps, len(pes)), copy * steps.size)
     copies["pe"] = pes[:, steps["pe"]].ravel()
     return copies
 
@@ -211,9 +219,31 @@ def tiled(steps: Steps, pes: Ints) -> Steps:
 def shifted(steps: Steps, by: ArrayLike) -> Steps:
     """Return a copy of the steps with `by` added to every reference to another step."""
     moved = steps.copy()
-    for name in REFERENCES:
+    for name in _references(steps):
         moved[name] = np.where(steps[name] < 0, -1, steps[name] + by)
     return moved
+
+
+def fused(steps: Steps, sends: Ints, hosts: Ints) -> Steps:
+    """Merge each of the `sends` into its host: a receive, which then passes its words on.
+
+    The steps may be those of a task or of a program.
+    """
+    steps, stays = steps.copy(), np.ones(steps.size, bool)
+    steps["action"][hosts] |= SENDS
+    for name in {"channel", "column_first", "out_color", "ending"} & set(steps.dtype.names or ()):
+        steps[name][hosts] = steps[name][sends]
+    stays[sends] = False
+    new_index = np.append(np.cumsum(stays) - 1, -1)  # the extra entry maps -1 to -1
+    new_index[sends] = new_index[hosts]
+    for name in _references(steps):
+        steps[name] = new_index[steps[name]]
+    return steps.compress(stays)
+
+
+def _references(steps: Steps) -> set[str]:
+    """A program's steps have only some of the references."""
+    return set(REFERENCES) & set(steps.dtype.names or ())
 
 
 def previous_on_port(steps: Steps, port: int) -> Ints:

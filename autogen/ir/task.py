@@ -1,4 +1,4 @@
-"""A schedule: every step of every PE, for any algorithm.
+"""A task: the steps of a few PEs, which are usually one row or column.
 
 A PE has one port in and one port out. A step waits for the PE's previous step on each port that it
 uses, and for the step named in `after`. Steps that are joined by streams must all run at once when
@@ -28,26 +28,44 @@ from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import CheckError
-from waferfold.support.jit import kernel
 
 # Given a step's index, names the line of code that made it. Given -1, names the function that made
 # all the steps.
 Origins = Callable[[int], str]
 
 
+# Given [run, PE], the cycle at which each PE may start, returns when each PE is ready for more, and
+# when each run ends.
+Timing = Callable[[Costs, Floats], tuple[Floats, Floats]]
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
-    """The steps of all PEs on a grid.
+    """The steps of the PEs of a rectangle, which count from its north-west corner.
 
-    `steps` lists each PE's steps in their order. `words` is the length of a PE's vector. `cut` is
-    set if this schedule is the `parts` of another.
+    words:  the length of the vector that it works on
+    listed: each PE's steps in their order, or a function that lists them when they are first needed
+    cut:    set if this task is the `segments` of another
+    timing, chain: closed forms for its times, and for its depth and distance, if it has too many
+            steps for those to be worked out quickly. Tests hold them to the steps
     """
 
     grid: Grid
     words: int
-    steps: Steps
+    listed: Steps | Callable[[], Steps]
     output_words: int = 0
     cut: Cut | None = None
+    timing: Timing | None = None
+    chain: tuple[int, int] | None = None
+
+    @cached_property
+    def steps(self) -> Steps:
+        return self.listed() if callable(self.listed) else self.listed
+
+    @cached_property
+    def members(self) -> Ints:
+        """The PEs that have a step."""
+        return np.flatnonzero(np.bincount(self.steps["pe"]))
 
     @cached_property
     def buffers(self) -> Buffers:
@@ -63,7 +81,7 @@ class Task:
 
     @cached_property
     def names_its_channels(self) -> bool:
-        """Whether the schedule has an output buffer, and gives every stream a channel.
+        """Whether the task has an output buffer, and gives every stream a channel.
 
         Channels say which streams share a colour. Routing then keeps to them, so that PEs which do
         the same are routed alike.
@@ -72,10 +90,10 @@ class Task:
         return bool(self.output_words and channels.size and np.all(channels != ANY_CHANNEL))
 
     @cached_property
-    def parts(self) -> "Task":
-        """The same schedule, cut so that each receive matches one send (see `windows.py`).
+    def segments(self) -> "Task":
+        """The same task, cut so that each receive matches one send (see `windows.py`).
 
-        Timing and proofs work on these parts.
+        Timing and proofs work on these segments.
         """
         if not self.has_windows:
             return self
@@ -101,7 +119,7 @@ class Task:
     def moves_words(self) -> bool:
         """Whether any slice is strided, or any stream lands at another address than it left."""
         if self.has_windows:
-            return bool(self.output_words)  # with no output, `parts` refuses to move words
+            return bool(self.output_words)  # with no output, `segments` refuses to move words
         left = self.addresses[self.steps["sender"][self.receivers]]
         return bool(
             np.any(left != self.addresses[self.receivers]) or np.any(self.steps["stride"] != 1)
@@ -123,8 +141,8 @@ class Task:
     def transfers(self) -> tuple[Ints, Ints]:
         """The steps in an order that can run, a transfer at a time; and each step's transfer.
 
-        If there is such an order, the schedule cannot deadlock however small the buffers are.
-        With windows, a transfer's steps may wait for each other, so only the schedule's `parts`
+        If there is such an order, the task cannot deadlock however small the buffers are.
+        With windows, a transfer's steps may wait for each other, so only the task's `segments`
         prove that it cannot deadlock.
         """
         senders, waits = self.steps["sender"].astype(np.int64), self.waits
@@ -148,66 +166,5 @@ class Task:
         return f"step {self.whole_step(step)} ({action}) of PE {self.grid.point(pe)}"
 
     def whole_step(self, step: int) -> int:
-        """Return the step that a part was cut from, or `step` itself if nothing was cut."""
+        """Return the step that a segment was cut from, or `step` itself if nothing was cut."""
         return step if self.cut is None else int(self.cut.origin[step])
-
-    def latencies(self, costs: Costs) -> Floats:
-        """For each step, the cycles from the start of its sender to its own earliest start."""
-        latency, receivers = np.zeros(self.steps.size), self.receivers
-        words = self.steps["words"][receivers].astype(np.int64)
-        latency[receivers] = costs.latency(words, self.hops[receivers])
-        return latency
-
-    def step_cycles(self, costs: Costs) -> Floats:
-        """Return the cycles from the start of each step to the start of the next.
-
-        Where a step is cut into parts, only the last part is followed by a gap.
-        """
-        words = self.steps["words"].astype(np.int64)
-        if self.cut is None:
-            return costs.step(words)
-        gaps = costs.step(self.cut.whole_words) - self.cut.whole_words
-        is_last = np.diff(self.cut.origin, append=-1) != 0
-        return np.asarray(words + gaps[self.cut.origin] * is_last)
-
-    def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
-        """Time several runs exactly. `ready` is [run, PE]: the cycle at which each PE may start.
-
-        Returns when each PE is ready for more, and when each run ends.
-        """
-        parts = self.parts
-        pe, words, senders = (parts.steps[n].astype(np.int64) for n in ("pe", "words", "sender"))
-        graph = parts.transfers[0], senders, parts.waits, parts.latencies(costs)
-        step, free, ends = parts.step_cycles(costs), ready.copy(), np.zeros(len(ready))
-        for run in range(len(ready)):
-            start = _longest_paths.sized(pe.size)(*graph, step, ready[run, pe])
-            np.maximum.at(free[run], pe, start + step)
-            ends[run] = np.max(start + words, initial=0)
-        return free, ends
-
-    def start_cycles(self, costs: Costs) -> Floats:
-        """When each step starts under exact timing: the longest path to it, with the launch."""
-        if (parts := self.parts).cut is not None and self.has_windows:
-            return parts.start_cycles(costs).compress(np.diff(parts.cut.origin, prepend=-1) != 0)
-        senders, start = self.steps["sender"].astype(np.int64), np.zeros(self.steps.size)
-        graph = self.transfers[0], senders, self.waits, self.latencies(costs)
-        timed = _longest_paths.sized(start.size)
-        return costs.launch + timed(*graph, self.step_cycles(costs), start)
-
-    def cycles(self, costs: Costs) -> float:
-        """Return the cycle at which the last step ends, under exact timing."""
-        return float(np.max(self.parts.start_cycles(costs) + self.parts.steps["words"], initial=0))
-
-
-@kernel
-def _longest_paths(
-    order: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats, start: Floats
-) -> Floats:
-    """Raise each step's `start` from its earliest allowed cycle to its longest path's length."""
-    for at in order:
-        if senders[at] >= 0:
-            start[at] = max(start[at], start[senders[at]] + latency[at])
-        for awaited in waits[at]:
-            if awaited >= 0:
-                start[at] = max(start[at], start[awaited] + step[awaited])
-    return start

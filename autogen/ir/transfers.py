@@ -1,4 +1,4 @@
-"""Finding a schedule's transfers, and an order in which they can run.
+"""Finding a task's transfers, and an order in which they can run.
 
 A *transfer* is a set of steps that are joined by streams, and so must run at once. Both public
 functions return the steps in that order, each step's transfer, and, if there is no order, some

@@ -1,4 +1,4 @@
-"""Streams whose ends do not match, and how to cut their steps into *parts* that do.
+"""Streams whose ends do not match, and how to cut their steps into *segments* that do.
 
 A word's *place* is where it would be if all streams were laid end to end. A step that fills a FIFO
 counts as a stream, which the step that drains it takes.
@@ -15,11 +15,11 @@ from waferfold.support.errors import CheckError
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """How a schedule's steps were cut into parts.
+    """How a task's steps were cut into segments.
 
-    origin:      for each part, the step that it was cut from
+    origin:      for each segment, the step that it was cut from
     whole_words: the words of each step before it was cut
-    waits:       for each part, another part that must go first, or -1. That other part fills the
+    waits:       for each segment, another segment that must go first, or -1. That other segment fills the
                  FIFO, makes room in it, or is ahead in the stream
     """
 
@@ -89,29 +89,32 @@ def cut_to_match(steps: Steps, addresses: Ints, transfer: Ints) -> tuple[Steps, 
     check_size(int(np.sum(stop - first)))
     origin, nth = spread(stop - first)
     edge = np.where(is_reversed[origin], stop[origin] - 1 - nth, first[origin] + nth)
-    parts, ends = steps[origin], np.cumsum(stop - first)
-    parts["words"], parts["joins"], parts["skip"] = edges[edge + 1] - edges[edge], -1, 0
-    # A part and its sender are taken whole, so reversed ones may both run in rising order.
-    parts["offset"] += edges[edge] - (transfer << 32)[origin] - addresses[origin]
-    parts["stride"] = 1
-    parts["after"] = np.where(parts["after"] < 0, -1, ends[parts["after"]] - 1)
+    segments, ends = steps[origin], np.cumsum(stop - first)
+    segments["words"], segments["joins"], segments["skip"] = edges[edge + 1] - edges[edge], -1, 0
+    # A segment and its sender are taken whole, so reversed ones may both run in rising order.
+    segments["offset"] += edges[edge] - (transfer << 32)[origin] - addresses[origin]
+    segments["stride"] = 1
+    segments["after"] = np.where(segments["after"] < 0, -1, ends[segments["after"]] - 1)
 
-    before = np.cumsum(parts["words"], dtype=np.int64) - parts["words"]
+    before = np.cumsum(segments["words"], dtype=np.int64) - segments["words"]
     within, place = before - (np.cumsum(words) - words)[origin], places(steps)
-    gives, takes = np.flatnonzero(parts["action"] & GIVES), np.flatnonzero(parts["sender"] >= 0)
+    gives, takes = (
+        np.flatnonzero(segments["action"] & GIVES),
+        np.flatnonzero(segments["sender"] >= 0),
+    )
     given = (place[origin] + within)[gives]
     wanted = ((place[steps["sender"]] + steps["skip"])[origin] + within)[takes]
     by_place = np.argsort(given)
     found = by_place[np.searchsorted(given[by_place], wanted, "right") - 1]
-    senders, backwards = gives[found], is_reversed[origin] & (parts["words"] > 1)
+    senders, backwards = gives[found], is_reversed[origin] & (segments["words"] > 1)
     moved = (given[found] != wanted) | (edge[senders] != edge[takes])
     moved |= backwards[senders] != backwards[takes]
     if moved.any():
         raise CheckError(
             f"step {origin[takes][moved][0]} puts words where they were not sent from."
         )
-    parts["sender"][takes] = senders
-    return parts, Cut(origin, words, _fifo_waits(parts, origin))
+    segments["sender"][takes] = senders
+    return segments, Cut(origin, words, _fifo_waits(segments, origin))
 
 
 def cut_by_places(steps: Steps) -> tuple[Steps, Cut]:
@@ -132,24 +135,24 @@ def cut_by_places(steps: Steps) -> tuple[Steps, Cut]:
     run, nth = spread(counts)
     origin, edge = step[in_order][run], first[run] + nth
 
-    parts, sizes = steps[origin], np.diff(edges)[edge]
+    segments, sizes = steps[origin], np.diff(edges)[edge]
     within = np.cumsum(sizes) - sizes - (np.cumsum(whole_words) - whole_words)[origin]
-    parts["words"], parts["joins"], parts["skip"], parts["period"] = sizes, -1, 0, 0
-    parts["offset"] += within * parts["stride"]
-    parts["after"] = np.where(
-        parts["after"] < 0, -1, np.searchsorted(origin, parts["after"], "right") - 1
+    segments["words"], segments["joins"], segments["skip"], segments["period"] = sizes, -1, 0, 0
+    segments["offset"] += within * segments["stride"]
+    segments["after"] = np.where(
+        segments["after"] < 0, -1, np.searchsorted(origin, segments["after"], "right") - 1
     )
-    # Where a part and all its receivers run backwards, they may all run forwards instead.
-    turns = (np.bincount(edge, parts["stride"] != -1) == 0)[edge]
-    parts["offset"][turns] -= sizes[turns] - 1
-    parts["stride"][turns] = 1
+    # Where a segment and all its receivers run backwards, they may all run forwards instead.
+    turns = (np.bincount(edge, segments["stride"] != -1) == 0)[edge]
+    segments["offset"][turns] -= sizes[turns] - 1
+    segments["stride"][turns] = 1
 
-    gives, sender_of = parts["action"] & GIVES > 0, np.zeros(edges.size, np.int64)
+    gives, sender_of = segments["action"] & GIVES > 0, np.zeros(edges.size, np.int64)
     sender_of[edge[gives]] = np.flatnonzero(gives)
-    parts["sender"] = np.where(gives, -1, sender_of[edge])
+    segments["sender"] = np.where(gives, -1, sender_of[edge])
     # A receiver that is not ready holds up the whole stream behind its words.
     is_first = (steps["joins"][origin] < 0) & (within == 0)
-    return parts, Cut(origin, whole_words, np.where(gives & ~is_first, sender_of[edge - 1], -1))
+    return segments, Cut(origin, whole_words, np.where(gives & ~is_first, sender_of[edge - 1], -1))
 
 
 def _givers(steps: Steps) -> Ints:
@@ -158,20 +161,20 @@ def _givers(steps: Steps) -> Ints:
     return givers[np.argsort(heads(steps)[givers], kind="stable")]
 
 
-def _fifo_waits(parts: Steps, origin: Ints) -> Ints:
-    """Return the part that each part must wait for because of a FIFO, or -1.
+def _fifo_waits(segments: Steps, origin: Ints) -> Ints:
+    """Return the segment that each segment must wait for because of a FIFO, or -1.
 
-    A part is put in the FIFO only once there is room for all of it, and is drained only once it is
+    A segment is put in the FIFO only once there is room for all of it, and is drained only once it is
     all there. A real FIFO is less strict, so it cannot deadlock where this one does not.
     """
-    waits = np.where(parts["action"] & DRAINS, parts["sender"], -1).astype(np.int64)
+    waits = np.where(segments["action"] & DRAINS, segments["sender"], -1).astype(np.int64)
     drains = np.flatnonzero(waits >= 0)
-    drains = drains[np.argsort(parts["pe"][drains], kind="stable")]
-    fills = parts[waits[drains]]
+    drains = drains[np.argsort(segments["pe"][drains], kind="stable")]
+    fills = segments[waits[drains]]
     if np.any(too_long := fills["words"] > fills["fifo"]):
         raise CheckError(f"step {origin[waits[drains]][too_long][0]} has too short a FIFO.")
     so_far = np.cumsum(fills["words"], dtype=np.int64)
-    # Find the drain that makes room for each part. If that drain is another PE's, there is room
+    # Find the drain that makes room for each segment. If that drain is another PE's, there is room
     # from the start.
     frees = np.searchsorted(so_far, so_far - fills["fifo"])
     is_needed = (so_far > fills["fifo"]) & (fills["pe"][frees] == fills["pe"])

@@ -1,1 +1,1 @@
-"""From a recipe to a program: copies on every line, routes, and the resources that they take."""
+"""From a schedule to a program: routes, switches, filters, colours and queues."""

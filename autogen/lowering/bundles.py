@@ -6,6 +6,7 @@ last grouping gives each path a bundle of its own, which needs no switch.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,11 +29,11 @@ def control_wavelets_are_free(machine: Wafer) -> bool:
     return machine.gap_cycles > 1
 
 
-def wirings(schedule: Task, streams: Streams, machine: Wafer, switched: bool) -> Iterator[Wiring]:
-    """Yield ways to wire a schedule: with few colours, with few input queues, or with no switch."""
+def wirings(task: Task, streams: Streams, machine: Wafer, switched: bool) -> Iterator[Wiring]:
+    """Yield ways to wire a task: with few colours, with few input queues, or with no switch."""
 
     def by_channel(which: Ints) -> Ints:
-        channels = schedule.steps["channel"][streams.step[which]].astype(np.int64)
+        channels = task.steps["channel"][streams.step[which]].astype(np.int64)
         return np.where(channels == ANY_CHANNEL, -1, channels)
 
     def by_receiver(which: Ints) -> Ints:
@@ -57,20 +58,23 @@ def wirings(schedule: Task, streams: Streams, machine: Wafer, switched: bool) ->
             if (left := np.flatnonzero(wiring.bundles < 0)).size:
                 keys = grouping(left)
                 left, keys = left[keys >= 0], keys[keys >= 0]
-                wiring = wiring.joined(wire_bundles(streams, left, keys, machine, may_circle))
+                more = wire_bundles(streams, left, keys, machine, may_circle)
+                if grouping is by_channel:  # bundles are numbered in the order of their keys
+                    more = replace(more, channels=dict(enumerate(np.unique(keys).tolist())))
+                wiring = wiring.joined(more)
         return wiring
 
-    windowed = wire_windows(schedule, streams, machine)
+    windowed = wire_windows(task, streams, machine)
     if windowed.filters.size and not switched:
         raise UnroutableError("it needs filters, which static routes leave out")
-    if schedule.names_its_channels:
+    if task.names_its_channels:
         wiring = bundled(windowed, by_channel, may_circle=False)
         if np.any(wiring.bundles < 0) or (wiring.endings.any() and not switched):
             raise UnroutableError("it merges streams, which takes routes that switch")
         yield wiring
         return
     if switched:
-        filtered = windowed if schedule.has_windows else wire_filters(schedule, streams, machine)
+        filtered = windowed if task.has_windows else wire_filters(task, streams, machine)
         later = by_sender, by_sender_in_turns, by_path
         yield bundled(
             filtered, by_channel, by_receiver, *later, may_circle=control_wavelets_are_free(machine)

@@ -9,6 +9,7 @@ that streams which run at the same time do not queue behind each other.
 
 import numpy as np
 
+from waferfold.autogen.analysis.timer import latencies, step_starts
 from waferfold.autogen.ir.steps import ANY_CHANNEL
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering import laying
@@ -22,16 +23,19 @@ from waferfold.support.report import quantity
 
 
 def counted_wiring(
-    schedule: Task, streams: Streams, machine: Wafer, palette: tuple[int, ...]
+    task: Task, streams: Streams, machine: Wafer, palette: tuple[int, ...], channels: Ints
 ) -> Wiring:
-    """Wire a schedule for counted routes. Each bundle's number is an index into `palette`."""
-    preferred = schedule.steps["channel"][streams.step].astype(np.int64)
+    """Wire a task for counted routes. Each bundle's number is an index into `palette`.
+
+    `channels` lists those of the whole schedule, so that each has the same colour in every task.
+    """
+    preferred = task.steps["channel"][streams.step].astype(np.int64)
     named = preferred != ANY_CHANNEL
-    channels, preferred[named] = np.unique(preferred[named], return_inverse=True)
+    preferred[named] = np.searchsorted(channels, preferred[named])
     # The table of switches has a column for each colour, so try first with only a few colours.
     due, tries = np.zeros((streams.count, 2), np.int64), [channels.size, len(palette)]
     if not named.all():
-        due, tries = _due_cycles(schedule, Costs(machine))[streams.step], [len(palette)]
+        due, tries = _due_cycles(task, Costs(machine))[streams.step], [len(palette)]
     for colors in (min(count, len(palette)) for count in tries):
         runs, color, fits = streams.lay_on_colors(preferred, due, machine.hop_cycles, colors)
         if fits:
@@ -42,10 +46,10 @@ def counted_wiring(
     )
 
 
-def _due_cycles(schedule: Task, costs: Costs) -> Ints:
+def _due_cycles(task: Task, costs: Costs) -> Ints:
     """[step, 2]: when a stream must set out so that no receiver waits, and when it has all left."""
-    receivers, steps = schedule.receivers, schedule.steps
-    needed = (schedule.start_cycles(costs) - schedule.latencies(costs))[receivers].astype(np.int64)
+    receivers, steps = task.receivers, task.steps
+    needed = (step_starts(task, costs) - latencies(task, costs))[receivers].astype(np.int64)
     due = np.tile([2**62, 0], (steps.size, 1))
     np.minimum.at(due[:, 0], steps["sender"][receivers], needed)
     np.maximum.at(due[:, 1], steps["sender"][receivers], needed + steps["words"][receivers])

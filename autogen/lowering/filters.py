@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.analysis import views
+from waferfold.autogen.analysis.traffic import senders_on_links
 from waferfold.autogen.ir.program import FILTER, MAX_FILTER_PERIOD, RAMP
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.ir.windows import run_counts, stream_words
@@ -18,19 +18,19 @@ from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints
 
 
-def wire_windows(schedule: Task, streams: Streams, machine: Wafer) -> Wiring:
+def wire_windows(task: Task, streams: Streams, machine: Wafer) -> Wiring:
     """Give a colour of its own, and filters, to each stream that a receiver takes a window of."""
-    steps, wiring = schedule.steps, no_wiring(streams.count)
-    if not schedule.has_windows:
+    steps, wiring = task.steps, no_wiring(streams.count)
+    if not task.has_windows:
         return wiring
-    takers = steps[schedule.receivers]
+    takers = steps[task.receivers]
     # A PE may take its window in several steps.
-    keys = takers["sender"].astype(np.int64) * schedule.grid.size + takers["pe"]
+    keys = takers["sender"].astype(np.int64) * task.grid.size + takers["pe"]
     _, first, window = np.unique(keys, return_index=True, return_inverse=True)
     takers, kept = takers[first], np.bincount(window, takers["words"])
     period = np.where(takers["period"] > 0, takers["period"], stream_words(steps)[takers["sender"]])
     if takers["period"].any():
-        kept //= run_counts(steps)[schedule.receivers[first]]
+        kept //= run_counts(steps)[task.receivers[first]]
     filtered = kept < period
     takers, kept, period = takers[filtered], kept[filtered], period[filtered]
     if not takers.size:
@@ -50,7 +50,7 @@ def wire_windows(schedule: Task, streams: Streams, machine: Wafer) -> Wiring:
     return replace(wiring, filters=_filters(takers["pe"], bundle, takers["skip"], kept, period))
 
 
-def wire_filters(schedule: Task, streams: Streams, machine: Wafer) -> Wiring:
+def wire_filters(task: Task, streams: Streams, machine: Wafer) -> Wiring:
     """Use one colour for each sender that has more receivers than a switch has positions.
 
     Filters pick out each receiver's words. Words then travel past their receiver, so no other
@@ -77,7 +77,7 @@ def wire_filters(schedule: Task, streams: Streams, machine: Wafer) -> Wiring:
     runs, _ = multicasts.lay(np.arange(firsts.size), np.arange(firsts.size))
 
     failed = period > MAX_FILTER_PERIOD
-    shared = views.senders_on_links(schedule).reshape(RAMP, -1) > 1
+    shared = senders_on_links(task).reshape(RAMP, -1) > 1
     for port in range(RAMP):
         failed[runs[shared[port, runs[:, ROUTER]] & (runs[:, ROUTE] >> port & 1 > 0), GROUP]] = True
     failed[bundle[np.bincount(receivers)[receivers] > machine.filters]] = True

@@ -28,7 +28,7 @@ ROUTER, GROUP, ROUTE, WORDS, LAST, FIRST, NEXT, RUN_SIZE = range(8)
 
 @dataclass(frozen=True, eq=False)
 class Streams:
-    """A schedule's streams, in an order in which their transfers can run.
+    """A task's streams, in an order in which their transfers can run.
 
     step:    the step that sends each. A send that joins a stream counts as one by itself here
     head:    the first send of the stream that each joins, or itself if it joins none
@@ -48,20 +48,20 @@ class Streams:
     hops: Ints
 
     @classmethod
-    def of(cls, schedule: Task) -> Self:
-        steps, (order, transfer) = schedule.steps, schedule.transfers
+    def of(cls, task: Task) -> Self:
+        steps, (order, transfer) = task.steps, task.transfers
         step = order[steps["action"][order] & SENDS > 0]
         number = np.zeros(steps.size, np.int64)
         number[step] = np.arange(step.size)
         pe, words, turns = (steps[n].astype(np.int64) for n in ("pe", "words", "column_first"))
-        (senders, receivers), size = schedule.pairs, schedule.grid.size
+        (senders, receivers), size = task.pairs, task.grid.size
         keys = np.sort(number[senders] * size + pe[receivers])
         taken, targets = np.divmod(keys[np.diff(keys, prepend=-1) != 0], size)
         first = np.append(0, np.cumsum(np.bincount(taken, minlength=step.size)))
         # A multicast passes each router at most once.
-        hops = np.append(0, np.cumsum(schedule.grid.hops(pe[step][taken], targets)))
+        hops = np.append(0, np.cumsum(task.grid.hops(pe[step][taken], targets)))
         hops = 1 + np.minimum(
-            np.diff(hops[first]), _most_links(schedule.grid, pe[step], first, targets)
+            np.diff(hops[first]), _most_links(task.grid, pe[step], first, targets)
         )
         if hops.sum() > MAX_STREAM_HOPS:
             raise UnroutableError(
@@ -69,7 +69,7 @@ class Streams:
                 f"{MAX_STREAM_HOPS:,} for routing"
             )
         own = pe[step], words[step], turns[step], transfer[step]
-        return cls(schedule.grid, step, number[heads(steps)[step]], *own, first, targets, hops)
+        return cls(task.grid, step, number[heads(steps)[step]], *own, first, targets, hops)
 
     @property
     def count(self) -> int:

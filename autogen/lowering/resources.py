@@ -1,19 +1,13 @@
-"""What a recipe takes of the chip, and whether that is within its request's budget."""
+"""What a program takes of the chip."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.ir.program import Program
 from waferfold.autogen.ir.steps import Buffers, memory_bytes
-from waferfold.autogen.lowering.routing import route
-from waferfold.autogen.lowering.samples import sample_schedule
-from waferfold.autogen.spec.budget import COUNTED, STATIC
-from waferfold.autogen.spec.request import Request, narrowed_budget
 from waferfold.perfmodel.machine.vector import Vector
-from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.report import quantity
 
 
@@ -54,11 +48,7 @@ class Resources:
         return queues, self.colors, self.filters, self.memory_bytes, self.switch_positions
 
 
-def resources_of(program: Program, vector: Vector) -> Resources:
-    return resources_together([program], vector)
-
-
-def resources_together(programs: Sequence[Program], vector: Vector) -> Resources:
+def resources_of(programs: Sequence[Program], vector: Vector) -> Resources:
     """Return what programs take if they run side by side as one module, each on its own PEs."""
     buffers = Buffers.largest(each.buffers for each in programs)
     return Resources(
@@ -69,40 +59,4 @@ def resources_together(programs: Sequence[Program], vector: Vector) -> Resources
         max(int(np.bincount(each.filters["pe"]).max(initial=0)) for each in programs),
         max(memory_bytes(vector, buffers, each.steps) for each in programs),
         len({queue for each in programs for queue in each.queues}),
-    )
-
-
-def sample_program(request: Request, recipe: Recipe, machine: Wafer, thin: bool) -> Program:
-    """Route enough of one group's schedule to take all the resources that the whole does.
-
-    Raises UnroutableError if the sample does not fit.
-    """
-    return route(sample_schedule(request, recipe, thin), machine, request.budget)
-
-
-def thinning_is_exact(request: Request, recipe: Recipe, machine: Wafer) -> bool:
-    """Whether a thinned sample (a few PEs of each kind) takes just what the whole plan does.
-
-    It may not where colours are scarce, or each path has its own: the number of colours then
-    depends on how all the streams nest.
-    """
-    by_channels = all(stage.sufficient_budget(static=False) for stage in recipe.stages)
-    by_channels |= bool(recipe.phases(request.words))
-    return by_channels and not narrowed_budget(request, machine)
-
-
-def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:
-    """Whether a built-in algorithm's recipe is known to fit, which spares routing it."""
-    if (budget := request.budget) is None:
-        # Even with no budget, phases and collectives that move words are routed on real routers.
-        return not (recipe.phases(request.words) or request.kind.moves)
-    bounds = [stage.sufficient_budget(budget.routing == STATIC) for stage in recipe.stages]
-    if None in bounds or budget.routing == COUNTED or machine.route_positions < 4:
-        return False
-    needs = np.sum([(0, 0, 0), *(each for each in bounds if each is not None)], axis=0)
-    colors = set(budget.colors)
-    if budget.routing != STATIC:
-        colors &= set(machine.switching_colors)
-    return bool(
-        np.all(needs <= [len(budget.queues), len(colors), len(budget.output_queues(machine))])
     )

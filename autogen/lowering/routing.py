@@ -1,114 +1,167 @@
-"""From a schedule to a fabric program, within a budget of colours and queues."""
+"""The router: from a schedule to a program, within a budget of colours and queues.
 
-from contextlib import suppress
+Each site's task is wired once. The wirings are then coloured together, and queues are shared out
+for each kind of PE.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import PE_STEP, SHARED_COLUMNS, Program
-from waferfold.autogen.ir.steps import KEEPS
-from waferfold.autogen.ir.task import Task
+from waferfold.autogen.ir.program import PE_STEP, ROUTE, SHARED_COLUMNS, Program
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.steps import ANY_CHANNEL, KEEPS
 from waferfold.autogen.lowering.bundles import wirings
 from waferfold.autogen.lowering.colors import MAX_COLORS, color_bundles
 from waferfold.autogen.lowering.counted import counted_wiring
-from waferfold.autogen.lowering.laying import Streams
+from waferfold.autogen.lowering.kinds import Colored, program_by_kinds
 from waferfold.autogen.lowering.queues import QueueDemand
+from waferfold.autogen.lowering.sites import Site, sites_of
 from waferfold.autogen.lowering.wiring import Wiring
 from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, UnroutableError, Usage
 from waferfold.perfmodel.machine.wafer import Wafer
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, distinct_rows
+
+# A schedule of up to so many steps is expanded if the usual wiring of its sites does not fit.
+MOST_STEPS_AS_ONE = 2_000_000
 
 
-def route(schedule: Task, machine: Wafer, budget: Budget | None = None) -> Program:
+@dataclass(frozen=True, eq=False)
+class Routed:
+    """A schedule's program, and those of its sites, from which it was put together."""
+
+    program: Program
+    sites: Sequence[Colored]
+
+
+def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> Routed:
     """Give each stream a colour and queues, and each router its routes.
 
     With no budget, the routers are the idealised ones, and queues are unlimited. Windows,
     and the built-in ways to move words, are made for real routers, and are always routed on them.
     """
-    streams = Streams.of(schedule)
-    if schedule.steps["fifo"].any() and not machine.fifos:
+    if not (sites := sites_of(schedule)):
+        nothing = np.zeros(0, ROUTE), np.zeros(0, PE_STEP)
+        return Routed(Program(schedule.grid, schedule.buffers, *nothing, 0), [])
+    if any(task.steps["fifo"].any() for task in schedule.tasks) and not machine.fifos:
         raise UnroutableError(f"it needs a FIFO, and {machine.name} has none")
-    may_count = not (schedule.has_windows or schedule.names_its_channels)
-    if budget is None and may_count:
-        return _route_counted(schedule, streams, machine, budget)
-    budget = budget or Budget.whole(machine)
-    if budget.routing == COUNTED and may_count:
-        # Counted routing takes a colour for each channel. If that is too many, fall back on routing
-        # for real routers.
-        with suppress(UnroutableError):
-            return _route_counted(schedule, streams, machine, budget)
-    if np.any(schedule.steps["action"] & KEEPS):
+    router = _Router(schedule, sites, machine)
+    may_count = not any(site.task.has_windows or site.task.names_its_channels for site in sites)
+    if may_count and (budget is None or budget.routing == COUNTED):
+        try:
+            return router.counted(budget)
+        except UnroutableError:
+            # Counted routes take a colour for each channel. Those of real routers may yet fit.
+            if budget is None:
+                raise
+    if any(np.any(task.steps["action"] & KEEPS) for task in schedule.tasks):
         raise UnroutableError("a real PE cannot both keep a word and send it on in one step")
-    palette, outputs = np.array(budget.palette(machine), np.int64), budget.output_queues(machine)
+
+    budget = budget or Budget.whole(machine)
+    palette, outputs = np.array(budget.palette(machine), int), budget.output_queues(machine)
     can_switch, tried = np.isin(palette, machine.switching_colors), list[Usage | None]()
-    for wiring in wirings(schedule, streams, machine, budget.routing != STATIC):
-        if np.any(wiring.bundles != wiring.bundles[streams.head]):
-            if not tried:
-                raise UnroutableError("it merges streams, which takes routes that switch")
-            break
-        if (colors := color_bundles(wiring, schedule.grid.size, can_switch)) is not None:
-            program = _program(schedule, streams, wiring, palette[colors])
-            if _fit_queues(program, budget.queues, outputs, machine):
-                return program
-        tried.append(needs := _needs(schedule, streams, wiring, machine))
+    for way, wired in router.ways(budget.routing != STATIC):
+        if colors := color_bundles(schedule.grid, way.sites, wired, can_switch):
+            routed = way.colored(wired, [palette[own] for own in colors])
+            if way.fit_queues(routed.program, budget.queues, outputs):
+                return routed
+        tried.append(needs := way.needs(wired))
         # Later wirings trade colours for input queues, and save no output queues.
         if needs is None or needs.output_queues > len(outputs):
             break
     raise _over_budget(tried, machine)
 
 
-def _route_counted(
-    schedule: Task, streams: Streams, machine: Wafer, budget: Budget | None
-) -> Program:
-    palette = machine.switching_colors
-    if budget is not None:
-        palette = tuple(color for color in budget.palette(machine) if color in palette)
-    palette = palette[:MAX_COLORS]
-    wiring = counted_wiring(schedule, streams, machine, palette)
-    program = _program(schedule, streams, wiring, np.array(palette, np.int64))
-    if budget is None:
-        ids = range(8, 8 + 2 * MAX_COLORS)  # past a chip's own, whose depths do not apply
-        _fit_queues(program, tuple(ids), tuple(ids), machine)
-    elif not _fit_queues(program, budget.queues, budget.output_queues(machine), machine):
-        raise UnroutableError("it needs more queues")
-    return program
+@dataclass(frozen=True, eq=False)
+class _Router:
+    schedule: Schedule
+    sites: Sequence[Site]
+    machine: Wafer
+
+    def ways(self, switched: bool) -> Iterator[tuple["_Router", Sequence[Wiring]]]:
+        """Yield ways to wire the schedule, from the one that usually fits."""
+        ways = self._wirings(switched)
+        if (first := next(ways, None)) is None:
+            raise UnroutableError("it merges streams, which takes routes that switch")
+        yield self, first
+        router, schedule = self, self.schedule
+        names_channels = any(site.task.names_its_channels for site in self.sites)
+        if self.sites[1:] and not names_channels and schedule.step_count <= MOST_STEPS_AS_ONE:
+            # In one task, a row's stream and a column's can take turns on a colour and its queue.
+            schedule = Schedule.of(schedule.expanded())
+            router = _Router(schedule, sites_of(schedule), self.machine)
+            ways = router._wirings(switched)
+        yield from ((router, wired) for wired in ways)
+
+    def _wirings(self, switched: bool) -> Iterator[Sequence[Wiring]]:
+        """Yield ways to wire all the sites, for as long as each stream has one bundle."""
+        ways = (wirings(site.task, site.streams, self.machine, switched) for site in self.sites)
+        for wired in zip(*ways, strict=False):
+            for site, wiring in zip(self.sites, wired, strict=True):
+                if np.any(wiring.bundles != wiring.bundles[site.streams.head]):
+                    return
+            yield wired
+
+    def counted(self, budget: Budget | None) -> Routed:
+        machine, palette = self.machine, self.machine.switching_colors
+        if budget is not None:
+            palette = tuple(color for color in budget.palette(machine) if color in palette)
+        palette = palette[:MAX_COLORS]
+        named = [site.task.steps["channel"][site.streams.step] for site in self.sites]
+        channels = np.setdiff1d(np.concatenate(named), ANY_CHANNEL)
+        wired = [counted_wiring(s.task, s.streams, machine, palette, channels) for s in self.sites]
+        routed = self.colored(wired, [np.tile(palette, (s.corners.size, 1)) for s in self.sites])
+        if budget is None:
+            ids = range(8, 8 + 2 * MAX_COLORS)  # past a chip's own, whose depths do not apply
+            self.fit_queues(routed.program, ids, ids)
+        elif not self.fit_queues(routed.program, budget.queues, budget.output_queues(machine)):
+            raise UnroutableError("it needs more queues")
+        return routed
+
+    def colored(self, wired: Sequence[Wiring], colors: Sequence[Ints]) -> Routed:
+        """Build the program, with no queues yet. Each site's `colors` are [copy, bundle]."""
+        sites = []
+        for site, wiring, own in zip(self.sites, wired, colors, strict=True):
+            firsts, which = distinct_rows(own)
+            for number, first in enumerate(firsts):
+                program = _task_program(site, wiring, own[first])
+                sites.append(Colored(site, np.flatnonzero(which == number), program))
+        return Routed(program_by_kinds(self.schedule, sites), sites)
+
+    def fit_queues(self, program: Program, inputs: Sequence[int], outputs: Sequence[int]) -> bool:
+        """Assign the program's queues in place, and return whether the given ids sufficed."""
+        queues = QueueDemand.of(program.steps).met_by(inputs, outputs, self.machine)
+        if queues is not None:
+            program.steps["in_queue"], program.steps["out_queue"] = queues
+        return queues is not None
+
+    def needs(self, wired: Sequence[Wiring]) -> Usage | None:
+        """Return the queues and colours that a wiring needs, or None if it is past MAX_COLORS."""
+        colors = color_bundles(self.schedule.grid, self.sites, wired, np.ones(MAX_COLORS, bool))
+        if colors is None:
+            return None
+        demand, queues = QueueDemand.of(self.colored(wired, colors).program.steps), 1
+        while demand.met_by(range(queues), range(queues), self.machine) is None:
+            queues += 1
+        return Usage(queues, max(int(own.max()) for own in colors) + 1, demand.outputs.most)
 
 
-def _program(schedule: Task, streams: Streams, wiring: Wiring, colors: Ints) -> Program:
-    """Build the program with each bundle on its colour, and no queues assigned yet."""
-    steps, senders = np.zeros(schedule.steps.size, PE_STEP), schedule.steps["sender"]
+def _task_program(site: Site, wiring: Wiring, colors: Ints) -> Program:
+    """Build the program of a site's task, with each bundle on its colour."""
+    task, streams = site.task, site.streams
+    steps, senders = np.zeros(task.steps.size, PE_STEP), task.steps["sender"]
     for name in SHARED_COLUMNS:
-        steps[name] = schedule.steps[name]
+        steps[name] = task.steps[name]
     steps["out_color"] = -1
     steps["out_color"][streams.step] = colors[wiring.bundles]
     steps["in_color"] = np.where(senders < 0, -1, steps["out_color"][senders])  # a FIFO has none
     steps["ending"][streams.step] = wiring.endings
-    steps["rank"][schedule.transfers[0]] = np.arange(steps.size)
+    steps["rank"][task.transfers[0]] = np.arange(steps.size)
     switches = wiring.routes["pe"].astype(np.int64) << 8 | colors[wiring.routes["color"]]
     routes, filters = wiring.routes.take(np.argsort(switches, kind="stable")), wiring.filters.copy()
     routes["color"], filters["color"] = colors[routes["color"]], colors[filters["color"]]
-    return Program(schedule.grid, schedule.buffers, routes, steps, wiring.link_hops, filters)
-
-
-def _fit_queues(
-    program: Program, inputs: tuple[int, ...], outputs: tuple[int, ...], machine: Wafer
-) -> bool:
-    """Assign the program's queues in place, and return whether the given ids sufficed."""
-    queues = QueueDemand.of(program.steps).met_by(inputs, outputs, machine)
-    if queues is not None:
-        program.steps["in_queue"], program.steps["out_queue"] = queues
-    return queues is not None
-
-
-def _needs(schedule: Task, streams: Streams, wiring: Wiring, machine: Wafer) -> Usage | None:
-    """Return the queues and colours that a wiring needs, or None if it is past MAX_COLORS."""
-    colors = color_bundles(wiring, schedule.grid.size, np.ones(MAX_COLORS, bool))
-    if colors is None:
-        return None
-    demand = QueueDemand.of(_program(schedule, streams, wiring, colors).steps)
-    queues = 1
-    while demand.met_by(range(queues), range(queues), machine) is None:
-        queues += 1
-    return Usage(queues, int(colors.max()) + 1, demand.outputs.most)
+    return Program(task.grid, task.buffers, routes, steps, wiring.link_hops, filters)
 
 
 def _over_budget(needs: list[Usage | None], machine: Wafer) -> UnroutableError:

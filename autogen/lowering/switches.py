@@ -9,6 +9,7 @@ so that the program can run again.
 import numpy as np
 
 from waferfold.autogen.ir.program import ADVANCE_ALL, ADVANCE_OWN, NO_ENDING, RESET_ALL
+from waferfold.autogen.ir.steps import stacked
 from waferfold.autogen.lowering.laying import (
     FIRST,
     GROUP,
@@ -72,7 +73,7 @@ def wire_bundles(
     )
     bundle_of[which[failed[bundles]]] = -1
     return Wiring(
-        bundle_of, endings, np.concatenate(tables), link_hops(runs if works.all() else runs[works])
+        bundle_of, endings, stacked(tables), link_hops(runs if works.all() else runs[works])
     )
 
 

@@ -1,4 +1,4 @@
-"""What the routers do for a schedule, before it is known which colours they do it on."""
+"""What the routers do for a task, before it is known which colours they do it on."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,16 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from waferfold.autogen.ir.program import FILTER, ROUTE
+from waferfold.autogen.ir.steps import stacked
 from waferfold.autogen.lowering.laying import GROUP, ROUTER
 from waferfold.support.arrays import Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Wiring:
-    """A schedule's routes by *bundle*: streams that share a colour, taking turns on its switches.
+    """A task's routes by *bundle*: streams that share a colour, taking turns on its switches.
 
     bundles, endings: each stream's bundle (-1 if it has none yet) and ending
     routes, filters:  as in a program, with a bundle in place of each colour
+    channels:         the channel of each bundle that is a whole one. The bundles of one
+                      channel take the same colour in every copy of every task
     """
 
     bundles: Ints
@@ -24,6 +27,7 @@ class Wiring:
     routes: NDArray[Any]
     link_hops: int
     filters: NDArray[Any] = field(default_factory=lambda: np.zeros(0, FILTER))
+    channels: dict[int, int] = field(default_factory=dict)
 
     def joined(self, other: "Wiring") -> "Wiring":
         """Merge in the wiring of other streams, numbering its bundles after this one's."""
@@ -35,9 +39,10 @@ class Wiring:
         return Wiring(
             np.where(other.bundles < 0, self.bundles, other.bundles + taken),
             np.where(other.bundles < 0, self.endings, other.endings),
-            np.concatenate([self.routes, routes]),
+            stacked([self.routes, routes]),
             self.link_hops + other.link_hops,
             np.concatenate([self.filters, filters]),
+            self.channels | {taken + bundle: own for bundle, own in other.channels.items()},
         )
 
 

@@ -19,20 +19,13 @@ from waferfold.autogen.algorithms.table import (
     resolve_alias,
     serving,
 )
-from waferfold.autogen.ir.program import Program
-from waferfold.autogen.lowering.resources import (
-    sample_program,
-    surely_fits,
-    thinning_is_exact,
-)
-from waferfold.autogen.lowering.samples import is_thinned
+from waferfold.autogen.planner.fit import check_fit, resource_rank, surely_fits
 from waferfold.autogen.planner.lengths import (
     FIXES_LENGTH,
     cycles_by_length,
     tailored_recipe,
     worst_ratio,
 )
-from waferfold.autogen.planner.trial_routing import TrialRouter, resource_rank
 from waferfold.autogen.spec.budget import COUNTED, STATIC, UnroutableError
 from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.machine.grid import Point
@@ -82,15 +75,13 @@ Trial = tuple[Recipe | None, Outcome | None]
 class Choice:
     """The chosen algorithm and its recipe.
 
-    `tried` has the outcome of each algorithm that was costed while choosing. `sample` is the
-    recipe's routed program, if choosing had to route it.
+    `tried` has the outcome of each algorithm that was costed while choosing.
     """
 
     algorithm: str
     traits: Traits
     recipe: Recipe
     tried: Mapping[str, Outcome] = field(default_factory=dict)
-    sample: Program | None = None
 
     def cycles(self, request: Request, costs: Costs) -> float:
         if isinstance(known := self.tried.get(self.algorithm), Alternative):
@@ -103,7 +94,7 @@ def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> C
     if algorithm == BEST:
         return choose_fastest(request, costs, candidate_names(request.collective, request.scope))
     name, tried = _serving_name(algorithm, request.collective), dict[str, Outcome]()
-    if (choice := _fastest(request, costs, [name], tried, _try_as_named)) is None:
+    if (choice := _race(request, costs, [name], tried, _try_as_named)) is None:
         raise DeclinedError(name, str(tried[name]))
     return choice
 
@@ -128,12 +119,12 @@ def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choi
     A tie goes to the one that takes less of the chip, and then to the earlier in `names`.
     """
     names, tried = list(names), dict[str, Outcome]()
-    choice = _fastest(request, costs, names, tried, try_as_rival)
+    choice = _race(request, costs, names, tried, try_as_rival)
     # A winner with too many steps to emit gives way to the next fastest, if there is one.
     if choice and (reason := _too_long_to_write(request, costs, choice.recipe)):
         names.remove(choice.algorithm)
         tried = tried | {choice.algorithm: reason}
-        choice = _fastest(request, costs, names, tried, try_as_rival) or choice
+        choice = _race(request, costs, names, tried, try_as_rival) or choice
     if choice is None and request.kind.moves:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in tried.items())
         raise NotApplicableError(f"no algorithm fits here ({reasons}).")
@@ -186,39 +177,13 @@ def _serving_name(algorithm: str, collective: str) -> str:
 
 
 def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
-    """Return why the recipe has too many steps to emit, or "" if it does not.
+    """Return why the recipe's steps cannot be emitted, or "" if they can.
 
     The result is also "" if no plan for this request could be emitted anyway.
     """
     if request.routing == COUNTED or request.vector.bytes > costs.machine.unreserved_bytes:
         return ""
-    return "".join(stage.why_not_written(request.words) for stage in recipe.stages)
-
-
-def _fastest(
-    request: Request,
-    costs: Costs,
-    names: list[str],
-    tried: dict[str, Outcome],
-    try_one: Callable[..., Trial],
-) -> Choice | None:
-    """Return the fastest algorithm that fits the budget, or None.
-
-    Candidates are routed on a sample of the PEs. Where a sample may mislead, the winner is then
-    routed on every PE, and if it does not fit after all, the race is run again without sampling.
-    """
-    choice = _race(request, costs, names, tried, try_one, TrialRouter())
-    if (
-        choice is None
-        or choice.traits.costed_only
-        or thinning_is_exact(request, choice.recipe, costs.machine)
-        or not is_thinned(choice.recipe, request.words)
-    ):
-        return choice
-    try:
-        return replace(choice, sample=sample_program(request, choice.recipe, costs.machine, False))
-    except UnroutableError:
-        return _race(request, costs, names, tried, try_one, TrialRouter(thin=False))
+    return "".join(stage.why_not_written(request.vector) for stage in recipe.stages)
 
 
 def _race(
@@ -227,9 +192,8 @@ def _race(
     names: list[str],
     tried: dict[str, Outcome],
     try_one: Callable[..., Trial],
-    router: TrialRouter,
 ) -> Choice | None:
-    """Try each algorithm, note its outcome in `tried`, and return the best that `router` fits."""
+    """Try each algorithm, note its outcome in `tried`, and return the best that fits."""
     fastest, least = list[Choice](), math.inf
     # Trees are the slowest to build and to route, so others first set a time for them to beat.
     traits = {name: ALGORITHMS[name].traits for name in names}
@@ -237,7 +201,7 @@ def _race(
         if not may_win(name, least, request, costs):
             continue
         with doing(f"trying {name}"):
-            recipe, outcome = try_one(name, request, costs, router, least)
+            recipe, outcome = try_one(name, request, costs, least)
         if outcome is not None:
             tried[name] = outcome
         if recipe is None or not isinstance(outcome, Alternative) or score(outcome) > least:
@@ -248,29 +212,22 @@ def _race(
     if not fastest:
         return None
     fastest.sort(key=lambda choice: names.index(choice.algorithm))
-    winner = fastest[0]
-    if request.budget is not None and any(c.recipe.stages != winner.recipe.stages for c in fastest):
-        programs = (router.program(request, each.recipe, costs) for each in fastest)
-        takes = [resource_rank(program, request) for program in programs]
-        winner = fastest[takes.index(min(takes))]
-    return replace(winner, sample=router.routed.get(winner.recipe.stages))
+    if request.budget is None or all(c.recipe.stages == fastest[0].recipe.stages for c in fastest):
+        return fastest[0]
+    return min(fastest, key=lambda choice: resource_rank(request, choice.recipe, costs.machine))
 
 
-def _try_as_named(
-    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
-) -> Trial:
-    return _try(name, ALGORITHMS[name], request, costs, router, to_beat)
+def _try_as_named(name: str, request: Request, costs: Costs, to_beat: float = math.inf) -> Trial:
+    return _try(name, ALGORITHMS[name], request, costs, to_beat)
 
 
-def try_as_rival(
-    name: str, request: Request, costs: Costs, router: TrialRouter, to_beat: float = math.inf
-) -> Trial:
+def try_as_rival(name: str, request: Request, costs: Costs, to_beat: float = math.inf) -> Trial:
     """Try an algorithm from each root that it may take as a rival, and return the best trial."""
     try:
         entries = ALGORITHMS[name].as_rival(request, costs)
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")
-    trials = [_try(name, entry, request, costs, router, to_beat) for entry in entries]
+    trials = [_try(name, entry, request, costs, to_beat) for entry in entries]
     fitting = [(recipe, found) for recipe, found in trials if isinstance(found, Alternative)]
     best = min(fitting, key=lambda trial: score(trial[1]), default=None)
     # A root that was too slow to be worth routing may yet be this algorithm's best.
@@ -279,15 +236,13 @@ def try_as_rival(
     return best or trials[-1]
 
 
-def _try(
-    name: str, entry: Algorithm, request: Request, costs: Costs, router: TrialRouter, to_beat: float
-) -> Trial:
+def _try(name: str, entry: Algorithm, request: Request, costs: Costs, to_beat: float) -> Trial:
     """Try the algorithm's own recipe, and if that exceeds the budget, its fastest simpler one.
 
     A recipe that takes longer than `to_beat` is not worth routing, and may then have no outcome.
     """
     if request.starts or request.lengths:
-        return _try_tailored(name, entry, request, costs, router, to_beat)
+        return _try_tailored(name, entry, request, costs, to_beat)
     try:
         own = entry.recipe(request, costs)
         outcome = cost_as_alternative(name, request, own, costs)
@@ -295,21 +250,22 @@ def _try(
             return own, outcome
         if outcome.cycles > to_beat and not surely_fits(request, own, costs.machine):
             return None, None
-        return router.fitting(request, own, costs), outcome
+        check_fit(request, own, costs.machine)
+        return own, outcome
     except UnroutableError as reason:
         with suppress(NotApplicableError):
             if builds := _plainer_builds(entry, request, costs):
                 for recipe in by_speed(builds, costs_as_called(request, costs), request.words):
                     with suppress(NotApplicableError):
-                        fitting = router.fitting(request, recipe, costs)
-                        return fitting, cost_as_alternative(name, request, recipe, costs)
+                        check_fit(request, recipe, costs.machine)
+                        return recipe, cost_as_alternative(name, request, recipe, costs)
         return None, str(reason).removesuffix(".")
     except NotApplicableError as reason:
         return None, str(reason).removesuffix(".")
 
 
 def _try_tailored(
-    name: str, entry: Algorithm, request: Request, costs: Costs, router: TrialRouter, to_beat: float
+    name: str, entry: Algorithm, request: Request, costs: Costs, to_beat: float
 ) -> Trial:
     """As `_try`, for late starts or several lengths.
 
@@ -319,7 +275,7 @@ def _try_tailored(
     simpler = replace(request, starts=None) if request.starts else replace(request, lengths=())
     # Starts only add time, so what is too slow without them is too slow with them.
     bar = math.inf if entry.late or request.lengths else to_beat
-    recipe, outcome = _try(name, entry, simpler, costs, router, bar)
+    recipe, outcome = _try(name, entry, simpler, costs, bar)
     if recipe is None:
         return None, outcome
     if request.lengths and not recipe.any_length:
@@ -333,7 +289,8 @@ def _try_tailored(
         with suppress(UnroutableError):
             # A claim of optimality holds only for the request that the search was given.
             found = found if asked is request else replace(found, optimality="")
-            return router.fitting(request, found, costs), outcome
+            check_fit(request, found, costs.machine)
+            return found, outcome
     return replace(recipe, optimality=""), plain
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
 from waferfold.autogen.planner.race import Alternative, Outcome, may_win, score, try_as_rival
-from waferfold.autogen.planner.trial_routing import TrialRouter
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.model.costs import Costs
 
@@ -40,6 +39,6 @@ def cost_rivals(
 
 def rival_outcome(name: str, request: Request, costs: Costs) -> Outcome:
     """Cost one algorithm as a rival, from its best root if the root is free."""
-    _, found = try_as_rival(name, request, costs, TrialRouter())
+    _, found = try_as_rival(name, request, costs)
     assert found is not None
     return found

@@ -6,8 +6,9 @@ the group that held it before. In others words *move*: each word of a second buf
 ends as a copy of some word of some PE's vector, or else is left as it was.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 from typing import Literal
 
 import numpy as np
@@ -33,21 +34,30 @@ class Contract:
 
     groups:        [group, member], the PEs that work together
     before, after: [member, 2], where the slice of words that each member holds begins and ends
-    moves:         if words move, where they go. `after` is then a slice of the output
+    list_moves:    if words move, it yields where they go, a few moves for each PE at a time.
+                   `after` is then a slice of the output
     """
 
     groups: Ints
     before: Ints
     after: Ints
-    moves: Moves | None = None
+    list_moves: Callable[[], Iterator[Moves]] | None = None
+
+    @cached_property
+    def moves(self) -> Moves | None:
+        """All the moves at once, if words move."""
+        if self.list_moves is None:
+            return None
+        columns = zip(*(vars(batch).values() for batch in self.list_moves()), strict=True)
+        return Moves(*map(np.concatenate, columns))
 
     @property
     def output_words(self) -> int:
-        return 0 if self.moves is None else int(self.after.max())
+        return 0 if self.list_moves is None else int(self.after.max())
 
     def result_address(self, words: int) -> int:
         """Where the result's buffer begins in a PE's memory. The output follows the vector."""
-        return 0 if self.moves is None else words
+        return 0 if self.list_moves is None else words
 
     def sources(self, member: int, word: int) -> list[tuple[int, int]]:
         """The members, and the words of their vectors, that one word of the result is made of."""
@@ -69,7 +79,7 @@ class Collective:
 
     before: Holders
     after: Holders
-    moves: Callable[[Grid, int, Motion], Moves] | None = None
+    moves: Callable[[Grid, int, Motion], Iterator[Moves]] | None = None
     slots: Callable[[Grid, Motion], int] = lambda grid, motion: 1
 
     @property
@@ -100,7 +110,7 @@ class Collective:
         if self.moves is None:
             return Contract(groups, before, holdings(self.after, grid, root, words))
         after = holdings(self.after, grid, root, self.output_words(grid, words, motion))
-        return Contract(groups, before, after, self.moves(grid, words, motion))
+        return Contract(groups, before, after, partial(self.moves, grid, words, motion))
 
 
 COLLECTIVES = {
@@ -127,6 +137,7 @@ def holdings(holders: Holders, grid: Grid, root: Point, words: int) -> Ints:
     return slices
 
 
+@lru_cache(maxsize=1)  # every rival asks, and a wafer has many pieces
 def piece_sizes(grid: Grid, words: int) -> Ints:
     """The words of each PE's piece: the vector is shared among the rows, then within each row."""
     return share(share(words, grid.height), grid.width).ravel()

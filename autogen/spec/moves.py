@@ -1,5 +1,6 @@
 """Where the words go in the collectives that only move them: all-to-all, shift and halo."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,24 +69,19 @@ class Moves:
         return self.members[move], to + within, self.sources[move], start + within
 
 
-def all_to_all_moves(grid: Grid, words: int, _: Motion) -> Moves:
+def all_to_all_moves(grid: Grid, words: int, _: Motion) -> Iterator[Moves]:
     """Block j of PE i becomes block i of PE j."""
     block, (target, source) = words // grid.size, np.divmod(np.arange(grid.size**2), grid.size)
-    return Moves(target, source * block, source, target * block, np.full(target.size, block))
+    yield Moves(target, source * block, source, target * block, np.full(target.size, block))
 
 
-def shift_moves(grid: Grid, words: int, motion: Motion) -> Moves:
-    sources, targets = paired(grid, *motion.targets(grid))
-    return _whole_vectors(sources, targets, np.zeros_like(sources), words)
+def shift_moves(grid: Grid, words: int, motion: Motion) -> Iterator[Moves]:
+    yield _whole_vectors(grid, words, motion, slot=0)
 
 
-def halo_moves(grid: Grid, words: int, motion: Motion) -> Moves:
-    moves = []
+def halo_moves(grid: Grid, words: int, motion: Motion) -> Iterator[Moves]:
     for slot, (east, south) in enumerate(halo_slots(grid, motion)):
-        sources, targets = paired(grid, *Motion((-east, -south)).targets(grid))
-        moves.append(np.stack([sources, targets, np.full(sources.size, slot)]))
-    sources, targets, slots = np.concatenate(moves, axis=1)
-    return _whole_vectors(sources, targets, slots, words)
+        yield _whole_vectors(grid, words, Motion((-east, -south)), slot)
 
 
 def halo_slots(grid: Grid, motion: Motion) -> list[Point]:
@@ -125,5 +121,7 @@ def folded_order(pes: int) -> Ints:
     return np.concatenate([np.arange(0, pes, 2), np.arange(1, pes, 2)[::-1]])
 
 
-def _whole_vectors(sources: Ints, targets: Ints, slots: Ints, words: int) -> Moves:
-    return Moves(targets, slots * words, sources, 0 * sources, np.full(sources.size, words))
+def _whole_vectors(grid: Grid, words: int, motion: Motion, slot: int) -> Moves:
+    sources, targets = paired(grid, *motion.targets(grid))
+    zeros = np.zeros_like(sources)
+    return Moves(targets, zeros + slot * words, sources, zeros, zeros + words)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.perfmodel.machine.grid import Point
-from waferfold.support.arrays import Floats, Ints
+from waferfold.support.arrays import Floats, Ints, distinct_rows
 
 # Up to this start, a float still has the precision for the fractions that `critical_pe` adds.
 MAX_START = 100_000_000
@@ -39,9 +39,12 @@ def start_patterns(starts: Floats) -> tuple[Floats, Ints, Floats]:
     >>> patterns.tolist(), which.tolist(), delays.tolist()
     ([[0.0, 5.0], [0.0, 0.0]], [0, 0, 1], [0.0, 2.0, 3.0])
     """
-    delays, known = starts.min(axis=1), dict[bytes, int]()
-    which = [known.setdefault(own.tobytes(), len(known)) for own in starts - delays[:, None]]
-    return np.array([np.frombuffer(key) for key in known]), np.array(which), delays
+    delays = starts.min(axis=1)
+    patterns = starts - delays[:, None]
+    if np.all(patterns == patterns[0]):
+        return patterns[:1], np.zeros(len(starts), np.int64), delays
+    firsts, which = distinct_rows(patterns)
+    return patterns[firsts], which, delays
 
 
 def critical_pe(cycles: Callable[[Floats], float], starts: Floats) -> int:

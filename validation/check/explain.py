@@ -42,7 +42,7 @@ class _Journey:
 
 
 def explain(
-    schedule: Task,
+    task: Task,
     contract: Contract,
     group: int,
     member: int,
@@ -50,23 +50,23 @@ def explain(
     origins: Origins | None,
 ) -> str:
     """Say in a sentence or two why the word at `address` of one member of a group is wrong."""
-    pes, point = contract.groups[group].tolist(), schedule.grid.point
+    pes, point = contract.groups[group].tolist(), task.grid.point
     wrong = pes[member], address
-    word = address - contract.result_address(schedule.words)
+    word = address - contract.result_address(task.words)
     due = [(pes[source], at) for source, at in contract.sources(member, word)]
-    found, writer = _made_of(schedule, wrong)
+    found, writer = _made_of(task, wrong)
 
     cited: list[str] = []
 
     def by(step: int) -> str:
-        cited.append(origins(step) if origins else f"step {schedule.whole_step(step)}")
+        cited.append(origins(step) if origins else f"step {task.whole_step(step)}")
         return "the same line" if origins and cited[-2:-1] == cited[-1:] else cited[-1]
 
     def at(step: int) -> str:
-        return f"PE {point(schedule.steps['pe'][step])}"
+        return f"PE {point(task.steps['pe'][step])}"
 
     def name(word: _Word) -> str:
-        return f"{schedule.buffers.name(range(word[1], word[1] + 1))} of PE {point(word[0])}"
+        return f"{task.buffers.name(range(word[1], word[1] + 1))} of PE {point(word[0])}"
 
     if writer < 0:
         return f"Nothing is ever sent there{f' by {origins(-1)}' if origins else ''}."
@@ -75,18 +75,18 @@ def explain(
     if not due:
         return f"No word is due there, and {by(writer)} writes one."
     if strays := sorted(set(found) - set(due)):
-        stray, copy = name(strays[0]), _journey(schedule, strays[0]).copies[wrong[0]][address]
+        stray, copy = name(strays[0]), _journey(task, strays[0]).copies[wrong[0]][address]
         if copy.brought < 0:
             return f"It had no value there, and {by(writer)} adds to it."
-        if copy.moved >= 0 and strays[0][1] < schedule.words:
+        if copy.moved >= 0 and strays[0][1] < task.words:
             return f"It holds {stray}, which belongs elsewhere and is moved by {by(copy.moved)}."
         return f"It holds {stray}, which is no part of the result, brought by {by(copy.brought)}."
     if doubles := [source for source in due if found[source] > 1]:
-        copy = _journey(schedule, doubles[0]).copies[wrong[0]][address]
+        copy = _journey(task, doubles[0]).copies[wrong[0]][address]
         again = f"{at(copy.doubled)} adds {name(doubles[0])} a second time, by {by(copy.doubled)}."
         return again + (f" It had it already, by {by(copy.before)}." if copy.before >= 0 else "")
     missing = next(source for source in due if not found[source])
-    journey, sent = _journey(schedule, missing), "is never sent"
+    journey, sent = _journey(task, missing), "is never sent"
     if journey.delivered >= 0:
         sent = f"is last sent to {at(journey.delivered)}, by {by(journey.delivered)}"
     if journey.delivered < 0 <= journey.overwritten:
@@ -102,26 +102,26 @@ def explain(
     return f"It lacks {name(missing)}, which {sent}. {then}"
 
 
-def _in_order(schedule: Task, backwards: bool = False) -> Iterator[_Step]:
-    order = schedule.transfers[0][:: -1 if backwards else 1]
-    steps = schedule.steps[order]
+def _in_order(task: Task, backwards: bool = False) -> Iterator[_Step]:
+    order = task.transfers[0][:: -1 if backwards else 1]
+    steps = task.steps[order]
     columns = (steps[name].tolist() for name in ("pe", "action", "sender", "words", "stride"))
-    meant = homes(schedule.grid, schedule.buffers).tolist()
+    meant = homes(task.grid, task.buffers).tolist()
     for step, first, pe, action, sender, words, stride in zip(
-        order.tolist(), schedule.addresses[order].tolist(), *columns, strict=True
+        order.tolist(), task.addresses[order].tolist(), *columns, strict=True
     ):
         addresses: Sequence[int] = range(first, first + words * stride, stride)
-        if first >= schedule.buffers.words:
+        if first >= task.buffers.words:
             addresses = [meant[address] for address in addresses]
         yield step, pe, action, sender, addresses
 
 
-def _made_of(schedule: Task, word: _Word) -> tuple[Counter[_Word], int]:
+def _made_of(task: Task, word: _Word) -> tuple[Counter[_Word], int]:
     """Count how often each initial word is in the final `word`, and find its last writer."""
     wanted, writer = defaultdict[int, Counter[int]](Counter), -1
     in_stream = defaultdict[int, Counter[int]](Counter)  # by a sender, and a place in its stream
     wanted[word[0]][word[1]] = 1
-    for step, pe, action, sender, addresses in _in_order(schedule, backwards=True):
+    for step, pe, action, sender, addresses in _in_order(task, backwards=True):
         if not wanted.get(pe) and step not in in_stream:
             continue
         places = in_stream.pop(step, Counter())
@@ -136,11 +136,11 @@ def _made_of(schedule: Task, word: _Word) -> tuple[Counter[_Word], int]:
     return Counter({(pe, at): n for pe, own in wanted.items() for at, n in own.items()}), writer
 
 
-def _journey(schedule: Task, word: _Word) -> _Journey:
+def _journey(task: Task, word: _Word) -> _Journey:
     copies = defaultdict[int, dict[int, _Copy]](dict, {word[0]: {word[1]: _Copy()}})
     streams: dict[int, dict[int, tuple[int, _Copy]]] = {}  # by place: source address and copy
     delivered = overwritten = -1
-    for step, pe, action, sender, addresses in _in_order(schedule):
+    for step, pe, action, sender, addresses in _in_order(task):
         if not copies.get(pe) and sender not in streams:
             continue
         own = {addresses.index(at): copy for at, copy in copies[pe].items() if at in addresses}

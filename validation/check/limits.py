@@ -29,9 +29,10 @@ def check_limits(program: Program, machine: Wafer) -> None:
         _check_microthreads(program)
 
 
-def _refuse(program: Program, pes: Ints, broken: Bools, problem: str) -> None:
+def _refuse(program: Program, kinds: Ints, broken: Bools, problem: str) -> None:
     if broken.any():
-        raise CheckError(f"PE {program.grid.point(pes[np.argmax(broken)])} {problem}.")
+        pe = program.examples[kinds[np.argmax(broken)]]
+        raise CheckError(f"PE {program.grid.point(pe)} {problem}.")
 
 
 def _check_switches(program: Program, machine: Wafer) -> None:

@@ -1,4 +1,4 @@
-"""The static check of a fabric program: follow each stream through the routes as written.
+"""The static check of a program: follow each stream of each task through its routes.
 
 A router reads one input at a time for each colour, and moves only on what it reads. So delays
 cannot change what it does, and one replay, in any order that can run, stands for every run.
@@ -25,6 +25,7 @@ from waferfold.autogen.ir.program import (
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.ir.windows import heads, places, runs_taken
+from waferfold.autogen.lowering.routing import Routed
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import CheckError
@@ -70,21 +71,30 @@ def check_on_grid(program: Program) -> None:
             raise CheckError("a filter has no route, or no period.")
 
 
-def check_routes(program: Program, schedule: Task, machine: Wafer) -> None:
-    """Raise CheckError unless the machine can run the routes, they bring each stream to its
-    receivers and to no others, and they end as they began."""
+def check_routes(routed: Routed, machine: Wafer) -> None:
+    """Raise CheckError unless the machine can run a program, and each of its tasks is delivered.
+
+    A task leaves its switches and filters as it found them, so one copy stands for every copy.
+    """
+    for own in routed.sites:
+        check_delivery(own.program, own.site.task)
+    check_limits(routed.program, machine)
+
+
+def check_delivery(program: Program, task: Task) -> None:
+    """Raise CheckError unless the routes bring each stream to its receivers and to no others, and
+    end as they began."""
     check_on_grid(program)
     steps = program.steps
-    if not all(np.array_equal(steps[name], schedule.steps[name]) for name in SHARED_COLUMNS):
-        raise CheckError("the program's steps are not those of its schedule.")
+    if not all(np.array_equal(steps[name], task.steps[name]) for name in SHARED_COLUMNS):
+        raise CheckError("the program's steps are not those of its task.")
     sends, receives = steps["action"] & SENDS > 0, steps["action"] & RECEIVES > 0
     if np.any(sends & (steps["out_color"] < 0) | receives & (steps["in_color"] < 0)):
         raise CheckError("a step that sends or receives has no colour.")
-    _check_delivery(program, schedule)
-    check_limits(program, machine)
+    _replay_streams(program, task)
 
 
-def _check_delivery(program: Program, schedule: Task) -> None:
+def _replay_streams(program: Program, task: Task) -> None:
     routes, steps, filters, colors = program.routes, program.steps, program.filters, program.colors
 
     def switch(pe: Ints, color: Ints) -> Ints:
@@ -99,8 +109,8 @@ def _check_delivery(program: Program, schedule: Task) -> None:
     count, takers = program.grid.size * len(colors), np.flatnonzero(steps["action"] & RECEIVES)
     taken_at = switch(steps["pe"], steps["in_color"])
     takers = takers[np.argsort(taken_at[takers], kind="stable")]
-    takers, wanted, words = runs_taken(schedule.steps, takers)
-    order, transfer = schedule.transfers
+    takers, wanted, words = runs_taken(task.steps, takers)
+    order, transfer = task.transfers
     first_route = firsts(switch(routes["pe"], routes["color"]))
     route_at, table = first_route[:-1].copy(), columns(routes, "source", "targets", "ring", "words")
     counters, filter_of = columns(filters, "start", "period", "kept"), np.full(count, -1)
@@ -109,8 +119,8 @@ def _check_delivery(program: Program, schedule: Task) -> None:
     hops = program.link_hops // int(steps["words"].mean()) if steps.size else 0
     problem, stream, at = _replay.sized(8 * (hops + routes.size + steps.size))(
         order[steps["action"][order] & SENDS > 0],
-        np.column_stack([*sent, heads(schedule.steps), places(schedule.steps)]),
-        np.column_stack([wanted, wanted + words, schedule.steps["sender"][takers]]),
+        np.column_stack([*sent, heads(task.steps), places(task.steps)]),
+        np.column_stack([wanted, wanted + words, task.steps["sender"][takers]]),
         first_route,
         route_at,
         table,
@@ -122,7 +132,7 @@ def _check_delivery(program: Program, schedule: Task) -> None:
     if problem:
         pe, color = divmod(at, len(colors))
         how = _PROBLEMS[problem].format(color=colors[color], where=program.grid.point(pe))
-        raise CheckError(f"the stream from {schedule.name(stream)} {how}.")
+        raise CheckError(f"the stream from {task.name(stream)} {how}.")
     moved = first_route[:-1][route_at != first_route[:-1]]
     again = "does not end as it began, so the program could not run again"
     for left, thing, fault in (

@@ -1,220 +1,115 @@
-"""The static checker: it moves no data, and takes seconds for a whole wafer.
+"""The checker: a schedule is proved from its tasks, each of which is run once on fingerprints.
 
-Contributions are followed as fingerprints. Each starts as a random 40-bit number above a count of
-one, and adding them adds both. So a wrong count is always caught, and a wrong set with the right
-count escapes with a chance of 2^-40.
+A PE ends one phase before it begins the next, so if each task can run, then all can. What remains
+is to follow each task's effect over its copies, which `sums.py` and `moves.py` do.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from numpy.typing import NDArray
 
-from waferfold.autogen.ir.cells import cells_of
-from waferfold.autogen.ir.steps import (
-    ACTION_NAMES,
-    ADDS,
-    DRAINS,
-    FILLS,
-    GIVES,
-    KEEPS,
-    RECEIVES,
-    REFERENCES,
-    SEND,
-    SENDS,
-    TAKES,
-    Buffers,
-    Steps,
-)
-from waferfold.autogen.ir.task import Origins, Task
-from waferfold.autogen.ir.windows import run_counts, stream_words
+from waferfold.autogen.ir.schedule import Copies, Phase, Schedule
+from waferfold.autogen.ir.steps import ADD, INPUT, RECEIVES, SEND, SENDS
 from waferfold.autogen.spec.collectives import Contract
-from waferfold.support.arrays import Bools, Ints
-from waferfold.support.errors import CheckError
-from waferfold.support.jit import kernel
-from waferfold.support.report import quantity
-from waferfold.validation.check.explain import explain
-
-_COUNT_BITS = 24
-_SURE_COUNT = 2**21  # a larger count may have wrapped around, so no message states it
-Prints = NDArray[np.uint64]
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.support.arrays import Ints
+from waferfold.support.errors import CheckError, NotApplicableError
+from waferfold.validation.check.moves import follow_moves
+from waferfold.validation.check.sums import follow_sums
+from waferfold.validation.check.task import check_steps, check_task, refuse_at
 
 
-def check_schedule(schedule: Task, contract: Contract, origins: Origins | None = None) -> None:
+def check_schedule(schedule: Schedule, contract: Contract) -> None:
     """Raise CheckError unless no wait is cyclic and every contribution arrives exactly once.
 
-    With `origins`, the message names the lines of code that made the steps at fault.
+    What cannot be proved by its tasks is expanded, which settles it and finds the step at fault.
     """
-    check_steps(schedule, contract)
-    schedule = schedule.parts
-    order, _ = schedule.transfers
-    steps, moves = schedule.steps, contract.moves
-    after = contract.after + contract.result_address(schedule.words)
-    cuts = [contract.before.ravel(), after.ravel()]
-    if moves is not None:
-        cuts += [moves.offsets, moves.source_offsets, moves.words]
-    cells = cells_of(schedule, np.concatenate(cuts), alike=moves is not None)
-    edges = cells.edges
-
-    def held(slices: Ints) -> Bools:
-        return (slices[:, :1] <= edges[:-1]) & (edges[:-1] < slices[:, 1:])
-
-    shape = schedule.grid.size, cells.count
-    state = fingerprints(shape)
-    state[contract.groups] += held(contract.before)
-    start, is_result = state[contract.groups], held(after)
-    if moves is None:
-        expected = start.sum(axis=1, where=held(contract.before), keepdims=True)
-    else:
-        members, lands, sources, leaves = moves.each(int(edges[1]))
-        lands += schedule.words // edges[1]
-        # The input must stay as it was, and so must the output where no word is due.
-        expected, is_result = start.copy(), is_result | held(contract.before)
-        expected[:, members, lands] = start[:, sources, leaves]
-    del start
-
-    pe, action, senders = (steps[name].astype(np.int64) for name in ("pe", "action", "sender"))
-    follow = _follow.sized(4 * cells.total)
-    with np.errstate(over="ignore"):  # fingerprints wrap around
-        early = follow(order, pe, action, senders, schedule.waits, cells.spans, cells.homes, state)
-    if early >= 0:
-        problem = "the words that it sends" if action[early] == SEND else "a send of its words"
-        raise CheckError(f"{schedule.name(early)} does not wait for {problem}.")
-
-    wrong = (state[contract.groups] != expected) & is_result
-    if wrong.any():
-        group, member, cell = (int(at) for at in np.unravel_index(np.argmax(wrong), wrong.shape))
-        holder = int(contract.groups[group, member])
-        due = np.broadcast_to(expected, wrong.shape)[group, member, cell]
-        counts = state[holder] % np.uint64(2**_COUNT_BITS)
-        alike = wrong[group, member, cell:] & (counts[cell:] == counts[cell])
-        words = range(edges[cell], edges[cell + np.argmin(np.append(alike, False))])
-        what = _count_text(int(counts[cell]), int(due) % 2**_COUNT_BITS)
-        raise CheckError(
-            f"PE {schedule.grid.point(holder)} ends with {what} in "
-            f"{schedule.buffers.name(words)}. "
-            + explain(schedule, contract, group, member, words.start, origins)
-        )
+    _check_copies(schedule)
+    try:
+        prove_by_tasks(schedule, contract)
+    except CheckError as doubt:
+        try:
+            check_task(schedule.expanded(), contract)
+        except NotApplicableError:  # it is too large to expand
+            raise doubt from None
 
 
-def fingerprints(shape: int | tuple[int, int]) -> Prints:
-    """Return random fingerprints, each with a count of 0."""
-    prints = np.random.default_rng(0).integers(2**64, size=shape, dtype=np.uint64)
-    prints <<= np.uint64(_COUNT_BITS)
-    return prints
+def prove_by_tasks(schedule: Schedule, contract: Contract) -> None:
+    """Raise CheckError unless the tasks and their copies prove the contract of one group."""
+    for task in schedule.tasks:
+        check_steps(task, contract.output_words)
+    for phase in schedule.phases:
+        _check_ports(phase, schedule.grid)
+    if any(copies.fused.size for _, copies in schedule):
+        _check_fusing(schedule)
+    (follow_sums if contract.list_moves is None else follow_moves)(schedule, contract)
 
 
-def check_steps(schedule: Task, contract: Contract) -> None:
-    """Raise CheckError unless each step makes sense by itself. Timing relies on this too."""
-    steps = schedule.steps
-    pe, action, senders, after = (steps[name] for name in ("pe", "action", "sender", "after"))
-
-    def refuse(broken: Bools, problem: str) -> None:
-        if broken.any():
-            raise CheckError(f"step {np.argmax(broken)} {problem}.")
-
-    refuse((pe < 0) | (pe >= schedule.grid.size), "is on a PE off the grid")
-    refuse(~np.isin(action, list(ACTION_NAMES)), "has no known action")
-    buffers = Buffers(schedule.words, contract.output_words, schedule.buffers.scratch)
-    refuse(~buffers.hold(steps), "names a slice that is empty or outside the vector")
-    for name in REFERENCES:
-        refuse(steps[name] >= steps.size, "names a step that does not exist")
-    refuse((after >= 0) & (pe[np.maximum(after, 0)] != pe), "waits for a step of another PE")
-    receives, source = (action & RECEIVES) > 0, steps.take(np.maximum(senders, 0))
-    refuse((action & TAKES == 0) & (senders >= 0), "names a sender, but does not receive")
-    sent = (senders >= 0) & ((source["action"] & SENDS) > 0)
-    refuse(receives & ~sent, "receives a stream that no step sends")
-    if schedule.has_windows:
-        for broken, problem in _faults_of_windows(steps, source):
-            refuse(broken, problem)
-    else:
-        same = source["words"] == steps["words"]
-        refuse(receives & ~same, "receives another number of words than was sent")
-    passes_on = (action & TAKES > 0) & (action & GIVES > 0) & (action & KEEPS == 0)
-    refuse((action & DRAINS > 0) & (source["action"] & FILLS == 0), "drains a FIFO that none fills")
-    refuse(steps["fifo"] < 0, "has a FIFO of less than no words")
-    refuse(
-        (steps["fifo"] > 0) & ~passes_on, "has a FIFO, which is for words that it only passes on"
-    )
-    taken = np.bincount(schedule.pairs[0], minlength=steps.size) > 0
-    refuse(((action & SENDS) > 0) & ~taken, "sends a stream that no step receives")
+def _check_copies(schedule: Schedule) -> None:
+    grid = schedule.grid
+    for _, copies in schedule:
+        own, (y, x) = copies.task.grid, np.divmod(copies.corners, grid.width)
+        off = (y < 0) | (y + own.height > grid.height) | (x + own.width > grid.width)
+        off |= (copies.offsets < 0) | (copies.offsets + copies.task.words > schedule.words)
+        if off.any():
+            raise CheckError("a copy of a task lies off the grid, or outside the vector.")
+        steps = copies.task.steps[copies.is_fused]
+        is_whole = (steps["action"] == SEND) & (steps["words"] == copies.task.words)
+        if not (np.array_equal(np.sort(steps["pe"]), np.sort(copies.fused)) and is_whole.all()):
+            raise CheckError("a fused PE must have one step, which sends the task's words.")
 
 
-def _faults_of_windows(steps: Steps, source: Steps) -> Iterator[tuple[Bools, str]]:
-    """Yield each fault that windows can have, with a mask of the steps that have it.
+def _check_ports(phase: Phase, grid: Grid) -> None:
+    for port in (RECEIVES, SENDS) if sum(c.corners.size for c in phase.copies) > 1 else ():
+        using = []
+        for copies in phase.copies:
+            steps = copies.task.steps
+            members = np.flatnonzero(np.bincount(steps["pe"][steps["action"] & port > 0]))
+            using.append(copies.pes(grid, members).ravel())
+        refuse_at(grid, np.bincount(np.concatenate(using)) > 1, "is in two copies at once")
 
-    `source` is each step's sender.
+
+def _check_fusing(schedule: Schedule) -> None:
+    """Check that each fused send follows an add into its slice, and that no wait becomes cyclic.
+
+    Fusing makes several phases run at once. That is safe if they form a tree: among them there is
+    no multicast, and no PE does anything after it has sent.
     """
-    action, joins, index = steps["action"], steps["joins"], np.arange(steps.size)
-    opens = (action & SENDS > 0) & (joins < 0)
-    may_join = (action & SENDS > 0) & (joins < index) & opens[joins]
-    yield (joins >= 0) & ~may_join, "joins no earlier stream"
-    receives, length = action & RECEIVES > 0, stream_words(steps)[steps["sender"]]
-    runs, period = run_counts(steps), steps["period"]
-    run, spare = np.divmod(steps["words"], runs)
-    fits = (period == 0) | (receives & (spare == 0) & (run <= period))
-    yield ~fits, "has a period that does not suit its words"
-    inside = (steps["skip"] >= 0) & (steps["skip"] + (runs - 1) * period + run <= length)
-    yield receives & ~inside, "receives words that its stream does not have"
-    fills, drains = (np.flatnonzero(action & bit) for bit in (FILLS, DRAINS))
-    fills, drains = (own[np.argsort(steps["pe"][own], kind="stable")] for own in (fills, drains))
-    in_turn = np.array_equal(steps["sender"][drains], fills)
-    alike = (source["pe"] == steps["pe"]) & (source["words"] == steps["words"])
-    yield (action & FILLS > 0) & (not in_turn), "fills a FIFO that is not drained in the same order"
-    yield (action & DRAINS > 0) & ~alike, "drains other words than its PE's FIFO was filled with"
+    grid = schedule.grid
+    # For each PE: the slice of its last step if that is an add, the first phase that this step runs
+    # at once with, and the last phase in which it sent.
+    added, since, sent = np.full((3, grid.size), -1)
+    reuses = [-1] * len(schedule.phases)  # the latest phase whose senders each goes on to use
+    for phase, copies in schedule:
+        task, pes = copies.task, copies.pes(grid, copies.task.members)
+        actions, last = task.steps["action"], _last_steps(copies)
+        sends = np.flatnonzero(actions & SENDS)
+        is_tree = np.isin(sends, last).all() and task.receivers.size == sends.size
+        reuses[phase] = max(reuses[phase], sent[pes].max() if is_tree else phase)
+        first = phase
+        if copies.fused.size:
+            own = np.flatnonzero(copies.is_fused)
+            hosts = copies.pes(grid, task.steps["pe"][own])
+            refuse_at(
+                grid,
+                (added[hosts] < 0) | (added[hosts] != _slices(copies, own)),
+                "has no sum to send on",
+                hosts,
+            )
+            first = int(since[hosts].min())
+            if first == phase or max(reuses[first : phase + 1]) >= first:
+                raise CheckError("phases that are fused must make a tree.")
+        added[pes], since[pes] = np.where(actions[last] == ADD, _slices(copies, last), -1), first
+        sent[copies.pes(grid, task.steps["pe"][sends])] = phase
 
 
-def _count_text(got: int, due: int) -> str:
-    if got >= _SURE_COUNT:
-        return "wrong contributions"
-    return f"{quantity(got, 'contribution')}, not {due:,}" if got != due else "wrong contributions"
+def _last_steps(copies: Copies) -> Ints:
+    """The last step of each of the task's members."""
+    task, last = copies.task, np.zeros(copies.task.grid.size, np.int64)
+    np.maximum.at(last, task.steps["pe"], np.arange(task.steps.size))
+    return last[task.members]
 
 
-@kernel
-def _follow(
-    order: Ints,
-    pe: Ints,
-    action: Ints,
-    senders: Ints,
-    waits: Ints,
-    spans: Ints,
-    homes: Ints,
-    state: Prints,
-) -> int:
-    """Run the steps on fingerprints. Returns a step that races with one before it, or -1."""
-    sent = (spans[:, 1] - spans[:, 0]) // spans[:, 2] * (action & GIVES > 0)
-    stream_at, streams = np.cumsum(sent) - sent, np.empty(np.sum(sent), np.uint64)
-    # The last step that wrote each cell, and the last plain send that read it.
-    written, read = np.full(state.shape, -1, np.int32), np.full(state.shape, -1, np.int32)
-    # For each step, its PE's latest receive and latest send that are sure to have ended.
-    received, has_sent = np.full(order.size, -1), np.full(order.size, -1)
-    for step in order:
-        for awaited in waits[step]:
-            if awaited >= 0:
-                receive = awaited if action[awaited] & RECEIVES else received[awaited]
-                send = awaited if action[awaited] & SENDS else has_sent[awaited]
-                received[step] = max(received[step], receive)
-                has_sent[step] = max(has_sent[step], send)
-        does, own, sender = action[step], pe[step], senders[step]
-        for at, named in enumerate(range(spans[step, 0], spans[step, 1], spans[step, 2])):
-            cell = homes[named]
-            value = state[own, cell]
-            if does == SEND:
-                if written[own, cell] > received[step]:
-                    return int(step)
-                read[own, cell] = step
-            else:
-                arrived = streams[stream_at[sender] + at]
-                value = value + arrived if does & ADDS else arrived
-            if does & GIVES:
-                streams[stream_at[step] + at] = value
-            if does & KEEPS or not does & GIVES:
-                # A word that comes back to its own place has surely left it by then, and
-                # a write that changes nothing cannot spoil a send.
-                comes_back = read[own, cell] == sender and spans[sender, 0] == spans[step, 0]
-                comes_back = comes_back and spans[sender, 2] == spans[step, 2]
-                changes = value != state[own, cell]
-                if read[own, cell] > has_sent[step] and changes and not comes_back:
-                    return int(step)
-                state[own, cell], written[own, cell] = value, step
-    return -1
+def _slices(copies: Copies, which: Ints) -> Ints:
+    """Return [copy, step]: a number for each slice, or -1 if it is not a plain run of the input."""
+    steps = copies.task.steps[which]
+    keys = np.add.outer(copies.offsets, steps["offset"]) << 32 | steps["words"]
+    return np.where((steps["stride"] == 1) & (steps["buffer"] == INPUT), keys, -1)

@@ -8,6 +8,7 @@ then read that, and write the output, by columns, so that no PE has to reorder i
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,16 +17,14 @@ from waferfold.autogen.algorithms.moving.block_ring import BlockRing
 from waferfold.autogen.algorithms.moving.form import Form
 from waferfold.autogen.algorithms.moving.pace import pace_of
 from waferfold.autogen.algorithms.moving.timing import form_times
-from waferfold.autogen.algorithms.recipe import joined, summed_terms
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps, tiled
+from waferfold.autogen.ir.schedule import Copies, Phase
+from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import InputError, NotApplicableError
 
@@ -37,48 +36,46 @@ class AllToAll(Stage):
     kind = "all-to-all"
     moves_words = True
     counts_stalls = True
+    shares_links = False
 
     grid: Grid
     columns: Form | None = None
     rows: Form | None = None
 
-    def steps(self, words: int) -> Steps:
-        phases = list[Steps]()
-        for _, form, pes in self._lines():
-            steps = form.steps(words // form.pes)
+    def phases(self, words: int) -> list[Phase]:
+        def steps(form: Form, is_first: bool) -> Steps:
+            own = form.steps(words // form.pes)
             if not self.grid.is_line:
-                _through_scratch(steps, form, words, is_first=not phases)
-            phases.append(tiled(steps, pes))
-        return joined(self.grid, phases)
+                _through_scratch(own, form, words, is_first)
+            return own
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        """All the PEs of a row end their columns' work at once, so the two times add."""
-        return self._timed(costs, words, ())
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """On a rectangle, each PE is taken to start as late as any in its row."""
-        _, _, pes = next(self._lines())
-        return self._timed(costs, words, tuple(starts[pes].max(axis=0).tolist()))
-
-    def terms(self, costs: Costs, words: int) -> FiveTerms:
-        parts = []
+        phases = list[Phase]()
         for _, form, pes in self._lines():
-            line = Task(Grid(form.pes), words, form.steps(words // form.pes), words)
             # In a ring a PE's own block goes all the way round. Any other is sent just once.
             ring = form.longest_ring
             chain = max(ring, 1), max(2 * (ring - 1), form.pes - 1 if ring < form.pes else 0)
-            one = views.terms_with_chain(line, costs, chain)
-            counts = one.energy * len(pes), one.contention, one.links * len(pes)
-            parts.append(costs.terms(words, *chain, *counts))
-        return summed_terms(parts, sum(part.links for part in parts))
+            task = Task(Grid(form.pes), words, partial(steps, form, not phases), words, chain=chain)
+            phases.append(Phase([Copies.on_lines(task, self.grid, pes)]))
+        return phases
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
+        """All the PEs of a row end their columns' work at once, so the two times add.
+
+        On a rectangle, each PE is taken to start as late as any in its row.
+        """
+        pace, times = pace_of(costs, words // self.grid.size), list[float]()
+        for _, form, pes in self._lines():
+            ready = () if times or starts is None else tuple(starts[pes].max(axis=0).tolist())
+            times.append(form_times(form, pace, words // form.pes, ready)[0])
+        return sum(times) + pace.gap * (len(times) - 1)
+
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         """Draw a multicast as one arrow, since one for each pair of PEs would hide the rest."""
         pace, began, layers = pace_of(costs, words // self.grid.size), costs.launch, []
         for name, form, pes in self._lines():
-            ended, starts = form_times(form, pace, words // form.pes, ())
+            ended, begins = form_times(form, pace, words // form.pes, ())
             multicasts, rings = list[tuple[int, int, float]](), list[tuple[int, int, float]]()
-            for part, start in zip(form.parts(), starts, strict=True):
+            for part, start in zip(form.parts(), begins, strict=True):
                 if isinstance(part, BlockRing):
                     rings += [(*ends, start) for ends in zip(*part.links, strict=True)]
                 else:
@@ -87,9 +84,10 @@ class AllToAll(Stage):
             for label, streams in (("multicasts, end to end", multicasts), ("rings", rings)):
                 if streams:
                     sources, targets, cycles = (np.array(c) for c in zip(*streams, strict=True))
-                    ends = pes[:, sources].ravel(), pes[:, targets].ravel()
-                    cycles = np.tile(began + cycles, len(pes))
-                    layers.append(Layer(where + label, *ends, np.zeros_like(ends[0]), cycles))
+                    timed = began + cycles if starts is None else None
+                    layers.append(
+                        Layer(where + label, sources, targets, 0 * sources, timed).on(pes)
+                    )
             began += ended + pace.gap
         return layers
 
@@ -114,12 +112,6 @@ class AllToAll(Stage):
             for name, form, _ in self._lines()
         ]
         return max(rings) + (0 if self.grid.is_line else words)
-
-    def _timed(self, costs: Costs, words: int, ready: tuple[float, ...]) -> float:
-        pace, times = pace_of(costs, words // self.grid.size), list[float]()
-        for _, form, _ in self._lines():
-            times.append(form_times(form, pace, words // form.pes, () if times else ready)[0])
-        return sum(times) + pace.gap * (len(times) - 1)
 
     def _lines(self) -> Iterator[tuple[str, Form, Ints]]:
         """For each phase: its name, its form, and its PEs as [line, PE]."""

@@ -6,29 +6,29 @@ For a wider halo they do that again, each passing on what it last got from its o
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from waferfold.autogen.algorithms.moving.pace import LineTimes, pace_of
-from waferfold.autogen.algorithms.recipe import Recipe, joined, summed_terms
-from waferfold.autogen.algorithms.stage import STORED_IF_SET, Repeat, Stage
+from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.algorithms.stage import STORED_IF_SET, Stage
 from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.schedule import Copies, Phase
 from waferfold.autogen.ir.steps import (
     INPUT,
     OUTPUT,
     RECEIVE,
     SEND,
     Steps,
-    check_size,
     in_sequence,
     make_steps,
-    tiled,
 )
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.moves import Motion, halo_slots
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import quantity
@@ -40,49 +40,21 @@ class Halo(Stage):
     moves_words = True
     any_length = True
     counts_stalls = True
+    shares_links = False
 
     grid: Grid
     radius: int
     all_sides: bool = field(default=False, metadata=STORED_IF_SET)  # as in `Motion`
 
-    def steps(self, words: int) -> Steps:
-        lines = [(self._line_steps(pes.shape[1], way, words), pes) for _, way, pes in self._sides()]
-        check_size(sum(steps.size * len(pes) for steps, pes in lines))
-        return joined(self.grid, [tiled(steps, pes) for steps, pes in lines])
+    def phases(self, words: int) -> list[Phase]:
+        phases = []
+        for _, way, pes in self._sides():
+            steps = partial(self._line_steps, pes.shape[1], way, words)
+            task = Task(Grid(pes.shape[1]), words, steps, timing=partial(self._times, words))
+            phases.append(Phase([Copies.on_lines(task, self.grid, pes)]))
+        return phases
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        """All the PEs of a column end their rows' work at once, so the two times add."""
-        pace, total = pace_of(costs, words), 0.0
-        for _, _, pes in self._sides():
-            line = LineTimes(pace, np.zeros(pes.shape[1]))
-            for _, sources, targets in _rounds(pes.shape[1], self.radius):
-                line.run_round(sources, targets, words)
-            total += float(line.ready.max())
-        return total - pace.gap
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """Lay the lines end to end and time them together, since late starts make them differ."""
-        pace, ready = pace_of(costs, words), starts.copy()
-        for _, _, pes in self._sides():
-            lines, firsts = LineTimes(pace, ready[pes].ravel()), np.arange(0, pes.size, len(pes[0]))
-            for _, *ends in _rounds(pes.shape[1], self.radius):
-                sources, targets = (np.add.outer(firsts, each).ravel() for each in ends)
-                lines.run_round(sources, targets, words)
-            ready[pes] = lines.ready.reshape(pes.shape)
-        return float(ready.max()) - pace.gap
-
-    def terms(self, costs: Costs, words: int) -> FiveTerms:
-        parts = []
-        for _, _, pes in self._sides():
-            lines, count = pes.shape
-            _, sources, targets = zip(*_rounds(count, self.radius), strict=True)
-            ports = [np.bincount(np.concatenate(ends)) for ends in (sources, targets)]
-            energy, busiest = words * lines * ports[0].sum(), max(port.max() for port in ports)
-            reach, links = min(self.radius, count - 1), 2 * (count - 1) * lines
-            parts.append(costs.terms(words, reach, reach, energy, words * busiest, links))
-        return summed_terms(parts, sum(part.links for part in parts))
-
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         layers = []
         for name, _, pes in self._sides():
             first, second = pes[:, :-1].ravel(), pes[:, 1:].ravel()
@@ -90,9 +62,6 @@ class Halo(Stage):
             label = "neighbours swap" if self.grid.is_line else f"neighbours swap along the {name}"
             layers.append(Layer(label, sources, targets, np.zeros_like(sources)))
         return layers
-
-    def repeats(self) -> tuple[Repeat, Repeat]:
-        return Repeat(self.radius + 1, 2), Repeat(self.radius + 1, 2)
 
     def describe(self) -> str:
         rounds = [
@@ -118,6 +87,16 @@ class Halo(Stage):
         for name, way, lines in (("rows", (1, 0), pes), ("columns", (0, 1), pes.T)):
             if lines.shape[1] > 1:
                 yield name, way, lines
+
+    def _times(self, words: int, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+        """Time a line with its stalls. The runs are laid end to end, and timed together."""
+        pace, pes = pace_of(costs, words), ready.shape[1]
+        lines, firsts = LineTimes(pace, ready.ravel()), np.arange(0, ready.size, pes)
+        for _, *ends in _rounds(pes, self.radius):
+            sources, targets = (np.add.outer(firsts, each).ravel() for each in ends)
+            lines.run_round(sources, targets, words)
+        free = lines.ready.reshape(ready.shape)
+        return free, free.max(axis=1) - pace.gap
 
     def _line_steps(self, pes: int, way: Point, words: int) -> Steps:
         slots, rounds = halo_slots(self.grid, self._motion), []

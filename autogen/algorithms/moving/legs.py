@@ -5,7 +5,6 @@ Streams that meet at a router need different channels. Along a line, channels ar
 
 from dataclasses import dataclass
 from functools import lru_cache
-from math import lcm
 
 import numpy as np
 
@@ -55,12 +54,6 @@ class Side:
         counts = np.array(self.counts).clip(1)[self.against]
         return np.asarray(self.turns % counts + self.against * self.counts[0])
 
-    @property
-    def period(self) -> int:
-        """After how many streams of one direction the channels repeat."""
-        streams = np.bincount(self.against[self.targets >= 0], minlength=2)
-        return lcm(*(n for n, all_of in zip(self.counts, streams, strict=True) if all_of > n))
-
 
 @lru_cache(maxsize=4096)
 def side_of(pes: int, stride: int, wrap: bool, folded: bool, senders: range, rounds: int) -> Side:
@@ -93,13 +86,6 @@ def channels(across: Side, down: Side, xs: Ints, ys: Ints) -> Ints:
     if _all_go_one_way(across, down):
         return np.add.outer(down.turns[ys], across.turns[xs]) % channel_count(across, down)
     return np.add.outer(down.channels[ys] * sum(across.counts), across.channels[xs])
-
-
-def periods(across: Side, down: Side) -> tuple[int, int]:
-    """After how many streams the channels repeat, along x and along y."""
-    if _all_go_one_way(across, down):
-        return channel_count(across, down), channel_count(across, down)
-    return across.period, down.period
 
 
 def _all_go_one_way(across: Side, down: Side) -> bool:

@@ -7,7 +7,7 @@ takes several rounds, and waits in scratch between them.
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from math import lcm
+from itertools import product
 
 import numpy as np
 
@@ -16,22 +16,20 @@ from waferfold.autogen.algorithms.moving.legs import (
     Side,
     channel_count,
     channels,
-    periods,
     side_of,
 )
 from waferfold.autogen.algorithms.moving.pace import pace_of
-from waferfold.autogen.algorithms.stage import Repeat, Stage
+from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.ir.layers import Layer, links_used
+from waferfold.autogen.ir.schedule import Copies, Phase
 from waferfold.autogen.ir.steps import (
     INPUT,
-    MAX_STEPS,
     OUTPUT,
     RECEIVE,
     SCRATCH,
     SEND,
-    Steps,
-    in_sequence,
     make_steps,
+    stacked,
 )
 from waferfold.autogen.spec.moves import Motion, paired
 from waferfold.autogen.spec.request import Request
@@ -48,6 +46,7 @@ class Shift(Stage):
     moves_words = True
     any_length = True
     counts_stalls = True
+    shares_links = False
 
     grid: Grid
     legs: tuple[Leg, ...]
@@ -70,49 +69,33 @@ class Shift(Stage):
     def scratch_words(self, words: int) -> int:
         return words * min(self.rounds - 1, 2)
 
-    def steps(self, words: int) -> Steps:
-        if self.step_count > MAX_STEPS:
-            raise NotApplicableError(
-                f"it has {self.step_count:,} steps, past the limit of {MAX_STEPS:,}. Shift along "
-                "one axis at a time"
-            )
-        rounds, left, width = list[Steps](), (INPUT, 0), self.grid.width
+    def phases(self, words: int) -> list[Phase]:
+        """Each round is a phase."""
+        phases, left = list[Phase](), (INPUT, 0)
         first_channels = np.cumsum([0, *(channel_count(*sides) for sides in self._sides)])
         for leg, xs, ys in self._holders():
-            across, down = self._sides[leg]
-            sources = np.add.outer(ys * width, xs).ravel()
-            targets = np.add.outer(down.targets[ys] * width, across.targets[xs]).ravel()
-            channel = first_channels[leg] + channels(across, down, xs, ys).ravel()
-            sends = make_steps(sources, action=SEND, channel=channel)
-            receives = make_steps(targets, action=RECEIVE, sender=np.arange(sources.size))
-            is_last = len(rounds) == self.rounds - 1
-            lands = (OUTPUT, 0) if is_last else (SCRATCH, len(rounds) % 2 * words)
-            for steps, (buffer, offset) in ((sends, left), (receives, lands)):
-                steps["buffer"], steps["offset"], steps["words"] = buffer, offset, words
-            rounds.append(np.append(sends, receives))
+            is_last = len(phases) == self.rounds - 1
+            lands = (OUTPUT, 0) if is_last else (SCRATCH, len(phases) % 2 * words)
+            copies = []
+            for sources, targets, channel, by in self._streams(leg, xs, ys):
+                sends = make_steps(sources, action=SEND, channel=first_channels[leg] + channel)
+                receives = make_steps(targets, action=RECEIVE, sender=np.arange(sources.size))
+                for steps, (buffer, offset) in ((sends, left), (receives, lands)):
+                    steps["buffer"], steps["offset"], steps["words"] = buffer, offset, words
+                copies.append(Copies.moved(self.grid, words, stacked([sends, receives]), by))
+            phases.append(Phase(copies, shares_channels=True))
             left = lands
-        return in_sequence(self.grid.size, rounds)
+        return phases
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        """The streams on a link take turns word by word. A vector wraps round at most once."""
-        pace, cycles, detours = pace_of(costs, words), 0.0, [0, 0]
-        for leg, sides in zip(self.legs, self._sides, strict=True):
-            load = max(1, *(side.load for side in sides))
-            latency = float(pace.latency(sum(side.hops for side in sides)))
-            # The streams reach a link a hop apart, so their first words need not wait.
-            queueing = (load - 1) * max(words - pace.hop, 0)
-            cycles += leg.rounds * (words + queueing + latency + pace.gap)
-            for axis, side in enumerate(sides):
-                detours[axis] = max(detours[axis], side.most_hops - side.hops)
-        return cycles - pace.gap + pace.hop * sum(detours)
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
+    def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float:
         """A late PE delays every round from its first, and rounds are taken to be equally long.
 
         That errs high where streams share links, since one that is late may have them to itself.
         """
-        cycles, late = self.cycles(costs, words), starts.reshape(self.grid.height, -1)
-        delays = []
+        cycles, delays = self._cycles_at_once(costs, words), []
+        if starts is None:
+            return cycles
+        late = starts.reshape(self.grid.height, -1)
         for done, (leg, xs, ys) in enumerate(self._holders()):
             across, down = self._sides[leg]
             senders = late[np.ix_(ys, xs)].max()
@@ -131,31 +114,16 @@ class Shift(Stage):
         across, down = trips
         energy = words * (across.sum() * down.size + down.sum() * across.size)
         busiest = words * int(self._sends().sum(axis=0).max())  # no PE receives more often
-        links = links_used(self.grid, self.layers(costs, words))
+        links = links_used(self.grid, self.layers(costs, words, None))
         return costs.terms(words, self.rounds, across.max() + down.max(), energy, busiest, links)
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         layers = []
         for leg, sides, sends in zip(self.legs, self._sides, self._sends(), strict=True):
             sources, targets = paired(self.grid, *(side.targets for side in sides))
             used = sends.ravel()[sources] > 0
             layers.append(Layer(leg.describe(), sources[used], targets[used], 0 * sources[used]))
         return layers
-
-    def repeats(self) -> tuple[Repeat, Repeat]:
-        def along(axis: int) -> Repeat:
-            # If the shift wraps, every PE sends in every round: only PEs near an end differ.
-            idle = 0 if self.wrap else abs(self.offset[axis])
-            margin = idle + 2 * max(sides[axis].hops for sides in self._sides)
-            period = lcm(*(periods(*sides)[axis] for sides in self._sides))
-            return Repeat(margin, 2 * period if self.folded else period)
-
-        return along(0), along(1)
-
-    @property
-    def step_count(self) -> int:
-        xs, ys = self._movers()
-        return 2 * self.rounds * xs.size * ys.size
 
     def describe(self) -> str:
         if not any(self.offset):
@@ -169,8 +137,41 @@ class Shift(Stage):
         strides = np.array([leg.stride for leg in self.legs]).reshape(-1, 2)
         is_straight = np.array_equal(np.abs(strides).sum(axis=0), np.abs(strides.sum(axis=0)))
         stands_still = self.rounds != 1 and not strides.any(axis=1).all()
-        if not (self.legs and self.step_count and is_straight) or stands_still:
+        if not (self.legs and all(map(len, self._movers())) and is_straight) or stands_still:
             raise NotApplicableError("each of its legs must bring some vector nearer to its target")
+
+    def _cycles_at_once(self, costs: Costs, words: int) -> float:
+        """The streams on a link take turns word by word. A vector wraps round at most once."""
+        pace, cycles, detours = pace_of(costs, words), 0.0, [0, 0]
+        for leg, sides in zip(self.legs, self._sides, strict=True):
+            load = max(1, *(side.load for side in sides))
+            latency = float(pace.latency(sum(side.hops for side in sides)))
+            # The streams reach a link a hop apart, so their first words need not wait.
+            queueing = (load - 1) * max(words - pace.hop, 0)
+            cycles += leg.rounds * (words + queueing + latency + pace.gap)
+            for axis, side in enumerate(sides):
+                detours[axis] = max(detours[axis], side.most_hops - side.hops)
+        return cycles - pace.gap + pace.hop * sum(detours)
+
+    def _streams(self, leg: int, xs: Ints, ys: Ints) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
+        """Yield the tasks of a round: their sources, targets and channels, and how far each copy is.
+
+        A task is a whole line if the streams keep to their lines, and otherwise one stream.
+        """
+        (across, down), width = self._sides[leg], self.grid.width
+        to_x, to_y = across.targets[xs] - xs, (down.targets[ys] - ys) * width
+        if not (to_x.any() and to_y.any()):
+            line, by = ((xs[:1], ys), xs) if to_y.any() else ((xs, ys[:1]), ys * width)
+            sources = np.add.outer(line[1] * width, line[0]).ravel()
+            channel = channels(across, down, *line).ravel()
+            yield sources, sources + (to_y if to_y.any() else to_x), channel, by - by[0]
+            return
+        for east, south in product(np.unique(to_x), np.unique(to_y)):
+            alike = xs[to_x == east], ys[to_y == south]
+            pes, own = np.add.outer(alike[1] * width, alike[0]), channels(across, down, *alike)
+            for channel in np.flatnonzero(np.bincount(own.ravel()))[:, None]:
+                sources = pes[own == channel]
+                yield sources[:1], sources[:1] + east + south, channel, sources - sources[0]
 
     @cached_property
     def _sides(self) -> list[tuple[Side, Side]]:

@@ -14,7 +14,8 @@ from waferfold.autogen.algorithms.phases import runs
 from waferfold.autogen.algorithms.phases.line_trees import flood_task, tree_task
 from waferfold.autogen.algorithms.phases.rings import Chunks, ring_all_gather, ring_reduce_scatter
 from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape
-from waferfold.autogen.ir.phases import Lines, LineTask, Phase
+from waferfold.autogen.ir.schedule import Copies, Phase
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.collectives import Collective, share
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.support.arrays import Ints
@@ -22,7 +23,7 @@ from waferfold.support.arrays import Ints
 Key = TypeVar("Key")
 
 
-def all_gather_task(chunks: Chunks, style: LineStyle) -> LineTask:
+def all_gather_task(chunks: Chunks, style: LineStyle) -> Task:
     if style.batch_words:
         return runs.all_gather(chunks, style.hub, style.batch_words)
     return ring_all_gather(chunks)
@@ -49,7 +50,7 @@ class Layout:
     def phases(self) -> list[Phase]:
         """Return the phases in order, leaving out any in which nothing moves."""
         found = [*self._sums(), *self._deliveries()] if self.kind.reduces else self._deliveries()
-        return [phase for phase in found if phase.lines]
+        return [phase for phase in found if phase.copies]
 
     def _sums(self) -> Iterator[Phase]:
         shape, (outers, inners) = self.shape, self._names
@@ -133,10 +134,10 @@ class Layout:
             zip(hubs.tolist(), rows.sizes.tolist(), strict=True)
         ):
             task = runs.scatter(Chunks(share(size, cells.shape[1])), hub, shape.inner.one_send)
-            lines.append(Lines(task, cells[which], rows.edges[which]))
+            lines.append(Copies.on_lines(task, self.grid, cells[which], rows.edges[which]))
         yield _phase("a scatter along each row", lines)
 
-    def _outer(self, label: str, task: Callable[[Chunks], LineTask]) -> Phase:
+    def _outer(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
         """Return a phase that runs the task on every group of every outer line."""
         starts, lines = self._group_edges[:-1], []
         for pes, which in _indices_by_key(np.diff(self._group_edges).tolist()):
@@ -145,12 +146,12 @@ class Layout:
                 lines.append(self._lines(task(self._group_chunks(pes)), groups, [0] * len(groups)))
         return _phase(label, lines)
 
-    def _inner(self, label: str, task: Callable[[Chunks], LineTask]) -> Phase:
+    def _inner(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
         """Return a phase that runs the task on every inner line, its chunk shared among its PEs."""
         pes, folded = self._cells.shape[1], self.shape.inner.folded
         return self._each_inner(label, lambda _, words: task(Chunks(share(words, pes), folded)))
 
-    def _each_inner(self, label: str, task: Callable[[int, int], LineTask]) -> Phase:
+    def _each_inner(self, label: str, task: Callable[[int, int], Task]) -> Phase:
         """Return a phase in which each inner line runs `task(number of its tree, its words)`."""
         lines, owned = [], self._owned if self._cells.shape[1] > 1 else []
         for (tree, size), which in _indices_by_key(
@@ -162,7 +163,7 @@ class Layout:
             lines.append(self._lines(task(tree, size), self._cells[holders], each))
         return _phase(label, lines)
 
-    def _across(self, what: str, task: Callable[[Ints, int], LineTask]) -> Phase:
+    def _across(self, what: str, task: Callable[[Ints, int], Task]) -> Phase:
         """Return a phase with a task for each chunk, on the outer line where its tree left it."""
         starts, lines = self._group_edges[:-1], []
         for size, which in _indices_by_key(size for _, size in self._owned):
@@ -175,9 +176,9 @@ class Layout:
             where = f"along one {self._axes[0]}"
         return _phase(f"{what} {where}", lines)
 
-    def _lines(self, task: LineTask, pes: Ints, chunks: Ints | list[int]) -> Lines:
+    def _lines(self, task: Task, pes: Ints, chunks: Ints | list[int]) -> Copies:
         """Return lines that run the task, each from the offset of its chunk."""
-        return Lines(task, pes, self._edges[chunks])
+        return Copies.on_lines(task, self.grid, pes, self._edges[chunks])
 
     def _tree(self, chunk: int) -> int:
         return chunk if self.shape.across else 0
@@ -256,5 +257,5 @@ def _indices_by_key(keys: Iterable[Key]) -> list[tuple[Key, list[int]]]:
     return list(found.items())
 
 
-def _phase(label: str, lines: Iterable[Lines]) -> Phase:
-    return Phase(label, tuple(each for each in lines if each.task.schedule.steps.size))
+def _phase(label: str, lines: Iterable[Copies]) -> Phase:
+    return Phase([each for each in lines if each.task.steps.size], label)

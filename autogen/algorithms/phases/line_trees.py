@@ -5,13 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from waferfold.autogen.algorithms.flood import Flood
+from waferfold.autogen.algorithms.flood import flood_steps
 from waferfold.autogen.algorithms.phases.shape import LineTree
 from waferfold.autogen.algorithms.split.grouped_line import group_sizes, grouped_line
-from waferfold.autogen.algorithms.tree_reduce import TreeReduce
+from waferfold.autogen.algorithms.tree_reduce import reduce_steps
 from waferfold.autogen.algorithms.trees.costs import start_cycles
 from waferfold.autogen.algorithms.trees.cut_table import CutTable, fill_table
-from waferfold.autogen.ir.phases import LineTask
 from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.ir.task import Task
 from waferfold.perfmodel.machine.grid import Grid
@@ -19,23 +18,20 @@ from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 
 
-def tree_task(tree: LineTree, members: Ints, words: int) -> LineTask:
+def tree_task(tree: LineTree, members: Ints, words: int) -> Task:
     """Return a reduce along a tree whose PEs lie at the coordinates `members`.
 
     The PEs between the members take no part.
     """
-    steps, pes = TreeReduce(tree.tree).steps(words), np.arange(members.size)
+    steps, pes = reduce_steps(tree.tree, words), np.arange(members.size)
     # A stream that leads away from the root meets those that lead to it, so it takes other colours.
     leads_away = np.abs(tree.tree.parents - tree.root) > np.abs(pes - tree.root)
     steps["channel"] += 2 * leads_away[steps["pe"]]
-    everywhere, at_root = _holdings(members, tree.root, words)
-    return LineTask(_spaced(steps, members, words), everywhere, at_root)
+    return _spaced(steps, members, words)
 
 
-def flood_task(root: int, members: Ints, words: int) -> LineTask:
-    steps = Flood(Grid(members.size), (root, 0)).steps(words)
-    everywhere, at_root = _holdings(members, root, words)
-    return LineTask(_spaced(steps, members, words), at_root, everywhere)
+def flood_task(root: int, members: Ints, words: int) -> Task:
+    return _spaced(flood_steps(members.size, root, words), members, words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +84,6 @@ def plain_trees(
 
 def _line_tree(parents: Ints, order: Ints) -> LineTree:
     return LineTree(parents=tuple(parents.tolist()), order=tuple(order.tolist()))
-
-
-def _holdings(members: Ints, root: int, words: int) -> tuple[Ints, Ints]:
-    held = np.zeros((2, members[-1] + 1, 2), np.int64)
-    held[0, members, 1] = held[1, members[root], 1] = words
-    return held[0], held[1]
 
 
 def _spaced(steps: Steps, members: Ints, words: int) -> Task:

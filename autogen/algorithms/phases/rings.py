@@ -11,11 +11,11 @@ leaves the chunks out of order along the line.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from waferfold.autogen.algorithms.ring import round_steps
-from waferfold.autogen.ir.phases import LineTask
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, SEND, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.moves import folded_order
@@ -50,14 +50,9 @@ class Chunks:
         return np.append(0, np.cumsum(self.sizes))
 
     @property
-    def slices(self) -> Ints:
-        """[coordinate, 2]: where each PE's chunk begins and ends."""
-        return np.column_stack([self.edges[:-1], self.edges[1:]])[np.argsort(self.owners)]
-
-    @property
-    def everywhere(self) -> Ints:
-        """As `slices`, if every PE holds all the words."""
-        return np.tile([0, self.words], (self.sizes.size, 1))
+    def hops(self) -> Ints:
+        """The hops from each position to the one before it."""
+        return np.asarray(np.abs(self.owners - np.roll(self.owners, 1)))
 
 
 def fifo_words(chunk: int) -> int:
@@ -68,7 +63,7 @@ def fifo_words(chunk: int) -> int:
     return 2 * chunk
 
 
-def ring_reduce_scatter(chunks: Chunks) -> LineTask:
+def ring_reduce_scatter(chunks: Chunks) -> Task:
     owners, count = chunks.owners, chunks.sizes.size
     low, words = _stretches(chunks)
     # Arrays are [position, step]. A PE sends, fills and drains its FIFO twice, and then adds.
@@ -93,15 +88,17 @@ def ring_reduce_scatter(chunks: Chunks) -> LineTask:
         "channel": (np.arange(count) % 2 + 2 * (np.roll(owners, 1) < owners))[:, None],
     }
     steps = make_steps(**{n: np.broadcast_to(c, exists.shape)[exists] for n, c in columns.items()})
-    return _Ring(Task(Grid(count), chunks.words, steps), chunks.everywhere, chunks.slices, chunks)
+    # A chunk goes all the way round, except for the stream that leaves its owner.
+    chain = count - 1, int(chunks.hops.sum() - chunks.hops[chunks.sizes > 0].min())
+    return Task(Grid(count), chunks.words, steps, timing=partial(_times, chunks), chain=chain)
 
 
-def ring_all_gather(chunks: Chunks) -> LineTask:
+def ring_all_gather(chunks: Chunks) -> Task:
     """Return an all-gather in rounds. Each round costs a gap, so it suits only short lines."""
     count = chunks.sizes.size
-    slices = np.stack([chunks.edges[:-1], chunks.sizes])[:, None]
-    steps = round_steps(chunks.owners[None], slices, range(count - 1, 2 * count - 2), 0)
-    return LineTask(Task(Grid(count), chunks.words, steps), chunks.slices, chunks.everywhere)
+    slices = np.stack([chunks.edges[:-1], chunks.sizes])
+    steps = round_steps(chunks.owners, slices, range(count - 1, 2 * count - 2), 0)
+    return Task(Grid(count), chunks.words, steps)
 
 
 def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
@@ -117,34 +114,17 @@ def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
     return np.column_stack(low), np.column_stack(high) - np.column_stack(low)
 
 
-@dataclass(frozen=True, eq=False)
-class _Ring(LineTask):
-    """A ring's reduce-scatter, timed without listing the part of each chunk at each PE."""
-
-    chunks: Chunks
-
-    def times(self, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
-        sizes, owners = self.chunks.sizes, self.chunks.owners
-        words = np.maximum(_stretches(self.chunks)[1], 1)
-        distinct, kinds = np.unique(np.maximum(sizes, 1), return_inverse=True)
-        latency, gaps = costs.latency(distinct[:, None], self._hops), costs.step(words) - words
-        free, ends = np.empty_like(ready), np.empty(len(ready))
-        for run in range(len(ready)):
-            timed = _time_ring.sized(2 * sizes.size * int(np.count_nonzero(sizes)))
-            free[run, owners], ends[run] = timed(sizes, kinds, latency, gaps, ready[run, owners])
-        return free, ends
-
-    def longest_chain(self) -> tuple[int, int]:
-        """Return the streams and the hops of the longest path of a chunk.
-
-        A chunk goes all the way round, except for the stream that leaves its owner.
-        """
-        return self._hops.size - 1, int(self._hops.sum() - self._hops[self.chunks.sizes > 0].min())
-
-    @property
-    def _hops(self) -> Ints:
-        """The hops from each position to the one before it."""
-        return np.asarray(np.abs(self.chunks.owners - np.roll(self.chunks.owners, 1)))
+def _times(chunks: Chunks, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+    """Time a reduce-scatter without listing the segment of each chunk at each PE."""
+    sizes, owners = chunks.sizes, chunks.owners
+    words = np.maximum(_stretches(chunks)[1], 1)
+    distinct, kinds = np.unique(np.maximum(sizes, 1), return_inverse=True)
+    latency, gaps = costs.latency(distinct[:, None], chunks.hops), costs.step(words) - words
+    free, ends = np.empty_like(ready), np.empty(len(ready))
+    for run in range(len(ready)):
+        timed = _time_ring.sized(2 * sizes.size * int(np.count_nonzero(sizes)))
+        free[run, owners], ends[run] = timed(sizes, kinds, latency, gaps, ready[run, owners])
+    return free, ends
 
 
 @kernel

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from waferfold.autogen.algorithms.phases.rings import Chunks
-from waferfold.autogen.ir.phases import LineTask
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps, one_after_another
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.collectives import share
@@ -64,7 +63,7 @@ class _Run:
         return self.turned() if self.pes.size == 1 and self.stride < 0 else self
 
 
-def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> LineTask:
+def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> Task:
     """Return a gather to the hub.
 
     With `last_alone`, no run starts backwards from the last chunk, which is then sent apart.
@@ -73,10 +72,10 @@ def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> LineTask:
     if last_alone:
         runs = [part for run in runs for part in run.split_if_back_from(chunks.words - 1)]
     steps = [_gathered(run, hub, np.array([run.words])) for run in runs]
-    return _task(chunks, steps, chunks.slices, _only_at(chunks, hub))
+    return _task(chunks, steps)
 
 
-def scatter(chunks: Chunks, hub: int, one_send: bool) -> LineTask:
+def scatter(chunks: Chunks, hub: int, one_send: bool) -> Task:
     """Each run is a multicast, farthest chunk first, from which each PE's filter keeps its own.
 
     With `one_send`, one multicast has all the words in order. That saves a gap, and may cost hops.
@@ -98,10 +97,10 @@ def scatter(chunks: Chunks, hub: int, one_send: bool) -> LineTask:
                 send, make_steps(run.pes[takes], action=RECEIVE, sender=0, skip=starts, **own)
             )
         )
-    return _task(chunks, steps, _only_at(chunks, hub), chunks.slices)
+    return _task(chunks, steps)
 
 
-def all_gather(chunks: Chunks, hub: int, batch_words: int) -> LineTask:
+def all_gather(chunks: Chunks, hub: int, batch_words: int) -> Task:
     """Return a gather to the hub, which floods the words back.
 
     No PE can both keep a word and send it on in one step, so the hub works in *batches*: it floods
@@ -124,7 +123,7 @@ def all_gather(chunks: Chunks, hub: int, batch_words: int) -> LineTask:
         whole = run.slices(np.zeros(1, np.int64), ends[-1])
         copies = make_steps(others, action=RECEIVE, sender=taken.size, **whole)
         steps.append(np.concatenate([taken, floods, copies]))
-    return _task(chunks, steps, chunks.slices, chunks.everywhere)
+    return _task(chunks, steps)
 
 
 def _gathered(run: _Run, hub: int, batches: Ints) -> Steps:
@@ -175,10 +174,5 @@ def _run_end(away: list[int], start: int, outwards: bool) -> int:
     return end
 
 
-def _only_at(chunks: Chunks, hub: int) -> Ints:
-    return np.asarray(chunks.everywhere * (np.arange(chunks.sizes.size) == hub)[:, None])
-
-
-def _task(chunks: Chunks, parts: list[Steps], before: Ints, after: Ints) -> LineTask:
-    schedule = Task(Grid(chunks.sizes.size), chunks.words, one_after_another(parts))
-    return LineTask(schedule, before, after)
+def _task(chunks: Chunks, runs: list[Steps]) -> Task:
+    return Task(Grid(chunks.sizes.size), chunks.words, one_after_another(runs))

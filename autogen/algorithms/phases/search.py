@@ -18,9 +18,10 @@ from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatte
 from waferfold.autogen.algorithms.phases.shape import LineStyle, LineTree, PhaseShape
 from waferfold.autogen.algorithms.phases.stage import InPhases, check_sides
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.ir.phases import LineTask
+from waferfold.autogen.analysis.timer import task_times
 from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.ir.steps import MAX_STEPS
+from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.collectives import Collective, share
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.model.costs import Costs
@@ -277,8 +278,8 @@ def _batch_words(costs: Costs, words: int) -> int:
     return int(sizes[np.argmin(counts * costs.step(sizes) + sizes)])
 
 
-def _task_cycles(task: LineTask, costs: Costs) -> float:
+def _task_cycles(task: Task, costs: Costs) -> float:
     """Return the cycles until a task's last PE is free again, if all its PEs start at once."""
-    if not task.schedule.steps.size:
+    if not task.steps.size:
         return 0.0
-    return float(task.times(costs, np.zeros((1, task.schedule.grid.size)))[0].max())
+    return float(task_times(task, costs, np.zeros((1, task.grid.size)))[0].max())

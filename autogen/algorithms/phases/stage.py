@@ -1,27 +1,22 @@
 """A whole collective in phases, as a stage of a recipe."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from waferfold.autogen.algorithms.phases.layout import Layout
 from waferfold.autogen.algorithms.phases.shape import PhaseShape
-from waferfold.autogen.algorithms.recipe import joined, summed_terms
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.trees.optimal import MAX_INNER_ROOT_PES
-from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.phases import Phase, links_in_use, phase_ends
+from waferfold.autogen.ir.schedule import Phase
 from waferfold.autogen.ir.sharing import Sharing
-from waferfold.autogen.ir.steps import Steps, check_size
 from waferfold.autogen.spec.collectives import COLLECTIVES, Collective
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer, room_for_plan
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.perfmodel.model.five_terms import FiveTerms
-from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, NotApplicableError, quoted
 
 _MOST_PES_WITHOUT_SUMS = 16_384  # on each side of the grid
@@ -30,6 +25,7 @@ _MOST_PES_WITHOUT_SUMS = 16_384  # on each side of the grid
 @dataclass(frozen=True)
 class InPhases(Stage):
     kind = "phases"
+    shares_links = False
 
     grid: Grid
     root: Point
@@ -41,34 +37,6 @@ class InPhases(Stage):
             kind = COLLECTIVES[self.collective]
             self._phases[words] = Layout(self.grid, self.root, kind, self.shape, words).phases()
         return self._phases[words]
-
-    def steps(self, words: int) -> Steps:
-        check_size(sum(phase.step_count for phase in self.phases(words)))
-        return joined(self.grid, [phase.steps() for phase in self.phases(words)])
-
-    def cycles(self, costs: Costs, words: int) -> float:
-        return max(self.phase_ends(costs, words))
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        return max(self.phase_ends(costs, words, starts))
-
-    def phase_ends(self, costs: Costs, words: int, starts: Floats | None = None) -> list[float]:
-        if starts is not None:
-            return phase_ends(self.phases(words), self.grid, costs, starts)
-        if (costs, words) not in self._ends:
-            self._ends[costs, words] = phase_ends(self.phases(words), self.grid, costs)
-        return self._ends[costs, words]
-
-    def terms(self, costs: Costs, words: int) -> FiveTerms:
-        parts = [phase.terms(costs) for phase in self.phases(words)]
-        return summed_terms(parts, links_in_use(self.phases(words), self.grid))
-
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
-        return [
-            replace(layer, label=f"{number}. {layer.label}")
-            for number, phase in enumerate(self.phases(words), 1)
-            for layer in phase.layers()
-        ]
 
     def sharing(self) -> Sharing:
         shape = self.shape
@@ -84,19 +52,15 @@ class InPhases(Stage):
         self.shape.check(self.grid, COLLECTIVES[self.collective])
         if not (phases := self.phases(request.words)):
             raise NotApplicableError("every word is already where it belongs")
-        for lines in (each for phase in phases for each in phase.lines):
-            steps = lines.task.schedule.steps
+        for copies in (each for phase in phases for each in phase.copies):
+            steps = copies.task.steps
             _check_fifo(int(steps["fifo"].max()), request.vector, costs.machine)
-            firsts = lines.offsets.max() + steps["offset"][steps["stride"] < 0]
+            firsts = copies.offsets.max() + steps["offset"][steps["stride"] < 0]
             if request.vector.ends_in_half_word and np.any(firsts == request.words - 1):
                 raise NotApplicableError("a stream starts with a packed word that is half empty")
 
     @cached_property
     def _phases(self) -> dict[int, list[Phase]]:
-        return {}
-
-    @cached_property
-    def _ends(self) -> dict[tuple[Costs, int], list[float]]:
         return {}
 
 

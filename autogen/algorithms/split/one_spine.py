@@ -24,12 +24,12 @@ from waferfold.autogen.algorithms.split.grouped_line import (
 )
 from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.split.stage import SplitStage
-from waferfold.autogen.algorithms.tree_reduce import TreeReduce
+from waferfold.autogen.algorithms.tree_reduce import reduce_steps
 from waferfold.autogen.algorithms.trees.costs import reduce_terms
 from waferfold.autogen.algorithms.trees.patterns import cells_from
 from waferfold.autogen.algorithms.trees.tree import Tree, ranks
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.steps import Steps, check_size, shifted
+from waferfold.autogen.ir.schedule import Copies, Phase
 from waferfold.autogen.spec.budget import Usage
 from waferfold.autogen.spec.collectives import share
 from waferfold.perfmodel.machine.grid import Grid, Point
@@ -60,7 +60,16 @@ class OneSpine(SplitStage):
     kind = "one-spine"
     spines = 1
 
-    def cycles(self, costs: Costs, words: int) -> float:
+    def phases(self, words: int) -> list[Phase]:
+        sizes, phases = share(words, self.shape.pieces), []
+        by_size = {size: self._phases_of_a_piece(size) for size in set(sizes.tolist())}
+        for offset, size in zip(np.cumsum(sizes) - sizes, sizes.tolist(), strict=True):
+            for own in filter(None, by_size[size]):
+                copies = [replace(each, offsets=each.offsets + offset) for each in own]
+                phases.append(Phase(copies, shares_channels=True))
+        return phases
+
+    def closed_form(self, costs: Costs, words: int) -> float:
         """Time one column, which stands for all, and the spine: O(pieces (W + H))."""
         column, spine, targets = self._column, self._spine, self._targets
         first, x = column.roles.size, np.arange(targets.size)  # the spine's nodes follow a column's
@@ -74,32 +83,22 @@ class OneSpine(SplitStage):
         keys = np.concatenate([column.roles[below], self._column_keys, spine.roles[along]])
         depths = np.concatenate([column.depths + x.size, spine.depths])
         order = np.lexsort((keys, -depths[receivers]))
-        streams = senders[order], receivers[order], hops[order]
-        return self._timed(costs, words, streams, np.zeros(depths.size))
-
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        """Time every PE, since late starts make the columns differ."""
-        tree, senders = self._tree, self._tree.senders
-        senders = senders[np.lexsort((tree.order[senders], -tree.depths[senders]))]
-        streams = senders, tree.parents[senders], tree.hops[senders]
-        return self._timed(costs, words, streams, starts)
+        sizes, (lengths, kinds) = (
+            share(words, self.shape.pieces),
+            np.unique(hops, return_inverse=True),
+        )
+        latency, step = costs.latency(sizes[:, None], lengths), costs.step(sizes)
+        timed = _last_start.sized(self.shape.pieces * hops.size)
+        streams = senders[order], receivers[order], kinds[order]
+        return float(timed(*streams, latency, step, depths.size) + sizes[-1])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         return reduce_terms(self._tree, costs, words, column_first=not self.shape.turned)
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         tree, senders = self._tree, self._tree.senders
         ends = senders, tree.parents[senders], tree.order[senders]
         return [Layer("every piece", *ends, column_first=not self.shape.turned)]
-
-    def steps(self, words: int) -> Steps:
-        one, sizes = TreeReduce(self._tree).steps(1), share(words, self.shape.pieces)
-        check_size(one.size * self.shape.pieces)
-        one["channel"], one["column_first"] = self._channels[one["pe"]], not self.shape.turned
-        piece = np.arange(self.shape.pieces).repeat(one.size)
-        steps = shifted(np.tile(one, self.shape.pieces), piece * one.size)
-        steps["offset"], steps["words"] = (np.cumsum(sizes) - sizes)[piece], sizes[piece]
-        return steps
 
     def sufficient_budget(self, static: bool) -> Usage | None:
         return None if static else Usage(queues=3, colors=self.shape.colors)
@@ -109,19 +108,36 @@ class OneSpine(SplitStage):
         pieces = self.shape.pieces
         return f"{pieces} pieces, through groups along the {lines} and then along one {spine}"
 
-    def _timed(
-        self, costs: Costs, words: int, streams: tuple[Ints, Ints, Ints], starts: Floats
-    ) -> float:
-        """Return the cycles of all the pieces.
+    def _phases_of_a_piece(self, words: int) -> list[list[Copies]]:
+        """The columns that stay with their own PE of the spine, those passed on, and the spine.
 
-        `streams` has the senders, receivers and hops of one piece, each stream after those that it
-        waits for.
+        Streams that meet at a router have different channels, so no route need switch.
         """
-        (senders, receivers, hops), sizes = streams, share(words, self.shape.pieces)
-        lengths, kinds = np.unique(hops, return_inverse=True)
-        latency, step = costs.latency(sizes[:, None], lengths), costs.step(sizes)
-        timed = _last_start.sized(self.shape.pieces * hops.size)
-        return float(timed(senders, receivers, kinds, latency, step, starts) + sizes[-1])
+        cells, column, spine = self._cells, self._column, self._spine
+        row, x = cells[:, column.tree.root], np.arange(len(cells))
+
+        def copies(line: GroupedLine, pes: Ints, channels: Ints, by: Ints) -> Copies:
+            steps = reduce_steps(line.tree, words)
+            steps["pe"], steps["channel"] = pes[steps["pe"]], channels[steps["pe"]]
+            steps["column_first"] = not self.shape.turned
+            return Copies.moved(self.grid, words, steps, by)
+
+        own, passed = list[Copies](), list[Copies]()
+        for away in np.unique(self._targets - x):
+            xs = np.flatnonzero(self._targets - x == away)
+            pes = np.where(column.depths > 0, cells[xs[0]], row[xs[0] + away])
+            channels = (column.depths + 1) % 2 + _COLUMN_LEADERS * (column.roles != IN_GROUP)
+            channels[column.roles == SHORT_ARM] = _TO_HUB
+            if away:
+                channels[self._top] = _PASSED_ON
+            (passed if away else own).append(copies(column, pes, channels, row[xs] - row[xs[0]]))
+
+        # The spine's arms reach the root on different channels.
+        channels = (spine.depths + (x > spine.tree.root)) % 2
+        channels += _SPINE_LEADERS * (spine.roles != IN_GROUP)
+        along = copies(spine, row, channels, x[:1])
+        leaves = np.searchsorted(np.sort(row), row[spine.tree.child_counts == 0])
+        return [own, passed, [replace(along, fused=leaves)]]
 
     @property
     def _column(self) -> GroupedLine:
@@ -164,34 +180,18 @@ class OneSpine(SplitStage):
         parents[row[spine.tree.root]] = -1
         return Tree(self.grid, parents, ranks(parents, keys))
 
-    @property
-    def _channels(self) -> Ints:
-        """The channel of each PE's stream.
-
-        Streams that meet at a router have different channels, so no route need switch.
-        """
-        cells, column, spine = self._cells, self._column, self._spine
-        channels = np.empty(self.grid.size, np.int64)
-        channels[cells] = (column.depths + 1) % 2 + _COLUMN_LEADERS * (column.roles != IN_GROUP)
-        channels[cells[:, column.roles == SHORT_ARM]] = _TO_HUB
-        channels[cells[self._column_keys == _PASSED_COLUMN, self._top]] = _PASSED_ON
-        # The spine's arms reach the root on different channels.
-        parity = (spine.depths + (np.arange(len(cells)) > spine.tree.root)) % 2
-        channels[cells[:, column.tree.root]] = parity + _SPINE_LEADERS * (spine.roles != IN_GROUP)
-        return channels
-
 
 @kernel
 def _last_start(
-    senders: Ints, receivers: Ints, kinds: Ints, latency: Floats, step: Floats, ready: Floats
+    senders: Ints, receivers: Ints, kinds: Ints, latency: Floats, step: Floats, pes: int
 ) -> float:
     """Return the cycle at which the last piece's last stream begins to be received.
 
     Each stream comes after those that it waits for. `latency` is [piece, kind].
     """
-    free, leaves = ready.copy(), 0.0
+    free, leaves = np.zeros(pes), 0.0
     for piece in range(step.size):
-        start = ready + leaves
+        start = np.full(pes, leaves)
         for at in range(senders.size):
             receiver = receivers[at]
             start[receiver] = max(free[receiver], start[senders[at]] + latency[piece, kinds[at]])

@@ -52,13 +52,15 @@ def best_split(request: Request, costs: Costs) -> Split:
     two_spines_bound = words + float(costs.latency(sizes, 1).min()) * (grid.diameter - 3)
     best, least, reasons = None, math.inf, []
     for root in _roots(request):
-        flood = Flood(grid, root).cycles(costs, words) if request.kind.after == "all" else 0
+        flood = (
+            words + Flood(grid, root).latency(costs, words) if request.kind.after == "all" else 0
+        )
         for shape in _shapes(request, costs, root):
             if reason := why_no_room(shape, request, costs):
                 reasons.append(reason)
             elif shape.spines == 1 or two_spines_bound + flood < least:
                 split = split_stage(grid, root, shape)
-                if (cycles := split.cycles(costs, words) + flood) < least:
+                if (cycles := split.closed_form(costs, words) + flood) < least:
                     best, least = split, cycles
     if best is None:
         raise NotApplicableError(reasons[0])

@@ -1,15 +1,16 @@
 """What the splits with one spine and with two have in common."""
 
 import math
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar
 
 from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.ir.steps import Steps
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.model.costs import Costs
+from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, NotApplicableError
 
 # The fan-in and the switch positions that a split needs, by its number of spines.
@@ -18,18 +19,19 @@ _FAN_IN, _ROUTE_POSITIONS = {1: 2, 2: 3}, {1: 1, 2: 3}
 
 @dataclass(frozen=True)
 class SplitStage(Stage):
-    meets_at_root = True
-    is_regular = True
+    shares_links = False
     spines: ClassVar[int]
 
     grid: Grid
     root: Point
     shape: SplitShape
 
-    def sample_steps(self, words: int) -> Steps:
-        """List only the first few pieces, since later ones take the same routes."""
-        pieces = min(self.shape.pieces, 2 * self.spines)
-        return replace(self, shape=replace(self.shape, pieces=pieces)).steps(words)
+    def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float | None:
+        return self.closed_form(costs, words) if starts is None else None
+
+    @abstractmethod
+    def closed_form(self, costs: Costs, words: int) -> float:
+        """Return the timer's cycles if all PEs start at once, quickly enough for the search."""
 
     def check(self, request: Request, costs: Costs) -> None:
         check_splittable(request)

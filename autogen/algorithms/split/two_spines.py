@@ -23,7 +23,15 @@ from waferfold.autogen.algorithms.split.stage import SplitStage
 from waferfold.autogen.algorithms.trees.patterns import cells_from
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer, links_used
-from waferfold.autogen.ir.steps import ADD, FORWARD, SEND, Steps, check_size, make_steps
+from waferfold.autogen.ir.schedule import Copies, Phase
+from waferfold.autogen.ir.steps import (
+    ADD,
+    FORWARD,
+    SEND,
+    Steps,
+    make_steps,
+    one_after_another,
+)
 from waferfold.autogen.spec.budget import Usage
 from waferfold.autogen.spec.collectives import share
 from waferfold.perfmodel.model.costs import Costs
@@ -40,12 +48,47 @@ class TwoSpines(SplitStage):
     kind = "two-spines"
     spines = 2
 
-    def cycles(self, costs: Costs, words: int) -> float:
-        """Time the root's column, and one other that stands for the rest: O(pieces (W + H))."""
-        return self._timed(costs, words, np.zeros((2, self.shape.sides(self.grid)[1])))
+    def phases(self, words: int) -> list[Phase]:
+        """For each pair of pieces, the columns and then the spines with the root's column."""
+        cells, (x, y), phases = self._cells, map(np.arange, self._cells.shape), []
+        for number, pair in enumerate(self._slices(words).T.reshape(-1, 2, 2).tolist()):
+            column, spines = [] if number else self._handed(share(words, 2).tolist()), []
+            for spine, piece in enumerate(pair):
+                up = np.append(cells[1, :1:-1], cells[1, spine])
+                column.append(_chain_steps(up, np.where(y > 2, y % 2, _TO_SPINE)[:0:-1], *piece))
+                along = np.append(x[:1:-1] % 2, [_SECOND_RESULT if spine else 1, 0])
+                way = np.concatenate([cells[0, :0:-1], cells[:0:-1, spine], cells[:1, 0]])
+                channels = np.concatenate([y[:1:-1] % 2, [_TO_FAR_END], along])
+                spines.append(_chain_steps(way, channels, *piece))
+            for chains, by in ((column, cells[1:, 0] - cells[1, 0]), (spines, x[:1])):
+                steps = one_after_another(chains)
+                steps["column_first"] = self.shape.turned
+                phases.append(
+                    Phase([Copies.moved(self.grid, words, steps, by)], shares_channels=True)
+                )
+        return phases
 
-    def late_cycles(self, costs: Costs, words: int, starts: Floats) -> float:
-        return self._timed(costs, words, starts[self._cells])
+    def closed_form(self, costs: Costs, words: int) -> float:
+        """Time the root's column, and one other that stands for the rest: O(pieces (W + H))."""
+        (width, height), halves = self.shape.sides(self.grid), share(words, 2)
+        sizes, spines = self._slices(words)[1], np.arange(self.shape.pieces) % 2
+        step, hop = costs.step(sizes), costs.latency(sizes, 1)
+        to_spine, to_root = costs.latency(sizes, 2 - spines), costs.latency(sizes, 1 + spines)
+        to_far_end = costs.latency(sizes, width - spines)
+        # When each port is free: up a column from its far end, and along each spine from its own.
+        root, own, others = 0.0, np.zeros(height - 1), np.zeros(height - 2)
+        taking = np.outer(costs.latency(halves, 1) + costs.step(halves), np.ones(width - 1))
+        sending = np.outer(costs.step(halves)[::-1], np.ones(width - 1))
+        for piece, spine in enumerate(spines):
+            own, others = _chain(own, 0, hop[piece]), _chain(others, 0, hop[piece])
+            added = np.maximum(taking[spine], others[-1] + to_spine[piece]) + step[piece]
+            arrives = own[-1] + to_far_end[piece]
+            passed = _chain(np.maximum(added, sending[spine]), arrives, hop[piece])
+            own, others = own + step[piece], others + step[piece]
+            taking[spine] = sending[spine] = passed + step[piece]
+            begins = max(root, passed[-1] + to_root[piece])
+            root = begins + step[piece]
+        return float(begins + sizes[-1])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         halves = list(zip(self._trees, share(words, 2).tolist(), strict=True))
@@ -55,10 +98,10 @@ class TwoSpines(SplitStage):
             distance=max(tree.path_sums(tree.hops).max() for tree in self._trees),
             energy=sum(size * int(tree.hops.sum()) for tree, size in halves),
             contention=np.sum([tree.child_counts * size for tree, size in halves], axis=0).max(),
-            links=links_used(self.grid, self.layers(costs, words)),
+            links=links_used(self.grid, self.layers(costs, words, None)),
         )
 
-    def layers(self, costs: Costs, words: int) -> list[Layer]:
+    def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         return [
             Layer(
                 f"{half} half",
@@ -70,49 +113,6 @@ class TwoSpines(SplitStage):
             for half, tree in zip(("first", "second"), self._trees, strict=True)
         ]
 
-    def steps(self, words: int) -> Steps:
-        check_size(self.shape.pieces * (self.grid.size + max(self.grid.width, self.grid.height)))
-        cells, parts, count = self._cells, list[Steps](), 0
-
-        def add(pes: Ints, **columns: Ints | int) -> Ints:
-            """Append a step for each PE, and return the steps' indices."""
-            nonlocal count
-            parts.append(make_steps(pes.ravel(), **{k: np.ravel(v) for k, v in columns.items()}))
-            count += pes.size
-            return np.arange(count - pes.size, count).reshape(pes.shape)
-
-        def add_chains(pes: Ints, first_senders: Ints | int, **columns: Ints | int) -> Ints:
-            """Append a chain along the last axis of `pes`, and return each chain's last step.
-
-            A chain's first PE only sends if its entry in `first_senders` is -1.
-            """
-            senders = count - 1 + np.arange(pes.size).reshape(pes.shape)
-            senders[..., 0] = first_senders
-            actions = np.where(senders < 0, SEND, FORWARD)
-            return add(pes, action=actions, sender=senders, **columns)[..., -1]
-
-        halves = share(words, 2)
-        for spine in (0, 1):
-            half = {"offset": spine * int(halves[0]), "words": int(halves[spine])}
-            handed = add(
-                cells[1:, 1 - spine], action=SEND, channel=_HANDED if spine else _TO_SPINE, **half
-            )
-            add(cells[1:, spine], action=ADD, sender=handed, **half)
-        x, y = np.meshgrid(*map(np.arange, cells.shape), indexing="ij")
-        for index, (offset, size) in enumerate(self._slices(words).T.tolist()):
-            spine, piece = index % 2, {"offset": offset, "words": size}
-            channels = np.where((y == 2) & (x > 0), _TO_SPINE, y % 2)
-            channels[0, 1], channels[1:, spine] = _TO_FAR_END, x[1:, spine] % 2
-            channels[1, 1] = _SECOND_RESULT
-            own = add_chains(cells[0, :0:-1], -1, channel=channels[0, :0:-1], **piece)
-            others = add_chains(cells[1:, :1:-1], -1, channel=channels[1:, :1:-1], **piece)
-            add(cells[1:, spine], action=ADD, sender=others, **piece)
-            last = add_chains(cells[:0:-1, spine], own, channel=channels[:0:-1, spine], **piece)
-            add(cells[:1, 0], action=ADD, sender=last, **piece)
-        steps = np.concatenate(parts)
-        steps["column_first"] = self.shape.turned
-        return steps
-
     def sufficient_budget(self, static: bool) -> Usage | None:
         return None if static else Usage(queues=5, colors=9, output_queues=3)
 
@@ -120,29 +120,13 @@ class TwoSpines(SplitStage):
         chains, spines = ("rows", "columns") if self.shape.turned else ("columns", "rows")
         return f"{self.shape.pieces} pieces, chained along the {chains} and merged on two {spines}"
 
-    def _timed(self, costs: Costs, words: int, starts: Floats) -> float:
-        """Return the cycles, timing one piece after another. `starts` is [x, y]."""
-        width, halves = self.shape.sides(self.grid)[0], share(words, 2)
-        sizes, spines = self._slices(words)[1], np.arange(self.shape.pieces) % 2
-        step, hop = costs.step(sizes), costs.latency(sizes, 1)
-        to_spine, to_root = costs.latency(sizes, 2 - spines), costs.latency(sizes, 1 + spines)
-        to_far_end = costs.latency(sizes, width - spines)
-        # When each port is free: up a column from its far end, and along each spine from its own.
-        root, own, others = starts[0, 0], starts[0, :0:-1], starts[:0:-1, :1:-1]
-        on_spines = np.broadcast_to(starts[:0:-1, :2].T, (2, width - 1))
-        handed = np.maximum(on_spines, on_spines[::-1] + costs.latency(halves, 1)[:, None])
-        taking = handed + costs.step(halves)[:, None]
-        sending = on_spines + costs.step(halves)[::-1, None]
-        for piece, spine in enumerate(spines):
-            own, others = _chain(own, 0, hop[piece]), _chain(others, 0, hop[piece])
-            added = np.maximum(taking[spine], others[:, -1] + to_spine[piece]) + step[piece]
-            arrives = own[-1] + to_far_end[piece]
-            passed = _chain(np.maximum(added, sending[spine]), arrives, hop[piece])
-            own, others = own + step[piece], others + step[piece]
-            taking[spine] = sending[spine] = passed + step[piece]
-            begins = max(root, passed[-1] + to_root[piece])
-            root = begins + step[piece]
-        return float(begins + sizes[-1])
+    def _handed(self, halves: list[int]) -> list[Steps]:
+        """The two PEs of a column that lie on the spines hand each other a half."""
+        pes, channels = self._cells[1, :2], np.array([_HANDED, _TO_SPINE])
+        return [
+            _chain_steps(pes[::-1], channels[::-1], 0, halves[0]),
+            _chain_steps(pes, channels, halves[0], halves[1]),
+        ]
 
     def _slices(self, words: int) -> Ints:
         """Return the pieces in the order that they are sent, as [offset or size, piece]."""
@@ -171,11 +155,19 @@ class TwoSpines(SplitStage):
         return tuple(trees)
 
 
+def _chain_steps(pes: Ints, channels: Ints, offset: int, words: int) -> Steps:
+    """Return the steps by which each PE adds its words to a sum and sends it to the next."""
+    actions, senders = [SEND, *[FORWARD] * (pes.size - 2), ADD], np.arange(pes.size) - 1
+    return make_steps(
+        pes, action=actions, sender=senders, offset=offset, words=words, channel=channels
+    )
+
+
 def _chain(free: Floats, arrives: float, hop: float) -> Floats:
     """Return when each PE of a chain starts a piece.
 
     Each PE is `free` from some cycle, and the piece `arrives` at the first PE.
     """
-    delays = hop * np.arange(free.shape[-1])
-    waits = np.maximum.accumulate(free - delays, axis=-1)
+    delays = hop * np.arange(free.size)
+    waits = np.maximum.accumulate(free - delays)
     return np.asarray(np.maximum(waits, arrives) + delays, np.float64)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from waferfold.autogen.algorithms.trees.patterns import XYTree
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.links import streams_on_links
 from waferfold.perfmodel.model.costs import Costs
@@ -18,17 +17,6 @@ def start_cycles(tree: Tree, costs: Costs, words: int, starts: Floats | None = N
     latency, step = by_hops[tree.hops - 1], np.full(size, costs.step(words))
     ready = np.zeros(size) if starts is None else starts
     return last_starts.sized(size)(tree.top_down, tree.parents, latency, step, ready, True)
-
-
-def reduce_cycles(tree: Tree, costs: Costs, words: int) -> float:
-    """The cycle at which the root has the sum, not counting the launch."""
-    if not isinstance(tree, XYTree) or tree.grid.width == 1:
-        return float(start_cycles(tree, costs, words)[tree.root]) + words
-    row, column = tree.row, tree.column
-    # A leaf of the column sends its row's sum on as it forms. Any other PE first ends that step.
-    last_step = start_cycles(row, costs, words)[row.root]
-    starts = np.where(column.child_counts > 0, last_step + costs.step(words), last_step)
-    return float(start_cycles(column, costs, words, starts)[column.root]) + words
 
 
 def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = False) -> FiveTerms:

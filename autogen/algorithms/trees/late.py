@@ -89,7 +89,7 @@ class _Search:
             for kind, level in {*zip(kind_of.tolist(), levels.tolist(), strict=True)}:
                 row = np.stack(rows[kind].unfold(x, level)[:2])
                 each[:, (kind_of == kind) & (levels == level)] = row[:, None]
-            return patterns.crossed(self.grid, each, (joining[0], joining[1]), x, transposed)
+            return patterns.crossed(self.grid, each, joining, transposed)
 
         return float(score), build
 

@@ -132,7 +132,7 @@ def _crossed(search: _Search, transposed: bool) -> Iterator[_Candidate]:
         for cap in np.unique(caps):
             row = replace(rows, start=rows.start[: cap + 1]).unfold(x + 1, width - x, (-1, 1))
             each[:, caps == cap] = np.stack(row[:2])[:, None]
-        return patterns.crossed(search.grid, each, (across[0], across[1]), x, transposed)
+        return patterns.crossed(search.grid, each, across, transposed)
 
     # Under a cap, rows are left different levels of it, so try the best root for each level.
     for at in np.unique(np.argmin(starts + search.flood[width - 1 - xs], axis=1)):

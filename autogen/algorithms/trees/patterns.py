@@ -4,13 +4,13 @@ A *row pattern* gives the parents of a row whose root is PE 0. `x_y` lays one ov
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from waferfold.autogen.algorithms.trees.tree import Tree, ranks
 from waferfold.perfmodel.machine.grid import Grid, Point
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, distinct_rows
 
 RowPattern = Callable[[int], Ints]
 
@@ -55,61 +55,88 @@ def line(pattern: RowPattern, pes: int, root: int) -> tuple[Ints, Ints]:
     return parents, ranks(parents, keys)
 
 
-class XYTree(Tree):
-    """One tree on every row, and then one on the root's column.
+class CrossedTree(Tree):
+    """A tree on every row, and one across the rows' roots. If `turned`, the "rows" are columns.
 
-    Those two are enough to time it, so the arrays of a whole wafer are built only when asked for.
+    Those are enough to time it and to route it, so the arrays of a whole wafer are built only when
+    they are asked for.
+
+    rows: each distinct tree of a row, with the rows that have it
     """
 
-    row: Tree
-    column: Tree
+    rows: Sequence[tuple[Tree, Ints]]
+    across: Tree
+    turned: bool
 
-    def __init__(self, row: Tree, column: Tree) -> None:
-        vars(self).update(row=row, column=column, grid=Grid(row.grid.size, column.grid.size))
+    def __init__(self, rows: Sequence[tuple[Tree, Ints]], across: Tree, turned: bool) -> None:
+        sides = rows[0][0].grid.size, across.grid.size
+        grid = Grid(*sides[:: -1 if turned else 1])
+        vars(self).update(rows=rows, across=across, turned=turned, grid=grid)
 
     def __getattr__(self, name: str) -> Ints:
         if name not in ("parents", "order", "top_down"):
             raise AttributeError(name)
-        row, column, copies = self.row, self.column, (self.grid.height, 1)
-        rows = np.tile(row.parents, copies), np.tile(row.order, copies)
-        super().__init__(self.grid, *join_rows(rows, (column.parents, column.order), row.root))
+        cells, across, hub = self.cells, self.across, self.rows[0][0].root
+        parents, order = np.empty((2, self.grid.size), np.int64)
+        from_row = np.empty(len(cells), np.int64)
+        for row, which in self.rows:
+            parents[cells[which]], order[cells[which]] = cells[which][:, row.parents], row.order
+            from_row[which] = row.child_counts[hub]
+        parents[cells[:, hub]] = cells[across.parents, hub]
+        order[cells[:, hub]] = across.order + from_row[across.parents]
+        parents[self.root], order[self.root] = -1, 0
+        super().__init__(self.grid, parents, order)
         built: Ints = vars(self)[name]
         return built
 
     @property
     def root(self) -> int:
-        return self.grid.index((self.row.root, self.column.root))
+        point = self.rows[0][0].root, self.across.root
+        return self.grid.index(point[::-1] if self.turned else point)
+
+    @property
+    def cells(self) -> Ints:
+        """The PEs as [row, PE]."""
+        return cells_from(self.grid, (0, 0), not self.turned)
 
 
 def x_y(pattern: RowPattern, grid: Grid, root: Point = (0, 0)) -> Tree:
     """Reduce every row by the pattern, then the root's column."""
+    if grid.is_line:
+        return Tree(grid, *line(pattern, grid.size, grid.index(root)))
     sides = (grid.width, root[0]), (grid.height, root[1])
     row, column = (Tree(pes, *line(pattern, pes, at)) for pes, at in sides)
-    return XYTree(row, column) if grid.height > 1 else row
+    return CrossedTree([(row, np.arange(grid.height))], column, turned=False)
 
 
-def join_rows(rows: tuple[Ints, Ints], column: tuple[Ints, Ints], x: int) -> tuple[Ints, Ints]:
-    """Parents and order of a rectangle, from a tree in each row and one on the rows' roots."""
-    height, width = rows[0].shape
-    parents, order = rows[0] + width * np.arange(height)[:, None], rows[1].copy()
-    above, rank = column
-    from_the_row = np.count_nonzero(rows[0] == x, axis=1)
-    parents[:, x] = np.where(above < 0, -1, above * width + x)
-    order[:, x] = np.where(above < 0, 0, rank + from_the_row[above])
-    return parents.ravel(), order.ravel()
+def crossed(grid: Grid, rows: Ints, across: Sequence[Ints], turned: bool) -> Tree:
+    """Return a crossed tree. `rows` is [parents or order, row, PE], and `across` has the same two."""
+    if grid.is_line:
+        return Tree(grid, *(rows[:, 0] if rows.shape[1] == 1 else across))
+    firsts, which = distinct_rows(rows.swapaxes(0, 1))
+    trees = [Tree(rows.shape[2], *rows[:, first]) for first in firsts]
+    each = [(tree, np.flatnonzero(which == number)) for number, tree in enumerate(trees)]
+    return CrossedTree(each, Tree(rows.shape[1], *across), turned)
 
 
-def crossed(grid: Grid, rows: Ints, column: tuple[Ints, Ints], x: int, transposed: bool) -> Tree:
-    """Return the tree of `join_rows`, with the rows' parents and order stacked in one array.
-
-    If `transposed`, the "rows" are the grid's columns.
-    """
-    parents, order = join_rows((rows[0], rows[1]), column, x)
-    if transposed:
-        height, width = rows[0].shape
-        parents = np.where(parents < 0, -1, parents % width * height + parents // width)
-        parents, order = (a.reshape(height, width).T.ravel() for a in (parents, order))
-    return Tree(grid, parents, order)
+def as_crossed(tree: Tree) -> Tree:
+    """Return the same tree as a `CrossedTree` if it is one, as a saved or a user's tree may be."""
+    if isinstance(tree, CrossedTree) or tree.grid.is_line:
+        return tree
+    for turned in (False, True):
+        cells, way = cells_from(tree.grid, (0, 0), not turned), 1 if turned else -1
+        hub, top = tree.grid.point(tree.root)[::-way]
+        along, row_of = np.divmod(tree.parents[cells], tree.grid.width)[::way]
+        leaves_row = row_of != np.arange(len(cells))[:, None]
+        others = np.arange(len(cells)) != top
+        if np.delete(leaves_row, hub, axis=1).any() or np.any(along[others, hub] != hub):
+            continue
+        rows, above = np.stack([along, tree.order[cells]]), np.where(others, row_of[:, hub], -1)
+        rows[0, :, hub], rows[1, :, hub] = -1, 0
+        rank = tree.order[cells[:, hub]] - np.sum(rows[0] == hub, axis=1)[above] * others
+        if rank.min() >= 0:  # each PE takes its own row before any other
+            return crossed(tree.grid, rows, (above, rank), turned)
+    return tree
 
 
 def cells_from(grid: Grid, near: Point, turned: bool) -> Ints:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,44 +15,31 @@ from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import replan
-from waferfold.autogen.ir.cells import check_cell_count
 from waferfold.autogen.ir.program import ADVANCE_OWN, Program
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.lowering import replicate
-from waferfold.autogen.lowering.replicate import Part
 from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.lowering.routing import route
-from waferfold.autogen.lowering.stand_in import stand_in
+from waferfold.autogen.planner.fit import routed
+from waferfold.autogen.planner.replicate import Part, expanded_program, whole_program
 from waferfold.autogen.spec.budget import COUNTED
 from waferfold.perfmodel.machine.files import MachineLike, load_wafer
-from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.activity import doing
+from waferfold.support.arrays import Bools
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
 from waferfold.support.report import Facts, Report, Reportable, quantity
-from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
-
-# On a larger grid, an all-to-all, a shift or a halo is proved on a part that stands for the rest.
-_MOST_PES_CHECKED_WHOLE = 4096
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Check(Reportable):
-    """A plan that passed the static checker, with what it was expanded to.
-
-    A large plan may be proved on a part of its grid that stands for the rest. Its schedule and its
-    program are then those of that part.
+    """A plan that passed the static checker.
 
     Attributes
     ----------
     plan
         The plan that was proved.
-    schedule
-        Every step of every PE.
-    program
-        What the routers and the PEs are told.
 
     Examples
     --------
@@ -62,31 +49,45 @@ class Check(Reportable):
     """
 
     plan: Plan
-    schedule: Task
-    program: Program
+    _programs: tuple[Program, ...]  # for one group of each of the plan's parts
+
+    @cached_property
+    def schedule(self) -> Task:
+        """Every step of every PE. They are listed only when they are asked for."""
+        return self.plan.schedule()
+
+    @cached_property
+    def program(self) -> Program:
+        """What every router and every PE is told. Its steps match those of `schedule`."""
+        return expanded_program(self._by_kinds, parts_of(self.plan))
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the report's lines, each with its label."""
-        plan, steps = self.plan, self.program.steps
+        plan, steps = self.plan, self._by_kinds.steps
         if plan.routing == COUNTED:
             proved = "routes stay on the grid and colours do not clash"
             routes = "on counted routes, which no chip has"
         else:
             proved = f"the routers of {plan.machine.name} can run it, and they end as they began"
-            routes = quantity(
-                int(np.count_nonzero(steps["ending"] > ADVANCE_OWN)), "control wavelet"
-            )
-        if self.program.grid != plan.grid:
-            routes += f", on {self.program.grid} PEs that stand for the whole grid"
+            routes = quantity(self._count(steps["ending"] > ADVANCE_OWN), "control wavelet")
         return [
             ("checker", f"passed: every contribution arrives once, no wait is cyclic, {proved}"),
-            ("fabric", f"{quantity(steps.size, 'step')}, {routes}"),
+            ("fabric", f"{quantity(self._count(), 'step')}, {routes}"),
             ("takes", str(self._resources)),
         ]
 
+    @cached_property
+    def _by_kinds(self) -> Program:
+        return whole_program(self.plan.grid, parts_of(self.plan), self._programs)
+
     @property
     def _resources(self) -> Resources:
-        return resources_of(self.program, self.plan.request.vector)
+        return resources_of(self._programs, self.plan.request.vector)
+
+    def _count(self, among: Bools | bool = True) -> int:
+        """Count the steps of all PEs, or those that a mask of the kinds' steps picks."""
+        program = self._by_kinds
+        return int(np.bincount(program.kind_of)[program.steps["pe"]].sum(where=among))
 
     def report(self) -> Report:
         return Report(
@@ -96,10 +97,9 @@ class Check(Reportable):
     def to_dict(self) -> dict[str, Any]:
         return {
             "correct": True,
-            "checked_grid": [self.program.grid.width, self.program.grid.height],
-            "steps": self.program.steps.size,
-            "colors": self.program.colors,
-            "route_positions": self.program.route_positions,
+            "steps": self._count(),
+            "colors": self._by_kinds.colors,
+            "route_positions": self._by_kinds.route_positions,
             "routing": self.plan.routing,
             "resources": asdict(self._resources),
         }
@@ -127,48 +127,22 @@ def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check
     True
     """
     plan = plan_on(plan, machine)
-    if plan.request.kind.moves and plan.grid.size > _MOST_PES_CHECKED_WHOLE:
-        small = stand_in(plan.grid, parts_of(plan))
-        return check_as(plan, small.grid, small.parts)
-    return check_as(plan, plan.grid, parts_of(plan))
+    return Check(plan, tuple(_proved(plan, part) for part in parts_of(plan)))
 
 
-def check_as(plan: Plan, grid: Grid, parts: Sequence[Part]) -> Check:
-    """Check a plan on its own grid and parts, or on smaller ones that stand for them.
-
-    One group of each part is proved. Its routes stay within it, so the others are copies.
-    """
-    for part in parts:
-        check_cell_count(_least_cells(part))
-    with doing("listing the steps"):
-        schedules = [part.schedule() for part in parts]
-        schedule = replicate.schedule(grid, parts, schedules)
-    programs = [_proved(plan, part, own) for part, own in zip(parts, schedules, strict=True)]
-    return Check(plan, schedule, replicate.program(grid, parts, programs))
-
-
-def _least_cells(part: Part) -> int:
-    """A lower bound on the slices that the checker must follow, found without listing steps."""
-    recipe, words, pes = part.recipe, part.request.words, part.recipe.grid.size
-    if recipe.phases(words):
-        return 0  # phases are proved a line at a time
-    of_pieces = pes * min(pes, words) if part.request.kind.in_pieces else 0
-    return max(of_pieces, sum(stage.least_cells(words) for stage in recipe.stages))
-
-
-def _proved(plan: Plan, part: Part, schedule: Task) -> Program:
-    request, recipe = part.request, part.recipe
-    contract = request.scope_contract(recipe.root)
+def _proved(plan: Plan, part: Part) -> Program:
+    """Prove one group of a part. Its routes stay within it, so the others are copies."""
+    request, recipe, schedule = part.request, part.recipe, part.schedule()
     with doing("checking the steps"):
-        if phases := recipe.phases(request.words):
-            check_phases(phases, recipe.grid, contract)
-        else:
-            check_schedule(schedule, contract)
+        check_schedule(schedule, request.scope_contract(recipe.root))
     with doing("routing"), declining(plan.algorithm):
-        program = route(schedule, plan.machine, request.budget)
+        if any(stage.outline(request.words) for stage in recipe.stages):
+            own = route(schedule, plan.machine, request.budget)
+        else:
+            own = routed(request, recipe, plan.machine)
     with doing("checking the routes"):
-        check_routes(program, schedule, plan.machine)
-    return program
+        check_routes(own, plan.machine)
+    return own.program
 
 
 def plan_on(plan: Plan | PathLike, machine: MachineLike | None) -> Plan:

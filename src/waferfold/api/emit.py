@@ -5,7 +5,9 @@ import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from waferfold.api.check import check_as, plan_on
+import numpy as np
+
+from waferfold.api.check import check, plan_on
 from waferfold.api.plan.budget import IdsLike, listed_ids
 from waferfold.api.plan.chip_report import call_text, chip_facts, machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
@@ -15,7 +17,6 @@ from waferfold.api.plan.report import length_tables, plan_title, with_caveat
 from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.csl import limits, placement, stamps, writer
-from waferfold.autogen.lowering.stand_in import stand_in
 from waferfold.autogen.spec.budget import COUNTED, listed
 from waferfold.perfmodel.machine.grid import GridLike, PointLike, as_point
 from waferfold.support.activity import doing
@@ -196,9 +197,8 @@ def _emission(
     module_only: bool,
 ) -> Emission:
     request, machine = plan.request, plan.machine
-    small = stand_in(plan.grid, parts_of(plan))
-    program = check_as(plan, small.grid, small.parts).program
-    module = writer.module_of(request, program, small, plan.has_root)
+    module = writer.module_of(request, _tile(plan))
+    program = module.tile.program
     task_ids = placement.task_ids(tasks, program, machine)
     has_second = module.has_send_task or (module.threads > 1 and len(tasks) > 1)
     dsr_ids = placement.dsr_ids(dsrs, module.threads, bool(module.fifo_words), program)
@@ -230,6 +230,20 @@ def _emission(
     return Emission(plan, stamps.stamped(files), resources, risks)
 
 
+def _tile(plan: Plan) -> writer.Tile:
+    """Prove a plan, and return what is written of it: one group if all are alike, or else the whole grid."""
+    checked, parts = check(plan), parts_of(plan)
+    any_length = all(part.recipe.any_length for part in parts)
+    if parts[1:]:
+        roots = np.concatenate([part.roots for part in parts])
+        return writer.Tile(checked._by_kinds, roots, plan.root, plan.has_root, True, any_length, [])
+    program, sharings = checked._programs[0], [stage.sharing() for stage in plan.recipe.stages]
+    roots = np.array([program.grid.index(plan.root)])
+    return writer.Tile(
+        program, roots, plan.root, plan.has_root, False, any_length, [*filter(None, sharings)]
+    )
+
+
 def _would_replace(path: PathLike, names: list[str]) -> str:
     is_example = not all(name.endswith(("_layout.csl", "_pe.csl")) for name in names)
     leave = "write just the module with --module-only" if is_example else "give another --name"
@@ -256,7 +270,8 @@ def _as_the_chip_sends(plan: Plan) -> Plan:
     """Pack a stored plan's 16-bit elements, if the chip cannot send them unpacked."""
     request = plan.request
     if not all(
-        limits.is_packed_when_written(request, plan.machine, p.recipe) for p in parts_of(plan)
+        limits.is_packed_when_written(request, plan.machine, p.recipe.any_length)
+        for p in parts_of(plan)
     ):
         return plan
     warnings.warn(

@@ -6,7 +6,9 @@ import time
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.check import Check, check_as, plan_on
+import numpy as np
+
+from waferfold.api.check import Check, check, plan_on
 from waferfold.api.plan.chip_report import machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.report import plan_title
@@ -269,10 +271,12 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     usual = costs_as_called(plan.request, Costs(plan.machine))
     check_cycles(max(p.recipe.cycles(usual, vector.words, p.request.ready) for p in parts))
     charged = [part.recipe.charged(usual, vector.words).machine for part in parts]
-    checked = check_as(plan, plan.grid, parts)
+    checked = check(plan)
     program, words = checked.program, checked.program.buffers.words
     of_data = sum(data.data_bytes(contract, words) for contract in contracts)
     check_memory(of_data + mesh_bytes(program, plan.machine, earliest))
+    if earliest:  # a program ranks only the steps within each phase
+        program.steps["rank"][checked.schedule.transfers[0]] = np.arange(program.steps.size)
     memory = data.random_memory(plan.grid.size, vector, op, seed, words)
     expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
     run = run_program(
@@ -285,7 +289,9 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
         starts=None if starts is None else starts.cycles,
         progress=progress,
     )
-    rounded = data.rounded_on_the_way(checked.schedule, run.rounded)
+    rounded = run.rounded
+    if any(task.moves_words for part in parts for task in part.schedule().tasks):
+        rounded = data.rounded_on_the_way(checked.schedule, rounded)
     found = [
         data.compare(memory, contract, vector, values, rounded)
         for contract, values in zip(contracts, expected, strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,32 @@ def places_among_equals(ordered: Ints) -> Ints:
     >>> places_among_equals(np.array([3, 3, 3, 7, 9, 9])).tolist()
     [0, 1, 2, 0, 0, 1]
     """
-    return np.arange(ordered.size) - np.searchsorted(ordered, ordered)
+    index = np.arange(ordered.size)
+    return index - np.maximum.accumulate(index * (ordered != np.roll(ordered, 1)))
+
+
+def distinct_rows(rows: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Where each distinct row first occurs, in that order, and which of those each row is.
+
+    >>> [each.tolist() for each in distinct_rows(np.array([[7, 1], [2, 2], [7, 1]]))]
+    [[0, 1], [0, 1, 0]]
+    """
+    known: dict[bytes, int] = {}
+    which = np.array([known.setdefault(row.tobytes(), len(known)) for row in rows], np.int64)
+    return np.searchsorted(np.maximum.accumulate(which), np.arange(len(known))), which
+
+
+def numbered_by_first_use(values: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Number the distinct values in the order in which they occur, and find where each first does.
+
+    >>> [each.tolist() for each in numbered_by_first_use(np.array([9, 4, 9, 1]))]
+    [[0, 1, 0, 2], [0, 1, 3]]
+    """
+    ordered = np.sort(values)
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    which, first = np.searchsorted(distinct, values), np.full(distinct.size, values.size)
+    np.minimum.at(first, which, np.arange(values.size))
+    return np.argsort(np.argsort(first))[which], np.sort(first)
 
 
 def least_by_zooming(values: Sequence[int], score: Callable[[int], float], tries: int) -> int:

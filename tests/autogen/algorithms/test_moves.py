@@ -18,7 +18,7 @@ from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.steps import OUTPUT, RECEIVE
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.spec.request import costs_as_called
-from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator.run import run_program
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
@@ -210,7 +210,7 @@ def test_the_checker_follows_filters_and_columns(column, change, message):
         np.flatnonzero((steps["action"] == RECEIVE) & (steps["buffer"] == OUTPUT))[2]
     ] += change
     with pytest.raises(wf.CheckError, match=message):
-        check_schedule(replace(schedule, steps=steps), plan.contract())
+        check_task(replace(schedule, steps=steps), plan.contract())
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.analysis import views
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.planner.race import Choice
-from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.check.task import check_task
 
 TARGETS = [
     ("gather", "512", 4096, 4250),
@@ -87,7 +87,7 @@ def test_every_shape_is_what_its_listed_steps_give(seed):
         assert run.correct
         assert plan.floor_cycles <= plan.cycles == schedule.cycles(plan.costs) == plan.phases[-1][1]
         assert plan.cycles <= run.cycles <= 1.03 * plan.cycles
-        check_schedule(schedule, plan.contract())  # `check` itself takes a line at a time
+        check_task(schedule, plan.contract())  # `check` itself takes a line at a time
         assert plan.five_term.energy == run.link_hops
         assert plan.five_term.links == np.count_nonzero(run.run.link_load)
         for phase in plan.recipe.phases(plan.request.words):

@@ -15,7 +15,7 @@ from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.validation.check.routes import check_routes
-from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.run import run_program
 
@@ -156,7 +156,7 @@ def test_a_receive_must_wait_for_the_send_of_the_words_that_it_overwrites():
     schedule = plan.schedule()
     schedule.steps["after"][schedule.steps["pe"] == 0] = -1
     with pytest.raises(wf.CheckError, match="does not wait for a send of its words"):
-        check_schedule(schedule, plan.contract())
+        check_task(schedule, plan.contract())
 
 
 @pytest.mark.parametrize(

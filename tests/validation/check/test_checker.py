@@ -12,7 +12,7 @@ from waferfold.autogen.ir.steps import ADD, FORWARD, RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.routing import route
 from waferfold.validation.check.routes import check_routes
-from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.run import run_program
 
@@ -44,7 +44,7 @@ def runs_right(program, plan):
 
 def test_a_sound_schedule_made_by_hand_passes():
     schedule = star_of(1, 2)
-    check_schedule(schedule, STAR.contract())
+    check_task(schedule, STAR.contract())
     program = route(schedule, STAR.machine)
     check_routes(program, schedule, STAR.machine)
     assert runs_right(program, STAR)
@@ -61,7 +61,7 @@ def test_a_sound_schedule_made_by_hand_passes():
 def test_a_dropped_or_doubled_edge(children, problem):
     schedule = star_of(*children)
     with pytest.raises(CheckError, match=rf"PE \(0, 0\) ends with {problem}"):
-        check_schedule(schedule, STAR.contract())
+        check_task(schedule, STAR.contract())
     assert not runs_right(route(schedule, STAR.machine), STAR)
 
 
@@ -69,7 +69,7 @@ def test_an_edge_that_drops_its_last_word():
     schedule = star_of(1, 2)
     schedule.steps["words"][[1, 3]] -= 1
     with pytest.raises(CheckError, match=f"not 3 in word {WORDS - 1}"):
-        check_schedule(schedule, STAR.contract())
+        check_task(schedule, STAR.contract())
     assert not runs_right(route(schedule, STAR.machine), STAR)
 
 
@@ -92,7 +92,7 @@ def test_a_malformed_step(step, column, value, problem):
     schedule = star_of(1, 2)
     schedule.steps[column][step] = value
     with pytest.raises(CheckError, match=problem):
-        check_schedule(schedule, STAR.contract())
+        check_task(schedule, STAR.contract())
 
 
 def test_a_send_must_wait_for_the_sum_that_it_sends():
@@ -101,10 +101,10 @@ def test_a_send_must_wait_for_the_sum_that_it_sends():
         steps = make_steps([2, 1, 1, 0], words=WORDS, after=[-1, -1, after, -1], **columns)
         return Task(STAR.grid, WORDS, steps)
 
-    check_schedule(relay(1), STAR.contract())
+    check_task(relay(1), STAR.contract())
     assert runs_right(route(relay(1), STAR.machine), STAR)
     with pytest.raises(CheckError, match="does not wait for the words"):
-        check_schedule(relay(-1), STAR.contract())
+        check_task(relay(-1), STAR.contract())
     assert not runs_right(route(relay(-1), STAR.machine), STAR)
 
 
@@ -112,7 +112,7 @@ def test_a_cyclic_wait():
     schedule, program = star_of(1, 2), route(star_of(1, 2), STAR.machine)
     schedule.steps["after"][2] = program.steps["after"][2] = 3
     with pytest.raises(CheckError, match=r"cyclic wait: step 2 .* waits for step 3"):
-        check_schedule(schedule, STAR.contract())
+        check_task(schedule, STAR.contract())
     with pytest.raises(CheckError, match="deadlock"):
         runs_right(program, STAR)
 
@@ -120,7 +120,7 @@ def test_a_cyclic_wait():
 def test_streams_that_feed_each_other():
     steps = make_steps([1, 2], action=FORWARD, words=WORDS, sender=[1, 0])
     with pytest.raises(CheckError, match=r"cyclic wait: .*PE \(1, 0\).*PE \(2, 0\)"):
-        check_schedule(Task(STAR.grid, WORDS, steps), STAR.contract())
+        check_task(Task(STAR.grid, WORDS, steps), STAR.contract())
 
 
 @pytest.mark.parametrize("pe", range(4))

@@ -10,7 +10,7 @@ from waferfold.autogen.ir.steps import ADD_TO_FIFO, DRAIN, RECEIVE
 from waferfold.autogen.lowering.routing import route
 from waferfold.validation.check.phases import check_phases
 from waferfold.validation.check.routes import check_routes
-from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator.run import run_program
 
 
@@ -37,7 +37,7 @@ def test_one_wrong_number_is_caught(collective, action, column, change, problem)
     schedule = plan.schedule()
     schedule.steps[column][np.argmax(schedule.steps["action"] == action)] += change
     with pytest.raises(wf.CheckError, match=problem):
-        check_schedule(schedule, plan.contract())
+        check_task(schedule, plan.contract())
 
 
 def test_a_ring_whose_fifos_cannot_hold_a_chunk_is_refused_and_does_deadlock():
@@ -45,7 +45,7 @@ def test_a_ring_whose_fifos_cannot_hold_a_chunk_is_refused_and_does_deadlock():
     program, schedule = wf.check(plan).program, plan.schedule()
     schedule.steps["fifo"] //= 2
     with pytest.raises(wf.CheckError, match="a cyclic wait"):
-        check_schedule(schedule, plan.contract())
+        check_task(schedule, plan.contract())
     program.steps["fifo"] //= 4
     with pytest.raises(wf.CheckError, match="deadlock"):
         run_program(program, plan.machine, np.zeros((6, 600), np.int32), plan.request.vector)
@@ -56,7 +56,7 @@ def test_a_hub_must_not_flood_a_batch_before_it_has_it():
     schedule = plan.schedule()
     schedule.steps["after"] = -1
     with pytest.raises(wf.CheckError, match=r"does not wait|ends with"):
-        check_schedule(schedule, plan.contract())
+        check_task(schedule, plan.contract())
 
 
 @pytest.mark.parametrize("field", ["start", "kept"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from waferfold.api.plan.part import PartFacts
-from waferfold.autogen.lowering.resources import resources_together
+from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.planner.parts import choose_for_groups
 from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, Usage
 from waferfold.autogen.spec.groups import groups_at
@@ -73,9 +73,9 @@ def budget_cost(
 ) -> BudgetCost:
     """Plan `algorithm` again with other budgets. It is None for a user's own, which is fixed."""
     assert request.budget is not None
-    choice, programs = parts[0].choice, [part.sample for part in parts]
+    choice, programs = parts[0].choice, [part.program for part in parts]
     queues = {queue for each in programs for queue in each.queues}
-    takes = resources_together(programs, request.vector)
+    takes = resources_of(programs, request.vector)
     used = Usage(len(queues), takes.colors, takes.output_queues)
     cycles = max(part.cycles for part in parts)
     whole = None if request.routing == COUNTED else Budget.whole(costs.machine)

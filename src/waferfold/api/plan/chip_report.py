@@ -59,7 +59,10 @@ def _packing(plan: PlanFacts) -> str:
         return "the library sums only f32, and the casts are not timed"
     if plan.request.vector.packed and plan.machine.always_packs:
         return "packed two to a word, since the SDK documents no unpacked mode for WSE-2"
-    if is_packed_when_written(plan.request, plan.machine, plan.recipe):
+    if (
+        is_packed_when_written(plan.request, plan.machine, plan.recipe.any_length)
+        and not plan.traits.costed_only
+    ):
         return "timed one to a word; WSE-2 sends two, so emit writes it packed"
     if (packed := plan.packed_cycles) is None or not plan.cycles:
         return ""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from waferfold.api.plan.budget import moved_to
 from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of
 from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.algorithms.entry import Traits
@@ -13,12 +12,12 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.vendor import COSTED_ONLY
-from waferfold.autogen.analysis import views
 from waferfold.autogen.analysis.floors import floor_cycles
-from waferfold.autogen.csl.limits import why_not_written
+from waferfold.autogen.analysis.terms import side_by_side
+from waferfold.autogen.analysis.traffic import SharedLink
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.lowering import replicate
-from waferfold.autogen.lowering.resources import Resources, resources_together
+from waferfold.autogen.lowering.resources import Resources, resources_of
+from waferfold.autogen.planner import replicate
 from waferfold.autogen.planner.lengths import worst_ratio
 from waferfold.autogen.planner.parts import Chosen, choose_for_groups
 from waferfold.autogen.planner.race import Alternative, Choice, best_cycles, score
@@ -61,14 +60,6 @@ class PlanFacts:
     _parts: tuple[PartFacts, ...]
     why_counted: str = ""  # why real routers cannot run it, if they were asked for
     _emit_arguments: tuple[str, ...] = ()  # those with which `waferfold emit` writes this very plan
-
-    def __post_init__(self) -> None:
-        # `dataclasses.replace(plan, machine=...)` times the same recipes on that machine.
-        if self.machine != self.costs.machine:
-            request = moved_to(self.request, self.costs.machine, self.machine)
-            moved = self.of(request, replace(self.costs, machine=self.machine), rechosen(self))
-            for name in ("request", "_parts", "_emit_arguments"):
-                object.__setattr__(self, name, getattr(moved, name))
 
     @classmethod
     def of(
@@ -176,18 +167,19 @@ class PlanFacts:
     @cached_property
     def phases(self) -> tuple[tuple[str, float], ...]:
         """If it runs in phases: what each does, and the cycle by which it has ended everywhere."""
-        words, costs = self.request.words, self.costs
-        if not (phases := self.recipe.phases(words)):
+        part, words = self._parts[0], self.request.words
+        labels = [] if self.traits.costed_only else [p.label for p in part.part.schedule().phases]
+        if not any(labels):
             return ()
-        stage, starts = self.recipe.stages[0], self._parts[0].request.ready
-        ends = (costs.launch + end for end in stage.phase_ends(costs, words, starts))
-        return tuple((phase.label, plain(end)) for phase, end in zip(phases, ends, strict=True))
+        ends = self.recipe.phase_ends(part.called_costs, words, part.request.ready)
+        return tuple(zip(labels, map(plain, ends), strict=True))
 
     @cached_property
     def five_term(self) -> FiveTerms:
         """The plan's `depth`, `distance`, `energy`, `contention` and `links`, and the `cycles`
         that the five-term model gives for them."""
-        return replicate.terms(parts_of(self), self.costs)
+        terms = [part.recipe.terms(self.costs, self.request.words) for part in self._parts]
+        return side_by_side(terms, [len(part.groups.pes) for part in self._parts])
 
     @cached_property
     def alternatives(self) -> tuple[Alternative, ...]:
@@ -224,7 +216,7 @@ class PlanFacts:
         if self.traits.costed_only:
             return None
         try:
-            return resources_together([part.sample for part in self._parts], self.request.vector)
+            return resources_of([part.program for part in self._parts], self.request.vector)
         except UnroutableError:
             return None
 
@@ -237,9 +229,8 @@ class PlanFacts:
             because = f", since {self.why_counted}" if self.why_counted else ""
             return f"its routes are counted, which no chip can do{because}"
         busy = [part for part in self._parts if part.recipe.stages] or self._parts[:1]
-        reasons = (why_not_written(p.request, self.machine, p.recipe, p.sample) for p in busy)
-        reason = next(filter(None, reasons), "")
-        if any(stage.why_not_written(self.request.words) for stage in self.recipe.stages):
+        reason = next(filter(None, (part.why_not_written for part in busy)), "")
+        if any(stage.outline(self.request.words) for stage in self.recipe.stages):
             for other in self.alternatives:
                 if other.algorithm != self.algorithm and not other.costed_only:
                     return f"{reason}. Try {_how_to_ask(other)}, at {number(other.cycles)} cycles"
@@ -273,7 +264,7 @@ class PlanFacts:
         )
 
     @cached_property
-    def busiest_link(self) -> views.SharedLink | None:
+    def busiest_link(self) -> SharedLink | None:
         """The most loaded link that several PEs send over, if the plan is timed from its steps."""
         return self._slowest.busiest_link
 
@@ -284,8 +275,7 @@ class PlanFacts:
 
     def schedule(self) -> Task:
         """Return every step of every PE."""
-        parts = parts_of(self)
-        return replicate.schedule(self.grid, parts, [part.schedule() for part in parts])
+        return replicate.expanded(self.grid, parts_of(self))
 
     def contract(self) -> Contract:
         """Return what each PE holds before and after, in the groups that run `recipe`."""

@@ -20,7 +20,6 @@ from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.result import FORMAT, Plan, routed_plan
 from waferfold.autogen.algorithms.on_a_tree import check_caps
-from waferfold.autogen.algorithms.patch import patch_of
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.stored import stages_from_list
@@ -28,8 +27,8 @@ from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.algorithms.trees.tree import per_pe_array
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.lowering.replicate import tree_of_forest
 from waferfold.autogen.planner.race import Choice, choose_algorithm
+from waferfold.autogen.planner.replicate import tree_of_forest
 from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.autogen.spec.groups import Groups, corners_by_shape, groups_at
 from waferfold.autogen.spec.request import Request
@@ -42,8 +41,8 @@ from waferfold.support.documents import Document, check_format, read_json, valid
 from waferfold.support.errors import CheckError, InputError, NotApplicableError, choose, located
 from waferfold.support.files import PathLike
 from waferfold.support.report import number, printable
-from waferfold.validation.check.phases import check_phases
-from waferfold.validation.check.schedule import check_schedule, check_steps
+from waferfold.validation.check.schedule import check_schedule
+from waferfold.validation.check.task import check_steps
 
 if TYPE_CHECKING:
     from waferfold.perfmodel.model.cost_model import CostModel
@@ -324,8 +323,7 @@ def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> N
     """Enough for the recipe to be timed. Steps and unusual stages are proved too."""
     listed = [stage.columns for stage in recipe.stages if isinstance(stage, ListedSteps)]
     for steps in listed:
-        schedule = Task(recipe.grid, request.words, steps, request.output_words)
-        check_steps(schedule, request.scope_contract(recipe.root))
+        check_steps(Task(recipe.grid, request.words, steps), request.output_words)
     for stage in recipe.stages:
         stage.check(request, costs)
     if recipe.tree is not None:
@@ -346,14 +344,8 @@ def _is_usual(name: str, request: Request, recipe: Recipe) -> bool:
 
 
 def _prove(request: Request, recipe: Recipe) -> None:
-    patch = patch_of(request, recipe)
-    request, recipe = patch.request, patch.recipe
-    contract = request.scope_contract(recipe.root)
-    if phases := recipe.phases(request.words):
-        check_phases(phases, recipe.grid, contract)
-        return
-    steps = recipe.steps(request.words)
-    check_schedule(Task(recipe.grid, request.words, steps, contract.output_words), contract)
+    schedule = recipe.schedule(request.words, request.output_words)
+    check_schedule(schedule, request.scope_contract(recipe.root))
 
 
 def _is_as_saved(plan: Plan, document: Document, of_others: list[float | None]) -> bool:

@@ -50,15 +50,15 @@ def own_tree_in_groups(request: Request, costs: Costs, tree: Tree) -> Chosen:
 
 def own_algorithm(request: Request, costs: Costs, function: Written) -> Choice:
     """Run the function, and prove that what it sends does the collective."""
-    from waferfold.validation.check.schedule import check_schedule
+    from waferfold.validation.check.task import check_task
 
     name = function_name(function)
     with located(name):
-        schedule, origins = run_written(function, request)
+        task, origins = run_written(function, request)
     with declining(name):
-        recipe = listed_recipe(request, costs, schedule)
+        recipe = listed_recipe(request, costs, task)
     with located(name):
-        check_schedule(schedule, request.scope_contract(recipe.root), origins)
+        check_task(task, request.scope_contract(recipe.root), origins)
     return Choice(own_name(function), OWN_STEPS, recipe)
 
 

@@ -10,16 +10,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.analysis import views
-from waferfold.autogen.csl.limits import combines_at_half_rate
+from waferfold.autogen.analysis.timer import holds_up_senders
+from waferfold.autogen.analysis.traffic import SharedLink
+from waferfold.autogen.csl.limits import combines_at_half_rate, why_not_written
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import Program
-from waferfold.autogen.ir.task import Task
-from waferfold.autogen.lowering import replicate
 from waferfold.autogen.lowering.bundles import control_wavelets_are_free
-from waferfold.autogen.lowering.replicate import Part
-from waferfold.autogen.lowering.resources import sample_program, thinning_is_exact
+from waferfold.autogen.planner.fit import routed
 from waferfold.autogen.planner.race import Alternative, Choice, cost_as_alternative
+from waferfold.autogen.planner.replicate import Part
 from waferfold.autogen.planner.rivals import cost_rivals
 from waferfold.autogen.spec.budget import COUNTED
 from waferfold.autogen.spec.groups import Groups
@@ -58,12 +57,16 @@ class PartFacts:
     def cycles(self) -> float:
         return self.choice.cycles(self.request, self.costs)
 
-    @cached_property
-    def sample(self) -> Program:
-        """A routed program of enough PEs to show what the part takes of the chip."""
-        request, machine = self.request, self.costs.machine
-        thin = thinning_is_exact(request, self.recipe, machine) and not self.choice.traits.may_cross
-        return self.choice.sample or sample_program(request, self.recipe, machine, thin)
+    @property
+    def program(self) -> Program:
+        """The program of one group, which shows what the part takes of the chip."""
+        return routed(self.request, self.recipe, self.costs.machine).program
+
+    @property
+    def why_not_written(self) -> str:
+        own = (stage.why_not_written(self.request.vector) for stage in self.recipe.stages)
+        on_chip = self.request, self.costs.machine, self.program, self.recipe.any_length
+        return next(filter(None, own), "") or why_not_written(*on_chip)
 
     @cached_property
     def outcome(self) -> Alternative:
@@ -82,10 +85,8 @@ class PartFacts:
         )
 
     @cached_property
-    def busiest_link(self) -> views.SharedLink | None:
-        if self._timed_steps is None:
-            return None
-        return views.busiest_shared_link(self._timed_steps, self.called_costs)
+    def busiest_link(self) -> SharedLink | None:
+        return self.recipe.busiest_link(self.called_costs, self.request.words)
 
     def layers(self, starts: Floats | None) -> list[Layer]:
         """The streams of all its groups, for the whole grid's `starts`.
@@ -93,7 +94,7 @@ class PartFacts:
         Groups that start in different ways have no times in common, so those are left out.
         """
         own = self.recipe.layers(self.called_costs, self.request.words, self.request.ready)
-        layers = replicate.layers(self.part, own)
+        layers = [layer.on(self.groups.pes) for layer in own]
         if starts is None or self.request.starts is None:
             return layers
         if not self.groups.start_alike:
@@ -127,20 +128,13 @@ class PartFacts:
                 f"PE {link.target}, carries {link.words:,} words of {link.senders:,} PEs, so "
                 "simulate it"
             )
-        if self._timed_steps and views.holds_up_senders(self._timed_steps, self.called_costs):
+        tasks = self.recipe.schedule(request.words).tasks if self.recipe.shares_links else []
+        if any(holds_up_senders(task, self.called_costs) for task in tasks):
             return "a lower bound, since busy receivers hold senders up, so simulate it"
         takes_turns = split is not None and split.spines > 1
         if takes_turns and not control_wavelets_are_free(machine) and request.routing != COUNTED:
             return "a lower bound, since with no gap its streams contend for links, so simulate it"
         return self._late_caveat() or self._tree_caveat()
-
-    @cached_property
-    def _timed_steps(self) -> Task | None:
-        """The schedule of one group, unless the time has a closed form."""
-        recipe, words = self.recipe, self.request.words
-        if recipe.tree is not None or recipe.closed_form_cycles(self.costs, words) is not None:
-            return None
-        return recipe.schedule(words)
 
     def _late_caveat(self) -> str:
         """Say if late starts may make a run longer than modelled.
@@ -153,7 +147,7 @@ class PartFacts:
             return ""
         hands_out = not kind.reduces and kind.after != "root"
         is_counted = all(stage.counts_stalls for stage in self.recipe.stages)
-        if is_counted or not (hands_out or self._timed_steps):
+        if is_counted or not (hands_out or self.recipe.shares_links):
             return ""
         return "a lower bound, since late PEs hold their senders up, so simulate it"
 

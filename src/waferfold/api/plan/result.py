@@ -18,7 +18,7 @@ from waferfold.api.plan.starts import starts_keys
 from waferfold.autogen.algorithms.stored import stages_to_list
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
-from waferfold.autogen.lowering import replicate
+from waferfold.autogen.planner import replicate
 from waferfold.autogen.planner.lengths import FIXES_LENGTH
 from waferfold.autogen.planner.parts import Chosen
 from waferfold.autogen.planner.race import Alternative
@@ -188,7 +188,7 @@ def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
             raise NotApplicableError(f"{name} cannot serve several lengths: {FIXES_LENGTH}.")
         try:
             if request.budget is not None and not part.choice.traits.costed_only:
-                _ = part.sample
+                _ = part.program
         except UnroutableError as reason:
             if narrowed_budget(request, costs.machine):
                 if reason.needs is not None:

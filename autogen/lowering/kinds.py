@@ -1,0 +1,147 @@
+"""Putting the programs of a schedule's sites together, as one for each kind of PE.
+
+Each PE is given a *mark*: a 64-bit hash of all that its copies tell it and its router. PEs with the
+same mark are of one kind, and only the first of them has its steps and routes listed.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from waferfold.autogen.ir.program import Program, rows_of, switch_keys
+from waferfold.autogen.ir.schedule import Copies, Schedule, in_phases, spread_over
+from waferfold.autogen.ir.steps import Steps, check_size, stacked
+from waferfold.autogen.lowering.sites import Site
+from waferfold.autogen.spec.budget import UnroutableError
+from waferfold.support.arrays import Bools, Ints, numbered_by_first_use, places_among_equals
+
+Marks = NDArray[np.uint64]
+_WEIGHTS = np.random.default_rng(0).integers(2**64, size=20, dtype=np.uint64) | np.uint64(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Colored:
+    """The program of a site's task, with no queues yet, and which of the copies run it."""
+
+    site: Site
+    copies: Ints
+    program: Program
+
+    def pes(self, schedule: Schedule, members: Ints) -> Ints:
+        """Return [copy, member]: where some PEs of the task lie."""
+        within = spread_over(self.site.task.grid, schedule.grid, members)
+        return np.add.outer(self.site.corners[self.copies], within)
+
+    def visits(self) -> Iterator[tuple[Copies, Steps]]:
+        """Yield each of the site's visits with its steps, which wait only for each other."""
+        first = 0
+        for _, copies in self.site.visits:
+            steps = self.program.steps[first : first + copies.task.steps.size].copy()
+            steps["after"], first = copies.task.steps["after"], first + steps.size
+            yield copies, steps
+
+
+def program_by_kinds(schedule: Schedule, sites: Sequence[Colored]) -> Program:
+    kinds, examples = numbered_by_first_use(_marks_of_pes(schedule, sites))
+    kind_at = np.full(schedule.grid.size, -1)
+    kind_at[examples] = np.arange(examples.size)
+
+    def listed(site: Colored, table: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
+        """The table's rows for the examples, each with its copy and its PE in the task."""
+        members = np.flatnonzero(np.bincount(table["pe"]))
+        found = kind_at[site.pes(schedule, members)]
+        copy, member = np.nonzero(found >= 0)
+        rows = rows_of(table, members[member])
+        copy, member = copy[rows["pe"]], member[rows["pe"]]
+        rows["pe"] = found[copy, member]
+        return rows, site.copies[copy], members[member]
+
+    by_copies: dict[Copies, list[tuple[Steps, Bools]]] = {copies: [] for _, copies in schedule}
+    routes, filters, sources, count = [], [], list[Ints](), 0
+    for site in sites:
+        for copies, own in site.visits():
+            steps, copy, member = listed(site, own)
+            steps["offset"] += copies.offsets[copy]
+            by_copies[copies].append((steps, np.isin(member, copies.fused)))
+            check_size(count := count + steps.size)
+        rows, copy, _ = listed(site, site.program.routes)
+        routes.append(rows)
+        sources.append(copy * len(sites) + len(sources))
+        filters.append(listed(site, site.program.filters)[0])
+
+    by_phase = [[each for c in phase.copies for each in by_copies[c]] for phase in schedule.phases]
+    ranks = np.cumsum([0, *(max(steps["rank"].max() for steps, _ in own) + 1 for own in by_phase)])
+    for first, phase in zip(ranks, by_phase, strict=False):
+        for steps, _ in phase:
+            steps["rank"] += first
+    all_filters = stacked(filters)
+    return Program(
+        schedule.grid,
+        schedule.buffers,
+        _merged_routes(stacked(routes), np.concatenate(sources), all_filters),
+        in_phases(examples.size, by_phase),
+        sum(site.program.link_hops * site.copies.size for site in sites),
+        all_filters,
+        kinds=kinds,
+    )
+
+
+def _merged_routes(routes: NDArray[Any], sources: Ints, filters: NDArray[Any]) -> NDArray[Any]:
+    """Sort the routes by switch. `sources` tells which copy of which site each came from.
+
+    Two copies may use one colour at a router only if both give it the same fixed route.
+    """
+    order = np.argsort(switch_keys(routes), kind="stable")
+    routes, sources = routes.take(order), sources[order]
+    keys = switch_keys(routes)
+    follows = np.diff(keys, prepend=-1) == 0
+    shared = keys[follows & (sources != np.roll(sources, 1))]
+    repeats = follows & np.isin(keys, shared)
+    differs = (routes != np.roll(routes, 1)) | (routes["words"] > 0)
+    if np.any(repeats & differs) or np.isin(switch_keys(filters), shared).any():
+        raise UnroutableError("two of its tasks need one channel at a router in different ways")
+    return routes.compress(~repeats)
+
+
+def _marks_of_pes(schedule: Schedule, sites: Sequence[Colored]) -> Marks:
+    marks = np.zeros(schedule.grid.size, np.uint64)
+    numbers = {copies: number for number, (_, copies) in enumerate(schedule)}
+    for site in sites:
+        for table in (site.program.routes, site.program.filters):
+            members, own = _marks_of_rows(table)
+            pes = site.pes(schedule, members)
+            np.add.at(marks, pes.ravel(), np.tile(own, len(pes)))
+        for copies, steps in site.visits():
+            members, own = _marks_of_rows(steps)
+            own = _hashed(own, np.isin(members, copies.fused), np.full(1, numbers[copies]))
+            offsets, which = np.unique(copies.offsets[site.copies], return_inverse=True)
+            own = _hashed(own, offsets[:, None])[which]
+            np.add.at(marks, site.pes(schedule, members).ravel(), own.ravel())
+    return marks
+
+
+def _marks_of_rows(table: NDArray[Any]) -> tuple[Ints, Marks]:
+    """Return the PEs that have rows in a table, and a hash of each one's rows in their order."""
+    members = np.flatnonzero(np.bincount(table["pe"]))
+    rows = rows_of(table, members)
+    # A rank only repeats the order in which a PE's steps wait for each other.
+    columns = {name: rows[name] for name in rows.dtype.names or () if name != "rank"}
+    columns["pe"] = places_among_equals(np.ascontiguousarray(rows["pe"]))
+    if "after" in columns:
+        columns["after"] = np.where(rows["after"] < 0, 0, rows["after"] - np.arange(rows.size))
+    marks = np.zeros(members.size, np.uint64)
+    np.add.at(marks, rows["pe"], _hashed(*columns.values()))
+    return members, marks
+
+
+def _hashed(*columns: NDArray[Any]) -> Marks:
+    """Mix some columns of whole numbers into one, as the generator SplitMix64 does."""
+    mixed = _WEIGHTS[-1:]
+    for column, weight in zip(columns, _WEIGHTS, strict=False):
+        mixed = mixed + column.astype(np.uint64) * weight
+    for shift, weight in zip((30, 27), _WEIGHTS[-3:], strict=False):
+        mixed = (mixed ^ mixed >> np.uint64(shift)) * weight
+    return np.asarray(mixed ^ mixed >> np.uint64(31))
