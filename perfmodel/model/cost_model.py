@@ -14,7 +14,6 @@ from sympy import Max
 
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.expressions import Expr, ExprLike, as_expression, evaluate
-from waferfold.perfmodel.model.five_terms import FiveTerms as FiveTerms  # it was released from here
 from waferfold.perfmodel.model.symbols import T_R, B, C, D, E, K, L, N, d, g, l, o
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, quoted

@@ -3,22 +3,32 @@
 from dataclasses import replace
 from typing import Any
 
+from waferfold.perfmodel.cluster.models.files import ModelLike, load_model
 from waferfold.perfmodel.cluster.models.named import GPT3_VOCAB
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.models.small_parameters import like_gpt, like_llama
-from waferfold.support.errors import InputError, nearest, quoted, whole_number
+from waferfold.support.errors import InputError, whole_number
 
 _ATTENTION_SIZES = ("hidden", "heads", "kv_heads", "head_dim")
-_SIZES = ("layers", *_ATTENTION_SIZES, "ffn", "vocab", "experts", "experts_used")
-OPTIONS = (*_SIZES, "gated", "untied")
 
 
-def shape_from_options(base: ModelShape | None, **options: str | int | bool | None) -> ModelShape:
-    """A shape from the command line's options, alone or as changes to `base`.
+def shape_from_options(
+    model: ModelLike | None, gated: bool = False, untied: bool = False, **sizes: str | None
+) -> ModelShape:
+    """A shape from the command line's options, alone or as changes to `model`.
 
-    An option that is None counts as not given, and so does a switch that is False.
+    A size that is None counts as not given, and so does a switch that is False.
     """
-    changes = _parsed(options)
+    base = None if model is None else load_model(model)
+    changes: dict[str, Any] = {
+        key: whole_number(f"--{key.replace('_', '-')}", size, least=0 if key == "experts" else 1)
+        for key, size in sizes.items()
+        if size is not None
+    }
+    if gated:
+        changes["gated"] = True
+    if untied:
+        changes["tied"] = False
     if base is not None:
         return _changed(base, changes) if changes else base
     missing = [f"--{key}" for key in ("layers", "hidden", "heads") if key not in changes]
@@ -28,23 +38,6 @@ def shape_from_options(base: ModelShape | None, **options: str | int | bool | No
         )
     shape = ModelShape(**{"vocab": GPT3_VOCAB, **changes})
     return like_llama(shape) if shape.gated else like_gpt(shape)
-
-
-def _parsed(options: dict[str, str | int | bool | None]) -> dict[str, Any]:
-    changes: dict[str, Any] = {}
-    for key, value in options.items():
-        option = f"--{key.replace('_', '-')}"
-        if key not in OPTIONS:
-            raise InputError(f"unknown option {quoted(key)}. {nearest(key, OPTIONS)}")
-        if value is None:
-            continue
-        if key in _SIZES:
-            changes[key] = whole_number(option, value, least=0 if key == "experts" else 1)
-        elif str(value).lower() not in ("true", "false"):
-            raise InputError(f"{option} must be true or false, not {quoted(value)}.")
-        elif str(value).lower() == "true":
-            changes |= {"gated": True} if key == "gated" else {"tied": False}
-    return changes
 
 
 def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:

@@ -9,7 +9,9 @@ from waferfold.cli import options
 from waferfold.cli import plan_options as shared
 
 
+@options.with_groups
 def emit(
+    *,
     out: Annotated[str, Option("--out", metavar="FOLDER", help="Where to write.")],
     collective: Annotated[
         str | None, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)
@@ -18,23 +20,7 @@ def emit(
     length: Annotated[str | None, shared.LENGTH] = None,
     machine: shared.Machine = None,
     algorithm: shared.Algorithm = None,
-    group_size: options.GroupSize = None,
-    root: shared.Root = None,
-    axis: shared.Axis = None,
-    block: shared.Block = None,
-    starts: shared.Starts = None,
-    skew: shared.Skew = None,
-    op: shared.Op = None,
-    dtype: shared.Dtype = None,
-    packed: shared.Packed = False,
-    max_fan_in: shared.MaxFanIn = None,
-    routing: shared.Routing = None,
-    colors: shared.Colors = None,
-    queues: shared.Queues = None,
-    offset: shared.Offset = None,
-    wrap: shared.Wrap = False,
-    folded: shared.Folded = False,
-    radius: shared.Radius = None,
+    flags: shared.PlanFlags,
     plan: Annotated[
         str | None, Option("--plan", metavar="PLAN.json", help="Write exactly this saved plan.")
     ] = None,
@@ -72,6 +58,6 @@ def emit(
         origin=origin,
         module_only=module_only,
         force=force,
-        **shared.given(locals()),
+        **flags.given(machine=machine, algorithm=algorithm),
     )
     options.show(result, format)

@@ -5,6 +5,9 @@ Sizes arrive as text and the library reads them, so both give the same messages.
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -66,6 +69,26 @@ GroupSize = Annotated[
     str | None,
     Option("--group-size", metavar="S", help="PEs in a group of two-phase.  [default: sqrt P]"),
 ]
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options as one argument. Typer sees each of its fields."""
+    own = signature(command).parameters
+    groups: dict[str, Any] = {k: p.annotation for k, p in own.items() if is_dataclass(p.annotation)}
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    flat = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for name, one in own.items()
+        for each in (signature(groups[name]).parameters.values() if name in groups else [one])
+    ]
+    run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
+    return run
 
 
 def save_plot(plot: Callable[[], "Figure"], path: str | None) -> None:

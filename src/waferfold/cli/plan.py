@@ -12,29 +12,15 @@ from waferfold.cli.simulate import fail_if_wrong, run_with_bar
 from waferfold.support.outputs import check_output
 
 
+@options.with_groups
 def plan(
+    *,
     collective: Annotated[str, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)],
     grid: Annotated[str, shared.GRID],
     length: Annotated[str, shared.LENGTH],
     machine: shared.Machine = None,
     algorithm: shared.Algorithm = None,
-    group_size: options.GroupSize = None,
-    root: shared.Root = None,
-    axis: shared.Axis = None,
-    block: shared.Block = None,
-    starts: shared.Starts = None,
-    skew: shared.Skew = None,
-    op: shared.Op = None,
-    dtype: shared.Dtype = None,
-    packed: shared.Packed = False,
-    max_fan_in: shared.MaxFanIn = None,
-    routing: shared.Routing = None,
-    colors: shared.Colors = None,
-    queues: shared.Queues = None,
-    offset: shared.Offset = None,
-    wrap: shared.Wrap = False,
-    folded: shared.Folded = False,
-    radius: shared.Radius = None,
+    flags: shared.PlanFlags,
     simulate: shared.Simulate = False,
     out: Annotated[
         str | None,
@@ -51,7 +37,9 @@ def plan(
 
     if out is not None:
         check_output(out, PLAN_SUFFIXES)
-    result = waferfold.plan(collective, grid, length, **shared.given(locals()))
+    result = waferfold.plan(
+        collective, grid, length, **flags.given(machine=machine, algorithm=algorithm)
+    )
     simulation = run_with_bar(result) if simulate else None
     if out is not None:
         result.save(out)

@@ -1,9 +1,11 @@
 """The options that describe a plan, shared by `plan`, `emit` and `sweep`. None means not given."""
 
-from dataclasses import fields
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from typer import Option
+
+from waferfold.cli.options import GroupSize
 
 COLLECTIVES = (
     "reduce, broadcast, allreduce, reduce-scatter, all-gather, scatter, gather, all-to-all, shift "
@@ -36,69 +38,70 @@ Root = Annotated[
     str | None,
     Option("--root", metavar="X[,Y]", help="The root: 0,0 unless told, or allreduce's best."),
 ]
-Axis = Annotated[
-    str | None,
-    Option(
-        "--axis", metavar="x|y|both", help="Every row, every column, or the grid.  [default: both]"
-    ),
-]
-Op = Annotated[
-    str | None,
-    Option("--op", metavar="sum|max|min", help="How to combine; or a list.  [default: sum]"),
-]
-Block = Annotated[
-    str | None, Option("--block", metavar="WxH", help="Each block of this size works by itself.")
-]
-Starts = Annotated[
-    str | None,
-    Option("--starts", metavar="FILE", help="When PEs start: a CSV of x, y and cycle."),
-]
-Skew = Annotated[
-    str | None,
-    Option("--skew", metavar="DX[,DY]", help="PEs start so many cycles later, east and south."),
-]
-Dtype = Annotated[
-    str | None, Option("--dtype", metavar="TYPE", help="f32 (the default), i32, f16, bf16 or i16.")
-]
-MaxFanIn = Annotated[
-    str | None,
-    Option("--max-fan-in", metavar="C", help="Cap a PE's children and the streams on a link."),
-]
-Routing = Annotated[
-    str | None,
-    Option(
-        "--routing",
-        metavar="KIND",
-        help="switched (the default), static, or counted: an idealised router, never emitted.",
-    ),
-]
-Colors = Annotated[
-    str | None,
-    Option("--colors", metavar="LIST", help="Colours that the plan may use, such as 0-6."),
-]
-Queues = Annotated[
-    str | None,
-    Option("--queues", metavar="LIST", help="Queues that the plan may use, such as 2-5,7."),
-]
-Offset = Annotated[
-    str | None, Option("--offset", metavar="DX[,DY]", help="How far a shift goes, east and south.")
-]
-Wrap = Annotated[bool, Option("--wrap", help="What a shift takes off one edge enters the other.")]
-Folded = Annotated[
-    bool, Option("--folded", help="With --wrap: count a line's PEs as 0, 2, 4, ..., 5, 3, 1.")
-]
 Radius = Annotated[
     str | None, Option("--radius", metavar="R", help="How far a halo reaches.  [default: 1]")
 ]
-Packed = Annotated[bool, Option("--packed", help="Two 16-bit elements a word.")]
 Simulate = Annotated[
     bool, Option("--simulate", help="Check the plan, and run it on the simulator.")
 ]
 
 
-def given(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Of a command's arguments, the options of a plan that the user gave."""
-    from waferfold.api.plan.options import PlanOptions
+@dataclass
+class PlanFlags:
+    """The options that mean the same to all three commands."""
 
-    names = (each.name for each in fields(PlanOptions))
-    return {name: arguments[name] for name in names if arguments.get(name) not in (None, False)}
+    group_size: GroupSize = None
+    root: Root = None
+    axis: Annotated[
+        str | None,
+        Option(metavar="x|y|both", help="Every row, every column, or the grid.  [default: both]"),
+    ] = None
+    block: Annotated[
+        str | None, Option(metavar="WxH", help="Each block of this size works by itself.")
+    ] = None
+    starts: Annotated[
+        str | None, Option(metavar="FILE", help="When PEs start: a CSV of x, y and cycle.")
+    ] = None
+    skew: Annotated[
+        str | None,
+        Option(metavar="DX[,DY]", help="PEs start so many cycles later, east and south."),
+    ] = None
+    op: Annotated[
+        str | None, Option(metavar="sum|max|min", help="How to combine; or a list.  [default: sum]")
+    ] = None
+    dtype: Annotated[
+        str | None, Option(metavar="TYPE", help="f32 (the default), i32, f16, bf16 or i16.")
+    ] = None
+    packed: Annotated[bool, Option("--packed", help="Two 16-bit elements a word.")] = False
+    max_fan_in: Annotated[
+        str | None, Option(metavar="C", help="Cap a PE's children and the streams on a link.")
+    ] = None
+    routing: Annotated[
+        str | None,
+        Option(
+            metavar="KIND",
+            help="switched (the default), static, or counted: an idealised router, never emitted.",
+        ),
+    ] = None
+    colors: Annotated[
+        str | None, Option(metavar="LIST", help="Colours that the plan may use, such as 0-6.")
+    ] = None
+    queues: Annotated[
+        str | None, Option(metavar="LIST", help="Queues that the plan may use, such as 2-5,7.")
+    ] = None
+    offset: Annotated[
+        str | None, Option(metavar="DX[,DY]", help="How far a shift goes, east and south.")
+    ] = None
+    wrap: Annotated[
+        bool, Option("--wrap", help="What a shift takes off one edge enters the other.")
+    ] = False
+    folded: Annotated[
+        bool, Option("--folded", help="With --wrap: count a line's PEs as 0, 2, 4, ..., 5, 3, 1.")
+    ] = False
+    radius: Radius = None
+
+    def given(self, **more: str | None) -> dict[str, Any]:
+        """Return those of these options, and of `more`, that the user gave."""
+        return {
+            key: value for key, value in (vars(self) | more).items() if value not in (None, False)
+        }

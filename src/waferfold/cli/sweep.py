@@ -18,7 +18,9 @@ from waferfold.support.outputs import IMAGE_SUFFIXES
 from waferfold.support.report import quantity
 
 
+@options.with_groups
 def sweep(
+    *,
     collective: Annotated[str, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)],
     grid: Annotated[
         str, Option("--grid", metavar="LIST", help="Such as 4..512 or 8x8,16x4. A range doubles.")
@@ -39,23 +41,7 @@ def sweep(
     algorithm: Annotated[
         str, Option("--algorithm", metavar="LIST", help="Names that plan takes, or all.")
     ] = "best",
-    group_size: options.GroupSize = None,
-    root: shared.Root = None,
-    axis: shared.Axis = None,
-    block: shared.Block = None,
-    starts: shared.Starts = None,
-    skew: shared.Skew = None,
-    op: shared.Op = None,
-    dtype: shared.Dtype = None,
-    packed: shared.Packed = False,
-    max_fan_in: shared.MaxFanIn = None,
-    routing: shared.Routing = None,
-    colors: shared.Colors = None,
-    queues: shared.Queues = None,
-    offset: shared.Offset = None,
-    wrap: shared.Wrap = False,
-    folded: shared.Folded = False,
-    radius: shared.Radius = None,
+    flags: shared.PlanFlags,
     simulate: shared.Simulate = False,
     jobs: Annotated[str, Option("--jobs", metavar="N", help="Processes to run in.")] = "1",
     scheduler: Annotated[
@@ -86,7 +72,7 @@ def sweep(
             jobs=jobs,
             scheduler=scheduler,
             progress=work.update,
-            **shared.given(locals()),
+            **flags.given(machine=machine, algorithm=algorithm),
         )
     if format == "csv":
         say(result.to_csv(), end="")

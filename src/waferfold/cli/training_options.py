@@ -1,6 +1,6 @@
 """The options of `train`, which `compare train` takes too."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -9,65 +9,70 @@ if TYPE_CHECKING:
     from waferfold.perfmodel.cluster.models.shape import ModelShape
 
 
-def _number(flag: str, about: str) -> Any:
-    return Option(flag, metavar="N", help=about)
+def _number(about: str) -> Any:
+    return Option(metavar="N", help=about)
 
 
 Model = Annotated[
     str | None,
     Argument(metavar="MODEL", help="A name such as llama3-8b, a config.json or a Model Zoo YAML."),
 ]
-Batch = Annotated[str | None, _number("--batch", "Samples in a step, over all systems.")]
-Seq = Annotated[str | None, _number("--seq", "Tokens in a sample.")]
-Sparsity = Annotated[
-    str | None, Option("--sparsity", metavar="F", help="The share of zero weights.")
-]
-Tokens = Annotated[str | None, _number("--tokens", "Give the days for this many: 300B.")]
-Software = Annotated[
-    str | None, Option("--software", metavar="NAME", help="On GPUs: megatron or fsdp.")
-]
-
-Tp = Annotated[str | None, _number("--tp", "Devices that share each layer (tensor parallelism).")]
-Pp = Annotated[str | None, _number("--pp", "Stages of the pipeline.")]
-Microbatch = Annotated[str | None, _number("--microbatch", "Samples that a device takes at once.")]
-Interleave = Annotated[str | None, _number("--interleave", "Chunks of layers in each stage.")]
-Recompute = Annotated[
-    str | None,
-    Option("--recompute", metavar="HOW", help="Activations to recompute: none, selective or full."),
-]
-
-Layers = Annotated[str | None, _number("--layers", "The model's layers.")]
-Hidden = Annotated[str | None, _number("--hidden", "The model's hidden size.")]
-Heads = Annotated[str | None, _number("--heads", "Attention heads.")]
-KvHeads = Annotated[str | None, _number("--kv-heads", "Key and value heads.")]
-HeadDim = Annotated[str | None, _number("--head-dim", "The width of a head.")]
-Ffn = Annotated[str | None, _number("--ffn", "The width of a feed-forward layer.")]
-Vocab = Annotated[str | None, _number("--vocab", "Tokens in the vocabulary.")]
-Experts = Annotated[str | None, _number("--experts", "Experts in a layer.")]
-ExpertsUsed = Annotated[str | None, _number("--experts-used", "Experts that a token uses.")]
-Gated = Annotated[bool, Option("--gated", help="The feed-forward layers are gated.")]
-Untied = Annotated[bool, Option("--untied", help="The input and output embeddings differ.")]
-
-Formula = Annotated[bool, Option("--formula", help="Also print the formula of a step on wafers.")]
-Timeline = Annotated[bool, Option("--timeline", help="Also print each layer's times on wafers.")]
 
 
-def shape_of(given: Mapping[str, Any]) -> "ModelShape":
-    """The model that a command's arguments describe."""
-    from waferfold.perfmodel.cluster.models.files import load_model
-    from waferfold.perfmodel.cluster.models.shape_options import OPTIONS, shape_from_options
+@dataclass
+class JobFlags:
+    """The options that go on to the library as they are."""
 
-    base = None if given["model"] is None else load_model(given["model"])
-    return shape_from_options(base, **{key: given[key] for key in OPTIONS})
+    batch: Annotated[str | None, _number("Samples in a step, over all systems.")] = None
+    seq: Annotated[str | None, _number("Tokens in a sample.")] = None
+    sparsity: Annotated[str | None, Option(metavar="F", help="The share of zero weights.")] = None
+    tokens: Annotated[str | None, _number("Give the days for this many: 300B.")] = None
+    software: Annotated[str | None, Option(metavar="NAME", help="On GPUs: megatron or fsdp.")] = (
+        None
+    )
+    tp: Annotated[str | None, _number("Devices that share each layer (tensor parallelism).")] = None
+    pp: Annotated[str | None, _number("Stages of the pipeline.")] = None
+    microbatch: Annotated[str | None, _number("Samples that a device takes at once.")] = None
+    interleave: Annotated[str | None, _number("Chunks of layers in each stage.")] = None
+    recompute: Annotated[
+        str | None, Option(metavar="HOW", help="Activations to recompute: none, selective or full.")
+    ] = None
 
 
-def job_of(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that go on to the library. A count that was not given keeps its default."""
-    from waferfold.api.train.run import JobOptions
+@dataclass
+class ShapeFlags:
+    """The options that give a model's shape, or change it."""
 
-    keys = (*JobOptions.__annotations__, "count")
-    return {key: given[key] for key in keys if given[key] is not None}
+    layers: Annotated[str | None, _number("The model's layers.")] = None
+    hidden: Annotated[str | None, _number("The model's hidden size.")] = None
+    heads: Annotated[str | None, _number("Attention heads.")] = None
+    kv_heads: Annotated[str | None, _number("Key and value heads.")] = None
+    head_dim: Annotated[str | None, _number("The width of a head.")] = None
+    ffn: Annotated[str | None, _number("The width of a feed-forward layer.")] = None
+    vocab: Annotated[str | None, _number("Tokens in the vocabulary.")] = None
+    experts: Annotated[str | None, _number("Experts in a layer.")] = None
+    experts_used: Annotated[str | None, _number("Experts that a token uses.")] = None
+    gated: Annotated[bool, Option("--gated", help="The feed-forward layers are gated.")] = False
+    untied: Annotated[bool, Option("--untied", help="The input and output embeddings differ.")] = (
+        False
+    )
+
+    def applied_to(self, model: str | None) -> "ModelShape":
+        from waferfold.perfmodel.cluster.models.shape_options import shape_from_options
+
+        return shape_from_options(model, **vars(self))
 
 
-def extras_of(given: Mapping[str, Any]) -> list[str]:
-    return [name for name in ("formula", "timeline") if given[name]]
+@dataclass
+class DetailFlags:
+    """The options that add to the report of a step on wafers."""
+
+    formula: Annotated[
+        bool, Option("--formula", help="Also print the formula of a step on wafers.")
+    ] = False
+    timeline: Annotated[
+        bool, Option("--timeline", help="Also print each layer's times on wafers.")
+    ] = False
+
+    def asked(self) -> list[str]:
+        return [name for name, wanted in vars(self).items() if wanted]

@@ -22,13 +22,6 @@ from waferfold.support.ranges import is_list, whole_numbers
 MAX_COUNTS = 256
 
 
-class _NotGiven(int):
-    """A default that can be told from the same number when a user gives it."""
-
-
-_ONE = _NotGiven(1)
-
-
 class JobOptions(TypedDict, total=False):
     """What `train` and `compare` both take."""
 
@@ -49,7 +42,9 @@ class _Options(JobOptions, total=False):
 
 
 @overload
-def train(model: ModelLike, *, count: int = ..., **options: Unpack[_Options]) -> Training: ...
+def train(
+    model: ModelLike, *, count: int | None = ..., **options: Unpack[_Options]
+) -> Training: ...
 @overload
 def train(  # type: ignore[overload-overlap]  # text is a Sequence too
     model: ModelLike, *, count: str, **options: Unpack[_Options]
@@ -62,7 +57,7 @@ def train(
     model: ModelLike,
     *,
     machine: MachineLike = "cs2",
-    count: Number | Sequence[Number] = _ONE,
+    count: Number | Sequence[Number] | None = None,
     batch: Number | None = None,
     seq: Number | None = None,
     sparsity: Amount | None = None,
@@ -87,7 +82,7 @@ def train(
     count
         The number of systems or devices. A list, or a range such as `"1..64"` that doubles, gives a
         scaling table at a fixed batch. A count in it that cannot hold the model is left out with a
-        warning.
+        warning. The default is 1 or, on wafers, the count in the model's file.
     batch, seq
         The samples in a step, over all systems or devices, and the tokens in a sample.
     sparsity
@@ -131,7 +126,7 @@ def train(
     if isinstance(found, DeviceCluster) and (job.sparsity or dense):
         message = f"{found.name} gains nothing from unstructured sparsity, so this runs dense."
         warnings.warn(message, stacklevel=2)
-    if count is _ONE:
+    if count is None:
         count = (shape.systems or 1) if isinstance(found, StreamingCluster) else 1
 
     def on(systems: int) -> Training:
