@@ -6,7 +6,7 @@ them adds a width that is assumed. Widths add in quadrature, as independent erro
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,6 +39,9 @@ class Doubt:
     width: float
 
 
+Uncertainty = tuple[tuple[str, ...], Range]  # why a step is a projection, and its samples a second
+
+
 @dataclass(frozen=True)
 class Measured:
     """What was measured on one machine, with one kind of software.
@@ -59,16 +62,22 @@ class Measured:
         own = (runs for runs in self.groups if family_of(model) in runs.families)
         return next(own, self.groups[0] if self.groups else None)
 
-    def spread(self, model: ModelShape) -> float:
-        runs = self.nearest(model)
-        return runs.spread if runs and self.most else UNMEASURED
+    def rate_range(self, job: Job, seconds: float, peak_flops: float, doubts: list[Doubt]) -> Range:
+        """Return the range in samples a second, capped by what the machine's peak FLOP/s allows."""
+        runs = self.nearest(job.model)
+        spread = runs.spread if runs and self.most else UNMEASURED
+        factor = math.exp(math.hypot(spread, *(doubt.width for doubt in doubts)))
+        ceiling = job.count * peak_flops / (6 * job.model.used_weights * job.seq)
+        rate = job.batch / seconds
+        return Range(rate / factor, max(rate, min(ceiling, rate * factor)))
 
-    def doubts(self, job: Job) -> list[Doubt]:
+    def doubts(self, job: Job, machine: Machine, timing_keys: Sequence[str]) -> list[Doubt]:
         """The doubts that apply to wafers and to other devices alike."""
         left_out = [Doubt(caveat, SERIOUS) for caveat in job.model.caveats]
         if not self.most:
             return [Doubt("no run on this machine was measured", 0), *left_out]
-        return [*self._beyond(job), *_unmeasured_designs(job.model), *left_out]
+        changed = _changed_figures(machine, timing_keys)
+        return [*changed, *self._beyond(job), *_unmeasured_designs(job.model), *left_out]
 
     def _beyond(self, job: Job) -> Iterator[Doubt]:
         model, runs = job.model, self.nearest(job.model)
@@ -102,7 +111,7 @@ def family_of(model: ModelShape) -> str:
     return model.family or looks_like
 
 
-def changed_figures(machine: Machine, keys: Sequence[str]) -> list[Doubt]:
+def _changed_figures(machine: Machine, keys: Sequence[str]) -> list[Doubt]:
     """Return a doubt if any of these figures has no source.
 
     Such a figure is the user's own, and not that of the machine that was measured.
@@ -110,15 +119,6 @@ def changed_figures(machine: Machine, keys: Sequence[str]) -> list[Doubt]:
     given = [k for k in keys if machine.basis(k) == "given" and getattr(machine, k) is not None]
     reason = f"the measured runs may not hold for the given {', '.join(given)}"
     return [Doubt(reason, MODERATE)] if given else []
-
-
-def rate_range(
-    job: Job, seconds: float, peak_flops: float, spread: float, doubts: Iterable[Doubt]
-) -> Range:
-    """Return the range in samples a second, capped by what the machine's peak FLOP/s allows."""
-    rate, factor = job.batch / seconds, math.exp(math.hypot(spread, *(d.width for d in doubts)))
-    ceiling = job.count * peak_flops / (6 * job.model.used_weights * job.seq)
-    return Range(rate / factor, max(rate, min(ceiling, rate * factor)))
 
 
 def _other_size(model: ModelShape, runs: FittedRuns) -> Iterator[Doubt]:

@@ -12,8 +12,8 @@ from waferfold.validation.calibration.timings import modelled_cycles, relative_e
 from waferfold.validation.calibration.wafers import CONSTANTS
 from waferfold.validation.studies.study import DATA
 from waferfold.validation.studies.wafer_studies import studied_wafer
-from waferfold.validation.studies.wse2_reduce import REDUCE_TIMINGS
 
+REDUCE_TIMINGS = DATA / "reduce-timings.csv"
 HEADER = "algorithm,grid,length,group_size,cycles\n"
 MIXED = list(itertools.product(["chain", "tree", "two-phase"], [16, 50, "6x5"], [1, 200]))
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from waferfold.perfmodel.machine.base import Machine
 from waferfold.support.arrays import Floats
@@ -43,16 +42,16 @@ def fit_constants(
 
 def held_out_errors(
     rows: Sequence[Measured],
-    groups: ArrayLike,
+    groups: Sequence[object],
     errors_after_fit: Callable[[list[Measured]], Floats],
 ) -> Floats:
     """Each row's error when its group is left out of the fit.
 
     `errors_after_fit` fits to the rows that it is given, and returns the errors of all `rows`.
     """
-    labels, errors = np.asarray(groups), np.zeros(len(rows))
-    for label in np.unique(labels):
-        left_out = labels == label
+    errors = np.zeros(len(rows))
+    for label in set(groups):
+        left_out = [group == label for group in groups]
         kept = [row for row, out in zip(rows, left_out, strict=True) if not out]
         errors[left_out] = errors_after_fit(kept)[left_out]
     return errors

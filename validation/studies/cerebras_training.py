@@ -7,22 +7,18 @@ from functools import cache
 import numpy as np
 
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.streaming.step import streaming_step
 from waferfold.perfmodel.machine.files import load_machine
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
-from waferfold.support.tables import read_table
 from waferfold.support.units import figure
 from waferfold.validation.calibration.clusters import fit_constants
 from waferfold.validation.calibration.spread import LeftOut
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.cluster_studies import job_of
+from waferfold.validation.studies.study import SAME_ROWS, ErrorSummary, Study, published
 
 CS2_CONSTANTS = ("efficiency", "layer_seconds", "logit_seconds", "input_tokens_per_second")
-
-_SHAPE = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab")
-_FLAGS = ("gated", "vocab_projection")
 
 
 @dataclass(frozen=True)
@@ -34,23 +30,10 @@ class Measurement:
 
 
 def measurements() -> list[Measurement]:
-    columns = (
-        "system",
-        "systems",
-        "model",
-        *_SHAPE,
-        *_FLAGS,
-        "seq",
-        "batch",
-        "samples_per_s",
-        "source",
-    )
     found = []
-    for row in read_table(DATA / "training-cerebras.csv", columns, numeric=("samples_per_s",)):
-        sizes = {key: row.whole(key) for key in _SHAPE}
-        gated, projects = (row.text(key) == "1" for key in _FLAGS)
-        shape = ModelShape(name=row.text("model"), gated=gated, vocab_projection=projects, **sizes)  # type: ignore[arg-type]
-        job = Job(shape, row.whole("systems"), row.whole("batch"), row.whole("seq"))
+    for row in published("training-cerebras.csv"):
+        flags = {key: row.text(key) == "1" for key in ("gated", "vocab_projection")}
+        job = job_of(row, "systems", **flags)
         machine = row.text("system").lower().replace("-", "")
         found.append(Measurement(machine, job, row.number("samples_per_s"), row.text("source")))
     return found
@@ -111,8 +94,7 @@ def cerebras_training() -> Study:
             "one job 1.6 times faster over 2023.",
             "No run has more than two systems, sparsity or experts, and the CS-3 has only two "
             "rows.",
-            "The form of the model was chosen on these same rows, which the left-out errors do not "
-            "account for.",
+            SAME_ROWS,
         ),
         Table(header, table, "llrrrrr"),
         records,
@@ -133,7 +115,4 @@ def streaming_clusters() -> dict[str, StreamingCluster]:
 def _errors(rows: Sequence[Measurement], machines: dict[str, StreamingCluster]) -> Floats:
     """Return each row's relative error in throughput, positive where the model is faster."""
     rates = [row.job.batch / streaming_step(row.job, machines[row.machine]).seconds for row in rows]
-    return (
-        np.array(rates, np.float64) / np.array([row.samples_per_second for row in rows], np.float64)
-        - 1
-    )
+    return np.divide(rates, [row.samples_per_second for row in rows]) - 1

@@ -1,8 +1,9 @@
-"""What the studies of GPU and TPU clusters share: a timed step, its error, and the fit."""
+"""What the studies of training share: a published job, a timed step, its error, and the fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from waferfold.support.tables import Row
 from waferfold.support.units import figure
 from waferfold.validation.calibration.clusters import fit_constants
 
-SHAPE_COLUMNS = ("layers", "hidden", "heads", "ffn", "vocab")
+_SIZES = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab")
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,14 @@ def fit_training(name: str, keys: Sequence[str], rows: Sequence[TimedStep]) -> D
     return fit_constants(machine, keys, partial(_errors, _measured_work(rows, machine)))
 
 
-def job_of_row(row: Row, devices: str, vocab_projection: bool) -> Job:
-    layers, hidden, heads, ffn, vocab = (row.whole(key) for key in SHAPE_COLUMNS)
-    shape = ModelShape(
-        name=row.text("model"),
-        layers=layers,
-        hidden=hidden,
-        heads=heads,
-        ffn=ffn,
-        vocab=vocab,
-        vocab_projection=vocab_projection,
-    )
+def sizes_of(row: Row) -> dict[str, Any]:
+    """Return the sizes of the model that a row gives."""
+    return {key: row.whole(key) for key in _SIZES if row.has(key)}
+
+
+def job_of(row: Row, devices: str, **design: Any) -> Job:
+    """Return a row's job. Its count is in the column `devices`. `design` adds to its shape."""
+    shape = ModelShape(name=row.text("model"), **sizes_of(row), **design)
     return Job(shape, row.whole(devices), row.whole("batch"), row.whole("seq"))
 
 
@@ -74,16 +72,8 @@ def step_table(rows: Sequence[TimedStep], errors: Floats) -> tuple[Table, list[d
     for row, error in zip(rows, errors.tolist(), strict=True):
         job, split, times = row.job, row.split, (row.seconds, row.seconds * (1 + error))
         ways = f"{split.tp}, {split.pp}, {split.dp}"
-        table.append(
-            (
-                job.model.name,
-                f"{job.count:,}",
-                ways,
-                split.recompute,
-                *map(figure, times),
-                f"{error:+.1%}",
-            )
-        )
+        where = job.model.name, f"{job.count:,}", ways, split.recompute
+        table.append((*where, *map(figure, times), f"{error:+.1%}"))
         records.append(
             {"model": job.model.name, "count": job.count, "batch": job.batch, **vars(split)}
             | {"measured_seconds": times[0], "modelled_seconds": times[1], "error": error}

@@ -19,10 +19,9 @@ from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.vendor import vendor_cycles
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table, number, plain
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
 from waferfold.validation.calibration.wafers import HOP, LAUNCH, RAMP, fit_machine
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import ErrorSummary, Study, published
 from waferfold.validation.studies.wafer_studies import Simulator, pattern_timing, studied_wafer
 
 BOUND = 0.05
@@ -148,8 +147,8 @@ def fitted_to_tree() -> Wafer:
 
 
 def tree_timings() -> list[Timing]:
-    timings, columns = [], ("height", "length", "root", "group_size", "cycles")
-    for row in read_table(DATA / "cs3-ktree-allreduce.csv", columns):
+    timings = []
+    for row in published("cs3-ktree-allreduce.csv"):
         tree = _two_level_tree(row.whole("height"), row.whole("group_size"), row.whole("root"))
         vector = Vector(row.whole("length"), "f16", packed=True)
         request = Request("allreduce", tree.grid, vector, root=(0, tree.root))
@@ -158,8 +157,8 @@ def tree_timings() -> list[Timing]:
 
 
 def chain_timings() -> list[Timing]:
-    timings, columns, wse3 = [], ("height", "length", "root", "cycles"), studied_wafer("wse3")
-    for row in read_table(DATA / "cs3-vendor-allreduce.csv", columns):
+    timings, wse3 = [], studied_wafer("wse3")
+    for row in published("cs3-vendor-allreduce.csv"):
         grid, root = Grid(1, row.whole("height")), (0, row.whole("root"))
         request = Request("allreduce", grid, Vector(row.whole("length")), root=root)
         timings.append(pattern_timing(request, "chain", row.number("cycles"), wse3))

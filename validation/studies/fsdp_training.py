@@ -10,16 +10,20 @@ from waferfold.perfmodel.cluster.devices.parallel import fits_in_memory
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.devices.step import Work, timed, work_of
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.models.small_parameters import like_gpt
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.clusters import fit_constants
 from waferfold.validation.calibration.spread import LeftOut
-from waferfold.validation.studies.cluster_studies import cluster
-from waferfold.validation.studies.study import DATA, Coverage, ErrorSummary, Study
+from waferfold.validation.studies.cluster_studies import cluster, job_of
+from waferfold.validation.studies.study import (
+    SAME_ROWS,
+    Coverage,
+    ErrorSummary,
+    Study,
+    published,
+)
 
 A100_CONSTANTS = (
     *("efficiency", "attention_efficiency"),
@@ -44,15 +48,12 @@ class Run:
 @cache
 def runs(file: str = "training-llm-foundry.csv") -> tuple[Run, ...]:
     """Read the 16-bit runs, each with its own micro-batch and recomputation."""
-    sizes, machines, found = ("layers", "hidden", "heads", "vocab"), built_in(), []
-    columns = ("gpu", "gpus", "model", *sizes, "seq", "batch", "microbatch", "bits")
-    for row in read_table(DATA / file, (*columns, "checkpointing", "tokens_per_s")):
+    machines, found = built_in(), []
+    for row in published(file):
         if row.whole("bits") != 16:
             continue
-        layers, hidden, heads, vocab = map(row.whole, sizes)
-        name, gpu, seq = row.text("model"), row.text("gpu"), row.whole("seq")
-        shape = ModelShape(name=name, layers=layers, hidden=hidden, heads=heads, vocab=vocab)
-        job = Job(like_gpt(shape, seq), row.whole("gpus"), row.whole("batch"), seq)
+        gpu, job = row.text("gpu"), job_of(row, "gpus")
+        job = replace(job, model=like_gpt(job.model, job.seq))
         recompute = "full" if row.text("checkpointing") == "1" else "none"
         split = Parallelism(1, 1, job.count, row.whole("microbatch"), 1, recompute)
         work = work_of(job, machines[gpu], split)
@@ -125,8 +126,7 @@ def fsdp_training() -> Study:
             "their state in 16 bits, and six H100 runs did not shard the weights. Neither is "
             "modelled.",
             "Shapes are from that commit's YAML files, and heads may have differed in the runs.",
-            "The form of the model was chosen on these same rows, which the left-out errors do not "
-            "account for.",
+            SAME_ROWS,
         ),
         Table(header, table, "llrrrrrr"),
         records,

@@ -7,10 +7,9 @@ from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.report import Table, number, plain
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
 from waferfold.validation.calibration.wafers import LAUNCH, fit_machine
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import ErrorSummary, Study, published
 from waferfold.validation.studies.wafer_studies import FITTED_LAUNCH, pattern_timing, studied_wafer
 
 BOUND = 0.05
@@ -57,9 +56,7 @@ def lean_chain() -> Study:
 
 def _timings(machine: Wafer) -> list[Timing]:
     timings = []
-    for row in read_table(
-        DATA / "lean-chain.csv", ("machine", "width", "length", "root", "cycles")
-    ):
+    for row in published("lean-chain.csv"):
         if row.text("machine") == machine.name:
             grid, root = Grid(row.whole("width")), (row.whole("root"), 0)
             request = Request("reduce", grid, Vector(row.whole("length")), root=root)

@@ -11,16 +11,16 @@ from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.cluster.models.small_parameters import like_gpt
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.arrays import Floats
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.cluster_studies import (
     TimedStep,
     cluster,
     fit_training,
+    sizes_of,
     step_errors,
     step_table,
 )
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import SAME_ROWS, ErrorSummary, Study, published
 
 CONSTANTS = ("efficiency", "attention_efficiency", "overlap")
 
@@ -39,12 +39,10 @@ class Run:
 
 
 def runs() -> list[Run]:
-    sizes, found = ("layers", "hidden", "heads", "vocab"), []
-    columns = ("gpus", *sizes, "seq", "batch", "tp", "pp", "tflops_per_gpu")
-    for row in read_table(DATA / "training-megatron-h100.csv", columns):
-        (layers, hidden, heads, vocab), seq = map(row.whole, sizes), row.whole("seq")
-        shape = ModelShape(layers=layers, hidden=hidden, heads=heads, vocab=vocab, tied=False)
-        shape = like_gpt(shape, seq)
+    found = []
+    for row in published("training-megatron-h100.csv"):
+        seq = row.whole("seq")
+        shape = like_gpt(ModelShape(**sizes_of(row), tied=False), seq)
         shape = replace(shape, name=f"{shape.parameters / 1e9:.3g}B")
         job = Job(shape, row.whole("gpus"), row.whole("batch"), seq)
         seconds = job.dense_flops / (job.count * row.number("tflops_per_gpu") * 1e12)
@@ -77,8 +75,7 @@ def megatron_training() -> Study:
             "The source is a picture that gives FLOP/s. Step times are derived from those, with "
             "attention counted in full, as Megatron-LM's own code of that time does.",
             "It gives no micro-batch or interleaving, so the model's fastest are taken.",
-            "The form of the model was chosen on these same rows, which the left-out errors do not "
-            "account for.",
+            SAME_ROWS,
         ),
         *step_table(steps, errors),
         (

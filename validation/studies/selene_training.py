@@ -7,49 +7,30 @@ import numpy as np
 
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.support.arrays import Floats
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies.cluster_studies import (
-    SHAPE_COLUMNS,
     TimedStep,
     cluster,
     fit_training,
-    job_of_row,
+    job_of,
     step_errors,
     step_table,
 )
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import SAME_ROWS, ErrorSummary, Study, published
 
 GPU_CONSTANTS = ("efficiency", "activation_passes", "layer_seconds")
 
 
 def selene_steps() -> list[TimedStep]:
     """Read the published steps. A row that gives no interleaving is taken to have none."""
-    ways = ("tp", "pp", "dp", "microbatch")
-    required = (
-        "model",
-        *SHAPE_COLUMNS,
-        "seq",
-        "gpus",
-        *ways,
-        "batch",
-        "recompute",
-        "step_s",
-        "source",
-    )
     steps = []
-    for row in read_table(
-        DATA / "training-selene.csv", required, ("interleave", "calculon_step_s")
-    ):
-        tp, pp, dp, microbatch = (row.whole(way) for way in ways)
+    for row in published("training-selene.csv"):
+        tp, pp, dp, microbatch = map(row.whole, ("tp", "pp", "dp", "microbatch"))
         interleave = row.whole("interleave") if row.has("interleave") else 1
         split = Parallelism(tp, pp, dp, microbatch, interleave, row.text("recompute").split("+")[0])
         peer = row.number("calculon_step_s") if row.has("calculon_step_s") else None
-        steps.append(
-            TimedStep(
-                job_of_row(row, "gpus", True), split, row.number("step_s"), row.text("source"), peer
-            )
-        )
+        job, seconds = job_of(row, "gpus"), row.number("step_s")
+        steps.append(TimedStep(job, split, seconds, row.text("source"), peer))
     return steps
 
 
@@ -79,8 +60,7 @@ def selene_training() -> Study:
             "derived from those.",
             "The rows of its Table 2 are taken to have tp 8 and no interleaving.",
             "The network's constants are not fitted here: they come from a100-allreduce.",
-            "The form of the model was chosen on these same rows, which the left-out errors do not "
-            "account for.",
+            SAME_ROWS,
         ),
         *step_table(rows, errors),
         (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,8 +13,13 @@ from numpy.typing import ArrayLike
 
 from waferfold.support.arrays import rms
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, quantity
+from waferfold.support.tables import Row
 
 DATA = Path(__file__).parents[1] / "data"
+SAME_ROWS = (
+    "The form of the model was chosen on these same rows, which the left-out errors do not "
+    "account for."
+)
 
 Kind = Literal["fitted", "held-out", "unfitted"]
 
@@ -143,3 +149,9 @@ class Study(Reportable):
             "coverage": [asdict(one) | {"passed": one.passed} for one in self.coverage],
             "rows": [dict(row) for row in self.rows],
         }
+
+
+def published(file: str) -> list[Row]:
+    """Read a file of measurements that ships with waferfold."""
+    lines = csv.DictReader((DATA / file).read_text(encoding="utf-8").splitlines())
+    return [Row(file, lines.line_num, cells, ".") for cells in lines]

@@ -4,31 +4,22 @@ import numpy as np
 
 from waferfold.perfmodel.cluster.devices.parallel import best_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
-from waferfold.support.tables import read_table
 from waferfold.validation.studies.cluster_studies import (
-    SHAPE_COLUMNS,
     TimedStep,
     cluster,
-    job_of_row,
+    job_of,
     step_errors,
     step_table,
 )
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import ErrorSummary, Study, published
 
 
 def tpu_steps() -> list[TimedStep]:
-    required = ("chips", "model", *SHAPE_COLUMNS, "seq", "batch", "step_s", "source")
     steps, machine = [], cluster("tpu-v3-multipod")
-    for row in read_table(DATA / "training-tpu-v3.csv", required):
-        job = job_of_row(row, "chips", False)
-        steps.append(
-            TimedStep(
-                job,
-                best_split(job, machine, FixedParallelism()),
-                row.number("step_s"),
-                row.text("source"),
-            )
-        )
+    for row in published("training-tpu-v3.csv"):
+        job = job_of(row, "chips", vocab_projection=False)
+        split = best_split(job, machine, FixedParallelism())
+        steps.append(TimedStep(job, split, row.number("step_s"), row.text("source")))
     return steps
 
 

@@ -13,7 +13,6 @@ from waferfold.perfmodel.cluster.streaming import doubts as on_wafers
 from waferfold.perfmodel.cluster.streaming.step import streaming_step
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.report import Table
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies import (
     cerebras_training,
@@ -21,7 +20,8 @@ from waferfold.validation.studies import (
     megatron_training,
     selene_training,
 )
-from waferfold.validation.studies.study import DATA, Coverage, Study
+from waferfold.validation.studies.cluster_studies import sizes_of
+from waferfold.validation.studies.study import Coverage, Study, published
 
 _LEAST_HELD = 0.9
 _SHORT = 2048  # the longest sequence in the fit that tests the ranges' assumed widths
@@ -96,7 +96,7 @@ def training_ranges() -> Study:
 
 def _is_held(job: Job, machine: DeviceCluster, split: Parallelism, tokens_a_second: float) -> bool:
     seconds = sum(step_parts(job, machine, split).values())
-    low, high = on_devices.rate_range(job, machine, seconds, on_devices.doubts(job, machine, split))
+    _, (low, high) = on_devices.uncertainty(job, machine, split, seconds)
     return low <= tokens_a_second / job.seq <= high
 
 
@@ -115,8 +115,7 @@ def _longer_runs() -> Iterator[bool]:
 def _torchtitan() -> Iterator[bool]:
     h100 = fsdp_training.built_in()["h100_80gb"]
     machine = replace(h100, memory_bytes=96e9, memory_bytes_per_second=2.4e12)
-    columns = ("model", "gpus", "bits", "batch", "seq", "tokens_per_s_per_gpu")
-    for row in read_table(DATA / "training-torchtitan-h100.csv", columns):
+    for row in published("training-torchtitan-h100.csv"):
         if row.whole("bits") == 16:
             job = Job(NAMED_MODELS[row.text("model")], *map(row.whole, ("gpus", "batch", "seq")))
             split = best_split(job, machine, FixedParallelism())
@@ -125,13 +124,8 @@ def _torchtitan() -> Iterator[bool]:
 
 def _cs3() -> Iterator[bool]:
     machine = cerebras_training.streaming_clusters()["cs3"]
-    sizes = ("layers", "hidden", "heads", "kv_heads", "ffn", "vocab")
-    for row in read_table(DATA / "training-cs3.csv", ("systems", *sizes, "batch", "samples_per_s")):
-        layers, hidden, heads, kv_heads, ffn, vocab = map(row.whole, sizes)
-        shape = replace(NAMED_MODELS["llama3-8b"], layers=layers, hidden=hidden, heads=heads)
-        shape = replace(shape, kv_heads=kv_heads, ffn=ffn, vocab=vocab)
+    for row in published("training-cs3.csv"):
+        shape = replace(NAMED_MODELS["llama3-8b"], **sizes_of(row))
         job = Job(shape, row.whole("systems"), row.whole("batch"), 2048)
-        step = streaming_step(job, machine)
-        found = on_wafers.doubts(job, machine, step.bottleneck)
-        low, high = on_wafers.rate_range(job, machine, step.seconds, found)
+        _, (low, high) = on_wafers.uncertainty(job, machine, streaming_step(job, machine))
         yield low <= row.number("samples_per_s") <= high

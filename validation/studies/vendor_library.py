@@ -11,14 +11,13 @@ from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.vendor import OVERHEADS, Overhead
 from waferfold.support.report import Table, number, plain
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.vendor import (
     LibraryRun,
     errors_with_each_size_left_out,
     library_cycles,
     library_errors,
 )
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import ErrorSummary, Study, published
 from waferfold.validation.studies.wafer_studies import studied_wafer
 
 BOUND = 0.05
@@ -107,8 +106,7 @@ def line_runs() -> list[LibraryRun]:
 def whole_vector_runs() -> list[LibraryRun]:
     """The broadcasts and reduces on one row, with the two roots averaged."""
     runs = []
-    columns = "collective", "grid", "length", "root", "cycles"
-    for row in read_table(DATA / "vendor-library-wse3.csv", columns):
+    for row in published("vendor-library-wse3.csv"):
         pes = row.whole("grid")
         root = 0 if row.text("root") == "first" else pes - 1, 0
         run = row.text("collective"), Grid(pes), (root,), row.whole("length"), row.number("cycles")
@@ -123,8 +121,7 @@ def allreduce_runs() -> list[LibraryRun]:
 
 def _runs(name: str) -> Iterable[LibraryRun]:
     """Read a file of runs. A run along an axis counts as one line of its grid."""
-    columns = "collective", "width", "height", "length", "root", "cycles"
-    for row in read_table(DATA / name, columns, ["axis"]):
+    for row in published(name):
         across, down = (not row.has("axis") or row.text("axis") == axis for axis in "xy")
         grid = Grid(row.whole("width") if across else 1, row.whole("height") if down else 1)
         root = row.whole("root") if across else 0, row.whole("root") if down else 0

@@ -8,14 +8,13 @@ from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.report import Table, number, plain
-from waferfold.support.tables import read_table
 from waferfold.validation.calibration.timings import (
     Timing,
     modelled_cycles,
     relative_errors,
 )
 from waferfold.validation.calibration.wafers import GAP, LAUNCH, fit_machine
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.study import ErrorSummary, Study, published
 from waferfold.validation.studies.wafer_studies import (
     EXACT,
     FIVE_TERM,
@@ -27,7 +26,6 @@ from waferfold.validation.studies.wafer_studies import (
     studied_wafer,
 )
 
-REDUCE_TIMINGS = DATA / "reduce-timings.csv"
 WSE2_BOUND = 0.01
 
 
@@ -70,8 +68,8 @@ def wse2_reduce(simulator: Simulator) -> Study:
 
 
 def _timings(machine: Wafer) -> list[Timing]:
-    timings, columns = [], ("algorithm", "grid", "length", "group_size", "cycles")
-    for row in read_table(REDUCE_TIMINGS, columns):
+    timings = []
+    for row in published("reduce-timings.csv"):
         grid, vector = Grid(row.whole("grid")), Vector(row.whole("length"))
         size = row.whole("group_size") if row.has("group_size") else None
         request = Request("reduce", grid, vector, group_size=size)

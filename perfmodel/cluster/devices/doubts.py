@@ -1,9 +1,16 @@
 """What makes a step on a cluster of devices a projection, and the range of its rate."""
 
-from waferfold.perfmodel.cluster import projection
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, SLIGHT, Doubt, Measured, Range
+from waferfold.perfmodel.cluster.projection import (
+    MODERATE,
+    SERIOUS,
+    SLIGHT,
+    Doubt,
+    Measured,
+    Range,
+    Uncertainty,
+)
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 
 # The range widens by this for each doubling of the length or the vocabulary past the measured runs.
@@ -16,9 +23,15 @@ _TIMING_KEYS = (
 )
 
 
-def doubts(job: Job, machine: DeviceCluster, split: Parallelism | None) -> list[Doubt]:
-    """Return each way in which the job lies outside the runs that were measured."""
-    model, measured = job.model, _measured(machine)
+def uncertainty(
+    job: Job, machine: DeviceCluster, split: Parallelism | None, seconds: float
+) -> Uncertainty:
+    """Return how the job lies outside the measured runs, and the range of its rate.
+
+    The range starts at 0 if the step is only a lower bound.
+    """
+    model, most, runs = job.model, machine.measured_training_devices, machine.fitted_runs or ()
+    measured = Measured(runs, most, "device", _DOUBLING_WIDTH, machine.measured_seq)
     window = "sliding windows are costed as full attention"
     if machine.has_flash_attention:
         window = "no run with a sliding window was measured"
@@ -32,18 +45,8 @@ def doubts(job: Job, machine: DeviceCluster, split: Parallelism | None) -> list[
         Doubt("keys and values are split more ways than they have heads", SLIGHT): oversplit,
         Doubt("no run had tensor parallelism beyond one node", MODERATE): spans_nodes,
     }
-    changed = projection.changed_figures(machine, _TIMING_KEYS) if measured.most else []
-    return [*changed, *measured.doubts(job), *(doubt for doubt, holds in own.items() if holds)]
-
-
-def rate_range(job: Job, machine: DeviceCluster, seconds: float, found: list[Doubt]) -> Range:
-    """Return the range in samples a second. It starts at 0 if the step is only a lower bound."""
+    found = measured.doubts(job, machine, _TIMING_KEYS) + [doubt for doubt in own if own[doubt]]
+    reasons = tuple(doubt.reason for doubt in found)
     if machine.training == "bound":
-        return Range(0.0, job.batch / seconds)
-    spread = _measured(machine).spread(job.model)
-    return projection.rate_range(job, seconds, machine.peak_flops or 0, spread, found)
-
-
-def _measured(machine: DeviceCluster) -> Measured:
-    most, longest = machine.measured_training_devices, machine.measured_seq
-    return Measured(machine.fitted_runs or (), most, "device", _DOUBLING_WIDTH, longest)
+        return reasons, Range(0.0, job.batch / seconds)
+    return reasons, measured.rate_range(job, seconds, machine.peak_flops or 0, found)

@@ -1,8 +1,8 @@
 """What makes a weight-streaming step a projection, and the range of its rate."""
 
-from waferfold.perfmodel.cluster import projection
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, Doubt, Measured, Range
+from waferfold.perfmodel.cluster.projection import MODERATE, SERIOUS, Doubt, Measured, Uncertainty
+from waferfold.perfmodel.cluster.streaming.step import StreamingStep
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 
 # The range widens by this for each doubling of the length or the vocabulary past the measured runs.
@@ -14,9 +14,10 @@ _TIMING_KEYS = (
 )
 
 
-def doubts(job: Job, machine: StreamingCluster, bottleneck: str) -> list[Doubt]:
-    """Return each way in which the job lies outside the runs that were measured."""
-    model, measured = job.model, _measured(machine)
+def uncertainty(job: Job, machine: StreamingCluster, step: StreamingStep) -> Uncertainty:
+    """Return how the job lies outside the measured runs, and the range of its rate."""
+    model, bottleneck, runs = job.model, step.bottleneck, machine.fitted_runs or ()
+    measured = Measured(runs, machine.measured_systems, "system", _DOUBLING_WIDTH)
     own = {
         Doubt("no sparse run was measured", SERIOUS): job.sparsity > 0,
         Doubt("no run with experts was measured", SERIOUS): model.experts > 0,
@@ -28,16 +29,7 @@ def doubts(job: Job, machine: StreamingCluster, bottleneck: str) -> list[Doubt]:
             bottleneck == "feed" and model.vocab_projection
         ),
     }
-    changed = projection.changed_figures(machine, _TIMING_KEYS) if measured.most else []
-    return [*changed, *measured.doubts(job), *(doubt for doubt, holds in own.items() if holds)]
-
-
-def rate_range(job: Job, machine: StreamingCluster, seconds: float, found: list[Doubt]) -> Range:
-    """Return the range in samples a second."""
+    found = measured.doubts(job, machine, _TIMING_KEYS) + [doubt for doubt in own if own[doubt]]
     sparse_peak = machine.peak_flops * min(1 / (1 - job.sparsity), machine.max_sparse_speedup)
-    spread = _measured(machine).spread(job.model)
-    return projection.rate_range(job, seconds, sparse_peak, spread, found)
-
-
-def _measured(machine: StreamingCluster) -> Measured:
-    return Measured(machine.fitted_runs or (), machine.measured_systems, "system", _DOUBLING_WIDTH)
+    rates = measured.rate_range(job, step.seconds, sparse_peak, found)
+    return tuple(doubt.reason for doubt in found), rates

@@ -17,14 +17,13 @@ from waferfold.support.arrays import Floats
 from waferfold.support.errors import CheckError, choose_some
 from waferfold.support.report import Block, Report, Reportable
 from waferfold.validation.calibration.timings import Timing
-from waferfold.validation.studies.a100_allreduce import a100_allreduce
 from waferfold.validation.studies.cerebras_claims import cerebras_claims
 from waferfold.validation.studies.cerebras_training import cerebras_training
 from waferfold.validation.studies.cs3 import cs3_chain, cs3_tree
 from waferfold.validation.studies.fsdp_training import fsdp_training
-from waferfold.validation.studies.h100_allreduce import h100_allreduce
 from waferfold.validation.studies.lean_chain import lean_chain
 from waferfold.validation.studies.megatron_training import megatron_training
+from waferfold.validation.studies.nccl_allreduce import a100_allreduce, h100_allreduce
 from waferfold.validation.studies.selene_training import selene_training
 from waferfold.validation.studies.study import Study
 from waferfold.validation.studies.tpu_training import tpu_training

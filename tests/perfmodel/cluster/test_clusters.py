@@ -23,7 +23,8 @@ from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster, Level
-from waferfold.validation.studies import a100_allreduce, selene_training, tpu_training
+from waferfold.validation.studies import nccl_allreduce as nccl
+from waferfold.validation.studies import selene_training, tpu_training
 from waferfold.validation.studies.cluster_studies import cluster, fit_training
 
 RATE, HOP, STEP, LAUNCH, SIZE = 1e9, 1e-6, 3e-6, 7e-6, 1e6
@@ -183,8 +184,8 @@ def test_the_fits_find_the_constants_in_the_files():
     for machine, fitted, keys in [
         (
             dgx,
-            a100_allreduce.fit_network(a100_allreduce.timed_allreduces()),
-            a100_allreduce.LATENCIES + a100_allreduce.RATES,
+            nccl.fit_network("dgx-a100", nccl.timed_allreduces("dgx-a100")),
+            nccl.LATENCIES + nccl.RATES["dgx-a100"],
         ),
         (dgx, fit_training("dgx-a100", gpu, selene_training.selene_steps()), gpu),
         (cluster("tpu-v3-pod"), tpu, ["efficiency"]),
@@ -196,7 +197,7 @@ def test_the_fits_find_the_constants_in_the_files():
 
 
 def test_the_studies_keep_their_bounds():
-    rows = a100_allreduce.a100_allreduce().rows
+    rows = nccl.a100_allreduce().rows
     errors = sorted(abs(row["error"]) for row in rows)
     assert errors[len(errors) // 2] <= 0.20
     assert max(abs(r["error"]) for r in rows if r["gpus"] == 8 and r["bytes"] >= 2**27) <= 0.10

@@ -10,8 +10,9 @@ import waferfold
 from waferfold import compare, load_machine, train
 from waferfold.perfmodel.cluster.devices.network import allreduce, gather_seconds
 from waferfold.perfmodel.cluster.models.shape import ModelShape
-from waferfold.validation.studies import a100_allreduce, h100_allreduce, megatron_training
 from waferfold.validation.studies import fsdp_training as fsdp
+from waferfold.validation.studies import megatron_training
+from waferfold.validation.studies import nccl_allreduce as nccl
 
 # A layer has 1,200 weights, and the vocabulary 1,000.
 TINY = ModelShape(layers=2, hidden=10, heads=1, vocab=100)
@@ -85,7 +86,7 @@ def test_the_h100_adds_in_its_switch_but_gathers_in_a_ring():
 
 def test_the_fits_find_the_constants_in_the_files():
     h100, fitted = load_machine("dgx-h100"), fsdp.fit_machines(fsdp.runs())
-    network = h100_allreduce.fit_network(h100_allreduce.timed_allreduces())
+    network = nccl.fit_network("dgx-h100", nccl.timed_allreduces("dgx-h100"))
     for machine, fit, keys in [
         *((one, fitted[gpu], fsdp.A100_CONSTANTS) for gpu, one in fsdp.built_in().items()),
         (h100, fitted["a100_80gb"], fsdp.A100_CONSTANTS[2:]),
@@ -94,7 +95,7 @@ def test_the_fits_find_the_constants_in_the_files():
             megatron_training.fit_machine(megatron_training.runs()),
             megatron_training.CONSTANTS,
         ),
-        (h100, network, (*a100_allreduce.LATENCIES, *h100_allreduce.RATES)),
+        (h100, network, (*nccl.LATENCIES, *nccl.RATES["dgx-h100"])),
     ]:
         for key in keys:
             assert getattr(machine, key) == approx(getattr(fit, key), rel=2e-3), key
@@ -108,7 +109,7 @@ def test_the_measured_runs_are_within_their_bounds():
         assert errors[len(errors) // 2] <= 0.05
     assert max(abs(row["error"]) for row in megatron_training.megatron_training().rows) <= 0.15
     assert study.passed
-    assert h100_allreduce.h100_allreduce().passed
+    assert nccl.h100_allreduce().passed
 
 
 def test_train_gives_each_measured_run_the_studys_figure():

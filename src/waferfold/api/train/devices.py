@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.train.step import Training, in_parts
 from waferfold.perfmodel.cluster.devices.bound import bound_memory, bound_parts
-from waferfold.perfmodel.cluster.devices.doubts import doubts, rate_range
+from waferfold.perfmodel.cluster.devices.doubts import uncertainty
 from waferfold.perfmodel.cluster.devices.memory import memory_parts
 from waferfold.perfmodel.cluster.devices.parallel import best_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism, Parallelism
@@ -53,7 +53,7 @@ class ClusterTraining(Training):
             split = best_split(job, machine, fixed)
             parts = step_parts(job, machine, split)
         seconds = sum(parts.values()) if split else max(parts.values())
-        found = doubts(job, machine, split)
+        projection, rates = uncertainty(job, machine, split, seconds)
         return cls(
             job=job,
             machine=machine,
@@ -62,8 +62,8 @@ class ClusterTraining(Training):
             bottleneck=max(parts, key=parts.__getitem__),
             peak_flops=machine.peak_flops,
             watts=machine.watts,
-            projection=tuple(doubt.reason for doubt in found),
-            samples_per_second_range=rate_range(job, machine, seconds, found),
+            projection=projection,
+            samples_per_second_range=rates,
             parts=parts,
             split=split,
         )

@@ -11,7 +11,7 @@ from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.streaming import step as streaming
-from waferfold.perfmodel.cluster.streaming.doubts import doubts, rate_range
+from waferfold.perfmodel.cluster.streaming.doubts import uncertainty
 from waferfold.perfmodel.cluster.streaming.on_wafer import LayerCollectives, layer_collectives
 from waferfold.perfmodel.cluster.streaming.timeline import ACTIVITIES, Event, timeline
 from waferfold.perfmodel.machine.files import load_wafer
@@ -104,7 +104,7 @@ class StreamingTraining(Training):
     def of(cls, job: Job, machine: StreamingCluster, tokens: float | None) -> StreamingTraining:
         streaming.check_fits(job, machine)
         step = streaming.streaming_step(job, machine)
-        found = doubts(job, machine, step.bottleneck)
+        projection, rates = uncertainty(job, machine, step)
         return cls(
             job=job,
             machine=machine,
@@ -113,8 +113,8 @@ class StreamingTraining(Training):
             bottleneck=step.bottleneck,
             peak_flops=machine.peak_flops,
             watts=machine.watts,
-            projection=tuple(doubt.reason for doubt in found),
-            samples_per_second_range=rate_range(job, machine, step.seconds, found),
+            projection=projection,
+            samples_per_second_range=rates,
             parts=step.parts,
         )
 

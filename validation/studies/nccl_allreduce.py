@@ -1,4 +1,4 @@
-"""Published timings of allreduce on A100 GPUs, and the fit of the network's constants to them."""
+"""Published timings of allreduce on A100 and H100 GPUs, and the fit of each network to them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ from waferfold.perfmodel.cluster.devices.network import allreduce
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table
-from waferfold.support.tables import read_table
 from waferfold.support.units import in_units
 from waferfold.validation.calibration.clusters import fit_constants, held_out_errors
-from waferfold.validation.studies.cluster_studies import (
-    cluster,
-)
-from waferfold.validation.studies.study import DATA, ErrorSummary, Study
+from waferfold.validation.studies.cluster_studies import cluster
+from waferfold.validation.studies.study import ErrorSummary, Study, published
 
 LATENCIES = ("launch_seconds", "step_seconds")
-RATES = ("link_efficiency", "outer_link_efficiency")
+RATES = {
+    "dgx-a100": ("link_efficiency", "outer_link_efficiency"),
+    "dgx-h100": ("link_efficiency", "in_switch_efficiency"),
+}
 LONG_BYTES = 2**27
 
 
@@ -31,40 +31,31 @@ class TimedAllreduce:
     source: str
 
 
-def timed_allreduces(file: str = "allreduce-a100.csv") -> list[TimedAllreduce]:
-    rows = read_table(DATA / file, ("gpus", "bytes", "microseconds", "source"))
+def timed_allreduces(name: str) -> list[TimedAllreduce]:
     return [
         TimedAllreduce(
-            r.whole("gpus"),
-            r.whole("bytes"),
-            r.number("microseconds") / 1e6,
-            r.text("source"),
+            r.whole("gpus"), r.whole("bytes"), r.number("microseconds") / 1e6, r.text("source")
         )
-        for r in rows
+        for r in published(f"allreduce-{name.removeprefix('dgx-')}.csv")
     ]
 
 
-def fit_network(
-    rows: Sequence[TimedAllreduce], name: str = "dgx-a100", rates: Sequence[str] = RATES
-) -> DeviceCluster:
+def fit_network(name: str, rows: Sequence[TimedAllreduce]) -> DeviceCluster:
     """Fit the latencies to the shorter messages, and the rates to the long ones.
 
     NCCL reaches its full rate only on long messages, and those are what training sends.
     """
     machine = cluster(name)
     short, long = ([r for r in rows if (r.size >= LONG_BYTES) == side] for side in (False, True))
-    for keys, own in [(rates, long), (LATENCIES, short)] * 3:
+    for keys, own in [(RATES[name], long), (LATENCIES, short)] * 3:
         machine = fit_constants(machine, keys, partial(allreduce_errors, own))
     return machine
 
 
 def a100_allreduce() -> Study:
-    rows = timed_allreduces()
+    rows = timed_allreduces("dgx-a100")
     errors = allreduce_errors(rows, cluster("dgx-a100"))
-    sources = [row.source for row in rows]
-    held_out = held_out_errors(
-        rows, sources, lambda kept: allreduce_errors(rows, fit_network(kept))
-    )
+    held_out = _held_out("dgx-a100", rows, [row.source for row in rows])
     long = np.array([row.gpus == 8 and row.size >= LONG_BYTES for row in rows])
     return Study(
         "dgx-a100 against NCCL allreduce on 2 to 16 A100",
@@ -81,6 +72,34 @@ def a100_allreduce() -> Study:
             ErrorSummary.of("8 GPUs, from 128 MiB", "fitted", errors[long], 0.10),
             ErrorSummary.of("each source left out", "held-out", held_out),
         ),
+    )
+
+
+def h100_allreduce() -> Study:
+    rows = timed_allreduces("dgx-h100")
+    errors = allreduce_errors(rows, cluster("dgx-h100"))
+    held_out = _held_out("dgx-h100", rows, [row.size for row in rows])
+    long = np.array([row.size >= LONG_BYTES for row in rows])
+    return Study(
+        "dgx-h100 against NCCL allreduce on 2 to 8 H100",
+        "github.com/ai-dynamo/aiconfigurator, commit 095f58a51; the mean of two runs.",
+        (
+            "Every run is within one node. The rate between nodes is assumed.",
+            "The log does not say which algorithm ran. On 8 GPUs a long message is too fast for a "
+            "ring, so the switch is taken to add.",
+        ),
+        *allreduce_table(rows, errors),
+        (
+            ErrorSummary.of("all rows", "fitted", errors, median_bound=0.20),
+            ErrorSummary.of("from 128 MiB", "fitted", errors[long], 0.10),
+            ErrorSummary.of("each size left out", "held-out", held_out),
+        ),
+    )
+
+
+def _held_out(name: str, rows: Sequence[TimedAllreduce], groups: Sequence[object]) -> Floats:
+    return held_out_errors(
+        rows, groups, lambda kept: allreduce_errors(rows, fit_network(name, kept))
     )
 
 
