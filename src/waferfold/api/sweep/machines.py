@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
 
-from waferfold.api.sweep.rows import CONSTANTS, Constants
+from waferfold.formats.sweep_rows import CONSTANTS, Constants
 from waferfold.perfmodel.machine.files import MachineLike, load_machine, load_wafer
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support import ranges

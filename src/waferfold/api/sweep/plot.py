@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from waferfold.api.sweep.rows import CONSTANTS, SweepRow
 from waferfold.autogen.exports import styles
+from waferfold.formats.sweep_rows import CONSTANTS, SweepRow
 from waferfold.support.errors import InputError
 from waferfold.support.pictures import count_along, legend_below, literal, plain_style, titled
 

@@ -4,33 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.sweep.rows import CONSTANTS, Settings, SweepRow, settings_of
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.formats import sweep_files
+from waferfold.formats.sweep_rows import Settings, SweepRow
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Facts, Report, Reportable, Table, id_ranges, number, quantity
-from waferfold.support.tables import table_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 2  # a sweep of one machine, with no constant set, is still written in format 1
 MOST_SHOWN = 40
 
 
 _FROM_A_CORNER = (
     "fixed patterns keep the paper's corner here, and take up to twice as long as from the best "
     "roots that `plan` lists"
-)
-
-# The format comes last, so that a truncated line can be recognised.
-COLUMNS = (
-    *("collective", "machine", "grid", "width", "height"),
-    *(each.name for each in fields(SweepRow)[1:-1]),
-    *("options", "machine_hash", "format"),
 )
 
 
@@ -78,8 +70,8 @@ class Sweep(Reportable):
         resumed
             How many of them were read from a file.
         """
-        ordered = sorted(rows, key=lambda row: (row.machine, settings_of(row).constants, row.rank))
-        return cls(settings_of(ordered[0]) if ordered else settings, tuple(ordered), resumed)
+        ordered = sorted(rows, key=lambda row: (row.machine, row.settings.constants, row.rank))
+        return cls(ordered[0].settings if ordered else settings, tuple(ordered), resumed)
 
     @property
     def title(self) -> str:
@@ -87,21 +79,17 @@ class Sweep(Reportable):
         settings = self.settings
         options = f" ({_with_short_lists(settings.options)})" if settings.options else ""
         machines = ", ".join(dict.fromkeys(row.machine for row in self.rows)) or settings.machine
-        by = f", by {' and '.join(self._constants)}" if self._constants else ""
+        keys = sweep_files.set_constants(self.rows)
+        by = f", by {' and '.join(keys)}" if keys else ""
         return f"{settings.collective} on {machines}{options}{by}"
 
     def records(self) -> list[dict[str, Any]]:
         """Return a dict for each row, with the columns of the CSV, as `pandas.DataFrame` takes."""
-        columns, format, records = self._columns, FORMAT if self._is_what_if else 1, []
-        for row in self.rows:
-            values = vars(settings_of(row)) | row.constants | vars(row) | vars(row.grid)
-            values |= {"grid": str(row.grid), "format": format}
-            records.append({column: values.get(column) for column in columns})
-        return records
+        return sweep_files.records(self.rows)
 
     def to_csv(self) -> str:
         """Return the rows as CSV text."""
-        return table_text(self._columns, self.records())
+        return sweep_files.to_csv(self.rows)
 
     def save(self, path: PathLike) -> None:
         """Write the rows to a file, which `load_sweep` opens.
@@ -120,10 +108,10 @@ class Sweep(Reportable):
 
     def report(self) -> Report:
         """Return a table of the first 40 rows, as a report for people."""
-        keys = self._constants
+        keys = sweep_files.set_constants(self.rows)
         simulated = any(row.simulated_cycles is not None for row in self.rows)
         timed = "clock_mhz" in keys  # a clock changes no cycles, so it shows only in real time
-        which = ["machine", *keys] if self._is_what_if else []
+        which = ["machine", *keys] if sweep_files.is_what_if(self.rows) else []
         times = ["modelled cycles"]
         if timed:
             times.append("nanoseconds")
@@ -164,22 +152,6 @@ class Sweep(Reportable):
         if self.settings.collective != "allreduce" or "root=" in self.settings.options:
             return ""
         return _FROM_A_CORNER if has_patterns else ""
-
-    @property
-    def _constants(self) -> list[str]:
-        used = {key for row in self.rows for key, _ in settings_of(row).constants}
-        return [key for key in CONSTANTS if key in used]
-
-    @property
-    def _is_what_if(self) -> bool:
-        return bool(self._constants) or any(
-            row.machine != self.settings.machine for row in self.rows
-        )
-
-    @property
-    def _columns(self) -> list[str]:
-        """The CSV's columns. Each constant that is set has one, after `machine`."""
-        return [*COLUMNS[:2], *self._constants, *COLUMNS[2:]]
 
 
 def _with_short_lists(options: str) -> str:

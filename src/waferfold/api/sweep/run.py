@@ -18,12 +18,12 @@ from waferfold.api.simulate import simulate as simulate_plan
 from waferfold.api.sweep.files import Checkpoint
 from waferfold.api.sweep.machines import MachinesLike, SetLike, what_ifs
 from waferfold.api.sweep.result import Sweep
-from waferfold.api.sweep.rows import RowKey, SweepRow
 from waferfold.api.sweep.settings import sweep_settings
 from waferfold.autogen.algorithms.table import BEST, choices, is_costed_only, serving
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.spec.budget import COUNTED, ROUTINGS, SWITCHED
 from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.formats.sweep_rows import RowKey, SweepRow
 from waferfold.perfmodel.machine.files import DEFAULT_WAFER
 from waferfold.perfmodel.machine.grid import Grid, GridLike, PointLike, as_grid, as_point
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -186,13 +186,13 @@ def _for_all_points(options: PlanOptions, root: PointLike | None, grids: list[Gr
 
 def _row(collective: str, options: PlanOptions, simulate: bool, task: _Task) -> SweepRow:
     (settings, point), machine, algorithm = task
-    row, (grid, length, _) = SweepRow(*point, _settings=settings), point
+    row, (grid, length, _) = SweepRow(*point, settings=settings), point
     try:
         options = replace(options, machine=machine, algorithm=algorithm)
         plan = find_plan(collective, grid, length, options)
         x, y = plan.root if plan.has_root else (None, None)
         times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
-        row = SweepRow(*point, plan.algorithm, x, y, *times, _settings=settings)
+        row = SweepRow(*point, plan.algorithm, x, y, *times, settings=settings)
         if is_lower_bound(plan):
             row = replace(row, reason=f"its cycles are {plan.timing_caveat}.")
         if plan.routing == COUNTED and options.routing != COUNTED:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from waferfold.autogen.algorithms.table import choices
 from waferfold.perfmodel.machine.grid import Grid
@@ -36,6 +36,11 @@ class Settings:
     def label(self) -> str:
         return " ".join([self.machine, *(f"{key}={value}" for key, value in self.constants)])
 
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """The collective and options, without `packed`, which can differ between machines."""
+        return self.collective, *(word for word in self.options.split() if word != "packed")
+
 
 RowKey = tuple[Settings, SweepPoint]
 
@@ -60,20 +65,21 @@ class SweepRow:
     simulated_cycles: int | None = None
     correct: bool | None = None
     reason: str | None = None
-    _settings: Settings = field(kw_only=True, repr=False)
+    settings: Settings = field(kw_only=True, repr=False)
 
     @property
     def machine(self) -> str:
-        return self._settings.machine
+        return self.settings.machine
 
     @property
     def constants(self) -> dict[str, float]:
         """The machine's constants that the sweep set, with their values."""
-        return dict(self._settings.constants)
+        return dict(self.settings.constants)
 
     @property
-    def point(self) -> SweepPoint:
-        return self.grid, self.length, self.algorithm
+    def key(self) -> RowKey:
+        """What tells the row from every other in its file."""
+        return self.settings, (self.grid, self.length, self.algorithm)
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -86,11 +92,3 @@ class SweepRow:
             else [len(names), *map(ord, self.algorithm)]
         )
         return self.grid.size, self.grid.width, self.length, *place
-
-
-def settings_of(row: SweepRow) -> Settings:
-    return row._settings
-
-
-def with_settings(row: SweepRow, settings: Settings) -> SweepRow:
-    return replace(row, _settings=settings)

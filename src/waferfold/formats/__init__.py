@@ -1,0 +1,1 @@
+"""The files that waferfold stores, in every version that it has written."""

@@ -1,0 +1,107 @@
+"""A sweep's CSV file: its columns and versions, and writing and reading its rows."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from waferfold.autogen.algorithms.table import choices
+from waferfold.formats.sweep_rows import CONSTANTS, Settings, SweepRow
+from waferfold.perfmodel.machine.grid import as_grid
+from waferfold.support.documents import check_format
+from waferfold.support.errors import InputError, choose
+from waferfold.support.files import PathLike
+from waferfold.support.report import plain
+from waferfold.support.tables import Row, read_table, table_text
+
+FORMAT = 2  # a sweep of one machine, with no constant set, is still written in format 1
+MAX_SWEEP_BYTES = 64 * 2**20
+
+# The format comes last, so that a truncated line can be recognised.
+COLUMNS = (
+    *("collective", "machine", "grid", "width", "height"),
+    *(each.name for each in fields(SweepRow)[1:-1]),
+    *("options", "machine_hash", "format"),
+)
+_WHOLE = ("root_x", "root_y", "simulated_cycles")
+_SHARED = ("collective", "machine", "options", "machine_hash")
+_REAL = ("cycles", "seconds", "floor_cycles", "five_term_cycles")
+_OWN_MARK = " (custom)"  # ends the name of a user's own algorithm
+
+
+def set_constants(rows: Sequence[SweepRow]) -> list[str]:
+    """Return the machine's constants that were set in any of the rows."""
+    used = {key for row in rows for key in row.constants}
+    return [key for key in CONSTANTS if key in used]
+
+
+def is_what_if(rows: Sequence[SweepRow]) -> bool:
+    """Whether the rows are of several machines, or set a constant, and so need format 2."""
+    return any(row.settings.constants or row.machine != rows[0].machine for row in rows)
+
+
+def records(rows: Sequence[SweepRow]) -> list[dict[str, Any]]:
+    columns, format, found = _columns(rows), FORMAT if is_what_if(rows) else 1, []
+    for row in rows:
+        values = vars(row.settings) | row.constants | vars(row) | vars(row.grid)
+        values |= {"grid": str(row.grid), "format": format}
+        found.append({column: values.get(column) for column in columns})
+    return found
+
+
+def to_csv(rows: Sequence[SweepRow]) -> str:
+    return table_text(_columns(rows), records(rows))
+
+
+def _columns(rows: Sequence[SweepRow]) -> list[str]:
+    """Each constant that is set has a column, after `machine`."""
+    return [*COLUMNS[:2], *set_constants(rows), *COLUMNS[2:]]
+
+
+def read_rows(path: PathLike, to_rewrite: bool) -> tuple[SweepRow, ...]:
+    """Return a file's finished rows. `to_rewrite` refuses a file that holds anything more."""
+    lines = read_table(
+        path,
+        COLUMNS,
+        CONSTANTS,
+        numeric=(*_REAL, *CONSTANTS),
+        to_rewrite=to_rewrite,
+        max_bytes=MAX_SWEEP_BYTES,
+    )
+    if lines and not lines[-1].has("format"):  # cut short, as by a copy that was interrupted
+        lines.pop()
+    known, rows = dict[str, Settings](), list[SweepRow]()
+    for line in lines:
+        with line.located():
+            own = _settings(line, to_rewrite)
+            first = rows[0].settings if rows else own
+            is_alike = own == first or (line.whole("format") > 1 and own.shared == first.shared)
+            if not is_alike or known.setdefault(own.label, own) != own:
+                raise InputError("this row is from another sweep. Keep one sweep in a file.")
+            rows.append(_row(line, known[own.label]))
+    return tuple(rows)
+
+
+def _settings(line: Row, to_rewrite: bool) -> Settings:
+    check_format(format := line.whole("format"), FORMAT)
+    keys = [key for key in CONSTANTS if line.has(key)]
+    if format == 1 and keys and to_rewrite:
+        raise InputError(f"the column {keys[0]} is your own, and would be lost. Remove it.")
+    constants = tuple((key, plain(line.number(key))) for key in keys if format > 1)
+    collective, machine, options, machine_hash = (_text(line, key) or "" for key in _SHARED)
+    return Settings(collective, machine, options, machine_hash, constants)
+
+
+def _row(line: Row, settings: Settings) -> SweepRow:
+    values: dict[str, Any] = {key: _text(line, key) for key in ("chosen", "reason")}
+    values |= {key: line.whole(key) for key in _WHOLE if line.has(key)}
+    values |= {key: plain(line.number(key)) for key in _REAL if line.has(key)}
+    if line.has("correct"):
+        values["correct"] = choose("truth", line.text("correct"), ("true", "false")) == "true"
+    name = line.text("algorithm")
+    algorithm = name if name.endswith(_OWN_MARK) else choose("algorithm", name, choices())
+    point = as_grid(line.text("grid")), line.whole("length"), algorithm
+    return SweepRow(*point, **values, settings=settings)
+
+
+def _text(line: Row, column: str) -> str | None:
+    return line.text(column) if line.has(column) else None
