@@ -10,7 +10,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from waferfold.perfmodel.cluster.seconds import five_term_seconds
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 
 
@@ -109,18 +108,10 @@ def _pattern_seconds(
 ) -> float:
     """Time a pattern whose busiest link carries `load` bytes.
 
-    No average over links can exceed that load, so it serves for the energy term too.
+    No average over links can exceed that load, so it serves for the energy term too. The five-term
+    model's maximum is then always its second argument.
     """
-    return five_term_seconds(
-        depth=depth,
-        distance=hops,
-        energy=load * span.members,
-        contention=load,
-        links=span.members,
-        bytes_per_second=span.bytes_per_second,
-        hop_seconds=span.hop_seconds,
-        step_seconds=machine.step_seconds,
-    )
+    return depth * machine.step_seconds + (hops * span.hop_seconds + load / span.bytes_per_second)
 
 
 def _ring(machine: DeviceCluster, span: Span, size: float) -> float:

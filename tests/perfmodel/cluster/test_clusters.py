@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 import waferfold
+from waferfold import CostModel, symbols
 from waferfold.perfmodel.cluster.devices.bound import bound_parts
 from waferfold.perfmodel.cluster.devices.memory import memory_needed
 from waferfold.perfmodel.cluster.devices.network import (
@@ -64,6 +65,16 @@ def seconds(job, machine, split):
 def test_one_level_of_eight(topology, algorithm, steps, hops, sizes):
     expected = steps * STEP + hops * HOP + sizes * SIZE / RATE
     assert times(network((topology, 8, RATE)))[algorithm] == approx(expected)
+
+
+@pytest.mark.parametrize("size", [0, 8, SIZE])
+def test_a_ring_costs_the_wafer_s_five_term_expression(size):
+    load = 2 * 7 / 8 * size / RATE
+    terms = {"D": 14, "L": 14, "E": 8 * load, "C": load, "N": 8, "l": HOP, "T_R": (STEP - 1) / 2}
+    expected = CostModel().five_term.subs({getattr(symbols, k): v for k, v in terms.items()})
+    found = allreduce_options(network(("switch", 8, RATE)), 8, size)
+    ring = next(option for option in found if option.algorithm == "ring")
+    assert ring.seconds - LAUNCH == approx(float(expected))
 
 
 def test_an_inner_ring_leaves_the_outer_tier_a_share():
