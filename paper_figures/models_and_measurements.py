@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.lines import Line2D
 
-from waferfold.api.validate import validate
 from waferfold.autogen.exports import styles
 from waferfold.paper_figures.costing import LENGTH_LABEL
 from waferfold.paper_figures.drawn import Drawn
-from waferfold.paper_figures.study_rows import as_data
+from waferfold.paper_figures.study_rows import as_data, rows_of
 from waferfold.support.pictures import GREY, decades_along, doubling_along, titled
 
 _SERIES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -21,7 +20,7 @@ _SERIES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def draw() -> Drawn:
-    study = validate("wse2-reduce").studies["wse2-reduce"]
+    rows = rows_of("wse2-reduce")
     figure = titled(
         "Reduce on a row of 512 PEs: the models against the measurements",
         12,
@@ -29,10 +28,10 @@ def draw() -> Drawn:
         "Measured by P. Luczynski on Cerebras's fabric simulator. The gap and launch are fitted "
         "to these points.",
     )
-    algorithms = dict.fromkeys(row["algorithm"] for row in study.rows)
+    algorithms = dict.fromkeys(row["algorithm"] for row in rows)
     panels = figure.subplots(2, len(algorithms), sharey="row", height_ratios=(3, 2))
     for (above, below), algorithm in zip(panels.T, algorithms, strict=True):
-        own = [row for row in study.rows if row["algorithm"] == algorithm]
+        own = [row for row in rows if row["algorithm"] == algorithm]
         lengths, colour = [row["length"] for row in own], styles.colour(algorithm)
         measured = np.array([row["measured_cycles"] for row in own])
         below.axhline(0, color=GREY, linewidth=0.6)
@@ -49,4 +48,4 @@ def draw() -> Drawn:
     panels[1, 0].set_ylabel("error (% of measured)")
     keys = [Line2D([], [], color="k", label=name, **style) for name, style in _SERIES.values()]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
-    return Drawn(figure, as_data(study.rows, "algorithm", "length", *_SERIES))
+    return Drawn(figure, as_data(rows, "algorithm", "length", *_SERIES))

@@ -11,18 +11,9 @@ def qkv_biases(shape: ModelShape) -> int:
     return (shape.heads + 2 * shape.kv_heads) * shape.head_dim
 
 
-def attention_biases(shape: ModelShape) -> int:
-    return qkv_biases(shape) + shape.hidden
-
-
 def ffn_biases(shape: ModelShape, width: int) -> int:
     """Count the biases of one feed-forward block. A width of 0 means that there is no block."""
     return (1 + shape.gated) * width + shape.hidden if width else 0
-
-
-def classic_layer(shape: ModelShape) -> int:
-    """Count a layer's small parameters: a bias on every matrix, and two scale-and-shift norms."""
-    return attention_biases(shape) + ffn_biases(shape, shape.ffn) + 4 * shape.hidden
 
 
 def masked_head(shape: ModelShape) -> int:
@@ -45,8 +36,14 @@ def with_more(shape: ModelShape, *, per_layer: int = 0, once: int = 0) -> ModelS
 
 
 def like_gpt(shape: ModelShape, positions: int = GPT3_POSITIONS) -> ModelShape:
-    """Add GPT's small parameters: those of classic layers, learned positions and a final norm."""
-    return with_more(shape, per_layer=classic_layer(shape), once=(positions + 2) * shape.hidden)
+    """Add GPT's small parameters: a bias on every matrix, learned positions, and norms.
+
+    The norms scale and shift. There are two in a layer, and a final one.
+    """
+    biases = qkv_biases(shape) + shape.hidden + ffn_biases(shape, shape.ffn)
+    return with_more(
+        shape, per_layer=biases + 4 * shape.hidden, once=(positions + 2) * shape.hidden
+    )
 
 
 def like_llama(shape: ModelShape) -> ModelShape:

@@ -37,12 +37,6 @@ class LayerCollectives:
     compute_seconds: float
     pipelined_seconds: float
 
-    @property
-    def hidden_share(self) -> float:
-        """How much of the collectives' time fits under the layer's compute."""
-        total = self.reduce_seconds + self.broadcast_seconds
-        return min(1.0, self.compute_seconds / total) if total else 1.0
-
 
 def layer_collectives(
     job: Job, machine: StreamingCluster, wafer: Wafer, algorithm: str, planner: Planner

@@ -91,9 +91,14 @@ def equations() -> dict[Expr, Expr]:
     }
 
 
+@cache
 def step_formula() -> Expr:
     """The step's seconds as one expression in the symbols of `MEANINGS`."""
-    return _expanded()["T"]
+    done: dict[Expr, Expr] = {}
+    with sympy.evaluate(False):  # simplifying each Max would take seconds, and gain nothing
+        for symbol, definition in equations().items():
+            done[symbol] = definition.xreplace(done)
+    return list(done.values())[-1]
 
 
 def symbol_values(job: Job, machine: StreamingCluster) -> dict[str, float]:
@@ -210,15 +215,6 @@ def _parts() -> dict[str, Expr]:
         "layer overhead": v["n_L"] * v["tau_L"],
         "feed": v["T_feed"],
     }
-
-
-@cache
-def _expanded() -> dict[str, Expr]:
-    done: dict[Expr, Expr] = {}
-    with sympy.evaluate(False):  # simplifying each Max would take seconds, and gain nothing
-        for symbol, definition in equations().items():
-            done[symbol] = definition.xreplace(done)
-    return {symbol.name: expression for symbol, expression in done.items()}
 
 
 @cache

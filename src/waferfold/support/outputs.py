@@ -46,14 +46,8 @@ def write_whole(path: PathLike, content: str | bytes) -> None:
     """Write beside the file and rename, so that a failure leaves the old file as it was."""
     _check_writable(path)
     target = Path(os.path.realpath(expanded(path)))
-    draft = _draft_in(target.parent)
     try:
-        try:
-            _fill(draft, content, target)
-            draft.replace(target)
-        finally:
-            if draft.exists():
-                draft.unlink()
+        _replace_all({target: content})
     except OSError as error:
         raise InputError(
             f"cannot write {path}: {reason_for(error)}. Choose another place."
@@ -96,19 +90,14 @@ def write_folder(path: PathLike, files: Mapping[str, str | bytes]) -> None:
     """Write all the files or none, beside whatever else is there. Missing folders are made."""
     check_folder(path)
     folder = expanded(path)
-    missing, drafts = _missing_folders(folder), {}
+    missing = _missing_folders(folder)
     try:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            for name, content in files.items():
+            for name in files:
                 _check_writable(folder / name)
-                drafts[name] = _draft_in(folder)
-                _fill(drafts[name], content, folder / name)
-            for name, draft in drafts.items():
-                draft.replace(folder / name)
+            _replace_all({folder / name: content for name, content in files.items()})
         finally:
-            for draft in drafts.values():
-                draft.unlink(missing_ok=True)
             for each in missing:
                 with suppress(OSError):  # a folder that has been filled stays
                     each.rmdir()
@@ -118,12 +107,18 @@ def write_folder(path: PathLike, files: Mapping[str, str | bytes]) -> None:
         ) from None
 
 
-def _fill(draft: Path, content: str | bytes, target: Path) -> None:
-    draft.write_bytes(content.encode() if isinstance(content, str) else content)
-    if target.exists():
-        shutil.copymode(target, draft)
-
-
-def _draft_in(folder: Path) -> Path:
-    """A hidden name under which a file is written, before it is renamed."""
-    return folder / f".waferfold-{secrets.token_hex(6)}.tmp"
+def _replace_all(files: Mapping[Path, str | bytes]) -> None:
+    """Write each file under a hidden name beside its place, and only then rename them."""
+    drafts = {
+        target: target.with_name(f".waferfold-{secrets.token_hex(6)}.tmp") for target in files
+    }
+    try:
+        for target, content in files.items():
+            drafts[target].write_bytes(content.encode() if isinstance(content, str) else content)
+            if target.exists():
+                shutil.copymode(target, drafts[target])
+        for target, draft in drafts.items():
+            draft.replace(target)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

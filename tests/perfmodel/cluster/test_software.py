@@ -142,13 +142,14 @@ def test_compare_names_the_fastest_profile(cli):
     assert "dgx-a100 (megatron)" in cli(line, "--software", "megatron").out
     assert "dgx-a100 (megatron)" in cli(line, "--tp", 2).out
     (row,) = compare("train", "gpt3-1.3b", batch=512, machines="dgx-h100:8").rows
-    assert (row.software, row.is_projection) == ("megatron", True)
+    assert (row.step.software, row.is_projection) == ("megatron", True)
     assert "fsdp, which is no projection" in row.note
 
 
 def test_compare_takes_no_unmeasured_profile_and_keeps_a_users_own_figures():
     def chosen(machine):
-        return compare("train", "gpt3-1.3b", machines=[(machine, 8)], batch=448).rows[0].software
+        (row,) = compare("train", "gpt3-1.3b", machines=[(machine, 8)], batch=448).rows
+        return row.step.software
 
     dgx = load_machine("dgx-a100")
     dream = replace(dgx.profiles[0], efficiency=1.0, measured_training_devices=0)

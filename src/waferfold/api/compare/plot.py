@@ -1,7 +1,6 @@
 """The plots of `compare`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
-from waferfold.api.compare.rows import PROJECTED, AllreduceRow, evidence_text
+from waferfold.api.compare.rows import AllreduceRow, TrainingRow, evidence_text
 from waferfold.perfmodel.cluster.evidence import GRADES, Grade
 from waferfold.support.errors import InputError
 from waferfold.support.pictures import decades_along, legend_below, literal, plain_style, titled
@@ -23,7 +22,7 @@ _COLOURS = (
 _MARKERS = "osD^v<>PX*hp"
 _LINES = {
     GRADES["validated"]: "-",
-    PROJECTED: "-.",
+    GRADES["projected"]: "-.",
     GRADES["published"]: "--",
     GRADES["assumed"]: ":",
 }
@@ -33,16 +32,6 @@ _DOTS: dict[Grade, tuple[str, str]] = {
     "published": ("s", "#44AA99"),
     "assumed": ("D", "#CC6677"),
 }
-
-
-@dataclass(frozen=True)
-class Mark:
-    label: str
-    seconds: float | None
-    grade: Grade
-    is_bound: bool = False
-    is_projection: bool = False
-    range: tuple[float, float] | None = None
 
 
 @plain_style()
@@ -81,27 +70,27 @@ def sizes_figure(title: str, by_machine: Sequence[Sequence[AllreduceRow]]) -> Fi
 
 
 @plain_style()
-def marks_figure(title: str, marks: Sequence[Mark]) -> Figure:
+def marks_figure(title: str, rows: Sequence[AllreduceRow | TrainingRow]) -> Figure:
     """Plot a dot for each machine. Bars would mislead, as the axis is logarithmic."""
-    shown = [(mark, mark.seconds) for mark in marks if mark.seconds]
+    shown = [(row, row.seconds) for row in rows if row.seconds]
     _check_any(shown)
     figure = titled(title, 9, 1.6 + 0.42 * len(shown))
     axes = figure.subplots()
-    for y, (mark, seconds) in enumerate(shown):
-        marker, colour = _DOTS[mark.grade]
-        if mark.range:
-            axes.plot(mark.range, (y, y), color=colour, alpha=0.4, linewidth=3)
-        is_fitted = mark.grade in ("validated", "projected")
-        key = "fitted to measurements" if is_fitted else GRADES[mark.grade]
+    for y, (row, seconds) in enumerate(shown):
+        marker, colour = _DOTS[row.evidence.grade]
+        if row.seconds_range:
+            axes.plot(row.seconds_range, (y, y), color=colour, alpha=0.4, linewidth=3)
+        is_fitted = row.evidence.grade in ("validated", "projected")
+        key = "fitted to measurements" if is_fitted else GRADES[row.evidence.grade]
         axes.semilogx([], [], marker, color=colour, label=key)
-        axes.semilogx(seconds, y, marker, color=colour, mfc="w" if mark.is_projection else colour)
-        text = ("≥ " if mark.is_bound else "") + in_units(seconds, "s")
-        offset, side = ((0, 11), "center") if mark.range else ((7, 0), "left")
+        axes.semilogx(seconds, y, marker, color=colour, mfc="w" if row.is_projection else colour)
+        text = ("≥ " if row.is_bound else "") + in_units(seconds, "s")
+        offset, side = ((0, 11), "center") if row.seconds_range else ((7, 0), "left")
         axes.annotate(text, (seconds, y), offset, textcoords="offset points", ha=side, va="center")
-    axes.set_yticks(range(len(shown)), [literal(mark.label) for mark, _ in shown])
-    if any(mark.is_projection for mark, _ in shown):
+    axes.set_yticks(range(len(shown)), [literal(row.label) for row, _ in shown])
+    if any(row.is_projection for row, _ in shown):
         axes.plot([], [], "ko", mfc="w", label="hollow: a projection")
-    if any(mark.range for mark, _ in shown):
+    if any(row.seconds_range for row, _ in shown):
         axes.plot([], [], color="k", alpha=0.4, linewidth=3, label="range")
     axes.margins(x=0.2)
     decades_along(axes.xaxis, partial(in_units, unit="s"))

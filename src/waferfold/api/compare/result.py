@@ -85,15 +85,11 @@ class AllreduceComparison(Reportable):
 
     def plot(self) -> Figure:
         """Return a figure of time against size or, for one size, of the machines side by side."""
-        from waferfold.api.compare.plot import Mark, marks_figure, sizes_figure
+        from waferfold.api.compare.plot import marks_figure, sizes_figure
 
         if len(self.series[0]) > 1:
             return sizes_figure(self.title, self.series)
-        marks = [
-            Mark(row.label, row.seconds, row.evidence.grade, is_projection=row.is_projection)
-            for row in self.rows
-        ]
-        return marks_figure(self.title, marks)
+        return marks_figure(self.title, self.rows)
 
 
 def _allreduce_line(row: AllreduceRow) -> tuple[str, ...]:
@@ -184,13 +180,9 @@ class TrainingComparison(Reportable):
 
     def plot(self) -> Figure:
         """Return a figure of the step time on each machine."""
-        from waferfold.api.compare.plot import Mark, marks_figure
+        from waferfold.api.compare.plot import marks_figure
 
-        marks = [
-            Mark(r.label, r.seconds, r.evidence.grade, r.is_bound, r.is_projection, _seconds(r))
-            for r in self.rows
-        ]
-        return marks_figure(f"A step of {self.title}", marks)
+        return marks_figure(f"A step of {self.title}", self.rows)
 
 
 @dataclass(frozen=True, repr=False)
@@ -213,14 +205,6 @@ class WaferDetails(Reportable):
                 for row, detail in self.rows
             ]
         }
-
-
-def _seconds(row: TrainingRow) -> tuple[float, float] | None:
-    """The least and the most that a step is expected to take."""
-    if row.step is None or row.is_bound:
-        return None
-    low, high = row.step.samples_per_second_range
-    return row.step.job.batch / high, row.step.job.batch / low
 
 
 def _training_cells(row: TrainingRow) -> list[str]:

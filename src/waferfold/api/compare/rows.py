@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from waferfold.api.train.devices import ClusterTraining
 from waferfold.api.train.step import Training
@@ -12,8 +12,6 @@ from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.report import quantity
 from waferfold.support.units import figure, in_units
-
-PROJECTED = GRADES["projected"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,8 @@ class AllreduceRow:
     rounds: int = 1
     reason: str = ""
     is_projection: bool = False  # beyond the measurements that validate its machine
+    is_bound: ClassVar[bool] = False
+    seconds_range: ClassVar[None] = None
 
     @property
     def label(self) -> str:
@@ -86,9 +86,12 @@ class TrainingRow:
         return f"{self.machine_title}, {quantity(self.devices, unit)}{power}"
 
     @property
-    def software(self) -> str | None:
-        """The profile that the row is for, if the machine names its software."""
-        return self.step.software if isinstance(self.step, ClusterTraining) else None
+    def seconds_range(self) -> tuple[float, float] | None:
+        """The least and the most that a step is expected to take."""
+        if self.step is None or self.is_bound:
+            return None
+        low, high = self.step.samples_per_second_range
+        return self.step.job.batch / high, self.step.job.batch / low
 
     @property
     def machine_title(self) -> str:
@@ -135,7 +138,7 @@ class TrainingRow:
         step = self.step
         return {
             "machine": self.machine.name,
-            "software": self.software,
+            "software": step.software if isinstance(step, ClusterTraining) else None,
             "devices": self.devices,
             "seconds": self.seconds,
             "bound": self.is_bound,
@@ -160,4 +163,4 @@ class TrainingRow:
 
 def evidence_text(row: AllreduceRow | TrainingRow) -> str:
     is_stretched = row.is_projection and row.evidence.grade == "validated"
-    return PROJECTED if is_stretched else GRADES[row.evidence.grade]
+    return GRADES["projected" if is_stretched else row.evidence.grade]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from waferfold.api.formula.subjects import FORMULA_NAMES, Search, collective_of, find
+from waferfold.api.formula.subjects import ALIASES, FORMULA_NAMES, Search, collective_of, find
 from waferfold.api.plan.own import own_name
 from waferfold.autogen.algorithms.table import BEST, choices, resolve_alias, serving
 from waferfold.autogen.algorithms.written import Written
@@ -18,10 +18,7 @@ _ALGORITHMS = {
     **dict.fromkeys(("folded-ring", "reduce-scatter", "all-gather"), "ring"),
     **dict.fromkeys(("gather", "scatter"), "star"),
     **{f"streaming-{each}": "streaming" for each in COLLECTIVES},
-    "broadcast": "flood",
-    "all-to-all": "swaps",
-    "shift": "strides",
-    "halo": "neighbours",
+    **{formula: algorithm for algorithm, formula in ALIASES.items()},
 }
 
 

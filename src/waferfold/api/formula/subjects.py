@@ -25,7 +25,7 @@ Numbers = Mapping[str, float]
 
 _STREAMING = "streaming"
 # Algorithms whose formula has the name of their collective.
-_ALIASES = {"flood": "broadcast", "swaps": "all-to-all", "strides": "shift", "neighbours": "halo"}
+ALIASES = {"flood": "broadcast", "swaps": "all-to-all", "strides": "shift", "neighbours": "halo"}
 _PLANNED = ("phases", "pinwheel")  # searches that serve more collectives than their formula
 MODEL_NOTE = "The five-term model leaves out the gap g and the launch o; `plan` gives exact timing."
 BROADCAST_NOTE = "A reduce ends at PE 0,0, and a broadcast from there is added to its time."
@@ -94,7 +94,7 @@ SEARCHES = {
 }
 
 
-FORMULA_NAMES = (*PATTERNS, *MOVE_PATTERNS, *SEARCHES, _STREAMING, *_ALIASES)
+FORMULA_NAMES = (*PATTERNS, *MOVE_PATTERNS, *SEARCHES, _STREAMING, *ALIASES)
 
 
 def _two_phase_is_even(pes: int, group_size: int | None) -> bool:
@@ -115,7 +115,7 @@ def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Sea
     if isinstance(pattern, Pattern):
         found: Pattern | Search = pattern
     else:
-        name = choose("pattern", pattern, [*known, _STREAMING], _ALIASES)
+        name = choose("pattern", pattern, [*known, _STREAMING], ALIASES)
         found = known[_streaming(collective) if name == _STREAMING else name]
     own = collective_of(found)
     wanted = own if collective is None else choose("collective", collective, COLLECTIVES)

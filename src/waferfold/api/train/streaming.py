@@ -206,7 +206,7 @@ class StreamingTraining(Training):
             "smallest_compute_bound_batch": self.smallest_compute_bound_batch,
             "memoryx_bytes": self.memoryx_bytes,
             "wafer": load_wafer(self.machine).name,
-            "collectives": [asdict(c) | {"hidden_share": c.hidden_share} for c in self.collectives],
+            "collectives": [asdict(c) for c in self.collectives],
         }
 
     def plot(self) -> Figure:
