@@ -1,8 +1,13 @@
-"""The public interface, as a list of facts. Run this file to add the new ones to the record."""
+"""The interface that the manual shows, as a list of facts. Run this file to record the new ones.
+
+The manual is README.md, the users' pages of docs/, the notebooks, and the docstrings that
+docs/reference/api.md renders. A name that it does not show is free to change, and is not recorded.
+"""
 
 import dataclasses
 import inspect
 import json
+import re
 from pathlib import Path
 
 import sympy
@@ -11,14 +16,24 @@ import typer
 import waferfold as wf
 from waferfold.cli.main import app
 
-RECORD = Path(__file__).parent / "fixtures" / "interface.json"
+ROOT = Path(__file__).parents[1]
+RECORD = ROOT / "tests" / "fixtures" / "interface.json"
 # Users make these themselves. The other classes are only ever returned.
 MADE_BY_USERS = ("CostModel", "Grid", "ModelShape", "Pattern", "Tree", "Wafer")
+FOR_DEVELOPERS = ("architecture",)
+# The pages that name a command's JSON keys. Its result's documented attributes are keys too.
+KEY_PAGES = {
+    "plan": ("reference/files",),
+    "formula": ("reference/files",),
+    "crossover": ("reference/files",),
+    "compare": ("reference/files",),
+    "train": ("reference/weight-streaming", "reference/clusters"),
+}
 
 
 def facts():
-    """Each is true for as long as programs that rely on it keep working."""
-    found = {"waferfold": list(wf.__all__)}
+    """Each is true for as long as programs that follow the manual keep working."""
+    found, in_pages = {"waferfold": list(wf.__all__)}, attributes_in_pages()
     for name in wf.__all__:
         value = getattr(wf, name)
         if inspect.isfunction(value) or name in MADE_BY_USERS:
@@ -26,14 +41,59 @@ def facts():
         if inspect.isclass(value) and issubclass(value, Exception):
             found[name] = [f"is a {base.__name__}" for base in value.__mro__[1:-2]]
         elif inspect.isclass(value):
-            found[name] = attributes(value)
-    wf.plan("reduce", 1, 1, algorithm=lambda s: found["Builder"].extend(public(vars(s))))
+            found[name] = attributes(value, rendered(value) | names_in(value) | in_pages)
+    found["Wafer"] += [one.name for one in dataclasses.fields(wf.Wafer)]  # its docstring says so
+    wf.plan("reduce", 1, 1, algorithm=lambda s: found["Builder"].extend(on_builder(s)))
     found["symbols"] = [name for name, s in vars(wf.symbols).items() if isinstance(s, sympy.Expr)]
-    for name, (result, *parts) in results().items():
-        found[f"{name} JSON"] = list(result.to_dict())
-        for part in (result, *parts):
-            found[type(part).__name__] = attributes(type(part))
+    for name, (result, parts) in results().items():
+        kind = next(base for base in type(result).__mro__ if base.__name__ in wf.__all__)
+        keys = keys_in_pages(name.split()[0]) | rendered(kind) | names_in(kind)
+        printed = result.to_dict()
+        found[f"{name} JSON"] = [key for key in printed if key in keys]
+        if name.startswith("compare"):
+            found[f"{name} JSON row"] = [key for key in printed["rows"][0] if key in keys]
+        for place, part in parts.items():
+            found[f"{name} {place}"] = attributes(type(part), quoted_in(kind) | in_pages)
     return found | dict(commands("waferfold", typer.main.get_command(app)))
+
+
+def attributes_in_pages():
+    """The attributes that the pages and the notebooks use in their code."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    text = "\n".join(page.read_text() for page in pages if page.stem not in FOR_DEVELOPERS)
+    for notebook in (ROOT / "notebooks").glob("*.ipynb"):
+        cells = json.loads(notebook.read_text())["cells"]
+        text += "\n".join("".join(cell["source"]) for cell in cells)
+    return set(re.findall(r"[\w)\]]\.(\w+)", text))
+
+
+def keys_in_pages(command):
+    pages = [(ROOT / "docs" / f"{page}.md").read_text() for page in KEY_PAGES.get(command, ())]
+    in_examples = re.findall(r'to_dict\(\)\["(\w+)"', getattr(wf, command).__doc__)
+    # routing.md gives `resources` for every report of a plan.
+    return {"resources", *in_examples, *re.findall(r"`(\w+)`", "".join(pages))}
+
+
+def rendered(kind):
+    """The methods and properties that the Python reference shows: those with a docstring."""
+    members = inspect.getmembers(kind, lambda m: hasattr(m, "__get__"))
+    return {name for name, member in members if inspect.getdoc(member) and name != "of"}
+
+
+def quoted_in(kind):
+    """The names that a class's rendered docstrings quote, or use in an example."""
+    documented = [kind, *(getattr(kind, name) for name in public(rendered(kind)))]
+    return set(re.findall(r"(?:`|[\w)\]]\.)(\w+)", "\n".join(map(inspect.getdoc, documented))))
+
+
+def names_in(kind):
+    """Those, and the attributes or parameters that its own docstring lists."""
+    entries = re.findall(r"^\w+(?:, \w+)*(?=\n    )", inspect.getdoc(kind), re.M)
+    return quoted_in(kind) | set(", ".join(entries).split(", "))
+
+
+def on_builder(builder):
+    return [name for name in vars(builder) if name in names_in(wf.Builder)]
 
 
 def public(names):
@@ -51,10 +111,10 @@ def arguments(function):
     return found
 
 
-def attributes(kind):
+def attributes(kind, shown):
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     found = []
-    for name in public(sorted({*dir(kind), *(field.name for field in fields)})):
+    for name in public(sorted({*dir(kind), *(field.name for field in fields)} & shown)):
         found.append(name)
         if inspect.isfunction(method := getattr(kind, name, None)):
             found += [f"{name}({one})" for one in arguments(method)[1:]]
@@ -62,29 +122,30 @@ def attributes(kind):
 
 
 def results():
-    """One of each kind of result, with the parts that it hands out."""
+    """One of each kind of result, with the parts that it hands out, by their places."""
     plan, job = wf.plan("reduce", 4, 2), {"model": "gpt3-111m", "batch": 8}
-    sweep = wf.sweep("reduce", 4, 2)
+    sweep, on_wafers = wf.sweep("reduce", 4, 2), wf.train(**job)
+    on_devices = wf.train(machine="dgx-a100", **job)
     allreduce = wf.compare("allreduce", bytes=8, machines="anton3")
     training = wf.compare("train", machines="cs2:1", **job)
     return {
-        "plan": (plan, plan.five_term, plan.alternatives[0]),
-        "simulate": (wf.simulate(plan),),
-        "check": (wf.check(plan),),
-        "emit": (wf.emit("reduce", 4, 2),),
-        "sweep": (sweep, sweep.rows[0]),
-        "formula": (wf.formula("chain", 4, 2),),
-        "crossover": (wf.crossover("chain", "star", 4),),
-        "train": (wf.train(**job),),
-        "train on devices": (wf.train(machine="dgx-a100", **job),),
-        "compare allreduce": (allreduce, allreduce.rows[0]),
-        "compare train": (training, training.rows[0]),
+        "plan": (plan, {"five_term": plan.five_term, "alternative": plan.alternatives[0]}),
+        "simulate": (wf.simulate(plan), {}),
+        "check": (wf.check(plan), {}),
+        "emit": (wf.emit("reduce", 4, 2), {}),
+        "sweep": (sweep, {"row": sweep.rows[0]}),
+        "formula": (wf.formula("chain", 4, 2), {}),
+        "crossover": (wf.crossover("chain", "star", 4), {}),
+        "train": (on_wafers, {"result": on_wafers}),
+        "train on devices": (on_devices, {"result": on_devices}),
+        "compare allreduce": (allreduce, {"row": allreduce.rows[0]}),
+        "compare train": (training, {"row": training.rows[0]}),
     }
 
 
 def commands(name, command):
     places = [one for one in command.params if one.param_type_name == "argument"]
-    flags = [flag for one in command.params if one not in places for flag in one.opts]
+    flags = [one.opts[0] for one in command.params if one not in places]
     inner = getattr(command, "commands", {})
     yield f"$ {name}", [*(f"{at}: {one.name}" for at, one in enumerate(places)), *flags, *inner]
     for word, sub in inner.items():

@@ -1,4 +1,4 @@
-"""What was released keeps working: the public interface, and the files that users have stored."""
+"""What was released keeps working: what the manual shows, and the files that users have stored."""
 
 import hashlib
 import json
@@ -39,8 +39,8 @@ def holds(now, then):
 
 def test_the_public_interface_is_the_recorded_one():
     recorded, now = json.loads(RECORD.read_text()), facts()
-    assert not missing(recorded, now), "released programs may rely on these"
-    assert not missing(now, recorded), "if these are meant to be public, run tests/interface.py"
+    assert not missing(recorded, now), "the manual showed these, so programs may rely on them"
+    assert not missing(now, recorded), "the manual shows these now, so run tests/interface.py"
 
 
 @stored("plan-*.json")
