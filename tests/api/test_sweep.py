@@ -40,7 +40,10 @@ def planned(monkeypatch):
     "collective", ["reduce", "broadcast", "allreduce", "reduce-scatter", "all-gather", "gather"]
 )
 def test_each_row_is_its_plan(collective):
-    for row in sweep(collective, "6,4x3", "1,50", algorithm="best,all", simulate=True).rows:
+    rows = sweep(collective, "6,4x3", "1,50", algorithm="best,all", simulate=True).rows
+    assert [row.correct for row in rows if row.algorithm == "best"] == [True] * 4
+    assert any(row.correct for row in rows if row.algorithm != "best")
+    for row in rows:
         try:
             plan = waferfold.plan(collective, row.grid, row.length, algorithm=row.algorithm)
         except InputError as error:

@@ -133,7 +133,9 @@ def test_the_optimal_tree_reduces_sooner_than_the_chain():
 
 
 def test_the_built_in_constants_are_the_fit():
-    for name, fitted in streaming_study.fit_machines(streaming_study.measurements()).items():
+    machines = streaming_study.fit_machines(streaming_study.measurements())
+    assert list(machines) == ["cs2", "cs3"]
+    for name, fitted in machines.items():
         for key in streaming_study.CS2_CONSTANTS:
             assert getattr(load_machine(name), key) / getattr(fitted, key) == pytest.approx(1, 0.01)
 

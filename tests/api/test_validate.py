@@ -76,7 +76,9 @@ def test_vendor_is_within_five_percent_of_each_size_that_is_left_out(validation)
 
 
 def test_a_lean_chain_starts_about_50_cycles_sooner(validation):
-    for row in validation.studies["lean-chain"].rows:
+    rows = validation.studies["lean-chain"].rows
+    assert {row["machine"] for row in rows} == {"wse2", "wse3"}
+    for row in rows:
         assert 45 <= row["modelled_cycles"] - row["measured_cycles"] <= 55
         assert row["lean_cycles"] == pytest.approx(row["measured_cycles"], rel=0.02)
 
@@ -88,8 +90,9 @@ def test_the_emitted_code_s_costs_reach_no_study(validation, monkeypatch):
 
     monkeypatch.setattr(wafer_studies, "load_wafer", with_other_code)
     names = ["wse2-reduce", "lean-chain", "vendor-rows", "vendor-grids", "cs3-chain", "cs3-tree"]
-    for name, study in waferfold.validate(names).studies.items():
-        assert study.to_dict() == validation.studies[name].to_dict()
+    studies = waferfold.validate(names).studies
+    for name in names:
+        assert studies[name].to_dict() == validation.studies[name].to_dict()
 
 
 def test_the_hardware_stays_within_the_bound_with_the_emitted_code_s_launch():

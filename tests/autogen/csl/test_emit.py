@@ -19,7 +19,6 @@ from own_algorithms import through_scratch_and_fifo
 
 import waferfold as wf
 from waferfold.autogen.ir.threads import CODE_BYTES_IN_RESERVE
-from waferfold.support.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 
@@ -283,16 +282,29 @@ def test_what_cannot_be_written_is_refused(cli, more, word):
 @pytest.mark.parametrize("name", ['x"""; boom() #', "x\nboom();", "x\u2028boom() \\", "boom " * 15])
 def test_a_machines_name_stays_a_comment(name):
     plain = wf.emit("reduce", 4, 2)
-    try:
-        named = wf.emit("reduce", 4, 2, machine=replace(plain.plan.machine, name=name))
-    except InputError as refusal:
-        assert not name.isprintable(), refusal
-        return
-    for file, mark in ((file, "//" if file.endswith(".csl") else "#") for file in named.files):
-        if file.endswith((".csl", ".py")):
-            texts = plain.files[file], named.files[file]
-            code = [[x for x in text.splitlines() if not x.startswith(mark)] for text in texts]
-            assert code[0] == code[1]
+    named = wf.emit("reduce", 4, 2, machine=replace(plain.plan.machine, name=name))
+    sources = [file for file in named.files if file.endswith((".csl", ".py"))]
+    assert any("boom" in named.files[file] for file in sources)
+    for file in sources:
+        texts, mark = (plain.files[file], named.files[file]), "//" if ".csl" in file else "#"
+        code = [[x for x in text.splitlines() if not x.startswith(mark)] for text in texts]
+        assert code[0] == code[1]
+
+
+def readme_commands(readme):
+    """The words of the command that compiles the example, and of the one that runs it."""
+    lines = readme.replace("\\\n", " ")
+    return [shlex.split(re.search(rf"^\s*({t} .*)", lines, re.M)[1]) for t in ("cslc", "cs_python")]
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_the_readme_s_commands_fit_the_example(machine):
+    emitted = wf.emit("reduce", (5, 3), 4, machine=machine, origin=(2, 1))
+    compiling, running = readme_commands(emitted.files["README.md"])
+    assert f"--arch={emitted.plan.machine.architecture}" in compiling
+    assert "--fabric-dims=14,6" in compiling  # memcpy takes 7 more columns, and 2 more rows
+    assert {compiling[2], running[1]} == {"layout.csl", "run.py"} <= set(emitted.files)
+    assert compiling[compiling.index("-o") + 1] == running[running.index("--name") + 1]
 
 
 @pytest.mark.skipif(
@@ -302,9 +314,10 @@ def test_a_machines_name_stays_a_comment(name):
 @pytest.mark.parametrize("collective", COLLECTIVES)
 def test_the_example_compiles_and_runs(collective, machine, tmp_path):
     readme = wf.emit(collective, (5, 3), 4, machine=machine, out=tmp_path).files["README.md"]
-    for tool in ("cslc", "cs_python"):
-        command = re.search(rf"^\s*({tool} .*)", readme.replace("\\\n", " "), re.M)[1]
-        subprocess.run(shlex.split(command), cwd=tmp_path, check=True, timeout=1200)
+    for command in readme_commands(readme):
+        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1200)
+        assert run.returncode == 0, run.stdout + run.stderr
+    assert "SUCCESS!" in run.stdout  # the host script has compared every PE's result with NumPy's
 
 
 @pytest.mark.parametrize("name", ["lab encoding: v2", "coding=utf-7 +AAo-print()", "a|b <i>$x$\\"])

@@ -223,7 +223,9 @@ def test_the_studies_keep_their_bounds():
 
 @pytest.mark.slow
 def test_every_selene_run_is_accepted_and_fits(cli):
-    for row in selene_training.selene_steps():
+    rows = selene_training.selene_steps()
+    assert rows
+    for row in rows:
         job, given = row.job, dict(vars(row.split))
         del given["dp"]
         given |= {key: getattr(job.model, key) for key in ("layers", "hidden", "heads", "vocab")}

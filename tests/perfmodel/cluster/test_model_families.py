@@ -52,7 +52,9 @@ def test_every_key_in_the_table_is_one_that_is_read():
 
 @quiet
 def test_decoders_have_the_count_of_the_zoo():
-    for row in rows("zoo-counts.jsonl"):
+    found = rows("zoo-counts.jsonl")
+    assert found
+    for row in found:
         shape = from_model_zoo({"trainer": {"init": {"model": row["model"]}}})
         assert shape.parameters == row["parameters"], row["model"]
 

@@ -74,7 +74,7 @@ def test_memory_by_part_is_in_text_and_json(cli, machine):
     names = ["weights", "gradients", "optimiser", "activations"]
     assert list(found["memory_parts"]) == names[: 3 if found["basis"] == "bound" else 4]
     assert all(name in text for name in names)
-    if "memoryx_bytes" in found:
+    if machine == "cs3":
         assert sum(list(found["memory_parts"].values())[:3]) == found["memoryx_bytes"]
 
 
@@ -114,6 +114,7 @@ def test_the_measured_runs_are_within_their_bounds():
 
 def test_train_gives_each_measured_run_the_studys_figure():
     machines = fsdp.built_in()
+    assert {run.gpu for run in fsdp.runs()} == set(machines)
     for run, error in zip(fsdp.runs(), fsdp.rate_errors(fsdp.runs(), machines), strict=True):
         job = {"count": run.job.count, "batch": run.job.batch, "seq": run.job.seq}
         job |= {"microbatch": run.split.microbatch, "recompute": run.split.recompute}
