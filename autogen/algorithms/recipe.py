@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from waferfold.autogen.algorithms.split.shape import SplitShape
+from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.analysis.terms import schedule_terms, summed_terms

@@ -18,6 +18,7 @@ from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 
 BEST = "best"
+OWN_MARK = " (custom)"  # follows the name of a function that a user gave as an algorithm
 
 _SUMS = ("reduce", "allreduce", "reduce-scatter")
 _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")

@@ -54,7 +54,10 @@ class ListedSteps(Stage):
         if vector.packed and np.any(self.columns["stride"] != 1):
             return "a slice of packed 16-bit elements cannot have a stride"
         if vector.ends_in_half_word and Task(self.grid, vector.words, self.columns).moves_words:
-            return "it moves packed words to other places, and the last is half empty. Use an even length"
+            return (
+                "it moves packed words to other places, and the last is half empty. Use an even "
+                "length"
+            )
         return ""
 
     def code_cycles(self, costs: Costs, words: int) -> int:

@@ -42,7 +42,7 @@ def summed_terms(terms: Sequence[FiveTerms], links: int) -> FiveTerms:
 
 
 def side_by_side(terms: Sequence[FiveTerms], copies: Sequence[int]) -> FiveTerms:
-    """Return the terms of copies that work at once. Energy and links add up, the rest are maxima."""
+    """The terms of copies that work at once. Energy and links add up, and the rest are maxima."""
     return FiveTerms(
         depth=max(each.depth for each in terms),
         distance=max(each.distance for each in terms),

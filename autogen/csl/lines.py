@@ -28,7 +28,7 @@ _MOST_LINES_IN_SHARES = 32  # each such line has code of its own, which no loop 
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """The lines of each kind of PE in turn: its main thread, then its thread of sends if it has one.
+    """The lines of each kind of PE in turn: its main thread, then any thread of sends.
 
     A line starts only once `after` lines of the other thread have ended. Where no PE ever runs two
     operations at once, there is one thread. `input` and `output` count a PE's queues in the order

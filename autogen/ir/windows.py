@@ -19,7 +19,7 @@ class Cut:
 
     origin:      for each segment, the step that it was cut from
     whole_words: the words of each step before it was cut
-    waits:       for each segment, another segment that must go first, or -1. That other segment fills the
+    waits:       for each segment, another that must go first, or -1. That other one fills the
                  FIFO, makes room in it, or is ahead in the stream
     """
 
@@ -164,8 +164,8 @@ def _givers(steps: Steps) -> Ints:
 def _fifo_waits(segments: Steps, origin: Ints) -> Ints:
     """Return the segment that each segment must wait for because of a FIFO, or -1.
 
-    A segment is put in the FIFO only once there is room for all of it, and is drained only once it is
-    all there. A real FIFO is less strict, so it cannot deadlock where this one does not.
+    A segment is put in the FIFO only once there is room for all of it, and is drained only once it
+    is all there. A real FIFO is less strict, so it cannot deadlock where this one does not.
     """
     waits = np.where(segments["action"] & DRAINS, segments["sender"], -1).astype(np.int64)
     drains = np.flatnonzero(waits >= 0)

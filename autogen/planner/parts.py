@@ -1,16 +1,55 @@
-"""Choosing an algorithm for each kind of block or line in a grid."""
+"""The *parts* of a plan: the groups of PEs that run one recipe.
+
+Most plans have one part. Blocks that an edge cuts down are another, and so are blocks that start in
+a way of their own.
+"""
 
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
+from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import BEST
+from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.planner.race import Choice, DeclinedError, choose_algorithm
-from waferfold.autogen.spec.groups import partition
+from waferfold.autogen.spec.collectives import Contract
+from waferfold.autogen.spec.groups import Groups, partition
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 
 # For each kind of group in a grid: the north-west PEs of those groups, and their choice.
 Chosen = list[tuple[Ints, Choice]]
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    groups: Groups
+    choice: Choice
+
+    @property
+    def request(self) -> Request:
+        """The request for one of its groups."""
+        return self.groups.request
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.choice.recipe
+
+    @property
+    def pes(self) -> Ints:
+        """[group, member]"""
+        return self.groups.pes
+
+    @property
+    def roots(self) -> Ints:
+        return self.pes[:, self.recipe.grid.index(self.recipe.root)]
+
+    def contract(self) -> Contract:
+        return replace(self.request.scope_contract(self.recipe.root), groups=self.pes)
+
+    def schedule(self) -> Schedule:
+        """Return the schedule of one group."""
+        return self.recipe.schedule(self.request.words, self.request.output_words)
 
 
 def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:

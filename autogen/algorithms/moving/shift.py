@@ -154,7 +154,7 @@ class Shift(Stage):
         return cycles - pace.gap + pace.hop * sum(detours)
 
     def _streams(self, leg: int, xs: Ints, ys: Ints) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
-        """Yield the tasks of a round: their sources, targets and channels, and how far each copy is.
+        """Yield a round's tasks: their sources, targets and channels, and each copy's distance.
 
         A task is a whole line if the streams keep to their lines, and otherwise one stream.
         """

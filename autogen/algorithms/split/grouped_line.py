@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from waferfold.autogen.algorithms.split.shape import Groups
+from waferfold.autogen.algorithms.split_shape import Groups
 from waferfold.autogen.algorithms.trees.tree import Tree, ranks
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints

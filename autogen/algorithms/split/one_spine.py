@@ -22,8 +22,8 @@ from waferfold.autogen.algorithms.split.grouped_line import (
     group_sizes,
     grouped_line,
 )
-from waferfold.autogen.algorithms.split.shape import SplitShape
 from waferfold.autogen.algorithms.split.stage import SplitStage
+from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.tree_reduce import reduce_steps
 from waferfold.autogen.algorithms.trees.costs import reduce_terms
 from waferfold.autogen.algorithms.trees.patterns import cells_from

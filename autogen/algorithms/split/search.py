@@ -13,9 +13,9 @@ import numpy as np
 from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.split.one_spine import OneSpine, with_groups
-from waferfold.autogen.algorithms.split.shape import MAX_PIECES, SplitShape
 from waferfold.autogen.algorithms.split.stage import check_splittable, why_no_room
 from waferfold.autogen.algorithms.split.two_spines import TwoSpines
+from waferfold.autogen.algorithms.split_shape import MAX_PIECES, SplitShape
 from waferfold.autogen.ir.steps import MAX_STEPS
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
-from waferfold.autogen.algorithms.split.shape import SplitShape
+from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point

@@ -110,7 +110,7 @@ def x_y(pattern: RowPattern, grid: Grid, root: Point = (0, 0)) -> Tree:
 
 
 def crossed(grid: Grid, rows: Ints, across: Sequence[Ints], turned: bool) -> Tree:
-    """Return a crossed tree. `rows` is [parents or order, row, PE], and `across` has the same two."""
+    """`rows` is [parents or order, row, PE], and `across` has the same two lists."""
     if grid.is_line:
         return Tree(grid, *(rows[:, 0] if rows.shape[1] == 1 else across))
     firsts, which = distinct_rows(rows.swapaxes(0, 1))

@@ -20,7 +20,8 @@ from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.planner.fit import routed
-from waferfold.autogen.planner.replicate import Part, expanded_program, whole_program
+from waferfold.autogen.planner.parts import Part
+from waferfold.autogen.planner.whole_grid import expanded_program, whole_program
 from waferfold.autogen.spec.budget import COUNTED
 from waferfold.perfmodel.machine.files import MachineLike, load_wafer
 from waferfold.support.activity import doing
@@ -99,7 +100,6 @@ class Check(Reportable):
             "correct": True,
             "steps": self._count(),
             "colors": self._by_kinds.colors,
-            "route_positions": self._by_kinds.route_positions,
             "routing": self.plan.routing,
             "resources": asdict(self._resources),
         }

@@ -231,7 +231,7 @@ def _emission(
 
 
 def _tile(plan: Plan) -> writer.Tile:
-    """Prove a plan, and return what is written of it: one group if all are alike, or else the whole grid."""
+    """Prove a plan, and return one group of it if all are alike, or else the whole grid."""
     checked, parts = check(plan), parts_of(plan)
     any_length = all(part.recipe.any_length for part in parts)
     if parts[1:]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from waferfold.autogen.algorithms.table import choices
+from waferfold.autogen.algorithms.table import OWN_MARK, choices
 from waferfold.formats.sweep_rows import CONSTANTS, Settings, SweepRow
 from waferfold.perfmodel.machine.grid import as_grid
 from waferfold.support.documents import check_format
@@ -25,7 +25,6 @@ COLUMNS = (
 _WHOLE = ("root_x", "root_y", "simulated_cycles")
 _SHARED = ("collective", "machine", "options", "machine_hash")
 _REAL = ("cycles", "seconds", "floor_cycles", "five_term_cycles")
-_OWN_MARK = " (custom)"  # ends the name of a user's own algorithm
 
 
 def set_constants(rows: Sequence[SweepRow]) -> list[str]:
@@ -98,7 +97,7 @@ def _row(line: Row, settings: Settings) -> SweepRow:
     if line.has("correct"):
         values["correct"] = choose("truth", line.text("correct"), ("true", "false")) == "true"
     name = line.text("algorithm")
-    algorithm = name if name.endswith(_OWN_MARK) else choose("algorithm", name, choices())
+    algorithm = name if name.endswith(OWN_MARK) else choose("algorithm", name, choices())
     point = as_grid(line.text("grid")), line.whole("length"), algorithm
     return SweepRow(*point, **values, settings=settings)
 

@@ -8,7 +8,7 @@ import pytest
 from csl.cases import is_right, read
 
 import waferfold as wf
-from waferfold.api.plan.facts import part_facts
+from waferfold.api.plan.facts import parts_of
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.analysis import views
@@ -138,7 +138,7 @@ def test_a_packed_vector_of_odd_length_streams_to_any_root(root):
 )
 def test_a_few_lines_take_what_all_of_them_do(collective, grid, length):
     plan = wf.plan(collective, grid, length, algorithm="phases")
-    assert part_facts(plan)[0].sample.steps.size < plan.schedule().steps.size
+    assert parts_of(plan)[0].sample.steps.size < plan.schedule().steps.size
     assert wf.check(plan).to_dict()["resources"] == plan.to_dict()["resources"]
 
 

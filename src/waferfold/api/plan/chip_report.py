@@ -1,6 +1,6 @@
 """What the reports of `plan` and `emit` say about how a plan runs on the chip."""
 
-from waferfold.api.plan.facts import PlanFacts, part_facts
+from waferfold.api.plan.facts import PlanFacts, parts_of
 from waferfold.autogen.csl.limits import is_packed_when_written
 from waferfold.autogen.planner.lengths import FIXES_LENGTH
 from waferfold.autogen.spec.budget import COUNTED, STATIC, SWITCHED
@@ -40,7 +40,7 @@ def call_text(plan: PlanFacts) -> str:
     if not (request.lengths or request.ops) or plan.traits.costed_only:
         return ""
     ops = f", and {' or '.join(request.ops)}" if request.ops else ""
-    if all(part.recipe.any_length for part in part_facts(plan)):
+    if all(part.recipe.any_length for part in parts_of(plan)):
         even = "even " if request.kind.moves and request.vector.packed else ""
         return f"any {even}length up to {plan.length:,}{ops}"
     return f"only the length {plan.length:,}{ops}: {FIXES_LENGTH}"

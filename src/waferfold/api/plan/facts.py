@@ -17,11 +17,11 @@ from waferfold.autogen.analysis.terms import side_by_side
 from waferfold.autogen.analysis.traffic import SharedLink
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.resources import Resources, resources_of
-from waferfold.autogen.planner import replicate
 from waferfold.autogen.planner.lengths import worst_ratio
 from waferfold.autogen.planner.parts import Chosen, choose_for_groups
 from waferfold.autogen.planner.race import Alternative, Choice, best_cycles, score
 from waferfold.autogen.planner.rivals import rival_outcome
+from waferfold.autogen.planner.whole_grid import expanded
 from waferfold.autogen.spec.budget import COUNTED, UnroutableError
 from waferfold.autogen.spec.collectives import Contract
 from waferfold.autogen.spec.groups import corners_by_shape, groups_at, latest_group
@@ -68,7 +68,7 @@ class PlanFacts:
         """Return the plan of some recipes, which must be known to fit the request's budget."""
         if isinstance(choice, Choice):
             choice = [(corners_by_shape(request)[request.scope], choice)]
-        parts = (PartFacts(groups_at(request, corners), costs, own) for corners, own in choice)
+        parts = (PartFacts(groups_at(request, corners), own, costs) for corners, own in choice)
         return cls(request, costs.machine, tuple(parts), why_counted)
 
     @property
@@ -150,7 +150,7 @@ class PlanFacts:
         """With starts, the PE that the result waits for: were it later, the result would be too."""
         if self.request.starts is None or not self.cycles:
             return None
-        pes = self._slowest.groups.pes[:, self._slowest.critical_member()]
+        pes = self._slowest.pes[:, self._slowest.critical_member()]
         return self.grid.point(pes[self.request.starts.cycles[pes].argmax()])
 
     @property
@@ -168,7 +168,7 @@ class PlanFacts:
     def phases(self) -> tuple[tuple[str, float], ...]:
         """If it runs in phases: what each does, and the cycle by which it has ended everywhere."""
         part, words = self._parts[0], self.request.words
-        labels = [] if self.traits.costed_only else [p.label for p in part.part.schedule().phases]
+        labels = [] if self.traits.costed_only else [p.label for p in part.schedule().phases]
         if not any(labels):
             return ()
         ends = self.recipe.phase_ends(part.called_costs, words, part.request.ready)
@@ -179,7 +179,7 @@ class PlanFacts:
         """The plan's `depth`, `distance`, `energy`, `contention` and `links`, and the `cycles`
         that the five-term model gives for them."""
         terms = [part.recipe.terms(self.costs, self.request.words) for part in self._parts]
-        return side_by_side(terms, [len(part.groups.pes) for part in self._parts])
+        return side_by_side(terms, [len(part.pes) for part in self._parts])
 
     @cached_property
     def alternatives(self) -> tuple[Alternative, ...]:
@@ -275,11 +275,11 @@ class PlanFacts:
 
     def schedule(self) -> Task:
         """Return every step of every PE."""
-        return replicate.expanded(self.grid, parts_of(self))
+        return expanded(self.grid, self._parts)
 
     def contract(self) -> Contract:
         """Return what each PE holds before and after, in the groups that run `recipe`."""
-        return self._parts[0].part.contract()
+        return self._parts[0].contract()
 
     @cached_property
     def _ignoring_starts(self) -> "PlanFacts | None":
@@ -333,7 +333,7 @@ def ignoring_starts(plan: PlanFacts) -> PlanFacts | None:
     return plan._ignoring_starts
 
 
-def part_facts(plan: PlanFacts) -> tuple[PartFacts, ...]:
+def parts_of(plan: PlanFacts) -> tuple[PartFacts, ...]:
     """What is known of each kind of block or line."""
     return plan._parts
 
@@ -341,11 +341,6 @@ def part_facts(plan: PlanFacts) -> tuple[PartFacts, ...]:
 def slowest_part(plan: PlanFacts) -> PartFacts:
     """The part whose time is the plan's."""
     return plan._slowest
-
-
-def parts_of(plan: PlanFacts) -> list[replicate.Part]:
-    """Just the recipe of each kind of block or line, and its PEs."""
-    return [each.part for each in plan._parts]
 
 
 def rechosen(plan: PlanFacts) -> Chosen:

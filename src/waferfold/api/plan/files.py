@@ -6,39 +6,42 @@ Nothing is searched, and no code of the user's is run.
 import os
 import warnings
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING
 
 from waferfold.api.plan import own
 from waferfold.api.plan.budget import choose_within_budget
-from waferfold.api.plan.facts import part_facts
-from waferfold.api.plan.format_1 import format_1_recipe
+from waferfold.api.plan.facts import parts_of
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.part import PartFacts
-from waferfold.api.plan.result import FORMAT, Plan, routed_plan
+from waferfold.api.plan.result import Plan, routed_plan
 from waferfold.autogen.algorithms.on_a_tree import check_caps
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.split.shape import SplitShape
-from waferfold.autogen.algorithms.stored import stages_from_list
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.algorithms.trees.tree import per_pe_array
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.planner.race import Choice, choose_algorithm
-from waferfold.autogen.planner.replicate import tree_of_forest
 from waferfold.autogen.spec.collectives import COLLECTIVES
-from waferfold.autogen.spec.groups import Groups, corners_by_shape, groups_at
+from waferfold.autogen.spec.groups import groups_at
 from waferfold.autogen.spec.request import Request
-from waferfold.perfmodel.machine.base import Record
+from waferfold.formats.plan_files import (
+    SavedChoice,
+    SavedPlan,
+    bare_recipe,
+    objects_at,
+    read_corners,
+    read_forest,
+    read_other_blocks,
+    read_plan,
+    root_within,
+)
+from waferfold.formats.plan_format_1 import format_1_recipe
+from waferfold.formats.plan_stages import stages_from_list
 from waferfold.perfmodel.machine.files import machine_from_dict
-from waferfold.perfmodel.machine.grid import Grid, Point, as_point
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.support.arrays import Ints
-from waferfold.support.documents import Document, check_format, read_json, validated
-from waferfold.support.errors import CheckError, InputError, NotApplicableError, choose, located
+from waferfold.support.documents import Document
+from waferfold.support.errors import InputError, NotApplicableError, choose, located
 from waferfold.support.files import PathLike
 from waferfold.support.report import number, printable
 from waferfold.validation.check.schedule import check_schedule
@@ -47,81 +50,12 @@ from waferfold.validation.check.task import check_steps
 if TYPE_CHECKING:
     from waferfold.perfmodel.model.cost_model import CostModel
 
-MAX_PLAN_BYTES = 256 * 2**20
 
 _OPTIONS = (
     *("root", "axis", "op", "dtype", "packed"),
     *("max_fan_in", "group_size", "routing", "colors", "queues"),
     *("offset", "wrap", "folded", "radius", "block", "skew"),
 )
-# The format and the recipe's large parts, and the results, which are worked out again.
-_READ_APART = (
-    *("format", "parents", "order", "stages", "basis", "seconds", "floor_cycles", "five_term"),
-    *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
-    *("resources", "not_emitted", "packed_cycles", "folded_cycles", "phases"),
-    *("starts", "other_blocks", "cycles_ignoring_starts", "held_up_by", "from_best_root"),
-)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Expressions(Record):
-    five_term: str
-    message: str
-    step: str
-    launch: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Length(Record):
-    length: int
-    cycles: float | None = None
-    best_cycles: float | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _StoredChoice(Record):
-    """What was chosen for some groups of PEs. Its stages and its tree are read apart."""
-
-    algorithm: str
-    root: tuple[int, int]
-    split: SplitShape | None = None
-    cycles: float | None = None
-    optimality: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _OtherBlocks(_StoredChoice):
-    corners: list[tuple[int, int]]
-    block: tuple[int, int]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Saved(_StoredChoice):
-    """The request, as a plan holds it, and the choice for its first group."""
-
-    collective: str
-    grid: tuple[int, int]
-    root_is_free: bool = False
-    axis: str = "both"
-    block: tuple[int, int] | None = None
-    op: str = "sum"
-    ops: tuple[str, ...] = ()
-    length: int
-    lengths: tuple[_Length, ...] = ()
-    skew: tuple[int, int] | None = None
-    dtype: str = "f32"
-    packed: bool = False
-    max_fan_in: int | None = None
-    group_size: int | None = None
-    routing: str = "switched"
-    colors: tuple[int, ...] | None = None
-    queues: tuple[int, ...] | None = None
-    offset: tuple[int, int] | None = None
-    wrap: bool = False
-    folded: bool = False
-    radius: int | None = None
-    machine: dict[str, Any] | str
-    cost_model: _Expressions | None = None
 
 
 def load_plan(path: PathLike) -> Plan:
@@ -147,13 +81,7 @@ def load_plan(path: PathLike) -> Plan:
     >>> wf.load_plan("plan.json").algorithm
     'chain'
     """
-    document = read_json(path, MAX_PLAN_BYTES)
-    if "format" not in document or "collective" not in document:
-        raise InputError(f"{path} is not a saved plan. Make one with plan --out PLAN.json.")
-    with located(path):
-        check_format(document["format"], FORMAT)
-    keys = {key: value for key, value in document.items() if key not in _READ_APART}
-    saved = validated(_Saved, keys, path)
+    saved, document = read_plan(path)
     with located(path):
         loaded = _rebuild(saved, document)
     if saved.cycles is not None and saved.cycles != loaded.cycles:
@@ -165,29 +93,31 @@ def load_plan(path: PathLike) -> Plan:
     return replace(loaded, _emit_arguments=("--plan", os.fspath(path)))
 
 
-def _rebuild(saved: _Saved, document: Document) -> Plan:
+def _rebuild(saved: SavedPlan, document: Document) -> Plan:
     request, costs = _request(saved, document)
-    others = [_other_blocks(each, n) for n, each in enumerate(_listed(document, "other_blocks"), 1)]
-    corners = _corners(request, [blocks for blocks, _ in others])
+    others = [
+        read_other_blocks(each, n) for n, each in enumerate(objects_at(document, "other_blocks"), 1)
+    ]
+    corners = read_corners(request, [blocks for blocks, _ in others])
     told_root = request.root
     if saved.root_is_free and not request.kind.rooted:
         request = replace(request, root=None)
 
-    chosen, forest = [], _forest(document, request.grid)
+    chosen, forest = [], read_forest(document, request.grid)
     for at, (part, keys) in zip(corners, [(saved, document), *others], strict=True):
         groups = groups_at(request, at)
-        root = told_root if part is saved else _root_within(part.root, groups.request)
-        outline = _outline(part, forest, request.grid, groups, root, bool(others))
-        if (choice := _choice(part, keys, groups.request, costs, outline)) is None:
-            return Plan.of(*choose_within_budget(request, costs, _name(part.algorithm, outline)))
+        root = told_root if part is saved else root_within(part.root, groups.request)
+        bare = bare_recipe(part, forest, request.grid, groups, root, bool(others))
+        if (choice := _choice(part, keys, groups.request, costs, bare)) is None:
+            return Plan.of(*choose_within_budget(request, costs, _name(part.algorithm, bare)))
         chosen.append((at, choice))
     plan = routed_plan(request, costs, chosen)
     if _is_as_saved(plan, document, [part.cycles for part, _ in others]):
         return plan
-    return routed_plan(request, costs, [(p.groups.corners, _edited(p)) for p in part_facts(plan)])
+    return routed_plan(request, costs, [(p.groups.corners, _edited(p)) for p in parts_of(plan)])
 
 
-def _cost_model(saved: _Saved) -> "CostModel | None":
+def _cost_model(saved: SavedPlan) -> "CostModel | None":
     if saved.cost_model is None:
         return None
     from waferfold.perfmodel.model.cost_model import CostModel  # sympy is slow to load
@@ -195,7 +125,7 @@ def _cost_model(saved: _Saved) -> "CostModel | None":
     return CostModel(**vars(saved.cost_model))
 
 
-def _request(saved: _Saved, document: Document) -> tuple[Request, Costs]:
+def _request(saved: SavedPlan, document: Document) -> tuple[Request, Costs]:
     machine, options = saved.machine, {key: getattr(saved, key) for key in _OPTIONS}
     if COLLECTIVES[choose("collective", saved.collective, COLLECTIVES)].moves:
         options["root"] = None
@@ -217,80 +147,17 @@ def _request(saved: _Saved, document: Document) -> tuple[Request, Costs]:
     return request, costs
 
 
-def _other_blocks(document: Document, number: int) -> tuple[_OtherBlocks, Document]:
-    keys = {key: value for key, value in document.items() if key != "stages"}
-    return validated(_OtherBlocks, keys, f"entry {number} of other_blocks"), document
-
-
-def _corners(request: Request, others: list[_OtherBlocks]) -> list[Ints]:
-    """For each part, the north-west PEs of its groups. The first has those that are left over."""
-    grid, found = request.grid, []
-    left = {
-        grid.point(corner): shape
-        for shape, corners in corners_by_shape(request).items()
-        for corner in corners.tolist()
-    }
-    for blocks in others:
-        shapes = {left.pop(corner, None) for corner in blocks.corners}
-        if shapes != {Grid(*blocks.block)}:
-            raise InputError(
-                "each entry of other_blocks must list the corners of blocks of its size, and each "
-                "only once."
-            )
-        found.append(np.array([grid.index(corner) for corner in blocks.corners]))
-    if (0, 0) not in left or set(left.values()) != {request.scope}:
-        raise InputError("other_blocks must list every block that an edge cuts, and not the first.")
-    return [np.array([grid.index(corner) for corner in left]), *found]
-
-
-def _root_within(root: Point, request: Request) -> Point | None:
-    """The root that was saved for some other blocks, if their request leaves it free."""
-    if request.root not in (None, root) and request.kind.rooted:
-        raise CheckError(f"the root of its {request.grid} blocks is {request.root}, not {root}.")
-    return as_point("the root of other_blocks", root, request.grid)
-
-
-def _forest(document: Document, grid: Grid) -> tuple[Ints, Ints | None] | None:
-    """The parents and order of the whole grid, if the plan has any tree."""
-    if "parents" not in document:
-        return None
-    parents = per_pe_array("parents", document["parents"], grid)
-    order = per_pe_array("order", document["order"], grid) if document.get("order") else None
-    return parents, order
-
-
-def _outline(
-    saved: _StoredChoice,
-    forest: tuple[Ints, Ints | None] | None,
-    grid: Grid,
-    groups: Groups,
-    root: Point | None,
-    mixed: bool,
-) -> Recipe:
-    """The recipe without its stages. If parts are `mixed`, some may have no tree."""
-    tree, request = None, groups.request
-    if forest is not None:
-        parents, order = forest
-        if not mixed or np.any(parents[groups.pes] != -1):
-            tree = tree_of_forest(grid, request.grid, groups.pes, parents, order)
-            if (top := tree.grid.point(tree.root)) != root:
-                raise CheckError(f"its root is {root}, but its parents lead to {top}.")
-    if request.root is None and saved.split and (top := saved.split.free_root) != root:
-        raise CheckError(f"its root is {root}, but its split leads to {top}.")
-    return Recipe(request.grid, root or (0, 0), (), tree, split=saved.split)
-
-
 def _choice(
-    saved: _StoredChoice, document: Document, request: Request, costs: Costs, outline: Recipe
+    saved: SavedChoice, document: Document, request: Request, costs: Costs, bare: Recipe
 ) -> Choice | None:
     """Rebuild a saved choice. It is None if a file of format 1 only names its algorithm."""
-    name = _name(saved.algorithm, outline)
+    name = _name(saved.algorithm, bare)
     with own.declining(name):
         if document.get("format") == 1:
-            recipe = format_1_recipe(name, request, outline)
+            recipe = format_1_recipe(name, request, bare)
         else:
-            stages = stages_from_list(_listed(document, "stages", required=True), outline)
-            recipe = replace(outline, stages=stages)
+            stages = stages_from_list(objects_at(document, "stages", required=True), bare)
+            recipe = replace(bare, stages=stages)
         if recipe is not None:
             _check_parts(name, request, costs, recipe)
     if recipe is None:
@@ -303,20 +170,12 @@ def _choice(
     return Choice(name, traits, replace(recipe, optimality=claim))
 
 
-def _name(saved: str, outline: Recipe) -> str:
+def _name(saved: str, bare: Recipe) -> str:
     if own.is_own_name(saved):
         return printable(saved)
-    if outline.tree is not None and saved not in ALGORITHMS:
+    if bare.tree is not None and saved not in ALGORITHMS:
         return own.CUSTOM
     return own.CUSTOM if saved == own.CUSTOM else choose("algorithm", saved, ALGORITHMS)
-
-
-def _listed(document: Document, key: str, required: bool = False) -> list[Document]:
-    items = document.get(key, None if required else [])
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        what = "the stages, each with its kind" if key == "stages" else "objects"
-        raise InputError(f"the key {key!r} must list {what}.")
-    return items
 
 
 def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> None:
@@ -350,7 +209,7 @@ def _prove(request: Request, recipe: Recipe) -> None:
 
 def _is_as_saved(plan: Plan, document: Document, of_others: list[float | None]) -> bool:
     """Whether the costs that the file states all still hold. `of_others` are those of its parts."""
-    others = [part.cycles for part in part_facts(plan)[1:]]
+    others = [part.cycles for part in parts_of(plan)[1:]]
     if plan.cycles != document.get("cycles") or others != of_others:
         return False
     # If the algorithm was renamed, the saved table of rivals gives that name other cycles.

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from waferfold.api.plan.facts import PlanFacts, part_facts
+from waferfold.api.plan.facts import PlanFacts, parts_of
 from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid
@@ -19,13 +19,13 @@ def group_name(request: Request) -> str:
 def group_facts(plan: PlanFacts) -> list[tuple[str, str]]:
     """A line for each shape of block. Lines that all run one recipe need none."""
     by_shape = defaultdict[Grid, list[PartFacts]](list)
-    for part in part_facts(plan):
+    for part in parts_of(plan):
         by_shape[part.recipe.grid].append(part)
-    if plan.request.block is None and len(part_facts(plan)) == 1:
+    if plan.request.block is None and len(parts_of(plan)) == 1:
         return []
     lines = []
     for shape, parts in by_shape.items():
-        count = sum(len(part.groups.pes) for part in parts)
+        count = sum(len(part.pes) for part in parts)
         names = " or ".join(dict.fromkeys(part.choice.algorithm for part in parts))
         time = quantity(max(part.cycles for part in parts), "cycle")
         where = "" if shape == plan.request.scope else " at an edge"

@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.on_a_tree import NO_BROADCAST, tree_recipe
+from waferfold.autogen.algorithms.table import OWN_MARK
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.written import Written, listed_recipe, run_written
 from waferfold.autogen.ir.source_lines import function_name
@@ -19,16 +20,14 @@ CUSTOM = "custom"
 OWN_TREE = Traits(may_cross=True)
 OWN_STEPS = Traits(has_root=False)
 
-_MARK = f" ({CUSTOM})"
-
 
 def own_name(function: Written) -> str:
     """Name a user's function so that one called `chain` cannot pass for the built-in chain."""
-    return function_name(function) + _MARK
+    return function_name(function) + OWN_MARK
 
 
 def is_own_name(name: str) -> bool:
-    return name.endswith(_MARK)
+    return name.endswith(OWN_MARK)
 
 
 def own_algorithm_in_groups(request: Request, costs: Costs, function: Written) -> Chosen:

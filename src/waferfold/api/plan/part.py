@@ -1,15 +1,10 @@
-"""What is known of one *part* of a plan: the groups of PEs that run one recipe.
-
-Most plans have one part. Blocks that an edge cuts down are another, and so are blocks that start in
-a way of their own.
-"""
+"""What is known of one part of a plan: its times, its rivals and its program."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.analysis.timer import holds_up_senders
 from waferfold.autogen.analysis.traffic import SharedLink
 from waferfold.autogen.csl.limits import combines_at_half_rate, why_not_written
@@ -17,36 +12,21 @@ from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.program import Program
 from waferfold.autogen.lowering.bundles import control_wavelets_are_free
 from waferfold.autogen.planner.fit import routed
-from waferfold.autogen.planner.race import Alternative, Choice, cost_as_alternative
-from waferfold.autogen.planner.replicate import Part
+from waferfold.autogen.planner.parts import Part
+from waferfold.autogen.planner.race import Alternative, cost_as_alternative
 from waferfold.autogen.planner.rivals import cost_rivals
 from waferfold.autogen.spec.budget import COUNTED
-from waferfold.autogen.spec.groups import Groups
-from waferfold.autogen.spec.request import Request, costs_as_called, narrowed_budget
+from waferfold.autogen.spec.request import costs_as_called, narrowed_budget
 from waferfold.autogen.spec.starts import critical_pe
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class PartFacts:
+class PartFacts(Part):
     """One part. Its times are those of its slowest group, from whose corner its PEs count."""
 
-    groups: Groups
     costs: Costs
-    choice: Choice
-
-    @property
-    def request(self) -> Request:
-        return self.groups.request
-
-    @property
-    def recipe(self) -> Recipe:
-        return self.choice.recipe
-
-    @property
-    def part(self) -> Part:
-        return Part(self.request, self.recipe, self.groups.pes)
 
     @cached_property
     def called_costs(self) -> Costs:
@@ -94,7 +74,7 @@ class PartFacts:
         Groups that start in different ways have no times in common, so those are left out.
         """
         own = self.recipe.layers(self.called_costs, self.request.words, self.request.ready)
-        layers = [layer.on(self.groups.pes) for layer in own]
+        layers = [layer.on(self.pes) for layer in own]
         if starts is None or self.request.starts is None:
             return layers
         if not self.groups.start_alike:

@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 from waferfold.api.plan.chip_report import chip_facts, machine_facts
 from waferfold.api.plan.emit_command import emit_command
-from waferfold.api.plan.facts import PlanFacts, is_best, is_lower_bound, part_facts
+from waferfold.api.plan.facts import PlanFacts, is_best, is_lower_bound, parts_of
 from waferfold.api.plan.groups_report import group_facts, group_name
 from waferfold.api.plan.rivals_report import left_out_facts, rivals_table
 from waferfold.api.plan.starts_report import start_facts
@@ -95,7 +95,7 @@ def _claim(plan: PlanFacts) -> str:
     if plan.request.lengths and is_best(plan):
         return "the best compromise between the lengths that was found"
     if claim := plan.recipe.optimality:
-        if part_facts(plan)[0].groups.start_alike:
+        if parts_of(plan)[0].groups.start_alike:
             return claim
         return f"{claim}, if every {group_name(plan.request)} runs the same"
     # A plan that ignores the given root has an unfair start on rivals that must use it.
@@ -137,7 +137,7 @@ def _folding(plan: PlanFacts) -> list[tuple[str, str]]:
 
 
 def _root(plan: PlanFacts) -> str:
-    (x, y), request, parts = plan.root, plan.request, part_facts(plan)
+    (x, y), request, parts = plan.root, plan.request, parts_of(plan)
     which = "the first" if len({part.recipe.root for part in parts}) > 1 else "each"
     where = {
         "both": f"({x}, {y})" if request.block is None else f"({x}, {y}) in {which} block",
@@ -207,7 +207,7 @@ def _constants_by_basis(plan: PlanFacts) -> dict[str, list[str]]:
     by_basis = defaultdict(list)
     for name, key in _CONSTANTS.items():
         by_basis[plan.machine.basis(key)].append(f"{name} {getattr(plan.machine, key)}")
-    if part_facts(plan)[0].called_costs != plan.costs:
+    if parts_of(plan)[0].called_costs != plan.costs:
         price = plan.machine.descriptor_cycles
         by_basis[plan.machine.basis("descriptor_cycles")].append(f"descriptor {price}")
     return by_basis

@@ -8,22 +8,22 @@ from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import over_budget
-from waferfold.api.plan.facts import PlanFacts, part_facts, parts_of
+from waferfold.api.plan.facts import PlanFacts, parts_of
 from waferfold.api.plan.groups_report import group_name
 from waferfold.api.plan.motion import motion_keys
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.report import plan_report, plan_title
 from waferfold.api.plan.starts import starts_keys
-from waferfold.autogen.algorithms.stored import stages_to_list
 from waferfold.autogen.exports.drawing import Drawing
 from waferfold.autogen.exports.formats import SUFFIXES, export
-from waferfold.autogen.planner import replicate
 from waferfold.autogen.planner.lengths import FIXES_LENGTH
 from waferfold.autogen.planner.parts import Chosen
 from waferfold.autogen.planner.race import Alternative
 from waferfold.autogen.spec.budget import COUNTED, UnroutableError
 from waferfold.autogen.spec.request import Request, narrowed_budget
+from waferfold.formats.plan_files import FORMAT, forest
+from waferfold.formats.plan_stages import stages_to_list
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.activity import doing
@@ -35,7 +35,6 @@ from waferfold.support.report import Report, Reportable, number, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 2
 PLAN_SUFFIXES = (".json", *SUFFIXES)
 
 
@@ -74,7 +73,7 @@ class Plan(PlanFacts, Reportable):
     def to_dict(self) -> dict[str, Any]:
         """Return the plan as it is saved, and as `--format json` prints it."""
         request, link = self.request, self.busiest_link
-        budget, (_, *others) = narrowed_budget(request, self.machine), part_facts(self)
+        budget, (_, *others) = narrowed_budget(request, self.machine), parts_of(self)
         document: dict[str, Any] = {
             "format": FORMAT,
             "collective": self.collective,
@@ -128,7 +127,7 @@ class Plan(PlanFacts, Reportable):
             "left_out": self.left_out,
         }
         if self.tree or any(part.recipe.tree and part.recipe.grid.size > 1 for part in others):
-            parents, order = replicate.forest(self.grid, parts_of(self))
+            parents, order = forest(self.grid, parts_of(self))
             document |= {"parents": parents.tolist(), "order": order.tolist()}
         return document
 
@@ -162,15 +161,15 @@ class Plan(PlanFacts, Reportable):
             subtitle += "; a lower bound, since streams share links"
         title, parts = plan_title(self), parts_of(self)
         starts = self.request.ready
-        layers = tuple(chain.from_iterable(part.layers(starts) for part in part_facts(self)))
-        has_roots = (self.request.kind.rooted or p.choice.traits.has_root for p in part_facts(self))
+        layers = tuple(chain.from_iterable(part.layers(starts) for part in parts_of(self)))
+        has_roots = (self.request.kind.rooted or p.choice.traits.has_root for p in parts_of(self))
         roots = tuple(root for part in compress(parts, has_roots) for root in part.roots.tolist())
         first = None
         if (scope := self.request.scope) != self.grid:
             shown = f"{subtitle}; the first {group_name(self.request)} is shown"
             root = (scope.index(self.root),) if self.has_root else ()
             own = None if starts is None else starts[parts[0].pes[0]]
-            streams = self.recipe.layers(part_facts(self)[0].called_costs, self.request.words, own)
+            streams = self.recipe.layers(parts_of(self)[0].called_costs, self.request.words, own)
             first = Drawing(title, shown, scope, root, tuple(streams))
         return Drawing(title, subtitle, self.grid, roots, layers, first)
 
@@ -182,7 +181,7 @@ def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
     is kept, on counted routes.
     """
     plan = Plan.of(request, costs, chosen)
-    for part in part_facts(plan):
+    for part in parts_of(plan):
         name = part.choice.algorithm
         if request.lengths and not part.recipe.any_length:
             raise NotApplicableError(f"{name} cannot serve several lengths: {FIXES_LENGTH}.")

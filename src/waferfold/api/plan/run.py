@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.plan.budget import IdsLike, choose_within_budget, moved_to
 from waferfold.api.plan.emit_command import emit_arguments
-from waferfold.api.plan.facts import part_facts, rechosen
+from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import LengthsLike, PlanOptions
 from waferfold.api.plan.own import declining, own_algorithm_in_groups, own_tree_in_groups
@@ -201,7 +201,7 @@ def replan(plan: Plan, machine: Wafer) -> Plan:
     check_moves_fit(plan.request, machine)
     request = moved_to(plan.request, plan.machine, machine)
     costs = replace(plan.costs, machine=machine)
-    for part in part_facts(plan):
+    for part in parts_of(plan):
         if part.recipe.tree is None and part.recipe.split is None:
             with declining(part.choice.algorithm):
                 for stage in part.recipe.stages:

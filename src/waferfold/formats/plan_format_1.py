@@ -11,24 +11,24 @@ from waferfold.autogen.spec.request import Request
 from waferfold.support.errors import NotApplicableError
 
 
-def format_1_recipe(name: str, request: Request, outline: Recipe) -> Recipe | None:
+def format_1_recipe(name: str, request: Request, bare: Recipe) -> Recipe | None:
     """The stages that the name stood for then, whatever it stands for now.
 
     None for a file, written by hand, that only names its algorithm. That one is planned afresh.
     """
-    kind, grid, root = request.kind, outline.grid, outline.root
+    kind, grid, root = request.kind, bare.grid, bare.root
     if kind.moves:
-        if outline.tree is not None:
+        if bare.tree is not None:
             raise NotApplicableError(f"{request.collective} has no tree")
         return None
-    if outline.tree is not None:
+    if bare.tree is not None:
         if request.collective == "broadcast":
             raise NotApplicableError(NO_BROADCAST)
-        return tree_recipe(request, outline.tree)
+        return tree_recipe(request, bare.tree)
     if name == "flood" and request.collective == "broadcast":
-        return replace(outline, stages=(Flood(grid, root),))
+        return replace(bare, stages=(Flood(grid, root),))
     if name == "ring" and not kind.rooted:
-        return replace(outline, stages=(Ring(grid, kind.reduces, kind.after == "all"),))
-    if name == "split" and outline.split and kind.reduces and not kind.in_pieces:
-        return recipe_of_split(request, split_stage(grid, root, outline.split))
+        return replace(bare, stages=(Ring(grid, kind.reduces, kind.after == "all"),))
+    if name == "split" and bare.split and kind.reduces and not kind.in_pieces:
+        return recipe_of_split(request, split_stage(grid, root, bare.split))
     return None

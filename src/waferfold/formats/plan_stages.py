@@ -44,14 +44,14 @@ def stages_to_list(recipe: Recipe) -> list[Document]:
     return documents
 
 
-def stages_from_list(documents: list[Document], outline: Recipe) -> tuple[Stage, ...]:
-    """Read the stages of a saved plan. `outline` is its recipe without the stages."""
+def stages_from_list(documents: list[Document], bare: Recipe) -> tuple[Stage, ...]:
+    """Read the stages of a saved plan. `bare` is its recipe without the stages."""
     stages = []
     for number, document in enumerate(documents, 1):
         keys, where = dict(document), f"stage {number}"
         with located(where):
             kind = STAGES[choose("kind of stage", keys.pop("kind", None), STAGES)]
-        stages.append(_stage(kind, keys, _shared_fields(outline), where))
+        stages.append(_stage(kind, keys, _shared_fields(bare), where))
     return tuple(stages)
 
 

@@ -1,0 +1,61 @@
+"""The steps and the program of a whole grid, from those of one group of each of its parts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from waferfold.autogen.ir.program import Program
+from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_another, stacked, tiled
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.planner.parts import Part
+from waferfold.perfmodel.machine.grid import Grid
+from waferfold.support.arrays import numbered_by_first_use
+
+
+def expanded(grid: Grid, parts: Sequence[Part]) -> Task:
+    """Return every step of every PE of the grid, group after group."""
+    schedules = [part.schedule() for part in parts]
+    check_size(sum(own.step_count * len(p.pes) for p, own in zip(parts, schedules, strict=True)))
+    tasks = [schedule.expanded() for schedule in schedules]
+    if tasks[0].grid == grid:
+        return tasks[0]
+    steps = [tiled(task.steps, part.pes) for part, task in zip(parts, tasks, strict=True)]
+    return replace(tasks[0], grid=grid, listed=one_after_another(steps))
+
+
+def whole_program(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]) -> Program:
+    """Return the grid's program, from that of one group of each part."""
+    if programs[0].grid == grid:
+        return programs[0]
+    shapes, kinds = tuple(dict.fromkeys(own.grid for own in programs)), np.empty(grid.size, int)
+    routes, filters, steps, first_kind = list[Steps](), list[Steps](), list[Steps](), 0
+    for part, own in zip(parts, programs, strict=True):
+        kinds[part.pes] = first_kind + own.kind_of
+        for tables, table in ((routes, own.routes), (filters, own.filters), (steps, own.steps)):
+            tables.append(table.copy())
+            tables[-1]["pe"] += first_kind
+        steps[-1]["by_columns"] *= 1 + shapes.index(own.grid)
+        first_kind += own.examples.size
+    program = Program(
+        grid,
+        Buffers.largest(own.buffers for own in programs),
+        stacked(routes),
+        one_after_another(steps),
+        sum(own.link_hops * len(part.pes) for part, own in zip(parts, programs, strict=True)),
+        stacked(filters),
+        shapes,
+        kinds,
+    )
+    return program.with_kinds(numbered_by_first_use(kinds)[0])
+
+
+def expanded_program(program: Program, parts: Sequence[Part]) -> Program:
+    """Expand the grid's program. Its steps then match those of `expanded`, index for index."""
+    check_size(sum(part.schedule().step_count * len(part.pes) for part in parts))
+    pes = np.concatenate([p.pes[:, p.schedule().pe_of_each_step()].ravel() for p in parts])
+    program, index = program.with_kinds(None), np.argsort(pes, kind="stable")
+    steps = np.empty_like(program.steps)
+    steps.put(index, program.steps)
+    steps["after"] = np.append(index, -1)[steps["after"]]
+    return replace(program, steps=steps)
