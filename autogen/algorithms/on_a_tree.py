@@ -14,6 +14,7 @@ from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.spec.collectives import piece_sizes
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.model.bounds import least_latencies
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
@@ -48,7 +49,8 @@ def check_caps(request: Request, tree: Tree) -> None:
     """Decline a tree whose fan-in is above the request's cap, or its budget's."""
     if (most := request.max_fan_in) is not None and (needed := tree.nested_fan_in) > most:
         raise NotApplicableError(f"it needs a nested fan-in of {needed:,}, above the cap of {most}")
-    if (most := request.static_cap) is not None and (needed := tree.router_fan_in) > most:
+    most = request.static_cap
+    if most is not None and tree.nested_fan_in > most and (needed := tree.router_fan_in) > most:
         raise NotApplicableError(f"{needed:,} streams meet at a router, above the budget's cap")
 
 
@@ -72,12 +74,15 @@ def tree_at_least(request: Request, costs: Costs) -> float:
     """Return a lower bound on the cycles of any tree.
 
     Unless the words start or end at the root, the root must take them in and then send them out.
+    A sum must first come from the farthest PE, and a broadcast must go there.
     """
     if request.kind.rooted or request.scope.size == 1:
         return 0
     grid, words = request.scope, request.words
     own_piece = math.ceil(math.ceil(words / grid.height) / grid.width)
-    return costs.launch + 2 * words - own_piece
+    trips = (request.kind.before == "all") + (request.kind.after == "all")
+    far = least_latencies(costs, words, grid.reach(grid.centre))[-1]
+    return costs.launch + 2 * words - own_piece + trips * float(far)
 
 
 def snake_at_least(request: Request, costs: Costs) -> float:
@@ -85,7 +90,7 @@ def snake_at_least(request: Request, costs: Costs) -> float:
     return request.scope.size // 2 * float(costs.latency(request.words, 1))
 
 
-@lru_cache(maxsize=3)  # every pattern tries the same few roots
+@lru_cache(maxsize=8)  # every pattern tries the same few roots, with and without a cap
 def _scatter(grid: Grid, root: Point, cap: int | None) -> TreePieces:
     """Return a scatter along the shallowest pattern within the cap.
 

@@ -1,8 +1,9 @@
 """The algorithms by name. A new one is a module in this folder, and an entry here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from waferfold.autogen.algorithms import exact_search, fair_roots, flood, on_a_tree, ring, vendor
 from waferfold.autogen.algorithms.best_snake import best_snake_recipe, snake_root
@@ -16,6 +17,7 @@ from waferfold.autogen.algorithms.trees import patterns
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
+from waferfold.support.errors import NotApplicableError
 
 BEST = "best"
 OWN_MARK = " (custom)"  # follows the name of a function that a user gave as an algorithm
@@ -61,9 +63,16 @@ def _fastest_allreduce(request: Request, costs: Costs) -> Recipe:
     return replace(fastest_recipe(builds, costs, request.words), optimality="")
 
 
+@lru_cache(maxsize=1)  # the race asks, and then the table of rivals
 def _allreduce_at_least(request: Request, costs: Costs) -> float:
-    """Return a lower bound for an allreduce, in which each word is received 2 (P - 1) times."""
-    return 2 * request.words * (1 - 1 / request.scope.size)
+    """Return the least of a bound for the trees, and the times of the others, which are quick."""
+    whole = replace(request, collective="allreduce")
+    least = on_a_tree.tree_at_least(whole, costs)
+    for entry in map(ALGORITHMS.__getitem__, candidate_names("allreduce", request.scope)):
+        with suppress(NotApplicableError):
+            if entry.at_least is None:
+                least = min(least, entry.recipe(whole, costs).cycles(costs, request.words))
+    return least
 
 
 # Of two that tie and take as much of the chip, `best` takes the earlier.

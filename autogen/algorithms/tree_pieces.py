@@ -38,7 +38,9 @@ class TreePieces(Stage):
 
     def phases(self, words: int) -> list[Phase]:
         """It is one task, whose steps are few, since most PEs of a large grid own no word."""
-        return [whole(Task(self.tree.grid, words, partial(self._steps, words)))]
+        if words not in self._tasks:  # the rivals of a reduce-scatter share their scatters
+            self._tasks[words] = Task(self.tree.grid, words, partial(self._steps, words))
+        return [whole(self._tasks[words])]
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         tree, (children, _, sizes) = self.tree, self._messages(words)
@@ -88,6 +90,10 @@ class TreePieces(Stage):
         children = self.tree.top_down[1:]
         children = children[sizes[children] > 0]
         return children, offsets[children], sizes[children]
+
+    @cached_property
+    def _tasks(self) -> dict[int, Task]:
+        return {}
 
     @cached_property
     def _spans(self) -> tuple[Ints, Ints]:

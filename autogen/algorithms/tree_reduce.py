@@ -19,6 +19,7 @@ from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.report import quantity
 
+_MOST_DISTINCT_ROWS = 64
 _VERTICAL = 2  # the bit of a channel that is set for streams along a column
 
 
@@ -33,7 +34,8 @@ class TreeReduce(Stage):
 
     def phases(self, words: int) -> list[Phase]:
         tree = as_crossed(self.tree)
-        if not isinstance(tree, CrossedTree):
+        # A task for each row would cost more than it saves.
+        if not isinstance(tree, CrossedTree) or len(tree.rows) > _MOST_DISTINCT_ROWS:
             return [whole(reduce_task(tree, words))]
         along, across = (Copies.on_rows, Copies.on_columns)[:: -1 if tree.turned else 1]
         rows, parities = [], channels(tree.across) % 2

@@ -5,10 +5,12 @@ task is timed once for each pattern in which its copies start.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.ir.schedule import Copies, Schedule
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.starts import start_patterns
+from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
@@ -20,18 +22,18 @@ def phase_ends(schedule: Schedule, costs: Costs, starts: Floats | None = None) -
     free = np.zeros(grid.size) if starts is None else starts.copy()
     for phase in schedule.phases:
         is_last, end = phase is schedule.phases[-1], 0.0
-        places = [copies.pes(grid) for copies in phase.copies]
-        for copies, pes, ready in zip(phase.copies, places, [free[p] for p in places], strict=True):
+        for copies, ready in [(each, _of_copies(free, each, grid)) for each in phase.copies]:
             if copies.fused.size:  # these begin to send when their last step began
                 ready[:, copies.fused] -= costs.step(copies.task.words)
-            if is_last:
+            if is_last and len(ready) > 1:
                 # Only the latest end matters now, and each PE's latest start in any copy gives it.
                 ready = ready.max(axis=0, keepdims=True)
             patterns, which, delays = start_patterns(ready)
             later, done = task_times(copies.task, costs, patterns)
             end = max(end, float(np.max(done[which] + delays)))
             if not is_last:
-                np.maximum.at(free, pes.ravel(), (later[which] + delays[:, None]).ravel())
+                later = later[which] + delays[:, None]
+                np.maximum.at(free, copies.pes(grid).ravel(), later.ravel())
         ends.append(end)
     return ends
 
@@ -79,6 +81,13 @@ def holds_up_senders(task: Task, costs: Costs) -> bool:
     held = _starts_without_stalls.sized(2 * words.size)(*graph, task.transfers[1])
     plain = _longest_paths.sized(words.size)(*graph, np.zeros(words.size))
     return bool(np.max(held + words) > np.max(plain + words) + 1e-6)
+
+
+def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
+    """Return `by_pe[copies.pes(grid)]`, several times faster."""
+    own = copies.task.grid
+    windows = sliding_window_view(by_pe.reshape(grid.height, -1), (own.height, own.width))
+    return windows[np.divmod(copies.corners, grid.width)].reshape(-1, own.size)
 
 
 def _graph(segments: Task, costs: Costs) -> tuple[Ints, Ints, Ints, Floats, Floats]:

@@ -4,14 +4,15 @@ Each PE is given a *mark*: a 64-bit hash of all that its copies tell it and its 
 same mark are of one kind, and only the first of them has its steps and routes listed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.ir.program import Program, rows_of, switch_keys
+from waferfold.autogen.ir.program import PE_STEP, Program, rows_of, switch_keys
 from waferfold.autogen.ir.schedule import Copies, Schedule, in_phases, spread_over
 from waferfold.autogen.ir.steps import Steps, check_size, stacked
 from waferfold.autogen.lowering.sites import Site
@@ -35,13 +36,15 @@ class Colored:
         within = spread_over(self.site.task.grid, schedule.grid, members)
         return np.add.outer(self.site.corners[self.copies], within)
 
-    def visits(self) -> Iterator[tuple[Copies, Steps]]:
-        """Yield each of the site's visits with its steps, which wait only for each other."""
-        first = 0
+    @cached_property
+    def visits(self) -> list[tuple[Copies, Steps]]:
+        """Each of the site's visits with its steps, which wait only for each other."""
+        first, visits = 0, []
         for _, copies in self.site.visits:
             steps = self.program.steps[first : first + copies.task.steps.size].copy()
             steps["after"], first = copies.task.steps["after"], first + steps.size
-            yield copies, steps
+            visits.append((copies, steps))
+        return visits
 
 
 def program_by_kinds(schedule: Schedule, sites: Sequence[Colored]) -> Program:
@@ -62,7 +65,7 @@ def program_by_kinds(schedule: Schedule, sites: Sequence[Colored]) -> Program:
     by_copies: dict[Copies, list[tuple[Steps, Bools]]] = {copies: [] for _, copies in schedule}
     routes, filters, sources, count = [], [], list[Ints](), 0
     for site in sites:
-        for copies, own in site.visits():
+        for copies, own in site.visits:
             steps, copy, member = listed(site, own)
             steps["offset"] += copies.offsets[copy]
             by_copies[copies].append((steps, np.isin(member, copies.fused)))
@@ -114,7 +117,7 @@ def _marks_of_pes(schedule: Schedule, sites: Sequence[Colored]) -> Marks:
             members, own = _marks_of_rows(table)
             pes = site.pes(schedule, members)
             np.add.at(marks, pes.ravel(), np.tile(own, len(pes)))
-        for copies, steps in site.visits():
+        for copies, steps in site.visits:
             members, own = _marks_of_rows(steps)
             own = _hashed(own, np.isin(members, copies.fused), np.full(1, numbers[copies]))
             offsets, which = np.unique(copies.offsets[site.copies], return_inverse=True)
@@ -125,16 +128,19 @@ def _marks_of_pes(schedule: Schedule, sites: Sequence[Colored]) -> Marks:
 
 def _marks_of_rows(table: NDArray[Any]) -> tuple[Ints, Marks]:
     """Return the PEs that have rows in a table, and a hash of each one's rows in their order."""
-    members = np.flatnonzero(np.bincount(table["pe"]))
-    rows = rows_of(table, members)
+    pes = np.ascontiguousarray(table["pe"])
+    by_pe, counts = np.argsort(pes, kind="stable"), np.bincount(pes)
+    members, places = np.flatnonzero(counts), np.empty(pes.size, np.int64)
+    places[by_pe] = places_among_equals(pes[by_pe])
     # A rank only repeats the order in which a PE's steps wait for each other.
-    columns = {name: rows[name] for name in rows.dtype.names or () if name != "rank"}
-    columns["pe"] = places_among_equals(np.ascontiguousarray(rows["pe"]))
-    if "after" in columns:
-        columns["after"] = np.where(rows["after"] < 0, 0, rows["after"] - np.arange(rows.size))
-    marks = np.zeros(members.size, np.uint64)
-    np.add.at(marks, rows["pe"], _hashed(*columns.values()))
-    return members, marks
+    columns = [
+        table[name] for name in table.dtype.names or () if name not in ("pe", "rank", "after")
+    ]
+    if table.dtype == PE_STEP:
+        columns.append(np.append(places, -1)[table["after"]])
+    marks = np.zeros(counts.size, np.uint64)
+    np.add.at(marks, pes, _hashed(places, *columns))
+    return members, marks[members]
 
 
 def _hashed(*columns: NDArray[Any]) -> Marks:

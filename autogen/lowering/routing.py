@@ -62,11 +62,12 @@ def route(schedule: Schedule, machine: Wafer, budget: Budget | None = None) -> R
     palette, outputs = np.array(budget.palette(machine), int), budget.output_queues(machine)
     can_switch, tried = np.isin(palette, machine.switching_colors), list[Usage | None]()
     for way, wired in router.ways(budget.routing != STATIC):
+        routed = None
         if colors := color_bundles(schedule.grid, way.sites, wired, can_switch):
             routed = way.colored(wired, [palette[own] for own in colors])
             if way.fit_queues(routed.program, budget.queues, outputs):
                 return routed
-        tried.append(needs := way.needs(wired))
+        tried.append(needs := way.needs(wired, routed))
         # Later wirings trade colours for input queues, and save no output queues.
         if needs is None or needs.output_queues > len(outputs):
             break
@@ -136,12 +137,12 @@ class _Router:
             program.steps["in_queue"], program.steps["out_queue"] = queues
         return queues is not None
 
-    def needs(self, wired: Sequence[Wiring]) -> Usage | None:
+    def needs(self, wired: Sequence[Wiring], routed: Routed | None) -> Usage | None:
         """Return the queues and colours that a wiring needs, or None if it is past MAX_COLORS."""
         colors = color_bundles(self.schedule.grid, self.sites, wired, np.ones(MAX_COLORS, bool))
         if colors is None:
             return None
-        demand, queues = QueueDemand.of(self.colored(wired, colors).program.steps), 1
+        demand, queues = QueueDemand.of((routed or self.colored(wired, colors)).program.steps), 1
         while demand.met_by(range(queues), range(queues), self.machine) is None:
             queues += 1
         return Usage(queues, max(int(own.max()) for own in colors) + 1, demand.outputs.most)

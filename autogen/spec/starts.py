@@ -39,6 +39,8 @@ def start_patterns(starts: Floats) -> tuple[Floats, Ints, Floats]:
     >>> patterns.tolist(), which.tolist(), delays.tolist()
     ([[0.0, 5.0], [0.0, 0.0]], [0, 0, 1], [0.0, 2.0, 3.0])
     """
+    if len(starts) == 1:
+        return starts, np.zeros(1, np.int64), np.zeros(1)
     delays = starts.min(axis=1)
     patterns = starts - delays[:, None]
     if np.all(patterns == patterns[0]):

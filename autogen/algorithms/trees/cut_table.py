@@ -11,8 +11,8 @@ A cap on the fan-in adds a *level* to the table for each cap up to it. The near 
 the root, has a cap of one less than its region, and the far part has the same cap.
 
 If latency is a + b i with a, b >= 0, one more PE adds at least b to S. Then R rises with the cut
-while the far part's term falls, and bisection finds their crossing. Any other latency gets a full
-scan.
+while the far part's term falls, and only their crossing need be found. Any other latency gets a
+full scan.
 """
 
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def fill_table(
     cap: int | None = None,
     unit: tuple[Floats, Floats] | None = None,
 ) -> CutTable:
-    """Compute S for every region up to (p, q), in O(pq log(p + q)) for each level.
+    """Compute S for every region up to (p, q), in about O(pq) for each level.
 
     latency[i - 1] is the latency of i hops. `unit` gives S(1, 1) and R(1, 1) for each level.
     """
@@ -98,11 +98,11 @@ def fill_table(
     return CutTable(start, free, latency, step, is_line, bisect)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def corner_table(costs: Costs, grid: Grid, words: int, cap: int | None) -> CutTable:
     """Return the table for every rectangle in the grid, rooted in a corner.
 
-    The last table is cached, since both `optimal` and `pinwheel` need it.
+    The last tables are cached, with and without a cap, since `optimal` and `pinwheel` share them.
     """
     latency = costs.latency(words, np.arange(1, max(grid.width, grid.height)))
     return fill_table(grid.width, grid.height, latency, float(costs.step(words)), cap=cap)
@@ -149,22 +149,23 @@ def _sides(
 def _fill(
     start: Floats, free: Floats, latency: Floats, step: float, is_line: bool, bisect: bool
 ) -> None:
+    cuts = np.ones(2, np.int64)  # each axis's best cut lies near that of the region before
     for level in range(min(1, start.shape[0] - 1), start.shape[0]):
         for p in range(1, start.shape[1] + 1):
             for q in range(1 + (p == 1), start.shape[2] + 1):
                 best = np.inf
                 for axis in range(2):
                     low, high = 1, (q if axis else p) - 1
+                    cut = min(cuts[axis], high) if bisect else low
                     while low <= high:
-                        cut = (low + high) // 2 if bisect else low
                         ready, arrives = _sides(
                             start, free, latency, step, is_line, level, p, q, axis, cut
                         )
-                        best = min(best, max(ready, arrives))
+                        best, cuts[axis] = min(best, max(ready, arrives)), cut
                         if bisect and ready >= arrives:
-                            high = cut - 1
+                            cut = high = cut - 1
                         else:
-                            low = cut + 1
+                            cut = low = cut + 1
                 start[level, p - 1, q - 1] = best
 
 

@@ -95,6 +95,13 @@ class CrossedTree(Tree):
         return self.grid.index(point[::-1] if self.turned else point)
 
     @property
+    def nested_fan_in(self) -> int:
+        """A row's streams to its root also pass all that come to it from other rows."""
+        across = self.across
+        above = across.path_sums(across.later_siblings) + across.child_counts
+        return max(int(above[which].max()) + row.nested_fan_in for row, which in self.rows)
+
+    @property
     def cells(self) -> Ints:
         """The PEs as [row, PE]."""
         return cells_from(self.grid, (0, 0), not self.turned)
