@@ -1,7 +1,7 @@
 """Collectives along one tree, and the algorithms whose tree follows a pattern."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 
 from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe
@@ -90,7 +90,6 @@ def snake_at_least(request: Request, costs: Costs) -> float:
     return request.scope.size // 2 * float(costs.latency(request.words, 1))
 
 
-@lru_cache(maxsize=8)  # every pattern tries the same few roots, with and without a cap
 def _scatter(grid: Grid, root: Point, cap: int | None) -> TreePieces:
     """Return a scatter along the shallowest pattern within the cap.
 

@@ -4,26 +4,33 @@ A scatter is the gather run backwards, and takes the same time.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
 
 import numpy as np
 
 from waferfold.autogen.algorithms.stage import Stage
-from waferfold.autogen.algorithms.tree_reduce import channels, describe_tree, needs_of_tree
+from waferfold.autogen.algorithms.tree_reduce import (
+    VERTICAL,
+    channels,
+    describe_tree,
+    needs_of_tree,
+)
+from waferfold.autogen.algorithms.trees.patterns import CrossedTree
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.layers import Layer
-from waferfold.autogen.ir.links import streams_on_links
 from waferfold.autogen.ir.schedule import Phase, whole
-from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
+from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps, stacked
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.budget import Usage
-from waferfold.autogen.spec.collectives import holdings
+from waferfold.autogen.spec.collectives import piece_sizes, share
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.perfmodel.model.five_terms import FiveTerms
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
+
+# A message's columns are its child, parent, offset, size and channel, and the child's depth and hops
+# from the root.
+_CHANNEL, _DEPTH = 4, 5
 
 
 @dataclass(frozen=True)
@@ -38,25 +45,10 @@ class TreePieces(Stage):
 
     def phases(self, words: int) -> list[Phase]:
         """It is one task, whose steps are few, since most PEs of a large grid own no word."""
-        if words not in self._tasks:  # the rivals of a reduce-scatter share their scatters
-            self._tasks[words] = Task(self.tree.grid, words, partial(self._steps, words))
-        return [whole(self._tasks[words])]
-
-    def terms(self, costs: Costs, words: int) -> FiveTerms:
-        tree, (children, _, sizes) = self.tree, self._messages(words)
-        parents = tree.parents[children]
-        return costs.terms(
-            words,
-            depth=tree.depths[children].max(),
-            distance=tree.path_sums(tree.hops)[children].max(),
-            energy=np.sum(sizes * tree.hops[children]),
-            contention=sizes[parents == tree.root].sum(),
-            links=int(np.count_nonzero(streams_on_links(tree.grid, children, parents))),
-        )
+        return [whole(self._task(words))]
 
     def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
-        children = self._messages(words)[0]
-        parents = self.tree.parents[children]
+        children, parents, *_ = self._messages(words)
         if self.scatters:
             return [Layer("scatter", parents, children, np.zeros_like(children))]
         return [Layer("gather", children, parents, self.tree.order[children])]
@@ -68,40 +60,63 @@ class TreePieces(Stage):
         return f"{'scatter' if self.scatters else 'gather'} along {describe_tree(self.tree)}"
 
     def check(self, request: Request, costs: Costs) -> None:
-        if not self._messages(request.words)[0].size:
+        if not self._messages(request.words).size:
             raise NotApplicableError("the root owns the whole vector, so no piece travels")
 
-    def _steps(self, words: int) -> Steps:
+    def _task(self, words: int) -> Task:
         way = -1 if self.scatters else 1
-        children, offsets, sizes = (column[::way] for column in self._messages(words))
-        sources, targets = (children, self.tree.parents[children])[::way]
+        *ends, offsets, sizes, own_channels, depths, distances = self._messages(words)[:, ::way]
+        sources, targets = ends[::way]
         # Receives come first, and a PE's sends wait for its last one.
-        index, last_receive = np.arange(children.size), np.full(self.tree.grid.size, -1)
+        index, last_receive = np.arange(sources.size), np.full(self.tree.grid.size, -1)
         np.maximum.at(last_receive, targets, index)
-        message = {"offset": offsets, "words": sizes, "channel": channels(self.tree)[children]}
+        message = {"offset": offsets, "words": sizes, "channel": own_channels}
         receives = make_steps(targets, action=RECEIVE, sender=index + index.size, **message)
         sends = make_steps(sources, action=SEND, after=last_receive[sources], **message)
-        return np.concatenate([receives, sends])
+        chain = int(depths.max()), int(distances.max())
+        return Task(self.tree.grid, words, stacked([receives, sends]), chain=chain)
 
-    def _messages(self, words: int) -> tuple[Ints, Ints, Ints]:
-        """The PEs whose subtrees own any words, top down, with their offsets and sizes."""
-        pieces, (first, last) = holdings("pieces", self.tree.grid, (0, 0), words), self._spans
-        offsets, sizes = pieces[first, 0], pieces[last, 1] - pieces[first, 0]
-        children = self.tree.top_down[1:]
-        children = children[sizes[children] > 0]
-        return children, offsets[children], sizes[children]
+    def _messages(self, words: int) -> Ints:
+        """As `_messages_along`. Those of a crossed tree are found from its rows, for speed."""
+        tree, grid = self.tree, self.tree.grid
+        if not isinstance(tree, CrossedTree) or tree.turned or tree.rows[1:]:
+            return _messages_along(tree, piece_sizes(grid, words))
+        row, of_rows = tree.rows[0][0], share(words, grid.height)
+        across, y = _messages_along(tree.across, of_rows), np.arange(grid.height)
+        across[:2] = across[:2] * grid.width + row.root
+        across[_CHANNEL] += VERTICAL
+        # What each row adds to the messages that it would have by itself.
+        firsts = y * grid.width, y * grid.width, np.cumsum(of_rows) - of_rows, 0 * y
+        of_row = np.stack([*firsts, channels(tree.across), *_lengths_of_paths(tree.across)])
+        found = [across]
+        for size in np.unique(of_rows):
+            own = (
+                _messages_along(row, share(size, grid.width))[:, None]
+                + of_row[:, of_rows == size, None]
+            )
+            own[_CHANNEL] %= 2
+            found.append(own.reshape(len(own), -1))
+        messages = np.concatenate(found, axis=1)
+        # A PE takes its own row before any other.
+        return messages[
+            :, np.lexsort((np.arange(len(messages.T)) < len(across.T), messages[_DEPTH]))
+        ]
 
-    @cached_property
-    def _tasks(self) -> dict[int, Task]:
-        return {}
 
-    @cached_property
-    def _spans(self) -> tuple[Ints, Ints]:
-        tree = self.tree
-        first, last, count = _subtrees.sized(tree.grid.size)(tree.top_down, tree.parents)
-        if np.any(last - first + 1 != count):
-            raise NotApplicableError("each subtree must own one run of the vector's pieces")
-        return first, last
+def _messages_along(tree: Tree, pieces: Ints) -> Ints:
+    """Return [column, message] for each PE whose subtree owns any words, top down."""
+    first, last, count = _subtrees.sized(tree.grid.size)(tree.top_down, tree.parents)
+    if np.any(last - first + 1 != count):
+        raise NotApplicableError("each subtree must own one run of the vector's pieces")
+    edges, children = np.append(0, np.cumsum(pieces)), tree.top_down[1:]
+    offsets, sizes = edges[first], edges[last + 1] - edges[first]
+    children = children[sizes[children] > 0]
+    columns = tree.parents, offsets, sizes, channels(tree), *_lengths_of_paths(tree)
+    return np.stack([children, *(column[children] for column in columns)])
+
+
+def _lengths_of_paths(tree: Tree) -> tuple[Ints, Ints]:
+    return tree.depths, tree.path_sums(tree.hops)
 
 
 @kernel

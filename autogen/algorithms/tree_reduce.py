@@ -20,7 +20,7 @@ from waferfold.support.arrays import Floats, Ints
 from waferfold.support.report import quantity
 
 _MOST_DISTINCT_ROWS = 64
-_VERTICAL = 2  # the bit of a channel that is set for streams along a column
+VERTICAL = 2  # the bit of a channel that is set for streams along a column
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class TreeReduce(Stage):
     tree: Tree
 
     def phases(self, words: int) -> list[Phase]:
-        tree = as_crossed(self.tree)
+        tree = as_crossed(self.tree, _MOST_DISTINCT_ROWS)
         # A task for each row would cost more than it saves.
         if not isinstance(tree, CrossedTree) or len(tree.rows) > _MOST_DISTINCT_ROWS:
             return [whole(reduce_task(tree, words))]
@@ -42,9 +42,9 @@ class TreeReduce(Stage):
         for (row, which), parity in product(tree.rows, (0, 1)):
             # A row's channels go on alternating from where the last tree's leave off.
             if (own := which[parities[which] == parity]).size:
-                task = reduce_task(row, words, parity + _VERTICAL * tree.turned)
+                task = reduce_task(row, words, parity + VERTICAL * tree.turned)
                 rows.append(along(task, tree.grid, own))
-        task = reduce_task(tree.across, words, _VERTICAL * (not tree.turned))
+        task = reduce_task(tree.across, words, VERTICAL * (not tree.turned))
         # A leaf of the last tree sends its row's sum on as it forms.
         leaves = np.flatnonzero(tree.across.child_counts == 0)
         last = replace(across(task, tree.grid, [tree.rows[0][0].root]), fused=leaves)
@@ -115,7 +115,7 @@ def channels(tree: Tree) -> Ints:
     vertical = pe // width != tree.parents // width
     line_ends = (tree.parents == tree.root) | (vertical != vertical[tree.parents])
     flips = 1 + (line_ends & (pe < tree.parents))
-    return np.asarray(tree.path_sums(flips) % 2 + _VERTICAL * vertical, np.int64)
+    return np.asarray(tree.path_sums(flips) % 2 + VERTICAL * vertical, np.int64)
 
 
 def describe_tree(tree: Tree) -> str:

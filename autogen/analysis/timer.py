@@ -7,7 +7,7 @@ task is timed once for each pattern in which its copies start.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from waferfold.autogen.ir.schedule import Copies, Schedule
+from waferfold.autogen.ir.schedule import Copies, Schedule, spread_over
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.starts import start_patterns
 from waferfold.perfmodel.machine.grid import Grid
@@ -32,8 +32,8 @@ def phase_ends(schedule: Schedule, costs: Costs, starts: Floats | None = None) -
             later, done = task_times(copies.task, costs, patterns)
             end = max(end, float(np.max(done[which] + delays)))
             if not is_last:
-                later = later[which] + delays[:, None]
-                np.maximum.at(free, copies.pes(grid).ravel(), later.ravel())
+                places = copies.corners, spread_over(copies.task.grid, grid)
+                _raise_to.sized(len(which) * later.shape[1])(free, *places, later, which, delays)
         ends.append(end)
     return ends
 
@@ -102,6 +102,17 @@ def _graph(segments: Task, costs: Costs) -> tuple[Ints, Ints, Ints, Floats, Floa
         gaps = costs.step(cut.whole_words) - cut.whole_words
         cycles = words + gaps[cut.origin] * (np.diff(cut.origin, append=-1) != 0)
     return segments.transfers[0], senders, segments.waits, latencies(segments, costs), cycles
+
+
+@kernel
+def _raise_to(
+    free: Floats, corners: Ints, within: Ints, later: Floats, which: Ints, delays: Floats
+) -> None:
+    """Raise each PE's cycle in `free` to that of its copy's pattern in `later`, plus its delay."""
+    for copy in range(corners.size):
+        for member in range(within.size):
+            pe = corners[copy] + within[member]
+            free[pe] = max(free[pe], later[which[copy], member] + delays[copy])
 
 
 @kernel

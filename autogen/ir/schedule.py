@@ -46,7 +46,8 @@ class Copies:
     @classmethod
     def at(cls, task: Task, corners: ArrayLike, offsets: ArrayLike = 0) -> Self:
         """Repeat a task with its north-west PE at each of `corners`."""
-        return cls(task, *np.broadcast_arrays(np.ravel(corners), np.asarray(offsets, np.int64)))
+        places = np.array(corners, np.int64).ravel()
+        return cls(task, places, np.zeros_like(places) + np.asarray(offsets))
 
     @classmethod
     def on_rows(

@@ -112,7 +112,15 @@ class _Router:
         named = [site.task.steps["channel"][site.streams.step] for site in self.sites]
         channels = np.setdiff1d(np.concatenate(named), ANY_CHANNEL)
         wired = [counted_wiring(s.task, s.streams, machine, palette, channels) for s in self.sites]
-        routed = self.colored(wired, [np.tile(palette, (s.corners.size, 1)) for s in self.sites])
+        try:
+            routed = self.colored(
+                wired, [np.tile(palette, (s.corners.size, 1)) for s in self.sites]
+            )
+        except UnroutableError:  # tasks that name no channels chose the same colour, and cross
+            any_color = np.ones(len(palette), bool)
+            if not (colors := color_bundles(self.schedule.grid, self.sites, wired, any_color)):
+                raise
+            routed = self.colored(wired, [np.array(palette)[own] for own in colors])
         if budget is None:
             ids = range(8, 8 + 2 * MAX_COLORS)  # past a chip's own, whose depths do not apply
             self.fit_queues(routed.program, ids, ids)

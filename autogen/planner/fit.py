@@ -3,9 +3,11 @@
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering.queues import QueueDemand
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.lowering.routing import Routed, route
-from waferfold.autogen.spec.budget import COUNTED, STATIC
+from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, UnroutableError, Usage
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.wafer import Wafer
 
@@ -21,25 +23,44 @@ def routed(request: Request, recipe: Recipe, machine: Wafer) -> Routed:
 
 def check_fit(request: Request, recipe: Recipe, machine: Wafer) -> None:
     """Raise UnroutableError unless the recipe fits the budget."""
-    if not surely_fits(request, recipe, machine):
+    if not surely_fits(request, recipe, machine, may_route=True):
         routed(request, recipe, machine)
 
 
-def surely_fits(request: Request, recipe: Recipe, machine: Wafer) -> bool:
-    """Whether the budget has all that the stages are known to need, which spares routing them."""
+def surely_fits(request: Request, recipe: Recipe, machine: Wafer, may_route: bool = False) -> bool:
+    """Whether the budget has what all the stages need, added up. That spares routing a large tree.
+
+    With `may_route`, the stages beside one whose needs are known are routed by themselves.
+    """
     if (budget := request.budget) is None:
         # Even with no budget, streams that merge or are filtered need real switches.
         return not (request.kind.moves or any(stage.sharing() for stage in recipe.stages))
-    bounds = [stage.sufficient_budget(budget.routing == STATIC) for stage in recipe.stages]
-    if None in bounds or budget.routing == COUNTED or machine.route_positions < 4:
+    known = [stage.sufficient_budget(budget.routing == STATIC) for stage in recipe.stages]
+    is_open = None in known and not (may_route and any(known))
+    if is_open or budget.routing == COUNTED or machine.route_positions < 4:
         return False
-    needs = np.sum([(0, 0, 0), *(each for each in bounds if each is not None)], axis=0)
+    needs, words = np.zeros(3, np.int64), request.words
+    for own, stage in zip(known, recipe.stages, strict=True):
+        needs += own or _needs_alone(
+            Schedule(recipe.grid, words, stage.phases(words)), budget, machine
+        )
     colors = set(budget.colors)
     if budget.routing != STATIC:
         colors &= set(machine.switching_colors)
     return bool(
         np.all(needs <= [len(budget.queues), len(colors), len(budget.output_queues(machine))])
     )
+
+
+def _needs_alone(stage: Schedule, budget: Budget, machine: Wafer) -> Usage:
+    """Route a stage by itself on the whole chip. If even that fails, so does its recipe."""
+    try:
+        program = route(stage, machine, Budget.whole(machine, budget.routing)).program
+    except UnroutableError as reason:
+        raise UnroutableError(f"for one of its stages alone {reason}") from None
+    inputs, outputs = len(program.input_queues), len(program.output_queues)
+    run_at_once = bool(QueueDemand.of(program.steps).beside.any())
+    return Usage(inputs + outputs * run_at_once, len(program.colors), outputs)
 
 
 def resource_rank(request: Request, recipe: Recipe, machine: Wafer) -> tuple[int, ...]:

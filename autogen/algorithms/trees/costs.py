@@ -16,7 +16,7 @@ def start_cycles(tree: Tree, costs: Costs, words: int, starts: Floats | None = N
     by_hops = costs.latency(words, np.arange(1, max(1, tree.hops.max()) + 1))
     latency, step = by_hops[tree.hops - 1], np.full(size, costs.step(words))
     ready = np.zeros(size) if starts is None else starts
-    return last_starts.sized(size)(tree.top_down, tree.parents, latency, step, ready, True)
+    return _last_starts.sized(size)(tree.top_down, tree.parents, latency, step, ready, True)
 
 
 def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = False) -> FiveTerms:
@@ -34,7 +34,7 @@ def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = Fals
 
 
 @kernel
-def last_starts(
+def _last_starts(
     top_down: Ints, parents: Ints, latency: Floats, step: Floats, ready: Floats, streaming: bool
 ) -> Floats:
     """When each PE starts to send: with its last receive if `streaming`, and else after it.

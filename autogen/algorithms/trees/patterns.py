@@ -126,11 +126,12 @@ def crossed(grid: Grid, rows: Ints, across: Sequence[Ints], turned: bool) -> Tre
     return CrossedTree(each, Tree(rows.shape[1], *across), turned)
 
 
-def as_crossed(tree: Tree) -> Tree:
-    """Return the same tree as a `CrossedTree` if it is one, as a saved or a user's tree may be."""
-    if isinstance(tree, CrossedTree) or tree.grid.is_line:
-        return tree
-    for turned in (False, True):
+def as_crossed(tree: Tree, most_rows: int) -> Tree:
+    """Return the tree as a `CrossedTree` if it is one, with at most so many distinct rows.
+
+    A saved tree, or a user's, may be.
+    """
+    for turned in () if isinstance(tree, CrossedTree) or tree.grid.is_line else (False, True):
         cells, way = cells_from(tree.grid, (0, 0), not turned), 1 if turned else -1
         hub, top = tree.grid.point(tree.root)[::-way]
         along, row_of = np.divmod(tree.parents[cells], tree.grid.width)[::way]
@@ -141,7 +142,8 @@ def as_crossed(tree: Tree) -> Tree:
         rows, above = np.stack([along, tree.order[cells]]), np.where(others, row_of[:, hub], -1)
         rows[0, :, hub], rows[1, :, hub] = -1, 0
         rank = tree.order[cells[:, hub]] - np.sum(rows[0] == hub, axis=1)[above] * others
-        if rank.min() >= 0:  # each PE takes its own row before any other
+        # Each PE must take its own row before any other.
+        if rank.min() >= 0 and len({row.tobytes() for row in rows[0]}) <= most_rows:
             return crossed(tree.grid, rows, (above, rank), turned)
     return tree
 
