@@ -18,7 +18,7 @@ from waferfold.support.errors import InputError
 from waferfold.support.pictures import doubling_along, titled
 
 _LINES = {"512x1": "-", "128x128": ":"}
-# An all-to-all needs a block for each PE, so its grids are smaller.
+# An all-to-all needs a message for each PE, so its grids are smaller.
 _SMALL_LINES = {"64x1": "--", "8x8": "-."}
 _OPTIONS: dict[str, dict[str, Any]] = {"shift": {"offset": 8, "wrap": True}}
 _TITLES = {"shift": "shift by 8, wrapping", "halo": "halo of radius 1"}

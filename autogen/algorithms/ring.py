@@ -92,7 +92,7 @@ class Ring(Stage):
         ]
 
     def code_cycles(self, costs: Costs, words: int) -> int:
-        """Each round makes a descriptor, which only the words of a longer piece hide."""
+        """Each round makes a descriptor, which only the words of a longer chunk hide."""
         machine = costs.machine
         if words >= self.grid.size * machine.descriptor_cycles:
             return 0

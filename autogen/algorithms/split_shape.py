@@ -1,7 +1,7 @@
 """What a saved plan holds of a split: enough to build it again, on any machine.
 
-A *split* reduces a long vector in pieces. The columns feed one or two *spines*, which are rows that
-lead to the root. An *arm* is the part of a line on one side of the root.
+A *split* reduces a long vector in chunks. The columns feed one or two *spines*, which are rows that
+lead to the root. An *arm* is the PEs of a line on one side of the root.
 """
 
 from dataclasses import dataclass
@@ -11,28 +11,28 @@ from waferfold.perfmodel.machine.base import Record
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.support.errors import InputError
 
-# More pieces gain under 2% even with no gap, and each adds a step to every PE.
-MAX_PIECES = 32
+# More chunks gain under 2% even with no gap, and each adds a step to every PE.
+MAX_CHUNKS = 32
 
-Groups = tuple[int, ...]
+Sections = tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SplitShape(Record):
-    """The layout of a split: how many spines and pieces, and how its lines are grouped.
+    """The layout of a split: how many spines and chunks (`pieces`), and its lines' sections.
 
     turned: whether rows and columns are swapped, so that a spine is a column
-    column_groups, spine_groups: with one spine, the PEs in each group, from the far end
+    column_groups, spine_groups: with one spine, the PEs in each section, from the far end
     short_column_groups, short_spine_groups: the same on the root's other side, if it has one
     """
 
     spines: int
     pieces: int
     turned: bool = False
-    column_groups: Groups = ()
-    spine_groups: Groups = ()
-    short_column_groups: Groups = ()
-    short_spine_groups: Groups = ()
+    column_groups: Sections = ()
+    spine_groups: Sections = ()
+    short_column_groups: Sections = ()
+    short_spine_groups: Sections = ()
 
     @property
     def colors(self) -> int:
@@ -53,9 +53,9 @@ class SplitShape(Record):
         return (grid.height, grid.width) if self.turned else (grid.width, grid.height)
 
     def arms(self, grid: Grid, root: Point) -> dict[str, int]:
-        """Return how many PEs each list of groups covers.
+        """Return how many PEs each list of sections covers.
 
-        A column's *hub*, the PE where its two arms meet, is in no group.
+        A column's *hub*, the PE where its two arms meet, is in no section.
         """
         (spine, column), (x, y) = self.sides(grid), root[::-1] if self.turned else root
         x, y = min(x, spine - 1 - x), min(y, column - 1 - y)
@@ -75,14 +75,14 @@ class SplitShape(Record):
     def check(self, grid: Grid, root: Point, words: int) -> None:
         if self.spines not in (1, 2):
             raise InputError(f"a split has 1 or 2 spines, not {self.spines}.")
-        if self.pieces not in range(2, min(words, MAX_PIECES) + 1, self.spines):
+        if self.pieces not in range(2, min(words, MAX_CHUNKS) + 1, self.spines):
             even = ", and an even number with two spines" if self.spines == 2 else ""
-            raise InputError(f"pieces must be from 2 to {min(words, MAX_PIECES)}{even}.")
+            raise InputError(f"pieces must be from 2 to {min(words, MAX_CHUNKS)}{even}.")
         if self.spines == 2 and (self.sides(grid)[1] < 3 or not grid.is_corner(root)):
             raise InputError("two spines need columns of at least 3 PEs, and the root in a corner.")
         for name, pes in self.arms(grid, root).items() if self.spines == 1 else ():
-            groups = getattr(self, name)
-            if sum(groups) != pes or min(groups[:-1], default=2) < 2 or min(groups, default=1) < 1:
+            sizes = getattr(self, name)
+            if sum(sizes) != pes or min(sizes[:-1], default=2) < 2 or min(sizes, default=1) < 1:
                 raise InputError(
                     f"{name} must add up to {pes:,}, with 2 or more in all but the last."
                 )

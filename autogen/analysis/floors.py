@@ -72,7 +72,7 @@ def _pieces_through(pe: Point, request: Request, latency: Floats) -> float:
 
 
 def _all_to_all(request: Request, latency: Floats) -> float:
-    """The links across the middle of the grid carry a block for each pair of PEs on either side.
+    """The links across the middle of the grid carry a message for each pair of PEs on either side.
 
     A corner also takes in all the blocks for it, and copies its own.
     """

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from waferfold.autogen.csl.lines import program_lines
+from waferfold.autogen.csl.instructions import assemble
 from waferfold.autogen.csl.loops import folded_code, most_bytes
-from waferfold.autogen.csl.operands import Calling, script_lines
+from waferfold.autogen.csl.operands import Calling, script_instructions
 from waferfold.autogen.ir.program import ADVANCE_OWN, Program
 from waferfold.autogen.ir.steps import memory_bytes
 from waferfold.autogen.ir.threads import code_beyond_reserve, is_two_operations
@@ -81,7 +81,7 @@ def why_no_room(request: Request, machine: Wafer, beside: int = 0) -> str:
     """
     vector, room = request.vector, machine.unreserved_bytes - beside
     longest = min(max(room, 0) // (request.least_bytes // vector.length), _MOST_ELEMENTS)
-    longest -= longest % (request.vector_blocks * (1 + vector.packed) or 1)
+    longest -= longest % (request.message_count * (1 + vector.packed) or 1)
     if vector.length <= longest:
         return ""
     if request.least_bytes <= room:
@@ -120,14 +120,14 @@ def _bytes_beside_vector(
 ) -> int:
     steps = program.steps
     buffers = memory_bytes(request.vector, program.buffers, steps)
-    lines = np.bincount(steps["pe"], 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps))
+    sizes = np.bincount(steps["pe"], 1 + (steps["ending"] > ADVANCE_OWN) + is_two_operations(steps))
     # Writing the code takes time, so it is done only where its size could matter.
-    if buffers + code_beyond_reserve(most_bytes(int(lines.max()))) <= machine.unreserved_bytes:
+    if buffers + code_beyond_reserve(most_bytes(int(sizes.max()))) <= machine.unreserved_bytes:
         return buffers - request.least_bytes
-    every, pe = program_lines(program), lines.argmax()
+    every, pe = assemble(program), sizes.argmax()
     busiest = every.table[every.bounds[pe] : every.bounds[pe + 1]]
     calling = replace(calling_of(request, any_length), shapes=every.shapes)
-    code = folded_code(script_lines(busiest), calling)
+    code = folded_code(script_instructions(busiest), calling)
     return buffers - request.least_bytes + code_beyond_reserve(code.bytes)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import count
 
 from waferfold.autogen.csl.numbers import COUNT, OFFSET, filled, marked, masked, numbers_in
-from waferfold.autogen.csl.operands import Calling, Line
+from waferfold.autogen.csl.operands import Calling, Instruction
 from waferfold.autogen.csl.steps import REFERENCE, Code, script_code
 from waferfold.autogen.ir.threads import CODE_BYTES_IN_RESERVE
 
@@ -49,9 +49,9 @@ class Folded:
         return fixed + own + _FUNCTION_BYTES * len(self.functions) + 2 * len(self.table)
 
 
-def most_bytes(lines: int) -> int:
-    """A bound on the estimate for any script of so many lines."""
-    return _MODULE_BYTES + _PLACING_BYTES + lines * sum(_BYTES.values())
+def most_bytes(instructions: int) -> int:
+    """A bound on the estimate for any script of so many instructions."""
+    return _MODULE_BYTES + _PLACING_BYTES + instructions * sum(_BYTES.values())
 
 
 @lru_cache(2**16)
@@ -59,16 +59,16 @@ def _bytes_of(statement: str) -> int:
     return sum(size * len(re.findall(pattern, statement)) for pattern, size in _BYTES.items())
 
 
-def folded_code(lines: list[Line], calling: Calling) -> Folded:
+def folded_code(instructions: list[Instruction], calling: Calling) -> Folded:
     """Return the fastest code for a script that fits what is reserved, or else the smallest.
 
     Steps that are just the same always make a loop. Steps on different slices do so only to save
     memory, since each turn then reads its slice from a table while the turn before it runs.
     """
-    code, tries = script_code(lines, calling), []
+    code, tries = script_code(instructions, calling), []
     for varying in ("", OFFSET, OFFSET + COUNT):
         if COUNT in varying:
-            code = script_code(lines, calling, varies_lengths=True)
+            code = script_code(instructions, calling, varies_lengths=True)
         tries.append(_fold(code, varying))
         if tries[-1].bytes <= CODE_BYTES_IN_RESERVE:
             break

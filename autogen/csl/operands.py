@@ -1,10 +1,10 @@
-"""The text of a line's operands: its slice of memory, and its descriptors for the fabric."""
+"""An instruction's operands as text: its slice of memory, and its descriptors for the fabric."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from waferfold.autogen.csl.lines import COMMAND, FROM_CHUNK, FROM_OWN_SHARE
+from waferfold.autogen.csl.instructions import COMMAND, FROM_CHUNK, FROM_OWN_SHARE
 from waferfold.autogen.csl.numbers import COUNT, OFFSET, marked
 from waferfold.autogen.ir.program import ADVANCE_OWN
 from waferfold.autogen.ir.steps import ADDS, GIVES, INPUT, RECEIVES, SEND, SENDS, Steps
@@ -15,8 +15,8 @@ _BUFFERS = ("call_input", "call_output", "scratch")
 _SHARES = {FROM_OWN_SHARE: "own_share", FROM_CHUNK: "first_share"}
 
 
-class Line(NamedTuple):
-    """A row of `Lines.table`."""
+class Instruction(NamedTuple):
+    """A row of `Instructions.table`."""
 
     thread: int
     after: int
@@ -43,8 +43,8 @@ class Line(NamedTuple):
         return bool(self.first_from or self.stop_from)
 
 
-def script_lines(script: Steps) -> list[Line]:
-    return list(map(Line._make, script.tolist()))
+def script_instructions(script: Steps) -> list[Instruction]:
+    return list(map(Instruction._make, script.tolist()))
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Calling:
 
     is_resized: each call gives the length, and every slice is a whole vector
     takes_op:   each call gives the op, and they do not all combine alike
-    shapes:     as in `Lines`
+    shapes:     as in `Instructions`
     """
 
     vector: Vector
@@ -63,7 +63,7 @@ class Calling:
 
     @property
     def grids(self) -> list[Grid]:
-        """The grids whose blocks some slice takes by columns."""
+        """The grids whose messages some slice takes by columns."""
         return list(dict.fromkeys(grid for _, grid in self.shapes))
 
 
@@ -88,62 +88,62 @@ class Operands:
     kept: dict[str, str] = field(default_factory=dict)
     _counts: Counter[str] = field(default_factory=Counter)
 
-    def slice(self, line: Line) -> Slice:
-        vector, buffer = self.calling.vector, _BUFFERS[line.buffer]
-        if line.shape:
-            return self._columns(line)
-        count = self._count(line)
+    def slice(self, instr: Instruction) -> Slice:
+        vector, buffer = self.calling.vector, _BUFFERS[instr.buffer]
+        if instr.shape:
+            return self._columns(instr)
+        count = self._count(instr)
         form = f"elements({count})"
-        if line.stride != 1:
-            form = f"@set_dsd_stride({form}, {line.stride})"
+        if instr.stride != 1:
+            form = f"@set_dsd_stride({form}, {instr.stride})"
         if self.calling.is_resized:
-            whole = line.first // vector.words
+            whole = instr.first // vector.words
             return Slice(form, buffer, f"{marked(whole, OFFSET)} * call_length" if whole else "0")
-        back = max(-line.stride, 0)  # a slice that runs backwards begins at its highest element
-        if not line.is_placed:
-            first, stop = self._ends(line)
+        back = max(-instr.stride, 0)  # a slice that runs backwards begins at its highest element
+        if not instr.is_placed:
+            first, stop = self._ends(instr)
             return Slice(form, buffer, marked(first + (stop - first - 1) * back, OFFSET))
-        start = self._edge(line, line.first, line.first_from)
+        start = self._edge(instr, instr.first, instr.first_from)
         start += f" + ({count} - 1) * {back}" if back else ""
         return Slice(self._keep("own_form", form), buffer, self._keep("own_first", start))
 
-    def fabric(self, line: Line) -> dict[str, str]:
-        """The line's descriptors for the fabric, under the keys "from" and "to"."""
-        if line.action == COMMAND:
-            return {"to": f"as_command({line.output})"}
-        count, found = self._count(line), {}
-        if line.action & RECEIVES:
-            found["from"] = f"from({line.input}, {count})"
-        if line.action & SENDS:
-            to = "to_and_advance" if line.ending == ADVANCE_OWN else "to"
-            found["to"] = f"{to}({line.output}, {count})"
-        if line.is_placed:
+    def fabric(self, instr: Instruction) -> dict[str, str]:
+        """The instruction's descriptors for the fabric, under the keys "from" and "to"."""
+        if instr.action == COMMAND:
+            return {"to": f"as_command({instr.output})"}
+        count, found = self._count(instr), {}
+        if instr.action & RECEIVES:
+            found["from"] = f"from({instr.input}, {count})"
+        if instr.action & SENDS:
+            to = "to_and_advance" if instr.ending == ADVANCE_OWN else "to"
+            found["to"] = f"{to}({instr.output}, {count})"
+        if instr.is_placed:
             return {side: self._keep(f"own_{side}", text) for side, text in found.items()}
         return found
 
-    def _ends(self, line: Line) -> tuple[int, int]:
-        return self._element(line, line.first), self._element(line, line.stop)
+    def _ends(self, instr: Instruction) -> tuple[int, int]:
+        return self._element(instr, instr.first), self._element(instr, instr.stop)
 
-    def _element(self, line: Line, word: int) -> int:
+    def _element(self, instr: Instruction, word: int) -> int:
         """The element with which a word begins. A packed vector's last word may hold only one."""
         vector = self.calling.vector
         element = word * (1 + vector.packed)
-        return min(element, vector.length) if line.buffer == INPUT else element
+        return min(element, vector.length) if instr.buffer == INPUT else element
 
-    def _count(self, line: Line) -> str:
+    def _count(self, instr: Instruction) -> str:
         if self.calling.is_resized:
             return "call_length"
-        if not line.is_placed:
-            first, stop = self._ends(line)
+        if not instr.is_placed:
+            first, stop = self._ends(instr)
             return marked(stop - first, COUNT)
-        start = self._edge(line, line.first, line.first_from)
-        return f"{self._edge(line, line.stop, line.stop_from)} - {start}"
+        start = self._edge(instr, instr.first, instr.first_from)
+        return f"{self._edge(instr, instr.stop, instr.stop_from)} - {start}"
 
-    def _edge(self, line: Line, number: int, counted_from: int) -> str:
-        if not counted_from:
-            return marked(self._element(line, number))
+    def _edge(self, instr: Instruction, number: int, origin: int) -> str:
+        if not origin:
+            return marked(self._element(instr, number))
         away = f" {'-' if number < 0 else '+'} {marked(abs(number))}" if number else ""
-        return self._keep("edge", f"start_of({_SHARES[counted_from]}{away})", "const ")
+        return self._keep("edge", f"start_of({_SHARES[origin]}{away})", "const ")
 
     def _keep(self, name: str, expression: str, declaration: str = "") -> str:
         if expression not in self.kept:
@@ -152,13 +152,13 @@ class Operands:
             self.placing.append(f"{declaration}{self.kept[expression]} = {expression};")
         return self.kept[expression]
 
-    def _columns(self, line: Line) -> Slice:
-        """A line by columns counts words as if each column's lay together."""
-        vector, (columns, grid) = self.calling.vector, self.calling.shapes[line.shape - 1]
-        block, in_column = vector.length // grid.size, vector.words // grid.width
-        name, first = "columns", line.first // in_column * block
+    def _columns(self, instr: Instruction) -> Slice:
+        """An instruction by columns counts words as if each column's lay together."""
+        vector, (columns, grid) = self.calling.vector, self.calling.shapes[instr.shape - 1]
+        message, in_column = vector.length // grid.size, vector.words // grid.width
+        name, first = "columns", instr.first // in_column * message
         if columns < 0:
-            last_row = (grid.height - 1) * grid.width * block
-            name, first = "columns_backwards", line.stop // in_column * block + last_row - 1
+            last_row = (grid.height - 1) * grid.width * message
+            name, first = "columns_backwards", instr.stop // in_column * message + last_row - 1
         name += f"_{grid}" if self.calling.grids[1:] else ""
-        return Slice(f"{name}({marked(abs(columns))})", _BUFFERS[line.buffer], marked(first))
+        return Slice(f"{name}({marked(abs(columns))})", _BUFFERS[instr.buffer], marked(first))

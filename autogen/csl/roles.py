@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import groupby
 
-from waferfold.autogen.csl.lines import COMMAND
+from waferfold.autogen.csl.instructions import COMMAND
 from waferfold.autogen.csl.loops import Folded, folded_code
 from waferfold.autogen.csl.numbers import filled, masked, numbers_in
-from waferfold.autogen.csl.operands import Calling, Line, script_lines
+from waferfold.autogen.csl.operands import Calling, Instruction, script_instructions
 from waferfold.autogen.csl.steps import ACTIONS, named
 from waferfold.autogen.csl.tables import PeProgram, Tables
 from waferfold.autogen.ir.steps import GIVES, RECEIVES, SENDS, TAKES
@@ -50,8 +50,8 @@ def cast(tables: Tables, calling: Calling, has_root: bool, arguments: str, finis
 
     `arguments` are the parameters of a role's first function, and `finish` is what runs last.
     """
-    scripts = list(map(script_lines, tables.scripts))
-    codes = [folded_code(lines, calling) for lines in scripts]
+    scripts = list(map(script_instructions, tables.scripts))
+    codes = [folded_code(instrs, calling) for instrs in scripts]
     texts = [_text(code, arguments, finish) for code in codes]
     members: dict[tuple[str, str], list[int]] = defaultdict(list)
     for number, program in enumerate(tables.programs):
@@ -105,27 +105,27 @@ def _text(code: Folded, arguments: str, finish: str) -> str:
     return named("\n\n".join(texts), names, finish)
 
 
-def _kind(lines: list[Line], program: PeProgram, has_root: bool) -> str:
-    if not lines:
+def _kind(instrs: list[Instruction], program: PeProgram, has_root: bool) -> str:
+    if not instrs:
         return "idle"
     if not has_root:
         return "peer"
     if program.is_root:
         return "root"
-    actions = [line.action for line in lines if line.action != COMMAND]
-    waits = any(line.action & SENDS and line.after for line in lines)
-    is_in_turn = not lines[-1].thread  # then the lines are in the order in which they run
+    actions = [instr.action for instr in instrs if instr.action != COMMAND]
+    waits = any(instr.action & SENDS and instr.after for instr in instrs)
+    is_in_turn = not instrs[-1].thread  # then the instructions are in the order in which they run
     first_receive = next((at for at, each in enumerate(actions) if each & RECEIVES), len(actions))
     sends_later = is_in_turn and any(each & SENDS for each in actions[first_receive:])
     passes_on = any(each & TAKES and each & GIVES for each in actions)
     return "relay" if waits or sends_later or passes_on else "leaf"
 
 
-def _described(lines: list[Line]) -> str:
+def _described(instrs: list[Instruction]) -> str:
     """Each thread's actions, such as "combine 3 times, send"."""
     threads = []
-    for _, own in groupby(lines, key=lambda line: line.thread):
-        names = [ACTIONS[line.action].replace("_", " ") for line in own if line.action != COMMAND]
+    for _, own in groupby(instrs, key=lambda instr: instr.thread):
+        names = [ACTIONS[each.action].replace("_", " ") for each in own if each.action != COMMAND]
         runs = [(name, len(list(same))) for name, same in groupby(names)]
         words = [name + (f" {count} times" if count > 1 else "") for name, count in runs]
         threads.append(", ".join(words) if len(runs) <= _MOST_RUNS_DESCRIBED else "several steps")

@@ -9,8 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from waferfold.autogen.csl.flow import MAIN, Flow, Handler, Start
-from waferfold.autogen.csl.lines import COMMAND
-from waferfold.autogen.csl.operands import Calling, Line, Operands, Slice
+from waferfold.autogen.csl.instructions import COMMAND
+from waferfold.autogen.csl.operands import Calling, Instruction, Operands, Slice
 from waferfold.autogen.ir.program import RESET_ALL
 from waferfold.autogen.ir.steps import (
     ADD,
@@ -57,19 +57,19 @@ class Code:
     placing: list[str]
 
 
-def script_code(lines: list[Line], calling: Calling, varies_lengths: bool = False) -> Code:
+def script_code(instrs: list[Instruction], calling: Calling, varies_lengths: bool = False) -> Code:
     """Write a script. With `varies_lengths`, no function names the length of what it starts."""
-    writer = _Writer(lines, calling, varies_lengths or calling.is_resized)
+    writer = _Writer(instrs, calling, varies_lengths or calling.is_resized)
     return Code(writer.functions(), writer.operands.placing)
 
 
 class _Writer:
-    def __init__(self, lines: list[Line], calling: Calling, prepares_fabric: bool) -> None:
-        self.lines, self.calling, self.operands = lines, calling, Operands(calling)
-        self.flow = flow = Flow.of([line.thread for line in lines], [line.after for line in lines])
+    def __init__(self, instrs: list[Instruction], calling: Calling, prepares_fabric: bool) -> None:
+        self.instrs, self.calling, self.operands = instrs, calling, Operands(calling)
+        self.flow = flow = Flow.of([op.thread for op in instrs], [op.after for op in instrs])
         self.prepares_fabric, self.blocking = prepares_fabric, set(flow.joins.values())
         # A handler that would only run the callback is left out.
-        only_finishes = (Start((len(lines),)),)
+        only_finishes = (Start((len(instrs),)),)
         self.handlers = [each for each in flow.handlers if each.starts != only_finishes]
         self.name_after = {each.ended[0]: f"@{at}" for at, each in enumerate(self.handlers) if at}
         # For each operation: what its variables hold, those that it changes, and the operations
@@ -77,18 +77,18 @@ class _Writer:
         self.holds: list[dict[str, str | Slice]] = []
         self.changes: list[dict[str, str | Slice]] = []
         self.readies: dict[int | None, list[int]] = defaultdict(list)
-        for op, line in enumerate(lines):
-            is_first = op == 0 or lines[op - 1].thread != line.thread
+        for op, instr in enumerate(instrs):
+            is_first = op == 0 or instrs[op - 1].thread != instr.thread
             held = {} if is_first else self.holds[-1]
-            self.holds.append(held | self._needs(line))
+            self.holds.append(held | self._needs(instr))
             self.changes.append({k: v for k, v in self.holds[op].items() if held.get(k) != v})
             earlier = next(iter(flow.awaited[op]), None) if is_first else op - 1
-            if earlier is not None and lines[earlier].action == COMMAND:
+            if earlier is not None and instrs[earlier].action == COMMAND:
                 earlier -= 1  # a command is over too soon to hide any work
             self.readies[earlier].append(op)
 
     def functions(self) -> list[list[str]]:
-        if not self.lines:
+        if not self.instrs:
             return [[f"@activate({_TASKS[MAIN]});", f"{_NEXT[MAIN]} = @finish;"]]
         return [self._function(handler) for handler in self.handlers]
 
@@ -101,14 +101,14 @@ class _Writer:
         return body
 
     def _mark(self, op: int) -> str:
-        return _MARKS[self.lines[op].thread]
+        return _MARKS[self.instrs[op].thread]
 
     def _starts(self, starts: tuple[Start, ...]) -> list[str]:
         """All that can start does so first. Only then is anything prepared."""
         if not starts:
             return []
         ops, other = starts[0].ops, starts[0].also_awaited
-        if ops == (len(self.lines),):
+        if ops == (len(self.instrs),):
             body = ["@finish();"]
         else:
             body = [f"@block({_TASKS[self.flow.task[op]]});" for op in ops if op in self.blocking]
@@ -129,20 +129,20 @@ class _Writer:
     def _set_next(self, op: int) -> str:
         return f"{_NEXT[self.flow.task[op]]} = {self.name_after.get(op, '@finish')};"
 
-    def _needs(self, line: Line) -> dict[str, str | Slice]:
-        """What a line needs in its thread's variables."""
+    def _needs(self, instr: Instruction) -> dict[str, str | Slice]:
+        """What an instruction needs in its thread's variables."""
         needs: dict[str, str | Slice] = {}
-        if line.has_slice:
-            needs[_PREFIXES[line.thread] + ("columns_slice" if line.shape else "slice")] = (
-                self.operands.slice(line)
+        if instr.has_slice:
+            needs[_PREFIXES[instr.thread] + ("columns_slice" if instr.shape else "slice")] = (
+                self.operands.slice(instr)
             )
-        if self._is_fabric_prepared(line):
-            fabric = self.operands.fabric(line)
-            needs |= {_fabric_variable(line, side): text for side, text in fabric.items()}
+        if self._is_fabric_prepared(instr):
+            fabric = self.operands.fabric(instr)
+            needs |= {_fabric_variable(instr, side): text for side, text in fabric.items()}
         return needs
 
-    def _is_fabric_prepared(self, line: Line) -> bool:
-        return self.prepares_fabric and line.action != COMMAND and not line.is_placed
+    def _is_fabric_prepared(self, instr: Instruction) -> bool:
+        return self.prepares_fabric and instr.action != COMMAND and not instr.is_placed
 
     def _ready(self, op: int, started: dict[str, str | Slice]) -> list[str]:
         """Set an operation's variables. `started` has those of the operations just started."""
@@ -160,26 +160,26 @@ class _Writer:
         return statements
 
     def _start(self, op: int) -> str:
-        line, flow = self.lines[op], self.flow
+        instr, flow = self.instrs[op], self.flow
         wake = (_UNBLOCK if op in flow.joins else _WAKE)[flow.task[op]]
-        fabric = self.operands.fabric(line)
-        if line.action == COMMAND:
-            command = "reset" if line.ending == RESET_ALL else "advance"
-            return f"{_PREFIXES[line.thread]}command({fabric['to']}, {command}, {wake});"
-        name = ACTIONS[line.action] + ("_blocks" if line.shape else "")
-        with_op = ["call_op"] if self.calling.takes_op and line.action & ADDS else []
-        if self._is_fabric_prepared(line):
-            fabric = {side: _fabric_variable(line, side) for side in fabric}
+        fabric = self.operands.fabric(instr)
+        if instr.action == COMMAND:
+            command = "reset" if instr.ending == RESET_ALL else "advance"
+            return f"{_PREFIXES[instr.thread]}command({fabric['to']}, {command}, {wake});"
+        name = ACTIONS[instr.action] + ("_blocks" if instr.shape else "")
+        with_op = ["call_op"] if self.calling.takes_op and instr.action & ADDS else []
+        if self._is_fabric_prepared(instr):
+            fabric = {side: _fabric_variable(instr, side) for side in fabric}
         name += "_again" * self._repeats(op)
         return f"{name}({', '.join([*fabric.values(), *with_op, wake])});"
 
     def _repeats(self, op: int) -> bool:
         """Whether its registers hold its slice already, from the operation before it."""
-        line, before = self.lines[op], self.lines[op - 1]
-        if op == 0 or line.shape or line.action not in (ADD, SEND):
+        instr, before = self.instrs[op], self.instrs[op - 1]
+        if op == 0 or instr.shape or instr.action not in (ADD, SEND):
             return False
-        is_alike = (before.thread, before.action, before.shape) == (line.thread, line.action, 0)
-        return is_alike and _PREFIXES[line.thread] + "slice" not in self.changes[op]
+        is_alike = (before.thread, before.action, before.shape) == (instr.thread, instr.action, 0)
+        return is_alike and _PREFIXES[instr.thread] + "slice" not in self.changes[op]
 
 
 def named(text: str, names: dict[int, str], finish: str) -> str:
@@ -187,5 +187,5 @@ def named(text: str, names: dict[int, str], finish: str) -> str:
     return REFERENCE.sub(lambda found: names[int(found[1])], text).replace("@finish", finish)
 
 
-def _fabric_variable(line: Line, side: str) -> str:
-    return _PREFIXES[line.thread] + ("incoming" if side == "from" else "outgoing")
+def _fabric_variable(instr: Instruction, side: str) -> str:
+    return _PREFIXES[instr.thread] + ("incoming" if side == "from" else "outgoing")

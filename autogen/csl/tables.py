@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from waferfold.autogen.csl.instructions import COLUMNS, Instructions, assemble, by_coordinates
 from waferfold.autogen.csl.limits import MOST_POSITIONS
-from waferfold.autogen.csl.lines import COLUMNS, Lines, by_coordinates, program_lines
 from waferfold.autogen.ir.program import EAST, NORTH, RAMP, SOUTH, WEST, Program, switch_keys
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.ir.steps import Steps
@@ -45,12 +45,12 @@ class Tables:
 
     PE (x, y) is of the kind `kinds[runs[rows[row_of[y]][x // RUN]][x % RUN]]`.
 
-    scripts:  lists of lines
+    scripts:  lists of instructions
     switches: a colour; its first route and three positions, as the SDK's bits; its ring mode; and
               its filter's start, period and words kept, or zeros
     kinds:    a program, and then 1 + the index of each of its switches, and then zeros
     sharing:  the rule for shares, if any script gives its slices relative to them
-    shapes:   as in `Lines`
+    shapes:   as in `Instructions`
     tile:     the PEs that are listed here. It repeats across the whole grid
     """
 
@@ -75,21 +75,21 @@ def program_tables(program: Program, roots: Ints, sharings: Iterable[Sharing]) -
     grid, is_root = program.grid, np.zeros(program.grid.size, bool)
     is_root[roots] = True
     program = program.with_kinds(numbered_by_first_use(2 * program.kind_of + is_root)[0])
-    lines, examples = program_lines(program), program.examples
-    (scripts, script_of), sharing = _scripts(lines), Sharing(grid.height)
+    instrs, examples = assemble(program), program.examples
+    (scripts, script_of), sharing = _scripts(instrs), Sharing(grid.height)
     forms = _forms(scripts)[script_of]
     for rule in dict.fromkeys(sharings):
         if len(scripts) <= max(forms.max() + 1, FEW_SCRIPTS):
             break
-        rewritten = _scripts(by_coordinates(lines, program, rule, forms))
+        rewritten = _scripts(by_coordinates(instrs, program, rule, forms))
         if len(rewritten[0]) < len(scripts):
             (scripts, script_of), sharing = rewritten, rule
 
-    links = (side.reshape(examples.size, -1) for side in lines.links)
+    links = (side.reshape(examples.size, -1) for side in instrs.links)
     firsts, program_of = distinct_rows(np.column_stack([script_of, is_root[examples], *links]))
     programs = []
     for kind, pe in zip(firsts, examples[firsts], strict=True):
-        inputs, outputs = (side[kind, side[kind, :, 0] >= 0].tolist() for side in lines.links)
+        inputs, outputs = (side[kind, side[kind, :, 0] >= 0].tolist() for side in instrs.links)
         own = int(script_of[kind]), bool(is_root[pe]), inputs, outputs, grid.point(pe)
         programs.append(PeProgram(*own))
 
@@ -104,15 +104,15 @@ def program_tables(program: Program, roots: Ints, sharings: Iterable[Sharing]) -
     runs, run_of = _listed_once(padded.reshape(-1, RUN))
     rows, row_of = _listed_once(run_of.reshape(grid.height, -1))
     layout = switches, kinds, runs, rows, row_of.tolist()
-    return Tables(scripts, programs, *layout, sharing, lines.shapes, grid)
+    return Tables(scripts, programs, *layout, sharing, instrs.shapes, grid)
 
 
-def _scripts(lines: Lines) -> tuple[list[Steps], Ints]:
-    """The distinct lists of lines, and which of them each kind has."""
-    data, ends = lines.table.tobytes(), (lines.bounds * lines.table.itemsize).tolist()
+def _scripts(instrs: Instructions) -> tuple[list[Steps], Ints]:
+    """The distinct lists of instructions, and which of them each kind has."""
+    data, ends = instrs.table.tobytes(), (instrs.bounds * instrs.table.itemsize).tolist()
     known: dict[bytes, int] = {}
     which = [known.setdefault(data[a:b], len(known)) for a, b in pairwise(ends)]
-    return [np.frombuffer(script, lines.table.dtype) for script in known], np.array(which)
+    return [np.frombuffer(script, instrs.table.dtype) for script in known], np.array(which)
 
 
 def _forms(scripts: list[Steps]) -> Ints:

@@ -203,11 +203,11 @@ def output_meaning(request: Request) -> str:
 
 
 def _output_of_one_group(request: Request) -> str:
-    motion, length, blocks = request.motion, request.vector.length, request.vector_blocks
+    motion, length, count = request.motion, request.vector.length, request.message_count
     if request.collective == "all-to-all":
         order = "along its line" if request.scope.is_line else "row by row"
         return (
-            f"The input is {blocks} blocks of {length // blocks}, and block j "
+            f"The input is {count} blocks of {length // count}, and block j "
             f"goes to PE j, counting {order}. Block i of the output comes from PE i."
         )
     kept = "Where a PE is off the grid, that part of the output is left as it was."
@@ -241,7 +241,7 @@ def _templates() -> dict[str, jinja2.Template]:
         keep_trailing_newline=True,
     )
     environment.filters |= {"numbers": _numbers, "comment": _comment, "markdown": _markdown}
-    names = environment.list_templates(["jinja"])  # the others are parts of these
+    names = environment.list_templates(["jinja"])  # these include the others
     return {name.removesuffix(".jinja"): environment.get_template(name) for name in names}
 
 

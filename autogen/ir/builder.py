@@ -115,7 +115,7 @@ class Builder:
         self._contract, self._scratch_words = contract, 0
         self._pieces = holdings("pieces", grid, (0, 0), words)
         self._steps = array("i")  # flat: the values of `_COLUMNS` for each step in turn
-        self._lines: list[SourceLine] = []
+        self._origins: list[SourceLine] = []
 
     @property
     def pes(self) -> range:
@@ -229,7 +229,7 @@ class Builder:
             ends.remove(origin)
         if not ends or not sent:
             return
-        sender, action = len(self._lines), ADD if add else RECEIVE
+        sender, action = len(self._origins), ADD if add else RECEIVE
         if sender + 1 + len(ends) > MAX_WRITTEN_STEPS:
             raise NotApplicableError(
                 f"an algorithm of your own may take up to {MAX_WRITTEN_STEPS:,} steps: one for "
@@ -239,7 +239,7 @@ class Builder:
         rest = action, *_slice_columns(lands), sender, 0, 0
         for target in ends:
             self._steps.extend((target, *rest))
-        self._lines += [calling_line(__file__)] * (1 + len(ends))
+        self._origins += [calling_line(__file__)] * (1 + len(ends))
 
     def chain(
         self,
@@ -370,7 +370,7 @@ def finish(builder: Builder, may_keep: bool = True) -> tuple[Task, list[SourceLi
     listed = Task(builder.grid, builder.words, steps, contract.output_words)
     results = contract.after + contract.result_address(builder.words)
     task, indices = sequence(listed, results, may_keep)
-    return task, [builder._lines[index] for index in indices.tolist()]
+    return task, [builder._origins[index] for index in indices.tolist()]
 
 
 def _is_several(pes: object) -> bool:

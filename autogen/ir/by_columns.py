@@ -1,7 +1,7 @@
-"""Slices that count a buffer's blocks by columns.
+"""Slices that count a buffer's messages by columns.
 
-An all-to-all's buffer holds a block for each PE, row after row. For the PEs of one row, all the
-blocks of a column belong together. A step that is `by_columns` sees them side by side, as one
+An all-to-all's buffer holds a message for each PE, row after row. For the PEs of one row, all the
+messages of a column belong together. A step that is `by_columns` sees them side by side, as one
 slice. Its addresses lie past the end of memory, and `homes` says which words they stand for.
 """
 

@@ -5,9 +5,9 @@ a send for the receive that wrote its words, and a receive for the send that rea
 
 A receive and the send of the same words that follows it are *fused* into one step, which passes
 each word on as it arrives. A fused step holds both ports, and ties two transfers into one that must
-run at once. That can deadlock, or stall a ring, so each transfer is given a *round*, later than the
-rounds of all that it waits for. Steps are fused only where such rounds still exist, and where the
-PE is not sending something else in the round of the receive.
+run at once. That can deadlock, or stall a ring, so each transfer is given a *level*, above the
+levels of all that it waits for. Steps are fused only where such levels still exist, and where the
+PE is not sending something else at the level of the receive.
 """
 
 from dataclasses import replace
@@ -65,16 +65,16 @@ def _conflicts(by_pe: Ints, pe: Ints, action: Ints, spans: Ints, cells: int) -> 
 
 
 @inline
-def _round_after(rounds: Ints, transfer: Ints, step: int) -> int:
-    return 0 if step < 0 else int(rounds[transfer[step]]) + 1
+def _level_after(levels: Ints, transfer: Ints, step: int) -> int:
+    return 0 if step < 0 else int(levels[transfer[step]]) + 1
 
 
 @kernel
 def _fuse(pe: Ints, action: Ints, after: Ints, spans: Ints, pes: int) -> Ints:
     """For each send, the receive that it is fused into, or -1."""
     fused_into = np.full(pe.size, -1)
-    # A transfer is known by its first send. Its round may still rise while nothing waits for it.
-    transfer, rounds = np.arange(pe.size), np.zeros(pe.size, np.int64)
+    # A transfer is known by its first send. Its level may still rise while nothing waits for it.
+    transfer, levels = np.arange(pe.size), np.zeros(pe.size, np.int64)
     is_awaited = np.zeros(pe.size, np.bool_)
     last_in, last_out = np.full(pes, -1), np.full(pes, -1)
     sends = np.append(np.flatnonzero(action == SEND), pe.size)
@@ -83,22 +83,22 @@ def _fuse(pe: Ints, action: Ints, after: Ints, spans: Ints, pes: int) -> Ints:
         source, ready = pe[send], 0
         for step in receivers:
             for awaited in (last_in[pe[step]], after[step]):
-                ready = max(ready, _round_after(rounds, transfer, awaited))
+                ready = max(ready, _level_after(levels, transfer, awaited))
                 if awaited >= 0:
                     is_awaited[transfer[awaited]] = True
-        feed, port_free = last_in[source], _round_after(rounds, transfer, last_out[source])
+        feed, port_free = last_in[source], _level_after(levels, transfer, last_out[source])
         if last_out[source] >= 0:
             is_awaited[transfer[last_out[source]]] = True
 
         follows = feed > last_out[source] and np.all(spans[feed] == spans[send])
-        can_wait = ready <= rounds[transfer[feed]] or not is_awaited[transfer[feed]]
-        if follows and port_free <= rounds[transfer[feed]] and can_wait:
+        can_wait = ready <= levels[transfer[feed]] or not is_awaited[transfer[feed]]
+        if follows and port_free <= levels[transfer[feed]] and can_wait:
             fused_into[send], transfer[send] = feed, transfer[feed]
         elif after[send] >= 0:
-            ready = max(ready, _round_after(rounds, transfer, after[send]))
+            ready = max(ready, _level_after(levels, transfer, after[send]))
             is_awaited[transfer[after[send]]] = True
 
-        rounds[transfer[send]] = max(rounds[transfer[send]], ready, port_free)
+        levels[transfer[send]] = max(levels[transfer[send]], ready, port_free)
         last_out[source] = send
         for step in receivers:
             transfer[step], last_in[pe[step]] = transfer[send], step

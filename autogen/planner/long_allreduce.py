@@ -1,4 +1,4 @@
-"""Allreduce of any size on a wafer. What a PE's memory cannot hold goes in several rounds."""
+"""Allreduce of any size on a wafer. What a PE's memory cannot hold goes in several buckets."""
 
 import math
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ _WORD_BYTES = DTYPE_BYTES["f32"]
 
 
 @dataclass(frozen=True)
-class Rounds:
-    """Modelled seconds for `count` rounds in a row. Refilling memory between them costs nothing."""
+class Buckets:
+    """Modelled seconds for `count` buckets in a row. Refilling memory between them is free."""
 
     seconds: float
     algorithm: str
@@ -38,16 +38,16 @@ def squarest_grid(wafer: Wafer, pes: int) -> Grid:
     raise InputError(f"no rectangle of {pes:,} PEs fits {wafer.name}, which has {width}x{height}.")
 
 
-def allreduce_rounds(wafer: Wafer, grid: Grid, size: int) -> Rounds:
-    """Time an allreduce of `size` bytes a PE: rounds that fill memory, then one for the rest."""
+def allreduce_buckets(wafer: Wafer, grid: Grid, size: int) -> Buckets:
+    """Time an allreduce of `size` bytes a PE: buckets that fill memory, then one for the rest."""
     most = max(1, wafer.memory_bytes // _WORD_BYTES)
     full, rest = divmod(-(-size // _WORD_BYTES), most)
-    parts = [
+    runs = [
         (n, *_fastest(wafer, grid, words)) for n, words in ((full, most), (1, rest)) if n * words
     ]
-    return Rounds(
-        wafer.seconds(sum(n * cycles for n, cycles, _ in parts)),
-        ", then ".join(dict.fromkeys(name for _, _, name in parts)),
+    return Buckets(
+        wafer.seconds(sum(n * cycles for n, cycles, _ in runs)),
+        ", then ".join(dict.fromkeys(name for _, _, name in runs)),
         full + bool(rest),
     )
 

@@ -62,7 +62,7 @@ class Moves:
     def each(self, unit: int = 1) -> tuple[Ints, Ints, Ints, Ints]:
         """Return members, offsets, sources and source offsets, with an entry for each `unit` words.
 
-        The offsets are counted in units too.
+        The offsets are in units too.
         """
         move, within = spread(self.words // unit)
         to, start = self.offsets[move] // unit, self.source_offsets[move] // unit
@@ -70,9 +70,9 @@ class Moves:
 
 
 def all_to_all_moves(grid: Grid, words: int, _: Motion) -> Iterator[Moves]:
-    """Block j of PE i becomes block i of PE j."""
-    block, (target, source) = words // grid.size, np.divmod(np.arange(grid.size**2), grid.size)
-    yield Moves(target, source * block, source, target * block, np.full(target.size, block))
+    """Message j of PE i becomes message i of PE j."""
+    size, (target, source) = words // grid.size, np.divmod(np.arange(grid.size**2), grid.size)
+    yield Moves(target, source * size, source, target * size, np.full(target.size, size))
 
 
 def shift_moves(grid: Grid, words: int, motion: Motion) -> Iterator[Moves]:

@@ -27,7 +27,7 @@ class Request:
     """A collective to plan: its grid and vector, and the options that bind the plan.
 
     max_fan_in: a nested cap on a PE's children and on the streams that share a link
-    group_size: the PEs in a group of two-phase
+    group_size: the PEs in a section of two-phase
     root:       a point of `scope`. If None, it becomes (0, 0) in a collective that has a root, and
                 in any other it is *free*: the algorithm chooses
     axis:       "x" or "y" runs the collective on every row or column by itself
@@ -99,8 +99,8 @@ class Request:
         return self.kind.output_words(self.scope, self.words, self.motion)
 
     @property
-    def vector_blocks(self) -> int:
-        """How many equal parts of a vector each move as one, if words move; else 0."""
+    def message_count(self) -> int:
+        """How many equal messages a vector is, if words only move; else 0."""
         if self.kind.moves is None:
             return 0
         return self.scope.size if self.collective == "all-to-all" else 1
@@ -111,7 +111,7 @@ class Request:
 
         An all-to-all on a rectangle also needs scratch as long as the vector.
         """
-        needs_scratch = self.vector_blocks > 1 and not self.scope.is_line
+        needs_scratch = self.message_count > 1 and not self.scope.is_line
         scratch = self.vector.bytes if needs_scratch else 0
         return self.vector.bytes + scratch + self.output_words * self.vector.word_bytes
 

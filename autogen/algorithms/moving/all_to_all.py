@@ -2,8 +2,8 @@
 
 A *form* says how one line does its all-to-all: see `form.py`.
 
-On a rectangle each column first brings every block to the row of its target, in scratch. The rows
-then read that, and write the output, by columns, so that no PE has to reorder its blocks.
+On a rectangle each column first brings every message to the row of its target, in scratch. The rows
+then read that, and write the output, by columns, so that no PE has to reorder its messages.
 """
 
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ class AllToAll(Stage):
 
         phases = list[Phase]()
         for _, form, pes in self._lines():
-            # In a ring a PE's own block goes all the way round. Any other is sent just once.
+            # In a ring a PE's own message goes all the way round. Any other is sent just once.
             ring = form.longest_ring
             chain = max(ring, 1), max(2 * (ring - 1), form.pes - 1 if ring < form.pes else 0)
             task = Task(Grid(form.pes), words, partial(steps, form, not phases), words, chain=chain)
@@ -75,11 +75,11 @@ class AllToAll(Stage):
         for name, form, pes in self._lines():
             ended, begins = form_times(form, pace, words // form.pes, ())
             multicasts, rings = list[tuple[int, int, float]](), list[tuple[int, int, float]]()
-            for part, start in zip(form.parts(), begins, strict=True):
-                if isinstance(part, BlockRing):
-                    rings += [(*ends, start) for ends in zip(*part.links, strict=True)]
+            for exchange, start in zip(form.exchanges(), begins, strict=True):
+                if isinstance(exchange, BlockRing):
+                    rings += [(*ends, start) for ends in zip(*exchange.links, strict=True)]
                 else:
-                    multicasts += [(*each.ends, start) for each in part if len(set(each.ends)) > 1]
+                    multicasts += [(*on.ends, start) for on in exchange if len(set(on.ends)) > 1]
             where = "" if self.grid.is_line else f"{name}: "
             for label, streams in (("multicasts, end to end", multicasts), ("rings", rings)):
                 if streams:
@@ -126,7 +126,7 @@ def ring_scratch(ring: int, line: int, words: int, rows_follow: bool) -> int:
 
     If the rows follow, the output is still unused, and serves instead where it is long enough.
     """
-    needed = block_ring.scratch_blocks(ring) * (words // line)
+    needed = block_ring.scratch_messages(ring) * (words // line)
     return 0 if rows_follow and needed <= words else needed
 
 

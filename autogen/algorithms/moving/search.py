@@ -1,8 +1,8 @@
 """The search for an all-to-all's form, within a budget.
 
-Each cut into K groups costs a PE K - 1 queues each way, and as many filters. For each count of
-queues, a recursion over the groups' sizes finds the form that is fastest by a quick estimate. Those
-that come near the best are then timed in full.
+Each cut into K sections costs a PE K - 1 queues each way, and as many filters. For each count of
+queues, a recursion over the sections' sizes finds the form that is fastest by a quick estimate.
+Those that come near the best are then timed in full.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,10 +21,10 @@ from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 
-# The shares of a line that each of its two outer groups may have.
+# The shares of a line that each of its two outer sections may have.
 _OUTER_SHARES = (0.25, 0.3, 0.33, 0.36, 0.38, 0.39, 0.4, 0.42, 0.44)
 _NEAR = 1.1  # a form is timed in full if its estimate is within this ratio of the best
-# By the count of groups: the most of their swaps' streams that pass one router.
+# By the count of sections: the most of their swaps' streams that pass one router.
 _COLORS = {2: 2, 3: 6, 4: 10}
 _MOST_QUEUES = 8  # no chip has more, and more would only slow the search
 
@@ -101,7 +101,7 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
     def forms(side: Form | None, rows_follow: bool) -> list[_Found]:
         if side is None:
             return [_Found(0, 0, 0, 0, None)]
-        block = words // side.pes
+        message = words // side.pes
 
         def ring_fits(pes: int) -> bool:
             scratch = ring_scratch(pes, side.pes, words, rows_follow)
@@ -109,7 +109,7 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
                 scratch += words
             return has_room(request, machine, scratch, _most_steps(pes))
 
-        best = _line_search(pace, block, ring_fits)
+        best = _line_search(pace, message, ring_fits)
         limits = product(range(1, queues + 1), range(filters + 1), ORDERS)
         return list(dict.fromkeys(filter(None, (best(side.pes, *limit) for limit in limits))))
 
@@ -127,28 +127,28 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
 
 
 def _line_search(
-    pace: Pace, block: int, ring_fits: Callable[[int], bool]
+    pace: Pace, message: int, ring_fits: Callable[[int], bool]
 ) -> Callable[[int, int, int, int], _Found | None]:
     """Return a function that finds a line's best form.
 
-    It takes the line's PEs, and the most queues, filters and groups in a cut that may be used.
+    It takes the line's PEs, and the most queues, filters and sections in a cut that may be used.
     """
     step = pace.through + pace.gap
 
     def uncut(pes: int) -> Iterator[_Found]:
         if pes == 1:
-            yield _Found(block + step, 1, 0, 1, Form(1))
+            yield _Found(message + step, 1, 0, 1, Form(1))
             return
-        yield _Found(2 * ((pes - 1) * pes * block + step + pace.hop * pes), 2, 2, 2, Form(pes))
+        yield _Found(2 * ((pes - 1) * pes * message + step + pace.hop * pes), 2, 2, 2, Form(pes))
         if ring_fits(pes):
-            cycles = block * pes * (pes + 1) / 2 + pes * (step + pace.gap + 2 * pace.hop)
+            cycles = message * pes * (pes + 1) / 2 + pes * (step + pace.gap + 2 * pace.hop)
             yield _Found(cycles, 1, 0, min(pes, block_ring.CHANNELS), Form(pes, "ring"))
 
     def cut(sizes: tuple[int, ...], queues: int, filters: int, widest: int) -> _Found | None:
         others = len(sizes) - 1
-        # A group of one PE takes the whole of each stream, and needs no filter.
-        groups = [(n, others if n > 1 else 0) for n in sizes]
-        tries = [best(n, queues - others, filters - used, widest) for n, used in groups]
+        # A section of one PE takes the whole of each stream, and needs no filter.
+        sections = [(n, others if n > 1 else 0) for n in sizes]
+        tries = [best(n, queues - others, filters - used, widest) for n, used in sections]
         if len(within := list(filter(None, tries))) < len(sizes):
             return None
         ends = [0.0] * len(sizes)
@@ -158,12 +158,12 @@ def _line_search(
                 continue
             last = second[0]
             hops = sum(sizes[first + 1 : last]) + max(sizes[first], sizes[last])
-            cycles = sizes[first] * sizes[last] * block + step + pace.hop * hops
+            cycles = sizes[first] * sizes[last] * message + step + pace.hop * hops
             ends[first] = ends[last] = max(ends[first], ends[last]) + cycles
         return _Found(
             max(ends),
             others + max(each.queues for each in within),
-            max(each.filters + used for each, (_, used) in zip(within, groups, strict=True)),
+            max(each.filters + used for each, (_, used) in zip(within, sections, strict=True)),
             _COLORS[len(sizes)] + min(each.colors for each in within),
             Form(sum(sizes), "groups", tuple(each.form for each in within if each.form)),
         )
@@ -182,13 +182,13 @@ def _line_search(
     return best
 
 
-def _cuts(pes: int, most_groups: int) -> Iterator[tuple[int, ...]]:
-    """The sizes of the groups, for each cut that is worth trying."""
-    if most_groups >= 2 and pes >= 2:
+def _cuts(pes: int, most_sections: int) -> Iterator[tuple[int, ...]]:
+    """The sizes of the sections, for each cut that is worth trying."""
+    if most_sections >= 2 and pes >= 2:
         yield pes // 2, pes - pes // 2
     for outer in sorted({max(round(share * pes), 1) for share in _OUTER_SHARES}):
         middle = pes - 2 * outer
-        if most_groups >= 3 and middle >= 1:
+        if most_sections >= 3 and middle >= 1:
             yield outer, middle, outer
-        if most_groups >= 4 and middle >= 2:
+        if most_sections >= 4 and middle >= 2:
             yield outer, middle // 2, middle - middle // 2, outer

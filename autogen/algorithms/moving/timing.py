@@ -23,15 +23,15 @@ _PASSES = 3
 
 @lru_cache(maxsize=256)
 def form_times(
-    form: Form, pace: Pace, block: int, ready: tuple[float, ...]
+    form: Form, pace: Pace, message: int, ready: tuple[float, ...]
 ) -> tuple[float, tuple[float, ...]]:
-    """Return when a form's last PE ends, and when each of its parts starts, without the launch.
+    """Return when a form's last PE ends, and when each of its exchanges starts, without the launch.
 
     `ready` has each PE's start, and is empty if all are 0.
     """
     lost = Counter[Turns]()
     for _ in range(_PASSES):
-        timed = _Pass(pace, block, LineTimes(pace, np.array(ready or [0.0] * form.pes)), lost)
+        timed = _Pass(pace, message, LineTimes(pace, np.array(ready or [0.0] * form.pes)), lost)
         starts = timed.run(form)
         if timed.lost <= lost:
             break
@@ -49,7 +49,7 @@ class _Pass:
     """
 
     pace: Pace
-    block: int
+    message: int
     line: LineTimes
     known_lost: Counter[Turns]
     lost: Counter[Turns] = field(default_factory=Counter)
@@ -57,13 +57,13 @@ class _Pass:
 
     def run(self, form: Form) -> tuple[float, ...]:
         starts = []
-        for part in form.parts():
-            if isinstance(part, BlockRing):
-                starts.append(float(self.line.ready[part.group].max()))
-                self._start_ring(part)
-                part.time(self.block, self.line)
+        for exchange in form.exchanges():
+            if isinstance(exchange, BlockRing):
+                starts.append(float(self.line.ready[exchange.section].max()))
+                self._start_ring(exchange)
+                exchange.time(self.message, self.line)
             else:
-                starts.append(max(self._time(stream) for stream in part))
+                starts.append(max(self._time(stream) for stream in exchange))
                 self.line.next_round()
         return tuple(starts)
 
@@ -76,13 +76,13 @@ class _Pass:
             shares = (np.sign(targets - pes) == way) & (way * first < way * targets)
             shares &= way * pes < way * last
             left = (ended + self.pace.hop * way * pes - flows).max(where=shares, initial=0)
-            self.lost[earlier] += int(min(left, (pes.size - 1) * self.block))
+            self.lost[earlier] += int(min(left, (pes.size - 1) * self.message))
 
     def _time(self, stream: Turns) -> float:
         """Note when the stream's PEs end, and return when it sets out."""
-        pace, block, line = self.pace, self.block, self.line
+        pace, message, line = self.pace, self.message, self.line
         sources, targets = np.array(stream.sources), np.array(stream.targets)
-        turn, skips = targets.size * block, stream.skips(block)
+        turn, skips = targets.size * message, stream.skips(message)
         turns, words = np.arange(sources.size) * turn, sources.size * turn
         # A word leaves a source, and reaches a target, this long after its time at x = 0.
         leaves, arrives = pace.hop * stream.way * sources, pace.latency(stream.way * targets)
@@ -103,17 +103,17 @@ class _Pass:
         lost = self.known_lost[stream]
         sent = passed(turns + turn) + leaves - pace.output_queue + lost * (turns == turns[-1])
         line.end(sources, np.maximum(sent, line.ready[sources] + turn))
-        taken = passed(turns[-1] + skips % turn + block) + arrives + lost
-        own_words = (sources.size - skips // turn) * block
+        taken = passed(turns[-1] + skips % turn + message) + arrives + lost
+        own_words = (sources.size - skips // turn) * message
         line.end(targets, np.maximum(taken, line.ready[targets] + own_words))
         return float(passed(np.array(turn)) - turn + leaves[0])
 
     def _overflows(self, stream: Turns, queue: int) -> Ints:
         """For each target, the first word of the stream that its queue has no room for."""
-        turn = len(stream.targets) * self.block
-        whole, part = divmod(int(self.pace.ramp) + queue, self.block)
+        turn = len(stream.targets) * self.message
+        whole, rest = divmod(int(self.pace.ramp) + queue, self.message)
         return np.minimum(
-            stream.skips(self.block) + whole * turn + part, len(stream.sources) * turn
+            stream.skips(self.message) + whole * turn + rest, len(stream.sources) * turn
         )
 
     def _share_links(self, stream: Turns, sets_out: float, delay: float) -> float:
@@ -123,7 +123,7 @@ class _Pass:
         """
         pace, way, free = self.pace, stream.way, -np.inf
         targets = way * np.array(stream.targets)
-        words = len(stream.sources) * targets.size * self.block
+        words = len(stream.sources) * targets.size * self.message
         overflows = self._overflows(stream, pace.deepest_input)
         for earlier, ended in self.timed.items():
             first = max(way * stream.sources[0], way * earlier.ends[0])

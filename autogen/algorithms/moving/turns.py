@@ -1,7 +1,7 @@
 """The stream from which an all-to-all is built: some PEs of a line send in turn to some others.
 
-Each source sends the blocks for all the targets, and its router then switches to pass on those of
-the sources behind it. The stream is a multicast, of which each target's filter keeps one block in
+Each source sends the messages for all the targets, and its router then switches to pass on those of
+the sources behind it. The stream is a multicast, of which each target's filter keeps one message in
 every turn. So a PE takes one step, however many others it hears from.
 """
 
@@ -19,7 +19,7 @@ class Turns:
 
     `sources` is in the order of the turns: the PE farthest downstream sends first.
 
-    A PE that is both a source and a target takes its own block back from its router.
+    A PE that is both a source and a target takes its own message back from its router.
     """
 
     sources: range
@@ -35,15 +35,15 @@ class Turns:
         """The PEs where the stream's path begins and ends."""
         return self.sources[-1], self.targets[-1 if self.way > 0 else 0]
 
-    def steps(self, block: int, channel: int) -> Steps:
+    def steps(self, message: int, channel: int) -> Steps:
         sources, targets = np.array(self.sources), np.array(self.targets)
-        turn, skip = targets.size * block, self.skips(block)
+        turn, skip = targets.size * message, self.skips(message)
         heard = sources.size - skip // turn
-        # The first block that a target takes: its sender's place in the output.
-        first = sources[skip // turn] * block
-        sent_from, stride = targets[0] * block, 1
+        # The first message that a target takes: its sender's place in the output.
+        first = sources[skip // turn] * message
+        sent_from, stride = targets[0] * message, 1
         if self._runs_backwards:
-            sent_from, first, stride = sent_from + turn - 1, first + block - 1, -1
+            sent_from, first, stride = sent_from + turn - 1, first + message - 1, -1
         sends = make_steps(
             sources,
             action=SEND,
@@ -59,7 +59,7 @@ class Turns:
             sender=0,
             buffer=OUTPUT,
             offset=first,
-            words=heard * block,
+            words=heard * message,
             stride=stride,
             skip=skip,
             period=turn if targets.size > 1 else 0,
@@ -74,23 +74,23 @@ class Turns:
         """
         return self.way > 0 and len(self.sources) > 1
 
-    def skips(self, block: int) -> Ints:
+    def skips(self, message: int) -> Ints:
         """Return for each target how many words of the stream pass before it keeps one."""
         targets = np.array(self.targets)
         missed = np.maximum(self.way * (self.sources[0] - targets), 0)
         within = targets[-1] - targets if self._runs_backwards else targets - targets[0]
-        return np.asarray((missed * targets.size + within) * block)
+        return np.asarray((missed * targets.size + within) * message)
 
 
 def swap(west: range, east: range) -> tuple[Turns, Turns]:
-    """Two groups send each other their blocks, at the same time."""
+    """Two sections send each other their messages, at the same time."""
     return Turns(west[::-1], east), Turns(east, west)
 
 
-def sweeps(group: range) -> tuple[Turns, Turns]:
-    """Every PE of a group multicasts all its blocks: first each eastward, then each westward.
+def sweeps(section: range) -> tuple[Turns, Turns]:
+    """Every PE of a section multicasts all its messages: first each eastward, then each westward.
 
     One multicast both ways would halve the time, but a real router can hand the turn on only to
     the routers behind it.
     """
-    return Turns(group[-2::-1], group), Turns(group[1:], group)
+    return Turns(section[-2::-1], section), Turns(section[1:], section)

@@ -1,6 +1,6 @@
 """From a `PhaseShape` to its phases: which lines do what, on which words.
 
-`shape.py` explains the outer and inner lines, their chunks and their groups.
+`shape.py` explains the outer and inner lines, their chunks and their sections.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -29,8 +29,8 @@ def all_gather_task(chunks: Chunks, style: LineStyle) -> Task:
     return ring_all_gather(chunks)
 
 
-def group_of(at: int, outer: int, chunks: int) -> int:
-    """Return the group of the PE at place `at` on an outer line of `outer` PEs."""
+def section_of(at: int, outer: int, chunks: int) -> int:
+    """Return the section of the PE at place `at` on an outer line of `outer` PEs."""
     return int(np.searchsorted(np.cumsum(share(outer, outer // chunks)), at, "right"))
 
 
@@ -88,8 +88,8 @@ class Layout:
 
     def _to_root(self) -> Iterator[Phase]:
         (at, line), (outer, inner) = self._root, self._axes
-        group = group_of(at, len(self._cells), self.shape.chunks)
-        start, stop = self._group_edges[group : group + 2]
+        section = section_of(at, len(self._cells), self.shape.chunks)
+        start, stop = self._section_edges[section : section + 2]
         gather = partial(runs.gather, last_alone=self.shape.last_alone)
         if not self.shape.trees:
             yield self._inner(f"a gather along each {inner}", partial(gather, hub=line))
@@ -97,10 +97,10 @@ class Layout:
             moves = []
             for chunk, size in self._owned:
                 sizes = size * (np.arange(self._cells.shape[1]) == self._tree_root(chunk))
-                holder = self._cells[self._holders(chunk)[[group]]]
+                holder = self._cells[self._holders(chunk)[[section]]]
                 moves.append(self._lines(runs.gather(Chunks(sizes), line), holder, [chunk]))
             yield _phase(f"each chunk to the root's {outer}", moves)
-        task = gather(self._group_chunks(stop - start), at - start)
+        task = gather(self._section_chunks(stop - start), at - start)
         pes = self._cells[None, start:stop, line]
         yield _phase(f"a gather along the root's {outer}", [self._lines(task, pes, [0])])
 
@@ -138,12 +138,12 @@ class Layout:
         yield _phase("a scatter along each row", lines)
 
     def _outer(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
-        """Return a phase that runs the task on every group of every outer line."""
-        starts, lines = self._group_edges[:-1], []
-        for pes, which in _indices_by_key(np.diff(self._group_edges).tolist()):
-            groups = self._cells.T[:, starts[which, None] + np.arange(pes)].reshape(-1, pes)
+        """Return a phase that runs the task on every section of every outer line."""
+        starts, lines = self._section_edges[:-1], []
+        for pes, which in _indices_by_key(np.diff(self._section_edges).tolist()):
+            own = self._cells.T[:, starts[which, None] + np.arange(pes)].reshape(-1, pes)
             if self.shape.chunks > 1:
-                lines.append(self._lines(task(self._group_chunks(pes)), groups, [0] * len(groups)))
+                lines.append(self._lines(task(self._section_chunks(pes)), own, [0] * len(own)))
         return _phase(label, lines)
 
     def _inner(self, label: str, task: Callable[[Chunks], Task]) -> Phase:
@@ -159,13 +159,13 @@ class Layout:
         ):
             chunks = [owned[each][0] for each in which]
             holders = np.concatenate([self._holders(chunk) for chunk in chunks])
-            each = np.repeat(chunks, self._group_edges.size - 1)
+            each = np.repeat(chunks, self._section_edges.size - 1)
             lines.append(self._lines(task(tree, size), self._cells[holders], each))
         return _phase(label, lines)
 
     def _across(self, what: str, task: Callable[[Ints, int], Task]) -> Phase:
         """Return a phase with a task for each chunk, on the outer line where its tree left it."""
-        starts, lines = self._group_edges[:-1], []
+        starts, lines = self._section_edges[:-1], []
         for size, which in _indices_by_key(size for _, size in self._owned):
             chunks = [self._owned[each][0] for each in which]
             span = np.arange(starts[-1] + 1)
@@ -187,17 +187,17 @@ class Layout:
         return self.shape.trees[self._tree(chunk)].root
 
     def _holders(self, chunk: int) -> Ints:
-        """The inner line that gets a chunk, in each group."""
-        return np.asarray(self._group_edges[:-1] + self._owners[chunk])
+        """The inner line that gets a chunk, in each section."""
+        return np.asarray(self._section_edges[:-1] + self._owners[chunk])
 
-    def _group_chunks(self, pes: int) -> Chunks:
-        """Return a group's chunks. If it has more PEs than there are chunks, the last get none."""
+    def _section_chunks(self, pes: int) -> Chunks:
+        """Return a section's chunks. If it has more PEs than chunks, the last get none."""
         sizes = np.pad(np.diff(self._edges), (0, pes - self.shape.chunks))
         return Chunks(sizes, self.shape.outer.folded)
 
     @cached_property
     def _owners(self) -> Ints:
-        return self._group_chunks(self.shape.chunks).owners
+        return self._section_chunks(self.shape.chunks).owners
 
     @cached_property
     def _edges(self) -> Ints:
@@ -215,7 +215,7 @@ class Layout:
         return [(chunk, size) for chunk, size in enumerate(np.diff(self._edges).tolist()) if size]
 
     @cached_property
-    def _group_edges(self) -> Ints:
+    def _section_edges(self) -> Ints:
         return Chunks(share(len(self._cells), len(self._cells) // self.shape.chunks)).edges
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Trees and floods on one line of PEs, for the part of a sum that the rings leave undone."""
+"""Trees and floods on one line of PEs, for what the rings leave undone of a sum."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,7 +7,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.flood import flood_steps
 from waferfold.autogen.algorithms.phases.shape import LineTree
-from waferfold.autogen.algorithms.split.grouped_line import group_sizes, grouped_line
+from waferfold.autogen.algorithms.split.sectioned_line import section_sizes, sectioned_line
 from waferfold.autogen.algorithms.tree_reduce import reduce_steps
 from waferfold.autogen.algorithms.trees.costs import start_cycles
 from waferfold.autogen.algorithms.trees.cut_table import CutTable, fill_table
@@ -21,7 +21,7 @@ from waferfold.support.arrays import Ints
 def tree_task(tree: LineTree, members: Ints, words: int) -> Task:
     """Return a reduce along a tree whose PEs lie at the coordinates `members`.
 
-    The PEs between the members take no part.
+    The PEs between the members have no steps.
     """
     steps, pes = reduce_steps(tree.tree, words), np.arange(members.size)
     # A stream that leads away from the root meets those that lead to it, so it takes other colours.
@@ -71,13 +71,13 @@ class BestTrees:
 def plain_trees(
     costs: Costs, pes: int, roots: range, words: int
 ) -> tuple[float, tuple[LineTree, ...]]:
-    """Return the cycles of the slowest tree, and a tree of chains in groups for each root.
+    """Return the cycles of the slowest tree, and a tree of chains in sections for each root.
 
     These are a little slower than the best trees, but their PEs do only a few different things, and
     so need far fewer programs.
     """
-    arms = ((group_sizes(costs, n, words) for n in (pes - 1 - root, root)) for root in roots)
-    trees = [grouped_line(*groups).tree for groups in arms]
+    arms = ((section_sizes(costs, n, words) for n in (pes - 1 - root, root)) for root in roots)
+    trees = [sectioned_line(*sections).tree for sections in arms]
     start = max(start_cycles(tree, costs, words)[tree.root] for tree in trees)
     return float(start) + words, tuple(_line_tree(tree.parents, tree.order) for tree in trees)
 

@@ -39,7 +39,7 @@ class _Run:
         return np.cumsum(self.sizes) - self.sizes
 
     def slices(self, starts: Ints, words: Ints) -> dict[str, Ints | int]:
-        """Return the offset, stride and words of steps that each take a part of the stream."""
+        """Return the offset, stride and words of steps that each take some of the stream."""
         return {"offset": self.first + self.stride * starts, "stride": self.stride, "words": words}
 
     def without(self, pe: int) -> "_Run":
@@ -70,7 +70,7 @@ def gather(chunks: Chunks, hub: int, last_alone: bool = False) -> Task:
     """
     runs = _runs_of_others(chunks, hub)
     if last_alone:
-        runs = [part for run in runs for part in run.split_if_back_from(chunks.words - 1)]
+        runs = [each for run in runs for each in run.split_if_back_from(chunks.words - 1)]
     steps = [_gathered(run, hub, np.array([run.words])) for run in runs]
     return _task(chunks, steps)
 

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from waferfold.autogen.algorithms.phases import runs
-from waferfold.autogen.algorithms.phases.layout import all_gather_task, group_of
+from waferfold.autogen.algorithms.phases.layout import all_gather_task, section_of
 from waferfold.autogen.algorithms.phases.line_trees import BestTrees, plain_trees
 from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatter
 from waferfold.autogen.algorithms.phases.shape import LineStyle, LineTree, PhaseShape
@@ -27,12 +27,12 @@ from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
-# Larger groups would need more distinct trees, and so more PE programs, than they are worth.
-_GROUP_SIZES = (2, 4, 8, 16, 32, 64)
+# Larger sections would need more distinct trees, and so more PE programs, than they are worth.
+_SECTION_SIZES = (2, 4, 8, 16, 32, 64)
 # Each role in a ring meets each role in a tree, and every such pair is a program to compile. So on
 # a large grid plainer trees are taken, if they cost no more than this share of the time.
 _MANY_PES, _PLAIN_TREES_MAY_COST = 100_000, 0.03
-# Batches and rounds are limited, since each is a line of some PE's program.
+# Batches and rounds are limited, since each lengthens some PE's program.
 _MOST_BATCHES, _MOST_ROUNDS = 32, 24
 # A candidate is timed exactly if its estimate is within this ratio of the best one's, plus a few
 # steps. Phases overlap a little, which is all that an estimate leaves out.
@@ -118,7 +118,7 @@ class _Search:
         yield self.rings_only()
         if self.request.kind.reduces:
             most = min(outer // 2, inner, self.request.words)
-            for chunks in sorted({1, outer, *(size for size in _GROUP_SIZES if size <= most)}):
+            for chunks in sorted({1, outer, *(size for size in _SECTION_SIZES if size <= most)}):
                 yield from self._with_trees(chunks)
 
     def rings_only(self) -> _Candidate:
@@ -130,24 +130,24 @@ class _Search:
 
     def _with_trees(self, chunks: int) -> Iterator[_Candidate]:
         (outer, inner), kind = sides(self.request.scope, self.turned), self.request.kind
-        groups, words = outer // chunks, -(-self.request.words // chunks)
-        group = group_of(self._root[0], outer, chunks)
-        first = int(share(outer, groups)[:group].sum())
+        sections, words = outer // chunks, -(-self.request.words // chunks)
+        section = section_of(self._root[0], outer, chunks)
+        first = int(share(outer, sections)[:section].sum())
         lap, style = self._lap(
-            chunks, self.request.words, min(self._root[0] - first, chunks - 1), groups > 1
+            chunks, self.request.words, min(self._root[0] - first, chunks - 1), sections > 1
         )
         # After the trees, a chunk's words are spread over the rows, and then within each row.
         rows = min(outer, self.request.words)
         row_words = -(-self.request.words // outer)
-        count = chunks if groups > 1 else 1
+        count = chunks if sections > 1 else 1
         along = self._trees(inner, count, 1, words, self._root[1], min(inner, row_words), row_words)
-        across = self._trees(groups, 1, chunks, words, group, -(-rows // chunks), words)
+        across = self._trees(sections, 1, chunks, words, section, -(-rows // chunks), words)
         if along is None or across is None:
             return
         inner_style = LineStyle()
         if kind.after == "pieces":
             inner_style = self._scatter(inner, row_words, along[1].roots[count // 2])[1]
-            hub = int(share(outer, groups)[: across[1].roots[0]].sum())
+            hub = int(share(outer, sections)[: across[1].roots[0]].sum())
             style = replace(self._scatter(outer, self.request.words, hub)[1], folded=False)
 
         estimate = lap + along[0] + across[0]
@@ -159,10 +159,10 @@ class _Search:
                 outer=style,
                 inner=inner_style,
                 trees=self._unfolded(along[1], estimate),
-                across=across[1].trees()[0] if groups > 1 else None,
+                across=across[1].trees()[0] if sections > 1 else None,
             )
 
-        family = "trees", chunks > 1, groups > 1
+        family = "trees", chunks > 1, sections > 1
         yield _Candidate(estimate, family, shape)
 
     def _unfolded(self, best: BestTrees, estimate: float) -> tuple[LineTree, ...]:
@@ -200,7 +200,7 @@ class _Search:
         return best if best[0] < math.inf else None
 
     def _lap(
-        self, pes: int, words: int, root: int, in_groups: bool = False
+        self, pes: int, words: int, root: int, in_sections: bool = False
     ) -> tuple[float, LineStyle]:
         """Return the cycles and style of a line's best *lap*.
 
@@ -212,7 +212,7 @@ class _Search:
             return 0.0, LineStyle()
         if kind.before == "root":
             return self._scatter(pes, words, root)
-        may_fold = not (kind.in_pieces or in_groups)
+        may_fold = not (kind.in_pieces or in_sections)
         rounds = pes <= min(_MOST_ROUNDS, MAX_STEPS // (4 * self.request.scope.size))
         options = may_fold, rounds, not vector.ends_in_half_word
         return _best_lap(self.costs, kind, pes, words, root if kind.rooted else 0, *options)

@@ -49,10 +49,10 @@ class LineStyle(Record):
 class PhaseShape(Record):
     """The choices that fix a collective's phases.
 
-    chunks: as many as an outer line has PEs, or fewer if its rings run within *groups* of PEs
-    trees:  the trees that sum the inner lines; without any, a ring does. With groups, each chunk
+    chunks: as many as an outer line has PEs, or fewer if its rings run within *sections* of PEs
+    trees:  the trees that sum the inner lines; without any, a ring does. With sections, each chunk
             has its own tree, and their roots lie on different outer lines
-    across: with groups, the tree that then sums a chunk over the groups
+    across: with sections, the tree that then sums a chunk over the sections
     last_alone: whether a gather keeps its last chunk out of a run that goes backwards. Packed
             elements would be paired wrongly behind a word that is half empty
     """
@@ -67,24 +67,24 @@ class PhaseShape(Record):
 
     def check(self, grid: Grid, kind: Collective) -> None:
         outer, inner = sides(grid, self.turned)
-        groups = outer // max(self.chunks, 1)
-        if self.chunks < 1 or (self.chunks != outer and not (kind.reduces and groups > 1)):
+        sections = outer // max(self.chunks, 1)
+        if self.chunks < 1 or (self.chunks != outer and not (kind.reduces and sections > 1)):
             raise InputError(f"chunks must be {outer}, or in a sum from 1 to half of that.")
         if kind.in_pieces and (self.turned or self.outer.folded or self.inner.folded):
             raise InputError("pieces lie in order row by row, so nothing can be turned or folded.")
-        if groups > 1 and self.outer.folded:
+        if sections > 1 and self.outer.folded:
             raise InputError("a ring within groups cannot be folded.")
         for style, pes in ((self.outer, self.chunks), (self.inner, inner)):
             if not 0 <= style.hub < pes or style.batch_words < 0:
                 raise InputError(f"a hub must be from 0 to {pes - 1}, and batch_words 0 or more.")
-        counts = (self.chunks,) if groups > 1 else (0, 1) if kind.reduces else (0,)
+        counts = (self.chunks,) if sections > 1 else (0, 1) if kind.reduces else (0,)
         roots = {tree.root for tree in self.trees if len(tree.parents) == inner}
         if len(self.trees) not in counts or len(roots) < len(self.trees):
             raise InputError(
                 f"trees must list {' or '.join(map(str, counts))}, each on {inner} PEs and with a "
                 "root of its own."
             )
-        if groups == 1 and self.across:
+        if sections == 1 and self.across:
             raise InputError("across must be null, since there are no groups.")
-        if groups > 1 and not (self.across and self.across.tree.grid.size == groups):
-            raise InputError(f"across must be a tree on the {groups} groups.")
+        if sections > 1 and not (self.across and self.across.tree.grid.size == sections):
+            raise InputError(f"across must be a tree on the {sections} groups.")

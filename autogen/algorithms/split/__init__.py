@@ -1,1 +1,1 @@
-"""A reduce that sends a long vector in pieces, through one spine or two."""
+"""A reduce that sends a long vector in chunks, through one spine or two."""

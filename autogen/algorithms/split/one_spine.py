@@ -1,11 +1,11 @@
-"""A split reduce that sends its pieces, one after another, through a shallow tree.
+"""A split reduce that sends its chunks, one after another, through a shallow tree.
 
 No PE has more than two children and no link carries two streams, so it takes about 2B cycles plus
 distance, where a shallow tree on the whole vector takes 4B.
 
-Every column is a grouped line, and so is the root's row, the *spine*. A column hands the spine one
-stream, so if it has two arms they meet at a *hub* beside the spine. A spine PE that has two
-children already passes its column on to the next PE, which starts a group and has none.
+Every column is a sectioned line, and so is the root's row, the *spine*. A column hands the spine
+one stream, so if it has two arms they meet at a *hub* beside the spine. A spine PE that has two
+children already passes its column on to the next PE, which starts a section and has none.
 
 Coordinates here count from the corner nearest to the root.
 """
@@ -15,12 +15,12 @@ from functools import cached_property
 
 import numpy as np
 
-from waferfold.autogen.algorithms.split.grouped_line import (
-    IN_GROUP,
+from waferfold.autogen.algorithms.split.sectioned_line import (
+    IN_SECTION,
     SHORT_ARM,
-    GroupedLine,
-    group_sizes,
-    grouped_line,
+    SectionedLine,
+    section_sizes,
+    sectioned_line,
 )
 from waferfold.autogen.algorithms.split.stage import SplitStage
 from waferfold.autogen.algorithms.split_shape import SplitShape
@@ -39,18 +39,18 @@ from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 
 # Sort keys: a spine PE takes its own column, then one passed on, then its children on the spine.
-_OWN_COLUMN, _PASSED_COLUMN = IN_GROUP - 2, IN_GROUP - 1
-# Groups alternate on channels 0 and 1, a column's leaders on 2 and 3, and the spine's on 3 and 4.
+_OWN_COLUMN, _PASSED_COLUMN = IN_SECTION - 2, IN_SECTION - 1
+# Sections alternate on channels 0 and 1, a column's leaders on 2 and 3, and the spine's on 3 and 4.
 _COLUMN_LEADERS, _SPINE_LEADERS, _PASSED_ON, _TO_HUB = 2, 3, 5, 6
 
 
-def with_groups(shape: SplitShape, grid: Grid, root: Point, costs: Costs, words: int) -> SplitShape:
-    """Return the shape with its arms cut into groups."""
-    piece = words // shape.pieces
-    cuts = {name: group_sizes(costs, pes, piece) for name, pes in shape.arms(grid, root).items()}
+def sectioned(shape: SplitShape, grid: Grid, root: Point, costs: Costs, words: int) -> SplitShape:
+    """Return the shape with its arms cut into sections."""
+    chunk = words // shape.pieces
+    cuts = {name: section_sizes(costs, pes, chunk) for name, pes in shape.arms(grid, root).items()}
     long = cuts["spine_groups"]
     if cuts["short_spine_groups"] and long[1:][-1:] == (1,):
-        # The root passes its column on, so the next PE must start a group and not lead one.
+        # The root passes its column on, so the next PE must start a section and not lead one.
         cuts["spine_groups"] = *long[:-2], long[-2] + 1
     return replace(shape, **cuts)  # type: ignore[arg-type]
 
@@ -62,7 +62,7 @@ class OneSpine(SplitStage):
 
     def phases(self, words: int) -> list[Phase]:
         sizes, phases = share(words, self.shape.pieces), []
-        by_size = {size: self._phases_of_a_piece(size) for size in set(sizes.tolist())}
+        by_size = {size: self._phases_of_a_chunk(size) for size in set(sizes.tolist())}
         for offset, size in zip(np.cumsum(sizes) - sizes, sizes.tolist(), strict=True):
             for own in filter(None, by_size[size]):
                 copies = [replace(each, offsets=each.offsets + offset) for each in own]
@@ -70,7 +70,7 @@ class OneSpine(SplitStage):
         return phases
 
     def closed_form(self, costs: Costs, words: int) -> float:
-        """Time one column, which stands for all, and the spine: O(pieces (W + H))."""
+        """Time one column, as all are alike, and the spine: O(chunks (W + H))."""
         column, spine, targets = self._column, self._spine, self._targets
         first, x = column.roles.size, np.arange(targets.size)  # the spine's nodes follow a column's
         top, below, along = self._top, np.flatnonzero(column.depths > 1), spine.tree.senders
@@ -105,10 +105,10 @@ class OneSpine(SplitStage):
 
     def describe(self) -> str:
         lines, spine = ("rows", "column") if self.shape.turned else ("columns", "row")
-        pieces = self.shape.pieces
-        return f"{pieces} pieces, through groups along the {lines} and then along one {spine}"
+        count = self.shape.pieces
+        return f"{count} pieces, through groups along the {lines} and then along one {spine}"
 
-    def _phases_of_a_piece(self, words: int) -> list[list[Copies]]:
+    def _phases_of_a_chunk(self, words: int) -> list[list[Copies]]:
         """The columns that stay with their own PE of the spine, those passed on, and the spine.
 
         Streams that meet at a router have different channels, so no route need switch.
@@ -116,7 +116,7 @@ class OneSpine(SplitStage):
         cells, column, spine = self._cells, self._column, self._spine
         row, x = cells[:, column.tree.root], np.arange(len(cells))
 
-        def copies(line: GroupedLine, pes: Ints, channels: Ints, by: Ints) -> Copies:
+        def copies(line: SectionedLine, pes: Ints, channels: Ints, by: Ints) -> Copies:
             steps = reduce_steps(line.tree, words)
             steps["pe"], steps["channel"] = pes[steps["pe"]], channels[steps["pe"]]
             steps["column_first"] = not self.shape.turned
@@ -126,7 +126,7 @@ class OneSpine(SplitStage):
         for away in np.unique(self._targets - x):
             xs = np.flatnonzero(self._targets - x == away)
             pes = np.where(column.depths > 0, cells[xs[0]], row[xs[0] + away])
-            channels = (column.depths + 1) % 2 + _COLUMN_LEADERS * (column.roles != IN_GROUP)
+            channels = (column.depths + 1) % 2 + _COLUMN_LEADERS * (column.roles != IN_SECTION)
             channels[column.roles == SHORT_ARM] = _TO_HUB
             if away:
                 channels[self._top] = _PASSED_ON
@@ -134,19 +134,19 @@ class OneSpine(SplitStage):
 
         # The spine's arms reach the root on different channels.
         channels = (spine.depths + (x > spine.tree.root)) % 2
-        channels += _SPINE_LEADERS * (spine.roles != IN_GROUP)
+        channels += _SPINE_LEADERS * (spine.roles != IN_SECTION)
         along = copies(spine, row, channels, x[:1])
         leaves = np.searchsorted(np.sort(row), row[spine.tree.child_counts == 0])
         return [own, passed, [replace(along, fused=leaves)]]
 
     @property
-    def _column(self) -> GroupedLine:
+    def _column(self) -> SectionedLine:
         short = self.shape.short_column_groups
-        return grouped_line(self.shape.column_groups, short, hub=bool(short))
+        return sectioned_line(self.shape.column_groups, short, hub=bool(short))
 
     @property
-    def _spine(self) -> GroupedLine:
-        return grouped_line(self.shape.spine_groups, self.shape.short_spine_groups)
+    def _spine(self) -> SectionedLine:
+        return sectioned_line(self.shape.spine_groups, self.shape.short_spine_groups)
 
     @property
     def _top(self) -> int:
@@ -185,16 +185,16 @@ class OneSpine(SplitStage):
 def _last_start(
     senders: Ints, receivers: Ints, kinds: Ints, latency: Floats, step: Floats, pes: int
 ) -> float:
-    """Return the cycle at which the last piece's last stream begins to be received.
+    """Return the cycle at which the last chunk's last stream begins to be received.
 
-    Each stream comes after those that it waits for. `latency` is [piece, kind].
+    Each stream comes after those that it waits for. `latency` is [chunk, kind].
     """
     free, leaves = np.zeros(pes), 0.0
-    for piece in range(step.size):
+    for chunk in range(step.size):
         start = np.full(pes, leaves)
         for at in range(senders.size):
             receiver = receivers[at]
-            start[receiver] = max(free[receiver], start[senders[at]] + latency[piece, kinds[at]])
-            free[receiver] = start[receiver] + step[piece]
-        leaves += step[piece]
+            start[receiver] = max(free[receiver], start[senders[at]] + latency[chunk, kinds[at]])
+            free[receiver] = start[receiver] + step[chunk]
+        leaves += step[chunk]
     return float(start[receivers[-1]])

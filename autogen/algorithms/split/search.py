@@ -1,7 +1,7 @@
-"""The search for a split reduce: its root, how many spines, which way they run, how many pieces.
+"""The search for a split reduce: its root, how many spines, which way they run, how many chunks.
 
 From the corner of a large n x n grid, two spines of chains take about B + 13n cycles, and one spine
-of groups about 2B + 2.5n.
+of sections about 2B + 2.5n.
 """
 
 import math
@@ -12,10 +12,10 @@ import numpy as np
 
 from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.split.one_spine import OneSpine, with_groups
+from waferfold.autogen.algorithms.split.one_spine import OneSpine, sectioned
 from waferfold.autogen.algorithms.split.stage import check_splittable, why_no_room
 from waferfold.autogen.algorithms.split.two_spines import TwoSpines
-from waferfold.autogen.algorithms.split_shape import MAX_PIECES, SplitShape
+from waferfold.autogen.algorithms.split_shape import MAX_CHUNKS, SplitShape
 from waferfold.autogen.ir.steps import MAX_STEPS
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
@@ -24,9 +24,9 @@ from waferfold.support.errors import NotApplicableError
 
 Split = OneSpine | TwoSpines
 
-# The numbers of pieces to try, by the number of spines. With one spine the time is flat near its
-# minimum: 32 pieces gain under 3% on 16.
-_PIECE_COUNTS = {1: (2, 3, 4, 6, 8, 12, 16), 2: range(2, MAX_PIECES + 1, 2)}
+# The numbers of chunks to try, by the number of spines. With one spine the time is flat near its
+# minimum: 32 chunks gain under 3% on 16.
+_CHUNK_COUNTS = {1: (2, 3, 4, 6, 8, 12, 16), 2: range(2, MAX_CHUNKS + 1, 2)}
 
 
 def split_recipe(request: Request, costs: Costs) -> Recipe:
@@ -44,10 +44,10 @@ def split_stage(grid: Grid, root: Point, shape: SplitShape) -> Split:
 
 
 def best_split(request: Request, costs: Costs) -> Split:
-    """Return the fastest split. More pieces fill the spines sooner, but pay more gaps."""
+    """Return the fastest split. More chunks fill the spines sooner, but pay more gaps."""
     grid, words = request.scope, request.words
     check_splittable(request)
-    sizes = np.maximum(words // np.arange(1, MAX_PIECES + 1)[:, None] + (0, 1), 1)
+    sizes = np.maximum(words // np.arange(1, MAX_CHUNKS + 1)[:, None] + (0, 1), 1)
     # A lower bound for two spines, which are skipped where it already loses.
     two_spines_bound = words + float(costs.latency(sizes, 1).min()) * (grid.diameter - 3)
     best, least, reasons = None, math.inf, []
@@ -70,7 +70,7 @@ def best_split(request: Request, costs: Costs) -> Split:
 def _roots(request: Request) -> list[Point]:
     """Return the given root, or else those at the end or the middle of each axis.
 
-    A root in the middle halves the distance, but costs a piece's time where its two arms meet.
+    A root in the middle halves the distance, but costs a chunk's time where its two arms meet.
     """
     if request.root is not None:
         return [request.root]
@@ -81,12 +81,12 @@ def _roots(request: Request) -> list[Point]:
 def _shapes(request: Request, costs: Costs, root: Point) -> Iterator[SplitShape]:
     grid, words = request.scope, request.words
     for spines, turned in product((1, 2) if grid.is_corner(root) else (1,), (False, True)):
-        for pieces in _PIECE_COUNTS[spines]:
-            # A plan with more steps could not be checked. A piece takes under 1.5 steps a PE.
-            if pieces > words or (pieces > 2 and 1.5 * pieces * grid.size > MAX_STEPS):
+        for chunks in _CHUNK_COUNTS[spines]:
+            # A plan with more steps could not be checked. A chunk takes under 1.5 steps a PE.
+            if chunks > words or (chunks > 2 and 1.5 * chunks * grid.size > MAX_STEPS):
                 break
-            shape = SplitShape(spines=spines, pieces=pieces, turned=turned)
+            shape = SplitShape(spines=spines, pieces=chunks, turned=turned)
             if spines == 1:
-                yield with_groups(shape, grid, root, costs, words)
+                yield sectioned(shape, grid, root, costs, words)
             elif shape.sides(grid)[1] > 2:
                 yield shape

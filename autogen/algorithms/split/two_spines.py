@@ -1,13 +1,13 @@
 """A split reduce in which no PE need take in two whole vectors.
 
 The root's row and the next are the *spines*, and each merges one half of the vector. The halves are
-cut into pieces, which go up every column in turn, first half and second half alternating:
+cut into chunks, which go up every column in turn, first half and second half alternating:
 
 1. While the columns fill, a column's two spine PEs hand each other the half that is not theirs.
-2. The rest of the column is a chain, whose last PE sends each piece to that piece's spine.
-3. A spine PE adds a piece from its column, then passes that piece along the spine. Meanwhile its
+2. The rest of the column is a chain, whose last PE sends each chunk to that chunk's spine.
+3. A spine PE adds a chunk from its column, then passes that chunk along the spine. Meanwhile its
    column feeds the other spine, so the column never waits.
-4. The root must take in only the results. So its own column's pieces go to the spines' far ends,
+4. The root must take in only the results. So its own column's chunks go to the spines' far ends,
    along the second spine's row, whose links are idle in that direction.
 
 Coordinates here count from the root, which may be any corner. A wide grid does better with
@@ -49,17 +49,17 @@ class TwoSpines(SplitStage):
     spines = 2
 
     def phases(self, words: int) -> list[Phase]:
-        """For each pair of pieces, the columns and then the spines with the root's column."""
+        """For each pair of chunks, the columns and then the spines with the root's column."""
         cells, (x, y), phases = self._cells, map(np.arange, self._cells.shape), []
         for number, pair in enumerate(self._slices(words).T.reshape(-1, 2, 2).tolist()):
             column, spines = [] if number else self._handed(share(words, 2).tolist()), []
-            for spine, piece in enumerate(pair):
+            for spine, chunk in enumerate(pair):
                 up = np.append(cells[1, :1:-1], cells[1, spine])
-                column.append(_chain_steps(up, np.where(y > 2, y % 2, _TO_SPINE)[:0:-1], *piece))
+                column.append(_chain_steps(up, np.where(y > 2, y % 2, _TO_SPINE)[:0:-1], *chunk))
                 along = np.append(x[:1:-1] % 2, [_SECOND_RESULT if spine else 1, 0])
                 way = np.concatenate([cells[0, :0:-1], cells[:0:-1, spine], cells[:1, 0]])
                 channels = np.concatenate([y[:1:-1] % 2, [_TO_FAR_END], along])
-                spines.append(_chain_steps(way, channels, *piece))
+                spines.append(_chain_steps(way, channels, *chunk))
             for chains, by in ((column, cells[1:, 0] - cells[1, 0]), (spines, x[:1])):
                 steps = one_after_another(chains)
                 steps["column_first"] = self.shape.turned
@@ -69,7 +69,7 @@ class TwoSpines(SplitStage):
         return phases
 
     def closed_form(self, costs: Costs, words: int) -> float:
-        """Time the root's column, and one other that stands for the rest: O(pieces (W + H))."""
+        """Time the root's column, and one other, as the rest are alike: O(chunks (W + H))."""
         (width, height), halves = self.shape.sides(self.grid), share(words, 2)
         sizes, spines = self._slices(words)[1], np.arange(self.shape.pieces) % 2
         step, hop = costs.step(sizes), costs.latency(sizes, 1)
@@ -79,15 +79,15 @@ class TwoSpines(SplitStage):
         root, own, others = 0.0, np.zeros(height - 1), np.zeros(height - 2)
         taking = np.outer(costs.latency(halves, 1) + costs.step(halves), np.ones(width - 1))
         sending = np.outer(costs.step(halves)[::-1], np.ones(width - 1))
-        for piece, spine in enumerate(spines):
-            own, others = _chain(own, 0, hop[piece]), _chain(others, 0, hop[piece])
-            added = np.maximum(taking[spine], others[-1] + to_spine[piece]) + step[piece]
-            arrives = own[-1] + to_far_end[piece]
-            passed = _chain(np.maximum(added, sending[spine]), arrives, hop[piece])
-            own, others = own + step[piece], others + step[piece]
-            taking[spine] = sending[spine] = passed + step[piece]
-            begins = max(root, passed[-1] + to_root[piece])
-            root = begins + step[piece]
+        for chunk, spine in enumerate(spines):
+            own, others = _chain(own, 0, hop[chunk]), _chain(others, 0, hop[chunk])
+            added = np.maximum(taking[spine], others[-1] + to_spine[chunk]) + step[chunk]
+            arrives = own[-1] + to_far_end[chunk]
+            passed = _chain(np.maximum(added, sending[spine]), arrives, hop[chunk])
+            own, others = own + step[chunk], others + step[chunk]
+            taking[spine] = sending[spine] = passed + step[chunk]
+            begins = max(root, passed[-1] + to_root[chunk])
+            root = begins + step[chunk]
         return float(begins + sizes[-1])
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
@@ -129,7 +129,7 @@ class TwoSpines(SplitStage):
         ]
 
     def _slices(self, words: int) -> Ints:
-        """Return the pieces in the order that they are sent, as [offset or size, piece]."""
+        """Return the chunks in the order that they are sent, as [offset or size, chunk]."""
         sizes = share(share(words, 2), self.shape.pieces // 2)
         return np.stack(
             [(np.cumsum(sizes).reshape(sizes.shape) - sizes).T.ravel(), sizes.T.ravel()]
@@ -164,9 +164,9 @@ def _chain_steps(pes: Ints, channels: Ints, offset: int, words: int) -> Steps:
 
 
 def _chain(free: Floats, arrives: float, hop: float) -> Floats:
-    """Return when each PE of a chain starts a piece.
+    """Return when each PE of a chain starts a chunk.
 
-    Each PE is `free` from some cycle, and the piece `arrives` at the first PE.
+    Each PE is `free` from some cycle, and the chunk `arrives` at the first PE.
     """
     delays = hop * np.arange(free.size)
     waits = np.maximum.accumulate(free - delays)

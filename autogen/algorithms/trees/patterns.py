@@ -32,9 +32,9 @@ def binomial(pes: int) -> Ints:
 
 
 def two_phase(pes: int, group_size: int | None = None) -> Ints:
-    """Chains in groups, then a chain of the groups' leaders.
+    """Chains in sections, then a chain of the sections' leaders.
 
-    Groups are counted from the far end, so the short one is the root's.
+    Sections are cut from the far end, so the short one is the root's.
     """
     size = min(group_size or round(math.sqrt(pes)), pes)
     parents = chain(pes)
@@ -149,7 +149,7 @@ def as_crossed(tree: Tree, most_rows: int) -> Tree:
 
 
 def cells_from(grid: Grid, near: Point, turned: bool) -> Ints:
-    """Return the PE indices as [x, y], counted from the corner nearest to `near`.
+    """Return the PE indices as [x, y], starting from the corner nearest to `near`.
 
     If `turned`, the array is [y, x].
     """

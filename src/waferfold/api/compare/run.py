@@ -13,7 +13,7 @@ from waferfold.api.compare.rows import AllreduceRow
 from waferfold.api.compare.training import training_rows
 from waferfold.api.train.request import Amount, Number, fixed_split, make_job, read_tokens
 from waferfold.api.train.run import MAX_COUNTS, JobOptions
-from waferfold.autogen.planner.long_allreduce import allreduce_rounds, squarest_grid
+from waferfold.autogen.planner.long_allreduce import allreduce_buckets, squarest_grid
 from waferfold.perfmodel.cluster.devices import network
 from waferfold.perfmodel.cluster.evidence import allreduce_evidence
 from waferfold.perfmodel.cluster.models.files import ModelLike
@@ -217,7 +217,7 @@ def _timed(row: AllreduceRow, machine: Wafer | StreamingCluster | DeviceCluster)
     if count == 1:
         return replace(row, seconds=0.0, algorithm="none")
     if isinstance(machine, Wafer):
-        run = allreduce_rounds(machine, squarest_grid(machine, count), size)
+        run = allreduce_buckets(machine, squarest_grid(machine, count), size)
         # A wafer's constants are fitted to other collectives and grids than this one.
         row = replace(row, is_projection=row.evidence.grade == "validated")
         return replace(row, seconds=run.seconds, algorithm=run.algorithm, rounds=run.count)

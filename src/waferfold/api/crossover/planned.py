@@ -30,7 +30,7 @@ class Planned:
         self._times: dict[int, tuple[float, float]] = {}
         self._fixed: PlanFacts | None = None
         request, costs = self._options.request(entrant.collective, grid, 1)
-        self.unit = request.vector_blocks or 1
+        self.unit = request.message_count or 1
         self.longest = costs.machine.memory_bytes // request.least_bytes
 
     @property

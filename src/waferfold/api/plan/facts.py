@@ -247,7 +247,7 @@ class PlanFacts:
     def packed_cycles(self) -> float | None:
         """For 16-bit elements that travel one to a word, the cycles if they were packed."""
         vector = self.request.vector
-        if vector.word_bytes > 2 or vector.length % (2 * self.request.vector_blocks or 1):
+        if vector.word_bytes > 2 or vector.length % (2 * self.request.message_count or 1):
             return None
         packed = replace(self.request, vector=replace(vector, packed=True))
         return cycles_of(packed, self.costs, self._asked_for or BEST)

@@ -11,7 +11,7 @@ from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError, quoted, whole_number
 
 MAX_RADIUS = 32
-# An all-to-all has a block for each pair of PEs, so the work grows with the square of a line.
+# An all-to-all has a message for each pair of PEs, so the work grows with the square of a line.
 MAX_ALL_TO_ALL_SIDE = 2048
 
 
@@ -63,13 +63,13 @@ def motion_keys(request: Request) -> dict[str, Any]:
 
 
 def check_moves_fit(request: Request, machine: Wafer) -> None:
-    """Refuse a length that cannot be cut into blocks, and buffers that a PE has no room for."""
-    grid, vector, blocks = request.scope, request.vector, request.vector_blocks
-    if not blocks:
+    """Refuse a length that cannot be cut into messages, and buffers that a PE has no room for."""
+    grid, vector, messages = request.scope, request.vector, request.message_count
+    if not messages:
         return
-    if blocks > 1 and max(grid.width, grid.height) > MAX_ALL_TO_ALL_SIDE:
+    if messages > 1 and max(grid.width, grid.height) > MAX_ALL_TO_ALL_SIDE:
         raise InputError(f"an all-to-all is planned for up to {MAX_ALL_TO_ALL_SIDE:,} PEs a side.")
-    sizes = [shape.size for shape in corners_by_shape(request)] if blocks > 1 else [1]
+    sizes = [shape.size for shape in corners_by_shape(request)] if messages > 1 else [1]
     unit = math.lcm(*sizes) * (1 + vector.packed)
     # Every buffer is a whole number of vectors.
     longest = machine.memory_bytes // round(request.least_bytes / vector.length) // unit * unit
@@ -83,7 +83,7 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
         asked = uneven[0]
         below = min(asked - asked % unit, longest)
         near = [f"{length:,}" for length in (below, below + unit) if 0 < length <= longest]
-        why = f"a block for each of the {blocks:,} PEs" if blocks > 1 else "whole words"
+        why = f"a block for each of the {messages:,} PEs" if messages > 1 else "whole words"
         if at_edges := " or ".join(f"{size:,}" for size in dict.fromkeys(sizes[1:])):
             why += f", or of the {at_edges} that work together at an edge"
         if vector.packed:

@@ -1,4 +1,4 @@
-"""Each PE's *script*: its operations as the lines of a table, from which its code is written."""
+"""Each PE's *script*: its operations as a table of instructions, from which its code is written."""
 
 from dataclasses import dataclass, replace
 
@@ -11,31 +11,31 @@ from waferfold.autogen.ir.threads import Threads, operations
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Ints, places_among_equals
 
-COMMAND = 8  # a line has a step's action, or this one: to send a control wavelet
-# How a line gives its slice's first word, or its end. FROM_ZERO is an offset in the buffer. The
-# other two name the start of a share (see `Sharing`), counting shares from this PE's own or from
-# the first of its chunk.
+COMMAND = 8  # an instruction has a step's action, or this one: to send a control wavelet
+# How an instruction gives its slice's first word, or its end. FROM_ZERO is an offset in the buffer.
+# The other two name the start of a share (see `Sharing`), counting shares from this PE's own or
+# from the first of its chunk.
 FROM_ZERO, FROM_OWN_SHARE, FROM_CHUNK = range(3)
 
 COLUMNS = (
     *("thread", "after", "action", "input", "output", "ending"),
     *("buffer", "first", "first_from", "stop", "stop_from", "stride", "shape"),
 )
-LINE = np.dtype([(name, np.int16) for name in COLUMNS])
+INSTRUCTION = np.dtype([(name, np.int16) for name in COLUMNS])
 _FURTHEST = 2**15 - 1
-_MOST_LINES_IN_SHARES = 32  # each such line has code of its own, which no loop can share
+_MOST_INSTRUCTIONS_IN_SHARES = 32  # each has code of its own, which no loop can share
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
-    """The lines of each kind of PE in turn: its main thread, then any thread of sends.
+class Instructions:
+    """The instructions of each kind of PE in turn: its main thread, then any thread of sends.
 
-    A line starts only once `after` lines of the other thread have ended. Where no PE ever runs two
-    operations at once, there is one thread. `input` and `output` count a PE's queues in the order
-    in which its lines first use them.
+    An instruction starts only once `after` of the other thread have ended. Where no PE ever runs
+    two operations at once, there is one thread. `input` and `output` count a PE's queues in the
+    order in which its instructions first use them.
 
-    bounds: where each kind's lines begin, followed by the total number of lines
-    shapes: the shapes of the slices by columns, which a line names by index, counting from 1. Each
+    bounds: where each kind's instructions begin, followed by the total number of instructions
+    shapes: the shapes of the slices by columns, which `shape` names by index, counting from 1. Each
             is a count of columns, negative if it runs backwards, and the grid they are in
     links:  for input and then for output, the queue and colour that each number stands for, as
             [kind, number, 2]. It is -1 where a kind has fewer
@@ -47,7 +47,7 @@ class Lines:
     links: tuple[Ints, Ints]
 
 
-def program_lines(program: Program) -> Lines:
+def assemble(program: Program) -> Instructions:
     ops, size = operations(program.steps)[0], program.examples.size
     threads, thread_of = Threads.of(ops), np.zeros(ops.size, np.int64)
     if threads.overlap:
@@ -60,33 +60,33 @@ def program_lines(program: Program) -> Lines:
     starts = np.append(0, np.cumsum(np.bincount(thread, 1 + commands, 2 * size).astype(np.int64)))
     end = np.empty(ops.size, np.int64)
     end[order] = np.cumsum(1 + commands[order])
-    line = end - 1 - commands
+    instr = end - 1 - commands
 
-    table = np.zeros(starts[-1], LINE)
-    table["thread"][line], table["action"][line] = thread_of, ops["action"]
-    table["ending"][line] = ops["ending"] * ~commands
-    table["input"][line], inputs = _links(ops, order, "in", size)
-    table["output"][line], outputs = _links(ops, order, "out", size)
-    table["buffer"][line], table["stride"][line] = ops["buffer"], ops["stride"]
-    shapes, table["shape"][line] = _shapes(ops, program)
+    table = np.zeros(starts[-1], INSTRUCTION)
+    table["thread"][instr], table["action"][instr] = thread_of, ops["action"]
+    table["ending"][instr] = ops["ending"] * ~commands
+    table["input"][instr], inputs = _links(ops, order, "in", size)
+    table["output"][instr], outputs = _links(ops, order, "out", size)
+    table["buffer"][instr], table["stride"][instr] = ops["buffer"], ops["stride"]
+    shapes, table["shape"][instr] = _shapes(ops, program)
     lowest = slice_ends(ops)[0]
-    table["first"][line], table["stop"][line] = lowest, lowest + ops["words"]
+    table["first"][instr], table["stop"][instr] = lowest, lowest + ops["words"]
     for own, other, before in (
         (threads.receiving, threads.sending, threads.sends_before),
         (threads.sending, threads.receiving, threads.receives_before),
     ) * threads.overlap:
         # An operation whose awaited one belongs to an earlier PE waits for nothing.
         ended = np.append(0, end[other])[before] - starts[thread[own] ^ 1]
-        table["after"][line[own]] = ended.clip(0)
-    data = line[commands]
+        table["after"][instr[own]] = ended.clip(0)
+    data = instr[commands]
     for name in ("thread", "after", "output"):
         table[name][data + 1] = table[name][data]
     table["action"][data + 1], table["ending"][data + 1] = COMMAND, ops["ending"][commands]
-    return Lines(table, starts[::2], shapes, (inputs, outputs))
+    return Instructions(table, starts[::2], shapes, (inputs, outputs))
 
 
 def _links(ops: Steps, order: Ints, side: str, pes: int) -> tuple[Ints, Ints]:
-    """Return each operation's number for its queue on one side, and that side of `Lines.links`."""
+    """Return each operation's number for its queue on one side, and that side of `links`."""
     using = order[ops[f"{side}_queue"][order] >= 0]
     keys = ops["pe"][using].astype(np.int64) << 8 | ops[f"{side}_queue"][using]
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
@@ -100,7 +100,7 @@ def _links(ops: Steps, order: Ints, side: str, pes: int) -> tuple[Ints, Ints]:
 
 
 def _shapes(ops: Steps, program: Program) -> tuple[list[tuple[int, Grid]], Ints]:
-    """Return the list for `Lines.shapes`, and each operation's number in it (0 for none)."""
+    """Return the list for `Instructions.shapes`, and each operation's number in it (0 for none)."""
     own, numbers = np.flatnonzero(ops["by_columns"]), np.zeros(ops.size, np.int64)
     grids, widths = ops["by_columns"][own] - 1, np.array([each.width for each in program.shapes])
     columns = ops["words"][own] * ops["stride"][own] * widths[grids] // program.words
@@ -109,26 +109,23 @@ def _shapes(ops: Steps, program: Program) -> tuple[list[tuple[int, Grid]], Ints]
     return [(count, program.shapes[grid]) for count, grid in found.tolist()], numbers
 
 
-def by_coordinates(lines: Lines, program: Program, sharing: Sharing, forms: Ints) -> Lines:
-    """Rewrite slices relative to each PE's share, wherever more PEs then have the same lines.
+def by_coordinates(own: Instructions, program: Program, rule: Sharing, forms: Ints) -> Instructions:
+    """Rewrite slices relative to each PE's share, wherever more PEs then have the same script.
 
-    `forms` has a number for each kind, which is the same where lines differ only in their slices.
+    `forms` has a number for each kind, which is the same where scripts differ only in their slices.
     """
-    table, count, kinds = lines.table.copy(), program.examples.size, program.kind_of
-    edges, (chunk, within) = (
-        sharing.edges(program.grid, program.words),
-        sharing.places(program.grid),
-    )
-    kind = np.arange(count).repeat(np.diff(lines.bounds))
+    table, count, kinds = own.table.copy(), program.examples.size, program.kind_of
+    edges, (chunk, within) = rule.edges(program.grid, program.words), rule.places(program.grid)
+    kind = np.arange(count).repeat(np.diff(own.bounds))
     in_shares = (table["stop"] <= program.words) & (table["shape"] == 0)
-    in_shares &= np.diff(lines.bounds)[kind] <= _MOST_LINES_IN_SHARES
+    in_shares &= np.diff(own.bounds)[kind] <= _MOST_INSTRUCTIONS_IN_SHARES
     has_slice = np.flatnonzero((table["stop"] > table["first"]) & in_shares)
-    kind, place = kind[has_slice], has_slice - lines.bounds[kind[has_slice]]
+    kind, place = kind[has_slice], has_slice - own.bounds[kind[has_slice]]
     slots, pes = forms[kind] * (place.max(initial=0) + 1) + place, np.bincount(kinds)[kind]
-    shares = sides(program.grid, sharing.turned)[1]
+    shares = sides(program.grid, rule.turned)[1]
 
     def extremes(values: Ints) -> tuple[Ints, Ints]:
-        """For each line, the least and the greatest value among the PEs of its kind."""
+        """For each instruction, the least and the greatest value among the PEs of its kind."""
         least, greatest = values[program.examples], values[program.examples]
         np.minimum.at(least, kinds, values)
         np.maximum.at(greatest, kinds, values)
@@ -154,10 +151,10 @@ def by_coordinates(lines: Lines, program: Program, sharing: Sharing, forms: Ints
             popularity.append(_count_alike(slots, value, pes * works) * works)
         best = np.argmax(popularity, axis=0)
         table[name][has_slice], table[f"{name}_from"][has_slice] = np.choose(best, values), best
-    return replace(lines, table=table)
+    return replace(own, table=table)
 
 
 def _count_alike(slots: Ints, values: Ints, pes: Ints) -> Ints:
-    """For each line, count the PEs whose lines have the same slot and value."""
+    """For each instruction, count the PEs whose instructions have the same slot and value."""
     alike = np.unique(slots * 2**32 + values, return_inverse=True)[1]
     return np.bincount(alike, pes).astype(np.int64)[alike]
