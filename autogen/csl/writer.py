@@ -207,10 +207,10 @@ def _output_of_one_group(request: Request) -> str:
     if request.collective == "all-to-all":
         order = "along its line" if request.scope.is_line else "row by row"
         return (
-            f"The input is {count} blocks of {length // count}, and block j "
-            f"goes to PE j, counting {order}. Block i of the output comes from PE i."
+            f"The input is {count} messages of {length // count}, and message j "
+            f"goes to PE j, counting {order}. Message i of the output comes from PE i."
         )
-    kept = "Where a PE is off the grid, that part of the output is left as it was."
+    kept = "Where a PE is off the grid, that slice of the output is left as it was."
     if request.collective == "shift":
         order = " Each line counts its PEs as 0, 2, 4, ..., 5, 3, 1." if motion.folded else ""
         source = _away(-motion.offset[0], -motion.offset[1])

@@ -35,14 +35,14 @@ inline fn elements(count: i16) mem1d_dsd {
 }
 {% if calling.grids %}
 
-// A buffer holds a block for each PE, row after row. These take the blocks for some columns of PEs,
+// A buffer holds a message for each PE, row after row. These take those for some columns of PEs,
 // column after column.
 {% for grid in calling.grids %}
-{% set block, suffix = vector.length // grid.size, "_%s" % grid if calling.grids[1:] else "" %}
-{% set index = "%d * x + %d * y + k" % (block, grid.width * block) %}
+{% set message, suffix = vector.length // grid.size, "_%s" % grid if calling.grids[1:] else "" %}
+{% set index = "%d * x + %d * y + k" % (message, grid.width * message) %}
 {% for name, index in (("columns", index), ("columns_backwards", "%d - %s" % (vector.length - 1, index | replace("+", "-")))) if name ~ suffix in used %}
 inline fn {{ name }}{{ suffix }}(comptime count: i16) mem4d_dsd {
-  return @get_dsd(mem4d_dsd, .{ .tensor_access = |x, y, k|{ count, {{ grid.height }}, {{ block }} } -> scratch_buffer[{{ index }}] });
+  return @get_dsd(mem4d_dsd, .{ .tensor_access = |x, y, k|{ count, {{ grid.height }}, {{ message }} } -> scratch_buffer[{{ index }}] });
 }
 {% endfor %}
 {% endfor %}

@@ -82,7 +82,7 @@ inline fn combine_and_send_on(input: fabin_dsd, output: fabout_dsd,{{ op }} comp
 {% endif %}
 {% if "receive_blocks" in used or "send_blocks" in used %}
 
-// The compiler finds registers for an operation on blocks.
+// The compiler finds registers for an operation on messages by columns.
 {% endif %}
 {% if "receive_blocks" in used %}
 inline fn receive_blocks(input: fabin_dsd, comptime ending: anytype) void {

@@ -48,9 +48,9 @@ fn find_shares() void {
   // A folded ring counts its PEs as 0, 2, 4, ..., 5, 3, 1.
 {% endif %}
 {% if sharing.chunks < sides[0] %}
-{% set groups = sides[0] // sharing.chunks %}
-{% set size, longer = sides[0] // groups, sides[0] % groups %}
-  // Each group of {{ size }} PEs shares the whole vector.{{ " The first %d have one PE more." % longer if longer }}
+{% set sections = sides[0] // sharing.chunks %}
+{% set size, longer = sides[0] // sections, sides[0] % sections %}
+  // Each section of {{ size }} PEs shares the whole vector.{{ " The first %d have one PE more." % longer if longer }}
   const chunk: i32 = if ({{ outer }} < {{ longer * (size + 1) }}) {{ outer }} % {{ size + 1 }} else ({{ outer }} - {{ longer }}) % {{ size }};
 {% else %}
   const chunk: i32 = {{ folded(outer, sides[0]) if sharing.outer_is_folded else outer }};
