@@ -102,7 +102,7 @@ ALGORITHMS = {
         on_a_tree.NO_BROADCAST,
         _ROW_PATTERN,
         best_root=fair_roots.two_phase_root,
-        summary="chains in groups, then a chain of their leaders",
+        summary="chains in sections, then a chain of their leaders",
     ),
     "tree": _row_pattern(patterns.binomial, "a binomial tree"),
     "star": _row_pattern(patterns.star, "every PE talks straight to the root"),
@@ -199,7 +199,7 @@ ALGORITHMS = {
         _ALL_TO_ALL_ONLY,
         Traits(has_root=False, searched=True),
         variants=all_to_all.swaps_variants,
-        summary="groups of PEs swap their blocks",
+        summary="sections swap their messages",
     ),
     "strides": Algorithm(
         strides.strides_recipe,

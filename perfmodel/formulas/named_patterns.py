@@ -111,7 +111,7 @@ PATTERNS = {
             S + P / S - 2,
             B * (2 * P - P / S - S),
             2 * B,
-            "a reduce by chains in groups, then a chain of their leaders",
+            "a reduce by chains in sections, then a chain of their leaders",
         ),
         _row("snake", P - 1, B * (P - 1), B, "a reduce by one chain over all PEs", "snake"),
         Pattern(

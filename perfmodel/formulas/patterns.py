@@ -44,7 +44,7 @@ class Pattern:
     """A way to move B words over a row of P PEs, as the five terms that cost it.
 
     `formula` and `crossover` take one in place of a name. Each term is a sympy expression or its
-    text, in `P`, `B` and, if the PEs work in groups, the group size `S`.
+    text, in `P`, `B` and, if the PEs work in sections, their size `S`.
 
     Parameters
     ----------

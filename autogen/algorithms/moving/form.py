@@ -83,7 +83,7 @@ class Form(Record):
             return f"a ring of {self.pes:,}" if self.how == "ring" else f"{self.pes:,} PEs in turn"
         largest = max(self.groups, key=lambda section: section.pes)
         sizes = " + ".join(f"{section.pes:,}" for section in self.groups)
-        return f"groups of {sizes} swap; within the largest, {largest.describe()}"
+        return f"sections of {sizes} swap; within the largest, {largest.describe()}"
 
     def check(self, pes: int) -> None:
         """Raise if a form that was read from a file makes no sense."""

@@ -67,7 +67,7 @@ OtherMachine = Annotated[
 ]
 GroupSize = Annotated[
     str | None,
-    Option("--group-size", metavar="S", help="PEs in a group of two-phase.  [default: sqrt P]"),
+    Option("--group-size", metavar="S", help="PEs in a section of two-phase.  [default: sqrt P]"),
 ]
 
 
