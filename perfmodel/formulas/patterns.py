@@ -103,7 +103,7 @@ class Pattern:
 
     @property
     def has_groups(self) -> bool:
-        """Whether any term uses the group size `S`."""
+        """Whether any term uses the section size `S`."""
         return any(getattr(self, term).has(S) for term in TERMS)
 
     def terms(self, group_size: int | None = None) -> dict[str, Expr]:

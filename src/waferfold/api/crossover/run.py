@@ -62,7 +62,7 @@ def crossover(
     machine
         A built-in name, a file or a `Wafer`.
     group_size
-        The group size `S`, for `two-phase` or your own pattern.
+        The section size `S`, for `two-phase` or your own pattern.
     cost_model
         Your own cost formulas.
     root

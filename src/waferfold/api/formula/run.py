@@ -62,7 +62,7 @@ def formula(
     machine
         A built-in name, a file or a `Wafer`.
     group_size
-        The group size `S`, for `"two-phase"` or your own pattern. The default is `sqrt(P)`.
+        The section size `S`, for `"two-phase"` or your own pattern. The default is `sqrt(P)`.
     cost_model
         Your own cost formulas.
     offset, radius

@@ -86,7 +86,7 @@ def plan(
     max_fan_in
         A cap on a PE's children and on the streams that share a link.
     group_size
-        PEs in a group of "two-phase". By default it is near the square root of the line's.
+        PEs in a section of "two-phase". By default it is near the square root of the line's.
     routing
         "switched" (the default), "static" for routes that never change, or "counted" for an
         idealised router that no chip has.
