@@ -56,6 +56,7 @@ nav:
       - concepts/chip.md
       - concepts/collectives.md
       - concepts/time.md
+      - glossary.md
   - Guides:
       - guides/decoder.md
       - guides/solver.md
@@ -94,3 +95,4 @@ nav:
       - performance.md
   - Developing:
       - architecture.md
+      - adding-an-algorithm.md
