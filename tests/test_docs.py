@@ -5,11 +5,9 @@ import inspect
 import json
 import re
 import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
+import bench_new_algorithm as example
 import pytest
 import write_commands
 from conftest import ROOT
@@ -124,18 +122,24 @@ def test_a_public_docstring_has_an_example_and_every_parameter(name):
 
 
 def test_a_new_algorithm_is_one_file_and_one_entry(tmp_path):
-    """The recipe of docs/architecture.md, followed on a copy of the source."""
-    page = (DOCS / "architecture.md").read_text()
-    module, entry = (code for language, code in re.findall(FENCE, page, re.S) if language == "py")
-    copy = shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("*.nb?"))
-    folder = copy / "waferfold" / "autogen" / "algorithms"
-    (folder / "each_piece.py").write_text(module)
-    table = (folder / "table.py").read_text().replace("\n}\n", f"\n{entry}}}\n")
-    (folder / "table.py").write_text(f"from .each_piece import EACH_PIECE\n{table}")
+    """docs/adding-an-algorithm.md, followed on a copy of the source."""
+    assert len(example.shown("py")[0].splitlines()) < 60
+    example.add_algorithm(tmp_path)
+    command = f"{example.shown('sh')[0]} --out p.json --format json"
+    plan = json.loads(example.run(command, tmp_path))
+    assert (plan["algorithm"], plan["simulation"]["correct"]) == ("rows-columns", True)
+    assert plan["cycles"] == plan["simulation"]["cycles"]
+    assert f"the {plan['cycles']} cycles" in example.PAGE.read_text()
+    example.run("waferfold emit --plan p.json --out kernel/", tmp_path)
+    assert "by rows-columns" in (tmp_path / "kernel" / "allreduce_pe.csl").read_text()
 
-    def run(line):
-        command = [sys.executable, "-m", "waferfold", *line.split(), "--format", "json"]
-        return json.loads(subprocess.run(command, cwd=copy, capture_output=True).stdout)
 
-    assert run("plan all-gather --grid 6 --length 600 --out p.json")["algorithm"] == "each-piece"
-    assert run("check p.json")["correct"]
+@pytest.mark.slow
+def test_the_new_algorithm_plans_checks_and_emits_for_a_wafer(tmp_path):
+    example.add_algorithm(tmp_path)
+    plan, check, emit = (example.run(line, tmp_path) for line in example.wafer_commands())
+    assert "algorithm  rows-columns" in plan
+    assert "passed" in check
+    assert f"{4 * 750 * 994:,} steps" in check
+    assert "750x994" in emit
+    assert (tmp_path / "kernel" / "allreduce_pe.csl").exists()
