@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 RECORD = ROOT / "tests" / "fixtures" / "interface.json"
 # Users make these themselves. The other classes are only ever returned.
 MADE_BY_USERS = ("CostModel", "Grid", "ModelShape", "Pattern", "Tree", "Wafer")
-FOR_DEVELOPERS = ("architecture",)
+FOR_DEVELOPERS = ("architecture", "adding-an-algorithm")
 # The pages that name a command's JSON keys. Its result's documented attributes are keys too.
 KEY_PAGES = {
     "plan": ("reference/files",),

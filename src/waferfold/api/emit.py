@@ -14,7 +14,7 @@ from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import LengthsLike, PlanOptions, read_lengths
 from waferfold.api.plan.report import length_tables, plan_title, with_caveat
-from waferfold.api.plan.result import Plan
+from waferfold.api.plan.result import Plan, own_keys
 from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.csl import limits, placement, stamps, writer
 from waferfold.autogen.spec.budget import COUNTED, listed
@@ -89,7 +89,7 @@ class Emission(Reportable):
             ("files", ", ".join(self.files)),
             ("time", _predicted(plan)),
             *machine_facts(plan),
-            *chip_facts(plan),
+            *chip_facts(plan, compares=False),
             *((label, listed(used[key])) for key, label in _IDS.items()),
             ("PE programs", f"{used['pe_programs']:,} distinct"),
             ("code size", f"at most {used['code_bytes']:,} bytes on a PE (estimated)"),
@@ -226,7 +226,7 @@ def _emission(
     }
     files = writer.write_csl(module, machine, where, facts, module_only)
     if not module_only:
-        files["plan.json"] = json.dumps(plan.to_dict(), separators=(",", ":")) + "\n"
+        files["plan.json"] = json.dumps(own_keys(plan), separators=(",", ":")) + "\n"
     return Emission(plan, stamps.stamped(files), resources, risks)
 
 

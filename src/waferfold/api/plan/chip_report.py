@@ -13,16 +13,19 @@ _ROUTINGS = {
 }
 
 
-def chip_facts(plan: PlanFacts, verbose: bool = True) -> list[tuple[str, str]]:
+def chip_facts(
+    plan: PlanFacts, verbose: bool = True, compares: bool = True
+) -> list[tuple[str, str]]:
     """What the plan takes of the chip, how it is routed, and what its code would be.
 
-    The default routing goes without saying, unless `verbose`.
+    The default routing goes without saying, unless `verbose`. Only if it `compares` are other plans
+    made, to say what its budget costs and what packing would save.
     """
-    routing = _routing(plan)
+    routing = _routing(plan, compares)
     facts = {
         "takes": str(plan.resources or ""),
         "routing": routing if verbose or routing != _ROUTINGS[SWITCHED] else "",
-        "16-bit": _packing(plan),
+        "16-bit": _packing(plan, compares),
         "calls": call_text(plan),
         "code": f"cannot be emitted: {plan.not_emitted}" if plan.not_emitted else _negation(plan),
     }
@@ -46,15 +49,15 @@ def call_text(plan: PlanFacts) -> str:
     return f"only the length {plan.length:,}{ops}: {FIXES_LENGTH}"
 
 
-def _routing(plan: PlanFacts) -> str:
+def _routing(plan: PlanFacts, compares: bool) -> str:
     if plan.traits.costed_only:
         return "the library sets up its routes in every call"
-    if plan.budget_cost is None:
+    if not compares or plan.budget_cost is None:
         return _ROUTINGS[plan.routing]
     return f"{_ROUTINGS[plan.routing]}; {plan.budget_cost.describe(plan.cycles)}"
 
 
-def _packing(plan: PlanFacts) -> str:
+def _packing(plan: PlanFacts, compares: bool) -> str:
     if plan.traits.costed_only and plan.request.kind.reduces and plan.request.vector.dtype != "f32":
         return "the library sums only f32, and the casts are not timed"
     if plan.request.vector.packed and plan.machine.always_packs:
@@ -64,7 +67,7 @@ def _packing(plan: PlanFacts) -> str:
         and not plan.traits.costed_only
     ):
         return "timed one to a word; WSE-2 sends two, so emit writes it packed"
-    if (packed := plan.packed_cycles) is None or not plan.cycles:
+    if not compares or (packed := plan.packed_cycles) is None or not plan.cycles:
         return ""
     if packed >= plan.cycles:
         return "one to a word; --packed would save nothing"

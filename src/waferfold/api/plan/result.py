@@ -72,64 +72,16 @@ class Plan(PlanFacts, Reportable):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the plan as it is saved, and as `--format json` prints it."""
-        request, link = self.request, self.busiest_link
-        budget, (_, *others) = narrowed_budget(request, self.machine), parts_of(self)
-        document: dict[str, Any] = {
-            "format": FORMAT,
-            "collective": self.collective,
-            "algorithm": self.algorithm,
-            "grid": [self.grid.width, self.grid.height],
-            "root": list(self.root),
-            "root_is_free": request.root is None,
-            "axis": request.axis,
-            "block": request.block and [request.block.width, request.block.height],
-            "op": request.op,
-            "ops": list(request.all_ops),
-            **asdict(request.vector),
-            "max_fan_in": request.max_fan_in,
-            "group_size": request.group_size,
-            **motion_keys(request),
-            **starts_keys(self.grid, request.starts),
-            "split": self.recipe.split and self.recipe.split.to_dict(),
-            "stages": stages_to_list(self.recipe),
-            "other_blocks": [_part_keys(self.grid, part) for part in others],
-            "phases": [{"phase": label, "ends": end} for label, end in self.phases],
-            "routing": self.routing,
-            "colors": budget and list(budget.colors),
-            "queues": budget and list(budget.queues),
+        return own_keys(self) | {
             "budget": self.budget_cost and self.budget_cost.to_dict(),
-            "resources": self.resources and asdict(self.resources),
-            "not_emitted": self.not_emitted or None,
-            "machine": self.machine.to_dict(),
-            "cost_model": self.costs.own_model and self.cost_model.to_dict(),
-            "basis": "modelled",
-            "cycles": self.cycles,
             "lengths": [asdict(each) for each in self.lengths],
             "cycles_ignoring_starts": self.cycles_ignoring_starts,
-            "held_up_by": self.held_up_by and list(self.held_up_by),
             "packed_cycles": self.packed_cycles,
             "folded_cycles": self.folded_cycles,
-            "timing_caveat": self.timing_caveat or None,
-            "busiest_link": link
-            and {
-                "source": list(link.source),
-                "target": list(link.target),
-                "senders": link.senders,
-                "words": link.words,
-                "cycles": plain(link.cycles),
-            },
-            "seconds": self.seconds,
-            "floor_cycles": self.floor_cycles,
-            "five_term": asdict(self.five_term),
-            "optimality": self.recipe.optimality or None,
             "alternatives": [_rival_keys(other) for other in self.alternatives],
             "from_best_root": self.from_best_root and _rival_keys(self.from_best_root),
             "left_out": self.left_out,
         }
-        if self.tree or any(part.recipe.tree and part.recipe.grid.size > 1 for part in others):
-            parents, order = forest(self.grid, parts_of(self))
-            document |= {"parents": parents.tolist(), "order": order.tolist()}
-        return document
 
     def plot(self) -> Figure:
         """Return a matplotlib figure of who sends to whom."""
@@ -172,6 +124,61 @@ class Plan(PlanFacts, Reportable):
             streams = self.recipe.layers(parts_of(self)[0].called_costs, self.request.words, own)
             first = Drawing(title, shown, scope, root, tuple(streams))
         return Drawing(title, subtitle, self.grid, roots, layers, first)
+
+
+def own_keys(plan: Plan) -> dict[str, Any]:
+    """Return a saved plan without its comparisons, for which other plans have to be made."""
+    request, link = plan.request, plan.busiest_link
+    budget, (_, *others) = narrowed_budget(request, plan.machine), parts_of(plan)
+    document: dict[str, Any] = {
+        "format": FORMAT,
+        "collective": plan.collective,
+        "algorithm": plan.algorithm,
+        "grid": [plan.grid.width, plan.grid.height],
+        "root": list(plan.root),
+        "root_is_free": request.root is None,
+        "axis": request.axis,
+        "block": request.block and [request.block.width, request.block.height],
+        "op": request.op,
+        "ops": list(request.all_ops),
+        **asdict(request.vector),
+        "max_fan_in": request.max_fan_in,
+        "group_size": request.group_size,
+        **motion_keys(request),
+        **starts_keys(plan.grid, request.starts),
+        "split": plan.recipe.split and plan.recipe.split.to_dict(),
+        "stages": stages_to_list(plan.recipe),
+        "other_blocks": [_part_keys(plan.grid, part) for part in others],
+        "phases": [{"phase": label, "ends": end} for label, end in plan.phases],
+        "routing": plan.routing,
+        "colors": budget and list(budget.colors),
+        "queues": budget and list(budget.queues),
+        "resources": plan.resources and asdict(plan.resources),
+        "not_emitted": plan.not_emitted or None,
+        "machine": plan.machine.to_dict(),
+        "cost_model": plan.costs.own_model and plan.cost_model.to_dict(),
+        "basis": "modelled",
+        "cycles": plan.cycles,
+        "lengths": [{"length": length} for length in request.lengths],
+        "held_up_by": plan.held_up_by and list(plan.held_up_by),
+        "timing_caveat": plan.timing_caveat or None,
+        "busiest_link": link
+        and {
+            "source": list(link.source),
+            "target": list(link.target),
+            "senders": link.senders,
+            "words": link.words,
+            "cycles": plain(link.cycles),
+        },
+        "seconds": plan.seconds,
+        "floor_cycles": plan.floor_cycles,
+        "five_term": asdict(plan.five_term),
+        "optimality": plan.recipe.optimality or None,
+    }
+    if plan.tree or any(part.recipe.tree and part.recipe.grid.size > 1 for part in others):
+        parents, order = forest(plan.grid, parts_of(plan))
+        document |= {"parents": parents.tolist(), "order": order.tolist()}
+    return document
 
 
 def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
