@@ -24,11 +24,11 @@ TARGETS = [
 ]
 
 
-def measure(command: str) -> tuple[float, float]:
-    """Seconds and megabytes of one run."""
+def measure(command: str, **where) -> tuple[float, float]:
+    """Seconds and megabytes of one run. `where` is its folder and its environment."""
     began = time.perf_counter()
     process = subprocess.Popen(
-        [sys.executable, "-m", "waferfold", *command.split()], stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "waferfold", *command.split()], stdout=subprocess.DEVNULL, **where
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:

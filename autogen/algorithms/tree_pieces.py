@@ -28,8 +28,8 @@ from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
 
-# A message's columns are its child, parent, offset, size and channel, and the child's depth and hops
-# from the root.
+# A message's columns are its child, parent, offset, size and channel, and the child's depth and
+# hops from the root.
 _CHANNEL, _DEPTH = 4, 5
 
 

@@ -12,11 +12,10 @@ from waferfold.support.jit import kernel
 
 def start_cycles(tree: Tree, costs: Costs, words: int, starts: Floats | None = None) -> Floats:
     """The cycle at which each PE begins its last step, not counting the launch."""
-    size = tree.grid.size
-    by_hops = costs.latency(words, np.arange(1, max(1, tree.hops.max()) + 1))
-    latency, step = by_hops[tree.hops - 1], np.full(size, costs.step(words))
-    ready = np.zeros(size) if starts is None else starts
-    return _last_starts.sized(size)(tree.top_down, tree.parents, latency, step, ready, True)
+    size, by_hops = tree.grid.size, costs.latency(words, np.arange(1, max(1, tree.hops.max()) + 1))
+    start = np.zeros(size) if starts is None else starts.copy()
+    rule = by_hops[tree.hops - 1], float(costs.step(words))
+    return _last_starts.sized(size)(tree.top_down, tree.parents, *rule, start)
 
 
 def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = False) -> FiveTerms:
@@ -35,22 +34,18 @@ def reduce_terms(tree: Tree, costs: Costs, words: int, column_first: bool = Fals
 
 @kernel
 def _last_starts(
-    top_down: Ints, parents: Ints, latency: Floats, step: Floats, ready: Floats, streaming: bool
+    top_down: Ints, parents: Ints, latency: Floats, step: float, start: Floats
 ) -> Floats:
-    """When each PE starts to send: with its last receive if `streaming`, and else after it.
-
-    `latency` and `step` are those of each PE's message to its parent. `ready` has the PEs' starts.
-    """
-    start = ready.copy()
+    """Raise each PE's `start` to that of its last step. `latency` is that of its own stream."""
     end = parents.size
     while end > 1:
         parent, first = parents[top_down[end - 1]], end - 1
         while parents[top_down[first - 1]] == parent:
             first -= 1
-        begin = free = ready[parent]
+        begin = free = start[parent]
         for child in top_down[first:end]:
             begin = max(free, start[child] + latency[child])
-            free = begin + step[child]
-        start[parent] = begin if streaming else free
+            free = begin + step
+        start[parent] = begin
         end = first
     return start

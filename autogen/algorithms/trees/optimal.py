@@ -7,7 +7,7 @@ one across their roots that knows when they are done. These include every X-Y pa
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class _Search:
 _Candidate = tuple[float, Callable[[], Tree]]  # a tree's score, and a function that builds it
 
 
+@lru_cache(maxsize=4)  # a plan asks again under each cap, and from each of a few roots
 def optimal_tree(
     costs: Costs, grid: Grid, words: int, cap: int | None = None, root: Point | None = (0, 0)
 ) -> Tree:
@@ -59,16 +60,17 @@ def optimal_tree(
             raise NotApplicableError("on a rectangle only the snake has a fan-in of 1")
         if root is not None and not grid.is_corner(root):
             raise NotApplicableError("a root inside a line has a fan-in of at least 2")
+    # A cap multiplies the tables, so first see whether it binds.
+    if (
+        cap is not None
+        and (tree := optimal_tree(costs, grid, words, None, root)).nested_fan_in <= cap
+    ):
+        return tree
     latency = costs.latency(words, np.arange(1, grid.diameter + 1))
     flood = np.zeros(latency.size + 1)
     if root is None:
         flood = np.maximum.accumulate(np.append(0, latency))
-    search = _Search(grid, root, None, latency, float(costs.step(words)), flood)
-    # A cap multiplies the tables, so first see whether it binds.
-    tree = _best(search, costs, words)
-    if cap is not None and tree.nested_fan_in > cap:
-        tree = _best(replace(search, cap=cap), costs, words)
-    return tree
+    return _best(_Search(grid, root, cap, latency, float(costs.step(words)), flood), costs, words)
 
 
 def optimal_family(grid: Grid, root: Point | None) -> str:

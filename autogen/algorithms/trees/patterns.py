@@ -5,6 +5,7 @@ A *row pattern* gives the parents of a row whose root is PE 0. `x_y` lays one ov
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -94,7 +95,7 @@ class CrossedTree(Tree):
         point = self.rows[0][0].root, self.across.root
         return self.grid.index(point[::-1] if self.turned else point)
 
-    @property
+    @cached_property
     def nested_fan_in(self) -> int:
         """A row's streams to its root also pass all that come to it from other rows."""
         across = self.across

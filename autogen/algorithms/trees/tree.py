@@ -124,7 +124,7 @@ class Tree:
         """The number of edges between each PE and the root."""
         return self.path_sums(np.ones(self.grid.size, np.int64))
 
-    @property
+    @cached_property
     def nested_fan_in(self) -> int:
         """The least `max_fan_in` that admits this tree.
 
@@ -138,7 +138,7 @@ class Tree:
         """For each PE, how many children its parent takes after it."""
         return np.asarray(self.child_counts[self.parents] - 1 - self.order)
 
-    @property
+    @cached_property
     def router_fan_in(self) -> int:
         """The most streams that come into one router. It is never above the nested fan-in."""
         return int(
