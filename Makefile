@@ -4,7 +4,7 @@ BIN := .venv/bin
 SHOWN := best-allreduce models-and-measurements cs3-timings vendor-library split-gain ratio-to-floor \
 	routes time-by-length
 
-.PHONY: demo test test-slow test-sdk lint docs notebooks refresh bench clean
+.PHONY: demo test test-slow test-sdk lint docs notebooks refresh bench bench-wafer clean
 
 demo: .venv/has-core
 	$(BIN)/waferfold plan reduce --grid 750x994 --length 256
@@ -51,6 +51,10 @@ lint: .venv/has-test .venv/has-lint
 
 bench: .venv/has-core
 	status=0; for script in benchmarks/bench_*.py; do $(BIN)/python $$script || status=1; done; exit $$status
+
+# It takes ten minutes, most of them for the earlier commit, which it reads from git.
+bench-wafer: .venv/has-core
+	$(BIN)/python benchmarks/side_by_side.py
 
 clean:
 	rm -rf .venv build dist *.egg-info src/*.egg-info

@@ -16,6 +16,7 @@ import numpy as np
 
 from waferfold import Grid, Tree, load_machine
 from waferfold.autogen.algorithms.trees.costs import start_cycles
+from waferfold.autogen.algorithms.trees.cut_table import corner_table
 from waferfold.autogen.algorithms.trees.optimal import optimal_tree
 from waferfold.autogen.algorithms.trees.paper_search import autogen_row, autogen_terms
 from waferfold.perfmodel.model.costs import Costs
@@ -62,6 +63,8 @@ def full_table(pes: int, _height: int) -> float:
 
 
 def exact(grid: Grid) -> Tree:
+    optimal_tree.cache_clear()
+    corner_table.cache_clear()
     return optimal_tree(COSTS, grid, WORDS)
 
 

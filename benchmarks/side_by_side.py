@@ -3,7 +3,7 @@
 Each is the best wall time of a few warm runs. The two versions take turns, so that a busy machine
 slows both alike.
 
-    python benchmarks/bench_wafer.py [--against COMMIT] [--runs N]
+    python benchmarks/side_by_side.py [--against COMMIT] [--runs N]
 """
 
 import argparse
