@@ -20,7 +20,7 @@ from waferfold.support.report import Report, Table
 from waferfold.validation.simulator.mesh import mesh_bytes
 
 HOPS_A_SECOND = 20e6
-WAFER, WAFER_LENGTH, WAFER_SECONDS, WAFER_BYTES = "750x994", 256, 60, 4e9
+WAFER, WAFER_LENGTH, WAFER_SECONDS, WAFER_BYTES = "750x994", 256, 40, 4e9
 CASES = (
     ("reduce", "chain", "512", 8192),
     ("reduce", "optimal", "512", 1024),

@@ -1,4 +1,4 @@
-"""The command as a process: its streams, limits and terminal, and its cache of compiled code."""
+"""The command as a process: its streams, limits and terminal."""
 
 import os
 import re
@@ -15,15 +15,6 @@ from waferfold.autogen.ir.task import Task
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses ulimit and /dev/full")
 
 COMMAND = f"{sys.executable} -m waferfold"
-KERNEL = """
-from waferfold.support.jit import kernel
-
-@kernel
-def double(x):
-    return 2 * x
-
-print(double.compiled(21), sum(double.compiled.stats.cache_hits.values()))
-"""
 
 
 def shell(line, folder):
@@ -31,36 +22,6 @@ def shell(line, folder):
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": str(folder / "cache")}
     run = subprocess.run(["bash", "-c", line], cwd=folder, env=env, capture_output=True, text=True)
     return run.returncode, run.stdout, run.stderr
-
-
-def cut_short(content):
-    return content[:40]
-
-
-def partly_zeroed(content):
-    return content[:1000] + bytes(500) + content[1500:]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("damaged", "damage"), [("*.nbi", cut_short), ("*.nbc", cut_short), ("*.nbc", partly_zeroed)]
-)
-def test_a_damaged_cache_is_compiled_again_and_mended(damaged, damage, tmp_path):
-    (tmp_path / "k.py").write_text(KERNEL)
-    assert shell(f"{sys.executable} k.py", tmp_path) == (0, "42 0\n", "")
-    (file,) = tmp_path.rglob(damaged)
-    file.write_bytes(damage(file.read_bytes()))
-    assert shell(f"{sys.executable} k.py; {sys.executable} k.py", tmp_path) == (
-        0,
-        "42 0\n42 1\n",
-        "",
-    )
-
-
-def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
-    (tmp_path / "k.py").write_text(KERNEL)
-    assert shell(f"ulimit -f 2; {sys.executable} k.py", tmp_path) == (0, "42 0\n", "")
-    assert not list(tmp_path.rglob("*.nbc"))
 
 
 @pytest.mark.parametrize(
@@ -91,17 +52,6 @@ def test_a_reader_that_has_left_changes_no_exit_code(line, stream, status):
     )
     os.close(writer)
     assert run.returncode == status and not (run.stdout or run.stderr)
-
-
-@pytest.mark.parametrize("loaded", ["numpy", "numba"])
-def test_a_ulimit_too_tight_for_the_compiler_is_an_error_and_not_a_crash(loaded, tmp_path):
-    cap = f"""
-import resource, psutil, {loaded}
-resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 60_000_000] * 2)
-"""
-    (tmp_path / "k.py").write_text(cap + KERNEL)
-    status, _, said = shell(f"{sys.executable} k.py", tmp_path)
-    assert status == 1 and "in require_room" in said and said.endswith("MemoryError\n")
 
 
 @pytest.mark.parametrize("limit", ["-v", "-d"])

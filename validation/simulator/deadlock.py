@@ -16,12 +16,12 @@ _Wait = tuple[str, int]  # what a step waits for, and the step that could end th
 def explain_deadlock(mesh: Mesh, program: Program) -> str:
     """Follow the waits from the first unfinished step, until they loop or end."""
     stuck, lines = _Stuck(mesh, program), dict[int, str]()
-    ended = mesh.state.cells[mesh.steps + e.ENDED]
+    ended = mesh.field(mesh.steps, e.ENDED)
     if ended.all():
         return "a control wavelet cannot leave its PE, since the words before it are stuck."
-    step = int(mesh.steps[np.argmin(ended)])
+    step = mesh.steps[np.argmin(ended)]
     while step and step not in lines and len(lines) < _SHOWN:
-        tile = int(mesh.ops["pe"][np.argmax(mesh.steps == step)])
+        tile = int(mesh.ops["pe"][mesh.steps.index(step)])
         what, blocker = stuck.wait_of(tile, step)
         lines[step], step = f"{stuck.name(tile)} waits {what}", blocker
     ending = "; that closes the loop." if step in lines else "; and so on." if step else "."
@@ -36,7 +36,7 @@ class _Stuck:
     program: Program
 
     def __getitem__(self, offset: int) -> int:
-        return int(self.mesh.state.cells[offset])
+        return int(self.mesh.cells[offset])
 
     def of_tile(self, tile: int, field: int) -> int:
         return self[e.TILES + tile * e.TILE_SIZE + field]
@@ -44,11 +44,15 @@ class _Stuck:
     def name(self, tile: int) -> str:
         return f"PE {self.program.grid.point(tile)}"
 
+    def place(self, lane: int) -> list[int]:
+        """The index of a lane's colour, and its end."""
+        return list(np.argwhere(self.mesh.lanes[:, self[lane + e.CONSUMER]] == lane)[0])
+
     def end(self, lane: int) -> int:
-        return int(self.mesh.lane_ends[np.searchsorted(self.mesh.lanes, lane)])
+        return self.place(lane)[1]
 
     def color(self, lane: int) -> int:
-        return int(self.mesh.lane_colors[np.searchsorted(self.mesh.lanes, lane)])
+        return self.program.colors[self.place(lane)[0]]
 
     def is_empty(self, lane: int, at: int = e.HEAD) -> bool:
         return self[self[lane + at] + e.STAMP] >= e.EMPTY

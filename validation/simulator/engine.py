@@ -12,10 +12,12 @@ Nothing travels more than a tile a cycle. So the grid is cut in *bands* of at le
 sweep runs several cycles, each a band behind the last, while those bands are still in the cache.
 
 All records lie in one unsigned array, `cells`, and point to each other by offset, with 0 for none.
-The constants below name their fields. Compared with a 2D array for each kind, this spares the
-compiled loop strides and checks for negative indices, which would take most of its time.
+The constants below name their fields. The loop reaches every array through a `pointer`, because
+numba's counting of references to arrays would make it 25 times slower. A small run is interpreted,
+and there a value must fit the array that it is stored in.
 
-The whole loop is in this one file, because numba notices a change only in a kernel's own file.
+numba notices a change only in a kernel's own file. So the whole loop is in this one, and a change
+to the fields must come with one to mesh.py.
 """
 
 from typing import Any, NamedTuple
@@ -26,25 +28,25 @@ from numpy.typing import NDArray
 from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, RESET_ALL
 from waferfold.autogen.ir.steps import ADDS, GIVES, KEEPS, RECEIVES, SEND, SENDS, TAKES
 from waferfold.support.arrays import Floats, Ints
-from waferfold.support.jit import bare_kernel, inline, lowest_bit, prefetch
+from waferfold.support.jit import inline, kernel, lowest_bit, pointer, prefetch
 
 Cells = NDArray[np.uint32]
 
 # The fields of a lane. HEAD and TAIL are the next slots to take and to fill, PUT counts the words
-# put so far, and NEEDED_BY is the step that they are for. AWAITED is set once the lane's router has
-# found it empty, and so may have gone to sleep. A lane's ring starts with just the slots that full
-# speed needs, which keeps it in the cache, and takes in more from the list SPARE when it backs up.
-NEEDED_BY, PRODUCER, CONSUMER, SPARE, HEAD, TAIL, PUT, LATENCY, AWAITED, LANE_SIZE = range(10)
+# put so far, and NEEDED_BY is the step that they are for. AWAITED_BY is the switch that found it
+# empty, and went IDLE. A lane's ring starts with just the slots that full speed needs, which keeps
+# it in the cache, and takes in up to SPARE more when it backs up.
+NEEDED_BY, PRODUCER, CONSUMER, SPARE, HEAD, TAIL, PUT, LATENCY, AWAITED_BY, LANE_SIZE = range(10)
 # A slot. STAMP is when its word arrives or, with the bit EMPTY, when it may be filled again.
-WORD, STAMP, NEXT_SLOT, SLOT_SIZE = range(4)
+WORD, STAMP, NEXT_SLOT, MARKED_AT, SLOT_SIZE = range(5)
 EMPTY = 2**31
-# A marked slot's STAMP is MARKED plus its mark, which is past any cycle. So it never takes the fast
-# path through a router, and an unmarked word pays for no test.
+# A marked slot arrives at MARKED_AT. Its STAMP is MARKED plus its mark, which is past any cycle. So
+# it never takes the fast path through a router, and an unmarked word pays for no test.
 MARKED = EMPTY - 8
-# A switch begins with a copy of its current route, whose ROUTE points to itself. LEFT is the words
-# until a counted route ends. TO lists lanes, and ends in a 0. A route that is ALONE has no filter,
-# and one output, which no other colour uses. WANTS is the ports that the word at hand needs.
-ROUTE, FILTER, PORTS, WANTS, SERVED_AT, FROM, LEFT, ALONE, TO = range(9)
+# A switch is a copy of its current ROUTE, which is 0 if it never moves. LEFT is the words until a
+# counted route ends. TO lists lanes, and ends in a 0. A route that is ALONE has no filter, and one
+# output, which no other colour uses. WANTS is the ports that the word at hand needs.
+ROUTE, FILTER, PORTS, WANTS, SERVED_AT, IDLE, FROM, LEFT, ALONE, TO = range(10)
 SWITCH_SIZE = TO + 6
 # The rest of a route is needed only when its switch moves.
 NEXT_ROUTE, FIRST_ROUTE, ROUTE_SIZE = range(SWITCH_SIZE, SWITCH_SIZE + 3)
@@ -60,8 +62,8 @@ COMMANDS = 64
 FIRST_SWITCH, END_SWITCH, IN_STEP, OUT_STEP, IN_FREE, OUT_FREE, TILE_SIZE = range(7)
 # `cells` begins with a lane that never holds a word, for a finished switch, and then the tiles.
 TILES = LANE_SIZE + SLOT_SIZE
-# The clock. It starts at 1, so that a cycle is never 0.
-NOW, TIMERS_DONE, TIMERS_SET, STEPS_LEFT, STARTED = range(5)
+# The counters. NOW starts at 1, so that a cycle is never 0. FREE_SLOT is the next spare slot.
+NOW, TIMERS_DONE, TIMERS_SET, STEPS_LEFT, STARTED, HOPS, FREE_SLOT = range(7)
 LAST_CYCLE = 2**31 - 2**22
 SWEEP_CYCLES = 8
 AHEAD = 4 * SWEEP_CYCLES  # the cycles that `awake` holds
@@ -71,39 +73,53 @@ SUM, MAX, MIN = range(3)
 
 
 class State(NamedTuple):
-    """The simulator's state: the records in `cells`, the `clock`, and the arrays below.
+    """The simulator's state: the records in `cells`, the `counters`, and what is listed below.
 
-    ranks:  the rank of the word in each slot, if links favour the earlier stream; else empty
-    marked_at: for each marked slot, when it arrives
-    timers: [n, 2], a cycle too far off for `awake`, and a tile to wake then
-    starts: [n, 2], the cycle at which each router and each late PE starts, and its tile, by cycle
-    awake:  [cycle % AHEAD, entry], a bit for each of an entry's 64 tiles
-    bands:  the last cycle at which a band has a tile awake. An entry's band is entry >> band_shift
-    ready:  room to list one tile's switches
-    homes:  the word of memory that each address means, for those that lie past its end
+    ranks:   the rank of the word in each slot, if links `favour_earlier` streams
+    memory:  [tile, address], with `words` addresses
+    homes:   the word of memory that each address means, for those that lie past its end
+    halves:  the value of each 16-bit pattern
+    rounded: [address, half], the summed sizes of the results that were rounded
+    timers:  pairs of a cycle too far off for `awake`, and a tile to wake then. EMPTY ends them
+    starts:  the same for the start of each router and each late PE
+    awake:   [cycle % AHEAD, entry], a bit for each of an entry's 32 tiles
+    bands:   the last cycle at which a band has a tile awake. It has 1 << `band_shift` entries
+    ready:   room to list one tile's switches
     """
 
     cells: Cells
     ranks: Cells
-    marked_at: Cells
-    timers: Ints
+    memory: Cells
+    homes: Ints
+    halves: Floats
+    rounded: Floats
+    timers: Cells
     starts: Ints
     awake: Ints
     bands: Ints
+    ready: Ints
+    counters: Ints
+    favour_earlier: bool
+    words: int
+    entries: int
     band_shift: int
-    clock: Ints
-    ready: Cells
-    homes: Cells
+    dtype: int
+    op: int
+    gap: int
+
+
+@inline
+def _with_pointers(s: State) -> State:
+    records = pointer(s.cells), pointer(s.ranks)
+    data = pointer(s.memory), pointer(s.homes), pointer(s.halves), pointer(s.rounded)
+    wakes = pointer(s.timers), pointer(s.starts), pointer(s.awake), pointer(s.bands)
+    scalars: Any = s[12:]
+    return State(*records, *data, *wakes, pointer(s.ready), pointer(s.counters), *scalars)
 
 
 @inline
 def _pick(a: Any, b: Any, op: int) -> Any:
-    return a + b if op == SUM else max(a, b) if op == MAX else min(a, b)
-
-
-@inline
-def _as_float32(word: int) -> np.float32:
-    return np.int32(word).view(np.float32)
+    return a + b if op == SUM else b if (b > a if op == MAX else b < a) else a
 
 
 @inline
@@ -119,18 +135,17 @@ def _narrow(value: float, dtype: int) -> int:
 
 
 @inline
-def _combine(
-    a: int, b: int, dtype: int, op: int, halves: Floats, rounded: Floats, word: int
-) -> int:
-    """Combine two words by `op`. A result that had to be rounded adds its size to `rounded`."""
+def _combine(state: State, a: int, b: int, word: int) -> int:
+    """Combine two words. A result that had to be rounded adds its size to `rounded`."""
+    dtype, op, halves, rounded = state.dtype, state.op, state.halves, state.rounded
     if dtype == F32:
-        x, y = _as_float32(a), _as_float32(b)
+        x, y = np.uint32(a).view(np.float32), np.uint32(b).view(np.float32)
         result = _pick(x, y, op)
         if op == SUM:  # taking the larger term from a sum is exact, so this finds any rounding
-            rounded[2 * word] += abs(result) * np.float32((result - x != y) | (result - y != x))
-        return int(np.float32(result).view(np.int32))
+            rounded[2 * word] += float(abs(result) * ((result - x != y) | (result - y != x)))
+        return int(np.float32(result).view(np.uint32))
     if dtype == I32:
-        return int(_pick(np.float64(np.int32(a)), np.float64(np.int32(b)), op))
+        return int(_pick((a ^ 2**31) - 2**31, (b ^ 2**31) - 2**31, op)) & 0xFFFFFFFF
     both = 0
     for half in range(2):
         exact = _pick(halves[a >> 16 * half & 0xFFFF], halves[b >> 16 * half & 0xFFFF], op)
@@ -143,15 +158,16 @@ def _combine(
 
 @inline
 def _wake(state: State, cycle: int, entry: int, tiles: int) -> None:
-    if not state.awake[cycle & AHEAD - 1, entry]:
+    at = (cycle & AHEAD - 1) * state.entries + entry
+    if not state.awake[at]:
         band = entry >> state.band_shift
         state.bands[band] = max(state.bands[band], cycle)
-    state.awake[cycle & AHEAD - 1, entry] |= tiles
+    state.awake[at] |= tiles
 
 
 @inline
 def _wake_tile(state: State, cycle: int, tile: int) -> None:
-    _wake(state, cycle, tile >> 6, 1 << (tile & 63))
+    _wake(state, cycle, tile >> 5, 1 << (tile & 31))
 
 
 @inline
@@ -160,16 +176,15 @@ def _has_room(state: State, lane: int, tail: int, now: int) -> bool:
     cells = state.cells
     if cells[tail + STAMP] ^ EMPTY <= now:
         return True
-    spare = cells[lane + SPARE]
-    if not spare:
+    if not cells[lane + SPARE]:
         return False
-    cells[lane + SPARE] = cells[spare + NEXT_SLOT]
+    spare = state.counters[FREE_SLOT]
+    state.counters[FREE_SLOT] += SLOT_SIZE
+    cells[lane + SPARE] -= 1
     for field in range(SLOT_SIZE):
         cells[spare + field] = cells[tail + field]
-    if MARKED < cells[tail + STAMP] < EMPTY:
-        state.marked_at[spare] = state.marked_at[tail]
-    if state.ranks.size:
-        state.ranks[spare] = state.ranks[tail]
+    if state.favour_earlier:
+        state.ranks[spare + WORD] = state.ranks[tail + WORD]
     if cells[tail + STAMP] < EMPTY:
         cells[lane + HEAD] = spare
     cells[tail + STAMP], cells[tail + NEXT_SLOT] = EMPTY, spare
@@ -177,26 +192,32 @@ def _has_room(state: State, lane: int, tail: int, now: int) -> bool:
 
 
 @inline
-def _take(cells: Cells, lane: int, head: int, now: int) -> int:
+def _take(cells: Cells, lane: int, head: int, now: int) -> Any:
     cells[lane + HEAD], cells[head + STAMP] = cells[head + NEXT_SLOT], EMPTY + now + 1
-    return int(np.int64(cells[head + WORD]))
+    return cells[head + WORD]
 
 
 @inline
-def _put(cells: Cells, lane: int, tail: int, now: int, word: int) -> None:
+def _put(state: State, lane: int, tail: int, now: int, word: int) -> None:
+    """Fill the lane's `tail`, and wake a switch that waits for it."""
+    cells = state.cells
     cells[tail + WORD], cells[tail + STAMP] = word, now + cells[lane + LATENCY]
     cells[lane + TAIL] = cells[tail + NEXT_SLOT]
     cells[lane + PUT] += 1
+    if cells[lane + AWAITED_BY]:
+        cells[cells[lane + AWAITED_BY] + IDLE] = 0
+        cells[lane + AWAITED_BY] = 0
+        _wake_tile(state, now + 1, cells[lane + CONSUMER])
 
 
 @inline
-def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
+def _arbitrate(state: State, count: int) -> int:
     """Keep in `ready` the switches that get their ports, and return how many.
 
     The ramp goes to the colour that the PE needs first. A link goes to the colour served longest
-    ago, or with `ranks` to the stream that is consumed first.
+    ago, or with `favour_earlier` to the stream that is consumed first.
     """
-    on_ramp, soonest = 0, 2**62
+    cells, ready, on_ramp, soonest = state.cells, state.ready, 0, 2**62
     for at in range(count):
         switch = ready[at]
         if cells[switch + WANTS] >> RAMP:
@@ -214,7 +235,9 @@ def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
             switch, ports = ready[at], cells[ready[at] + WANTS]
             if not ports & busy and (not ports >> RAMP or switch == on_ramp):
                 head = cells[cells[switch + FROM] + HEAD]
-                key = ranks[head] if ranks.size else cells[switch + SERVED_AT]
+                key = (
+                    state.ranks[head + WORD] if state.favour_earlier else cells[switch + SERVED_AT]
+                )
                 if key < lowest:
                     winner, lowest = at, key
         if winner < 0:
@@ -228,15 +251,15 @@ def _arbitrate(cells: Cells, ranks: Cells, ready: Cells, count: int) -> int:
 def _run_router(state: State, at: int, now: int) -> bool:
     """Pass a word on each colour whose outputs all have room. Return whether more is to do."""
     cells, count, busy = state.cells, 0, False
-    switch, end = int(np.int64(cells[at + FIRST_SWITCH])), cells[at + END_SWITCH]
-    while switch < end:
-        switch &= 0xFFFFFFFF  # tells the compiler that it is not negative
+    for switch in range(cells[at + FIRST_SWITCH], cells[at + END_SWITCH], SWITCH_SIZE):
+        if cells[switch + IDLE]:
+            continue
         source = cells[switch + FROM]
         head = cells[source + HEAD]
         arrives = cells[head + STAMP]
         if arrives >= EMPTY:
-            cells[source + AWAITED] = 1
-        elif arrives > now and (arrives < MARKED or state.marked_at[head] > now):
+            cells[source + AWAITED_BY], cells[switch + IDLE] = switch, 1
+        elif arrives > now and (arrives < MARKED or cells[head + MARKED_AT] > now):
             busy = True
         elif arrives < MARKED and cells[switch + ALONE]:
             lane = cells[switch + TO]
@@ -248,7 +271,6 @@ def _run_router(state: State, at: int, now: int) -> bool:
         elif _all_have_room(state, _first_output(cells, switch, arrives), now):
             state.ready[count] = switch
             count += 1
-        switch += SWITCH_SIZE
     if count:
         _serve_ready(state, count, now)
     return busy or count > 0
@@ -257,9 +279,9 @@ def _run_router(state: State, at: int, now: int) -> bool:
 @inline
 def _all_have_room(state: State, to: int, now: int) -> bool:
     """Whether every lane that is listed from `to` on can take a word."""
-    cells, to = state.cells, to & 0xFFFFFFFF
+    cells = state.cells
     while cells[to] and _has_room(state, cells[to], cells[cells[to] + TAIL], now):
-        to = to + 1 & 0xFFFFFFFF
+        to += 1
     return not cells[to]
 
 
@@ -285,7 +307,7 @@ def _serve_ready(state: State, count: int, now: int) -> None:
     """Pass a word for each of the switches in `ready` that gets its ports."""
     cells, ready = state.cells, state.ready
     if count > 1 and _ports_conflict(cells, ready, count):
-        count = _arbitrate(cells, state.ranks, ready, count)
+        count = _arbitrate(state, count)
     for at in range(count):
         switch = ready[at]
         source, to = cells[switch + FROM], switch + TO
@@ -295,13 +317,13 @@ def _serve_ready(state: State, count: int, now: int) -> None:
             continue
         while cells[to]:
             _copy_word(state, head, cells[to], cells[cells[to] + TAIL], now)
-            to = to + 1 & 0xFFFFFFFF
+            to += 1
         _release_word(state, switch, source, head, now)
         cells[switch + SERVED_AT] = now
 
 
 @inline
-def _ports_conflict(cells: Cells, ready: Cells, count: int) -> bool:
+def _ports_conflict(cells: Cells, ready: Ints, count: int) -> bool:
     """Whether two of the switches in `ready` want one port."""
     wanted = contested = 0
     for at in range(count):
@@ -314,32 +336,32 @@ def _ports_conflict(cells: Cells, ready: Cells, count: int) -> bool:
 def _pass_filtered_or_marked(state: State, switch: int, source: int, head: int, now: int) -> None:
     """Pass a word that meets a filter, or bears a mark."""
     cells = state.cells
-    mark, counter = int(np.int64(cells[head + STAMP])) - MARKED, cells[switch + FILTER]
+    mark, counter = cells[head + STAMP] - MARKED, cells[switch + FILTER]
     to = switch + TO + (cells[switch + WANTS] != cells[switch + PORTS])
     while cells[to]:
         tail = cells[cells[to] + TAIL]
         _copy_word(state, head, cells[to], tail, now)
         if mark > ADVANCE_OWN:
-            _mark(state, cells[to], tail, mark)
+            _mark(cells, cells[to], tail, mark)
+            state.counters[HOPS] -= 1
         to += 1
     if counter and mark <= ADVANCE_OWN:
         cells[counter + COUNT] = (cells[counter + COUNT] + 1) % cells[counter + PERIOD]
     _release_word(state, switch, source, head, now)
     cells[switch + SERVED_AT], cells[switch + WANTS] = now, cells[switch + PORTS]
-    if mark > 0:
-        following = cells[
-            cells[switch + ROUTE] + (FIRST_ROUTE if mark == RESET_ALL else NEXT_ROUTE)
-        ]
+    route = cells[switch + ROUTE]
+    if mark > 0 and route:
+        following = cells[route + (FIRST_ROUTE if mark == RESET_ALL else NEXT_ROUTE)]
         if following:  # a switch with nowhere to go ignores its command
             _move_switch(cells, switch, following, now)
 
 
 @inline
-def _mark(state: State, lane: int, slot: int, mark: int) -> None:
+def _mark(cells: Cells, lane: int, slot: int, mark: int) -> None:
     """Mark the slot that was just filled. A control wavelet is not counted among the words."""
-    state.marked_at[slot], state.cells[slot + STAMP] = state.cells[slot + STAMP], MARKED + mark
+    cells[slot + MARKED_AT], cells[slot + STAMP] = cells[slot + STAMP], MARKED + mark
     if mark > ADVANCE_OWN:
-        state.cells[lane + PUT] -= 1
+        cells[lane + PUT] -= 1
 
 
 @inline
@@ -352,14 +374,11 @@ def _move_switch(cells: Cells, switch: int, route: int, now: int) -> None:
 
 @inline
 def _copy_word(state: State, head: int, lane: int, tail: int, now: int) -> None:
-    """Copy the word in the slot `head` to the tail of a lane, and wake a waiting consumer."""
     cells = state.cells
-    _put(cells, lane, tail, now, cells[head + WORD])
-    if state.ranks.size:
-        state.ranks[tail] = state.ranks[head]
-    if cells[lane + AWAITED]:
-        cells[lane + AWAITED] = 0
-        _wake_tile(state, now + 1, cells[lane + CONSUMER])
+    _put(state, lane, tail, now, cells[head + WORD])
+    state.counters[HOPS] += cells[lane + PRODUCER] != cells[lane + CONSUMER]
+    if state.favour_earlier:
+        state.ranks[tail + WORD] = state.ranks[head + WORD]
 
 
 @inline
@@ -386,18 +405,7 @@ def _may_begin(cells: Cells, at: int, step: int, gap: int, now: int) -> bool:
 
 
 @inline
-def _run_step(
-    state: State,
-    memory: Cells,
-    dtype: int,
-    op: int,
-    halves: Floats,
-    rounded: Floats,
-    gap: int,
-    tile: int,
-    step: int,
-    now: int,
-) -> bool:
+def _run_step(state: State, tile: int, step: int, now: int) -> bool:
     """Move one word of a PE's step, if it can move. Return whether there is more to do."""
     cells, at = state.cells, TILES + tile * TILE_SIZE
     action, place = cells[step + ACTION], cells[step + AT]
@@ -408,71 +416,70 @@ def _run_step(
     if action & GIVES and not _has_room(state, sink, tail, now):
         return False
     if not cells[step + BEGAN]:
-        if not _may_begin(cells, at, step, gap, now):
+        if not _may_begin(cells, at, step, state.gap, now):
             return False
         cells[step + BEGAN] = now
 
-    cells[step + AT] = place + cells[step + STRIDE]  # it wraps around, so a stride may be negative
-    if place >= memory.shape[1]:
-        place = state.homes[place]
-    word = int(np.int64(memory[tile, place]))
+    cells[step + AT] = place + cells[step + STRIDE] & 0xFFFFFFFF  # a stride may be negative
+    if place >= state.words:
+        place = state.homes[np.int64(place)]
+    word = state.memory[tile * state.words + place]
     if action & TAKES:
         arrived = _take(cells, source, head, now)
-        word = (
-            _combine(word, arrived, dtype, op, halves, rounded, place) if action & ADDS else arrived
-        )
+        word = _combine(state, word, arrived, place) if action & ADDS else arrived
     if action & GIVES:
-        if state.ranks.size:
-            state.ranks[tail] = cells[step + RANK]
-        _put(cells, sink, tail, now, word)
+        if state.favour_earlier:
+            state.ranks[tail + WORD] = cells[step + RANK]
+        _put(state, sink, tail, now, word)
     if action & KEEPS or not action & GIVES:
-        memory[tile, place] = word
+        state.memory[tile * state.words + place] = word
 
     if cells[step + AT] == cells[step + STOP]:
-        _end_step(state, tile, step, tail, gap, now)
+        _end_step(state, tile, step, tail, now)
     return True
 
 
 @inline
-def _end_step(state: State, tile: int, step: int, last_slot: int, gap: int, now: int) -> None:
+def _end_step(state: State, tile: int, step: int, last_slot: int, now: int) -> None:
     """Free the step's ports once the gap is over. A control wavelet leaves in its last cycle."""
-    cells, at, free = state.cells, TILES + tile * TILE_SIZE, now + 1 + gap
+    cells, at, free = state.cells, TILES + tile * TILE_SIZE, now + 1 + state.gap
     action, ending = cells[step + ACTION], cells[step + ENDING]
     cells[step + ENDED] = now + 1
     if action & RECEIVES:
         cells[at + IN_STEP], cells[at + IN_FREE] = cells[step + NEXT_IN], free
     if ending == ADVANCE_OWN:
-        _mark(state, cells[step + OUT], last_slot, ending)
+        _mark(cells, cells[step + OUT], last_slot, ending)
     if ending > ADVANCE_OWN:
         cells[step + ACTION], cells[at + OUT_FREE] = COMMANDS, max(free - 1, now + 1)
-        _set_timer(state, tile, max(free - 1, now + 1), gap)
+        _set_timer(state, tile, max(free - 1, now + 1))
     else:
-        state.clock[STEPS_LEFT] -= 1
+        state.counters[STEPS_LEFT] -= 1
         if action & SENDS:
             cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], free
-    _set_timer(state, tile, free, gap)
+    _set_timer(state, tile, free)
 
 
 @inline
-def _set_timer(state: State, tile: int, cycle: int, gap: int) -> None:
-    if gap < 2 * SWEEP_CYCLES:
+def _set_timer(state: State, tile: int, cycle: int) -> None:
+    if state.gap < 2 * SWEEP_CYCLES:
         _wake_tile(state, cycle, tile)
     else:
-        timer = state.clock[TIMERS_SET]
-        state.timers[timer, 0], state.timers[timer, 1] = cycle, tile
-        state.clock[TIMERS_SET] += 1
+        timer = state.counters[TIMERS_SET]
+        state.timers[timer], state.timers[timer + 1] = cycle, tile
+        state.counters[TIMERS_SET] += 2
 
 
 @inline
-def _fire_timers(state: State, timers: Ints, done: int, count: int, now: int) -> int:
-    """Wake the tiles that are soon due, and return how many of the timers are then done.
+def _fire_timers(state: State, timers: Any, done: int, now: int) -> Any:
+    """Wake the tiles that are soon due, and return the next timer's cycle. `done` is a counter.
 
     Timers are sorted to within one sweep, so looking two sweeps ahead misses none of this sweep's.
     """
-    while done < count and timers[done, 0] < now + 2 * SWEEP_CYCLES:
-        _wake_tile(state, timers[done, 0], timers[done, 1])
-        done += 1
-    return done
+    counters = state.counters
+    while timers[counters[done]] < now + 2 * SWEEP_CYCLES:
+        _wake_tile(state, timers[counters[done]], timers[counters[done] + 1])
+        counters[done] += 2
+    return timers[counters[done]]
 
 
 @inline
@@ -482,42 +489,31 @@ def _send_command(state: State, at: int, step: int, now: int) -> bool:
     tail = cells[sink + TAIL]
     if now < cells[at + OUT_FREE] or not _has_room(state, sink, tail, now):
         return False
-    if state.ranks.size:
-        state.ranks[tail] = cells[step + RANK]
-    _put(cells, sink, tail, now, 0)
-    _mark(state, sink, tail, cells[step + ENDING])
+    if state.favour_earlier:
+        state.ranks[tail + WORD] = cells[step + RANK]
+    _put(state, sink, tail, now, 0)
+    _mark(cells, sink, tail, cells[step + ENDING])
     cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], now + 1
-    state.clock[STEPS_LEFT] -= 1
+    state.counters[STEPS_LEFT] -= 1
     return True
 
 
 @inline
-def _run_band(
-    state: State,
-    memory: Cells,
-    dtype: int,
-    op: int,
-    halves: Floats,
-    rounded: Floats,
-    gap: int,
-    band: int,
-    now: int,
-) -> int:
+def _run_band(state: State, band: int, now: int) -> int:
     """Run one cycle of a band's awake tiles, and return how many there were."""
-    cells, due, visits = state.cells, state.awake[now & AHEAD - 1], 0
-    for index in range(band << state.band_shift, band + 1 << state.band_shift):
-        entry = index & 0xFFFFFF  # tells the compiler that it is not negative
-        tiles, due[entry], busy_tiles = due[entry], 0, 0
+    cells, due, visits = state.cells, (now & AHEAD - 1) * state.entries, 0
+    for entry in range(band << state.band_shift, band + 1 << state.band_shift):
+        tiles, state.awake[due + entry], busy_tiles = state.awake[due + entry], 0, 0
         while tiles:
-            tile = entry << 6 | lowest_bit(tiles)
-            at, how = TILES + tile * TILE_SIZE, (memory, dtype, op, halves, rounded, gap, tile)
+            tile = entry << 5 | lowest_bit(tiles)
+            at = TILES + tile * TILE_SIZE
             busy = _run_router(state, at, now)
             # A plain send, or a control wavelet, runs beside the step at the input.
             receiving, sending = cells[at + IN_STEP], cells[at + OUT_STEP]
             if receiving:
-                busy |= _run_step(state, *how, receiving, now)
+                busy |= _run_step(state, tile, receiving, now)
             if sending and cells[sending + ACTION] & (SENDS | RECEIVES) == SEND:
-                busy |= _run_step(state, *how, sending, now)
+                busy |= _run_step(state, tile, sending, now)
             elif sending and cells[sending + ACTION] == COMMANDS:
                 busy |= _send_command(state, at, sending, now)
             if busy:
@@ -530,78 +526,44 @@ def _run_band(
 
 
 @inline
-def _fetch_band(state: State, memory: Cells, band: int, now: int) -> None:
+def _fetch_band(state: State, band: int, now: int) -> None:
     """Start loading the words that a band's PEs reach in this sweep.
 
     Each PE's words lie on a separate page, so the processor would wait for them one PE at a time.
     """
     cells = state.cells
     for entry in range(band << state.band_shift, band + 1 << state.band_shift):
-        tiles = state.awake[now & AHEAD - 1, entry]
+        tiles = state.awake[(now & AHEAD - 1) * state.entries + entry]
         while tiles:
-            tile = entry << 6 | lowest_bit(tiles)
+            tile = entry << 5 | lowest_bit(tiles)
             at = TILES + tile * TILE_SIZE
             for step in (cells[at + IN_STEP], cells[at + OUT_STEP]):
                 if step:
-                    first = tile * memory.shape[1] + cells[step + AT]
-                    prefetch(memory, first)
-                    prefetch(memory, first + SWEEP_CYCLES - 1)
+                    first = tile * state.words + cells[step + AT]
+                    prefetch(state.memory, first)
+                    prefetch(state.memory, first + SWEEP_CYCLES - 1)
             tiles &= tiles - 1
 
 
-@bare_kernel
-def write_rings(cells: Cells, lanes: Ints, slots: Ints, spares: Ints, spare: int) -> None:
-    """Give each lane its ring of empty slots, and its spare ones, which lie from `spare` on."""
-    for index in range(lanes.size):
-        first = lanes[index] + LANE_SIZE
-        last = first + SLOT_SIZE * (slots[index] - 1)
-        cells[lanes[index] + HEAD] = cells[lanes[index] + TAIL] = first
-        for slot in range(first, last + 1, SLOT_SIZE):
-            cells[slot + STAMP], cells[slot + NEXT_SLOT] = EMPTY, slot + SLOT_SIZE
-        cells[last + NEXT_SLOT] = first
-        for _ in range(spares[index]):
-            cells[spare + NEXT_SLOT], cells[lanes[index] + SPARE] = (
-                cells[lanes[index] + SPARE],
-                spare,
-            )
-            spare += SLOT_SIZE
-
-
-@bare_kernel
-def advance(
-    state: State,
-    memory: Cells,
-    dtype: int,
-    op: int,
-    halves: Floats,
-    rounded: Floats,
-    gap: int,
-    visits: int,
-) -> bool:
+@kernel
+def advance(arrays: State, visits: int) -> bool:
     """Run whole sweeps until about `visits` tiles were visited. False once nothing can move."""
-    timers, starts, bands, clock = state.timers, state.starts, state.bands, state.clock
-    while visits > 0 and clock[NOW] < LAST_CYCLE:
-        now = clock[NOW]
-        clock[TIMERS_DONE] = _fire_timers(state, timers, clock[TIMERS_DONE], clock[TIMERS_SET], now)
-        clock[STARTED] = _fire_timers(state, starts, clock[STARTED], len(starts), now)
+    state = _with_pointers(arrays)
+    bands, count, counters = state.bands, arrays.bands.size, state.counters
+    while visits > 0 and counters[NOW] < LAST_CYCLE:
+        now = counters[NOW]
+        next_timer = _fire_timers(state, state.timers, TIMERS_DONE, now)
+        due = min(next_timer, _fire_timers(state, state.starts, STARTED, now))
         horizon = -1
-        for front in range(bands.size + SWEEP_CYCLES):
-            if front < bands.size and bands[front] >= now:
+        for front in range(count + SWEEP_CYCLES):
+            if front < count and bands[front] >= now:
                 horizon = front + 2 * SWEEP_CYCLES
-                _fetch_band(state, memory, front, now)
+                _fetch_band(state, front, now)
             for lag in range(SWEEP_CYCLES if front <= horizon else 0):
                 band = front - lag
-                if 0 <= band < bands.size and bands[band] >= now + lag:
-                    visits -= _run_band(
-                        state, memory, dtype, op, halves, rounded, gap, band, now + lag
-                    )
-        if horizon >= 0:
-            clock[NOW] = now + SWEEP_CYCLES
-            continue
-        due = starts[clock[STARTED], 0] if clock[STARTED] < len(starts) else EMPTY
-        if clock[TIMERS_DONE] < clock[TIMERS_SET]:
-            due = min(due, timers[clock[TIMERS_DONE], 0])
-        if due == EMPTY:
+                if 0 <= band < count and bands[band] >= now + lag:
+                    visits -= _run_band(state, band, now + lag)
+        if horizon < 0 and due == EMPTY:
             return False
-        clock[NOW] = due - SWEEP_CYCLES
+        counters[NOW] = due - SWEEP_CYCLES if horizon < 0 else now + SWEEP_CYCLES
     return True

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import RAMP, Program
-from waferfold.autogen.ir.steps import SENDS
+from waferfold.autogen.ir.by_columns import homes
+from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, Program
+from waferfold.autogen.ir.steps import SENDS, Steps
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.activity import doing
@@ -83,58 +84,105 @@ def run_program(
     _check_safe(program, memory)
     check_memory(mesh_bytes(program, machine, favour_earlier))
     with doing("building the mesh"):
-        mesh = build_mesh(program, machine, favour_earlier, starts)
-    state, cells, total = mesh.state, mesh.state.cells, program.link_hops
-    links, rounded = mesh.lanes[mesh.lane_ends < RAMP], np.zeros(2 * program.buffers.words)
-    arithmetic = _DTYPES[vector.dtype], _OPS[op], half_values(vector.dtype), rounded
-    pace = machine.gap_cycles, _VISITS_BETWEEN_REPORTS
-    while e.advance.compiled(state, memory.view(np.uint32), *arithmetic, *pace):
-        check_cycles(state.clock[e.NOW])
-        if progress:
-            progress(int(cells[links + e.PUT].sum()), total)
+        mesh = build_mesh(program, machine)
+        state = _first_state(mesh, program, machine, memory, vector, op, favour_earlier, starts)
+    moves = program.link_hops + 2 * int(program.steps["words"].sum()) + 20 * program.steps.size
+    advance = e.advance.sized(moves // 4)  # understated, because the engine is slow to compile
+    with np.errstate(all="ignore"):  # a sum may overflow
+        while advance(state, _VISITS_BETWEEN_REPORTS):
+            check_cycles(state.counters[e.NOW])
+            if progress:
+                progress(int(state.counters[e.HOPS]), program.link_hops)
 
+    if state.counters[e.STEPS_LEFT]:
+        raise CheckError(f"deadlock: {explain_deadlock(mesh, program)}")
     _check_finished(mesh, program)
-    grid, directions = program.grid, mesh.lane_ends[mesh.lane_ends < RAMP] ^ 1
-    leaves = directions * grid.size + cells[links + e.PRODUCER]
-    load = np.bincount(leaves, cells[links + e.PUT], 4 * grid.size).astype(np.int64)
-    load = load.reshape(4, grid.height, grid.width)
-    zero = machine.launch_cycles - 1  # the engine's clock starts at 1
-    began, ended = (cells[mesh.steps + at].astype(np.int64) + zero for at in (e.BEGAN, e.ENDED))
-    _check_microthreads(mesh, program, began, ended)
+    load, zero = _link_load(mesh, program), np.int64(machine.launch_cycles - 1)  # NOW starts at 1
+    began, ended = mesh.field(mesh.steps, e.BEGAN) + zero, mesh.field(mesh.steps, e.ENDED) + zero
+    ops, origin, rounded = mesh.ops, mesh.origin, state.rounded
+    del mesh, state  # makes room for the sort below
+    _check_microthreads(ops, program, began, ended)
     # A step through a FIFO lasts from the start of its first operation to the end of its second.
-    began, ended = (
-        began[np.diff(mesh.origin, prepend=-1) > 0],
-        ended[np.diff(mesh.origin, append=-1) != 0],
+    began, ended = began[np.diff(origin, prepend=-1) > 0], ended[np.diff(origin, append=-1) != 0]
+    return Run(int(ended.max(initial=0)), began, ended, load, rounded)
+
+
+def _first_state(
+    mesh: Mesh,
+    program: Program,
+    machine: Wafer,
+    memory: Words,
+    vector: Vector,
+    op: str,
+    favour_earlier: bool,
+    starts: Ints | None,
+) -> e.State:
+    """Each tile wakes at cycle 1 for its router, and again at its start, when its PE opens."""
+    grid, words = program.grid, program.buffers.words
+    opens = np.ones(grid.size, np.int64) + (0 if starts is None else starts)
+    mesh.field(mesh.tiles, e.IN_FREE)[:] = mesh.field(mesh.tiles, e.OUT_FREE)[:] = opens
+    late = np.flatnonzero(opens > 1)
+    late = late[np.argsort(opens[late], kind="stable")]
+    wakes = np.column_stack(
+        [np.append(np.ones_like(opens), opens[late]), np.append(np.arange(grid.size), late)]
     )
-    return Run(int(ended.max(initial=0)), began, ended, load, rounded.reshape(-1, 2))
+    timers = mesh.ops.size + np.count_nonzero(mesh.ops["ending"] > ADVANCE_OWN)
+    by_columns = (homes(shape, program.buffers)[words:] for shape in program.shapes)
+    # A band holds a row, and little more, so that a sweep touches few pages of `memory` at once.
+    shift = ((grid.width - 1) // 64).bit_length() + 1 if grid.height > 1 else 3
+    bands = (grid.size >> 5 + shift) + 1
+    return e.State(
+        cells=mesh.cells,
+        ranks=np.zeros(mesh.cells.size * favour_earlier, np.uint32),
+        memory=memory.view(np.uint32),
+        homes=np.concatenate([np.arange(words), *by_columns]),
+        halves=half_values(vector.dtype),
+        rounded=np.zeros((words, 2)),
+        timers=np.full(2 * timers + 1, e.EMPTY, np.uint32),
+        starts=np.append(wakes, e.EMPTY),
+        awake=np.zeros((e.AHEAD, bands << shift), np.int64),
+        bands=np.zeros(bands, np.int64),
+        ready=np.zeros(len(program.colors), np.int64),
+        counters=np.array([1, 0, 0, mesh.ops.size, 0, 0, mesh.free_slot]),
+        favour_earlier=favour_earlier,
+        words=words,
+        entries=bands << shift,
+        band_shift=shift,
+        dtype=_DTYPES[vector.dtype],
+        op=_OPS[op],
+        gap=machine.gap_cycles,
+    )
+
+
+def _link_load(mesh: Mesh, program: Program) -> Ints:
+    grid = program.grid
+    arrived = mesh.cells[e.PUT :][mesh.lanes[..., :RAMP]].sum(axis=0, dtype=np.int64)
+    strides = 1, -1, grid.width, -grid.width
+    load = [np.roll(arrived[:, port ^ 1], -stride) for port, stride in enumerate(strides)]
+    return np.reshape(load, (RAMP, grid.height, grid.width))
 
 
 def _check_finished(mesh: Mesh, program: Program) -> None:
-    """Every step must have run, and left the fabric as it found it."""
-    cells, switches, filters = mesh.state.cells, mesh.switches, program.filters
-    if mesh.state.clock[e.STEPS_LEFT]:
-        raise CheckError(f"deadlock: {explain_deadlock(mesh, program)}")
-    stranded = mesh.lanes[cells[cells[mesh.lanes + e.HEAD] + e.STAMP] < e.EMPTY]
-    routes = cells[switches + e.ROUTE]  # 0 once a counted switch has used them all
+    """The steps must have left the fabric as they found it."""
+    cells, filters, lanes = mesh.cells, program.filters, mesh.lanes[mesh.lanes > 0]
+    stranded = lanes[cells[cells[lanes + e.HEAD] + e.STAMP] < e.EMPTY]
+    routes = mesh.field(mesh.switches, e.ROUTE)  # 0 once a counted switch has used them all
     moved = (routes > 0) & (routes != cells[routes + e.FIRST_ROUTE * (routes > 0)])
+    off_count = mesh.field(mesh.filters, e.COUNT) != filters["start"]
     for pes, problem in (
-        (cells[stranded + e.CONSUMER], "words are left in the fabric"),
+        (np.sort(cells[stranded + e.CONSUMER]), "words are left in the fabric"),
         (program.routes["pe"][program.first_routes][moved], "a switch is not back at its start"),
-        (
-            filters["pe"][cells[mesh.filters + e.COUNT] != filters["start"]],
-            "a filter is not back at its start",
-        ),
+        (filters["pe"][off_count], "a filter is not back at its start"),
     ):
         if pes.size:
             where = program.grid.point(pes[0])
             raise CheckError(f"every PE has finished, but {problem} at PE {where}.")
 
 
-def _check_microthreads(mesh: Mesh, program: Program, began: Ints, ended: Ints) -> None:
+def _check_microthreads(ops: Steps, program: Program, began: Ints, ended: Ints) -> None:
     """No two operations of a PE ran at once on one microthread."""
     if not set(program.input_queues) & set(program.output_queues):
         return
-    ops = mesh.ops
     ids = np.where(ops["out_queue"] < 0, ops["in_queue"], ops["out_queue"])
     threads = ops["pe"].astype(np.int64) << 8 | ids
     order = np.lexsort((began, threads))
@@ -149,8 +197,9 @@ def _check_safe(program: Program, memory: Words) -> None:
     """The compiled loop does not check its indices."""
     check_on_grid(program)
     steps = program.steps
-    if memory.shape != (program.grid.size, program.buffers.words) or memory.dtype != np.int32:
-        raise InputError("memory must be an int32 array with a row of words for each PE.")
+    shape = program.grid.size, program.buffers.words
+    if memory.shape != shape or memory.dtype != np.int32 or not memory.flags.carray:
+        raise InputError("memory must be a C-ordered int32 array with a row of words for each PE.")
     stray = (steps["pe"] < 0) | (steps["pe"] >= program.grid.size) | (steps["after"] >= steps.size)
     stray |= ~program.buffers.hold(steps, len(program.shapes)) | (
         (steps["ending"] != 0) & (steps["action"] & SENDS == 0)

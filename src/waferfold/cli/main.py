@@ -30,7 +30,6 @@ from waferfold.cli import (
 from waferfold.cli.progress import say, status_line
 from waferfold.support.errors import CheckError, InputError, WaferfoldError
 from waferfold.support.files import reason_for
-from waferfold.support.jit import do_without_blas
 
 _FAILED_WRITES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF, errno.EIO)
 
@@ -100,7 +99,8 @@ def run() -> None:
     """The console script."""
     # Imports make many objects and no garbage, so collecting less saves a fifth of a plan.
     gc.set_threshold(500_000)
-    do_without_blas()
+    # numba loads a BLAS, whose threads would spin at the start and never get work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _prepare_streams()
     # Batch schedulers stop a job by SIGTERM. An exception lets a sweep save, and removes drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -7,10 +7,12 @@ A kernel counts the work that it is given, and switches once the total would hav
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import cache
-from importlib import import_module
-from typing import Any, Generic, ParamSpec, TypeVar
+from pickle import UnpicklingError
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
+from waferfold.support.activity import doing
 from waferfold.support.memory import require_room
 
 Args = ParamSpec("Args")
@@ -19,20 +21,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Passes through a simple loop that take the interpreter about a quarter of a second.
 BREAK_EVEN = 100_000
-_NUMBA_BYTES = 250e6  # a little over the address space that it takes (measured)
+_NUMBA_BYTES, _COMPILER_BYTES = 300e6, 150e6  # a little over the address space that they take
+_CACHE_FAULTS = OSError, EOFError, UnpicklingError
 
 _unregistered: list[Callable[..., Any]] = []
-_registering = threading.Lock()
-_without_blas = threading.Event()
+_loading = threading.Lock()
 
 
 class Kernel(Generic[Args, Result]):
     """A function in the subset of Python that numba compiles."""
 
-    def __init__(self, function: Callable[Args, Result], allocates: bool = True) -> None:
+    def __init__(self, function: Callable[Args, Result]) -> None:
         self.interpreted = function
-        self._options = {} if allocates else {"_nrt": False}
-        self._compiled: Callable[Args, Result] | None = None
+        self._jitted: Any = None
         self._work = 0
 
     def sized(self, work: int) -> Callable[Args, Result]:
@@ -42,26 +43,19 @@ class Kernel(Generic[Args, Result]):
         enough = BREAK_EVEN // 20 if "numba" in sys.modules else BREAK_EVEN
         return self.compiled if self._work > enough else self.interpreted
 
-    @property
-    def compiled(self) -> Callable[Args, Result]:
-        if self._compiled is None:
-            if "numba" not in sys.modules:
-                require_room(_NUMBA_BYTES)
-            import numba
-            from numba.extending import register_jitable
-
-            from waferfold.support.jit_cache import keep_on_disk
-
-            with _registering:
-                if _without_blas.is_set():
-                    _import_array_math_without_blas()
-                _define_instructions()
-                while _unregistered:
-                    register_jitable(_nrt=False, forceinline=True)(_unregistered.pop())
-            # Without the GIL, a command's status line keeps moving during a long loop.
-            self._compiled = numba.njit(nogil=True, **self._options)(self.interpreted)
-            keep_on_disk(self._compiled)
-        return self._compiled
+    def compiled(self, *args: Args.args, **kwargs: Args.kwargs) -> Result:
+        """Run the compiled function. A fault in numba's cache costs only time."""
+        jitted = self._jitted = self._jitted or _jit(self.interpreted, cached=True)
+        with nullcontext() if jitted.signatures else doing("loading or compiling a loop"):
+            try:
+                return cast(Result, jitted(*args, **kwargs))
+            except Exception as error:
+                if jitted.signatures and not isinstance(error, _CACHE_FAULTS):
+                    raise  # with no signature the function has not run, so the cache is suspect
+            with suppress(OSError):  # this empties the cache, for the next process to fill
+                _jit(self.interpreted, cached=True).recompile()
+            self._jitted = _jit(self.interpreted, cached=False)
+            return cast(Result, self._jitted(*args, **kwargs))
 
 
 def kernel(function: Callable[Args, Result]) -> Kernel[Args, Result]:
@@ -69,23 +63,23 @@ def kernel(function: Callable[Args, Result]) -> Kernel[Args, Result]:
     return Kernel(function)
 
 
-def bare_kernel(function: Callable[Args, Result]) -> Kernel[Args, Result]:
-    """Mark a hot loop that allocates nothing, and so need not count references to its arrays."""
-    return Kernel(function, allocates=False)
-
-
 def inline(function: Function) -> Function:
-    """Mark a helper of a kernel. It allocates nothing, and lives in the kernel's own file,
-    because that is the only file that numba's cache watches."""
+    """Mark a helper of a kernel. It lives in the kernel's file, the only one the cache watches."""
     _unregistered.append(function)
     return function
 
 
-def prefetch(array: object, index: int) -> None:
-    """In a kernel, start loading an item of a C-ordered array, by its flat index.
+def pointer(array: Any) -> Any:
+    """A flat view of a C-ordered array, which must outlive it. Index it by 64-bit integers only.
 
-    It is only a hint to the processor, so the index may be out of range.
+    Compiled, it is a bare pointer, so numba neither counts references to it nor wraps an index.
+    Interpreted, it yields Python's numbers, which do not overflow as NumPy's narrow ones do.
     """
+    return memoryview(array.reshape(-1))
+
+
+def prefetch(items: object, index: int) -> None:
+    """In a kernel, start loading an item of a `pointer`. The index may be out of range."""
 
 
 def lowest_bit(bits: int) -> int:
@@ -93,35 +87,35 @@ def lowest_bit(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
-def do_without_blas() -> None:
-    """Keep numba from loading SciPy's BLAS, which takes a fifth of a second and no kernel uses.
+def _jit(function: Callable[..., Any], cached: bool) -> Any:
+    require_room(_COMPILER_BYTES if "numba" in sys.modules else _NUMBA_BYTES + _COMPILER_BYTES)
+    from numba import njit
+    from numba.extending import register_jitable
 
-    It would slow other code's `np.convolve` under numba, so it is only for our own command.
-    """
-    _without_blas.set()
-
-
-@cache
-def _import_array_math_without_blas() -> None:
-    blas = "scipy.linalg.cython_blas"
-    if blas not in sys.modules:
-        sys.modules[blas] = None  # type: ignore[assignment]  # importing it now fails at once
-        try:
-            import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[blas]
+    with _loading:
+        _define_instructions()
+        while _unregistered:
+            register_jitable(forceinline=True)(_unregistered.pop())
+    try:
+        # Without the GIL, a command's status line keeps moving during a long loop.
+        return njit(function, nogil=True, cache=cached)
+    except RuntimeError:  # numba found no folder that it can write to
+        return njit(function, nogil=True)
 
 
 @cache
 def _define_instructions() -> None:
-    """Tell numba how to compile `prefetch` and `lowest_bit`."""
+    """Tell numba how to compile `pointer`, `prefetch` and `lowest_bit`."""
     from llvmlite import ir  # type: ignore[import-untyped]
     from numba import types
-    from numba.extending import lower_builtin, type_callable
+    from numba.extending import intrinsic, lower_builtin, overload, type_callable
 
-    def lower_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+    def as_pointer(_context: Any, address: Any) -> Any:
+        kind = types.CPointer(address.dtype)
+        return kind(kind), lambda _context, _builder, _signature, args: args[0]
+
+    def lower_prefetch(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), ir.IntType(8).as_pointer())
         # LLVM's flags for: a read, to keep in every level of the cache, of data and not code.
         flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]
         kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
@@ -130,9 +124,11 @@ def _define_instructions() -> None:
         return context.get_dummy_value()
 
     def lower_lowest_bit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return builder.and_(builder.cttz(args[0], ir.IntType(1)(0)), args[0].type(63))
+        return builder.cttz(args[0], ir.IntType(1)(0))
 
+    converted = intrinsic(as_pointer)
+    overload(pointer)(lambda array: lambda array: converted(array.ctypes))
     type_callable(lowest_bit)(lambda _context: lambda bits: types.int64)
     lower_builtin(lowest_bit, types.int64)(lower_lowest_bit)
-    type_callable(prefetch)(lambda _context: lambda array, index: types.none)
-    lower_builtin(prefetch, types.Array, types.int64)(lower_prefetch)
+    type_callable(prefetch)(lambda _context: lambda items, index: types.none)
+    lower_builtin(prefetch, types.CPointer, types.int64)(lower_prefetch)

@@ -14,6 +14,7 @@ from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.routing import route
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
+from waferfold.support.jit import Kernel
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator import run as simulator
 from waferfold.validation.simulator.run import run_program
@@ -134,6 +135,37 @@ def test_every_dtype_and_packing(collective, dtype, packed):
         assert (run.comparison.error, run.comparison.bound) == (0, 0)
 
 
+@pytest.fixture
+def run_as(monkeypatch):
+    """Make every kernel run "interpreted" or "compiled", whatever the work."""
+    return lambda how: monkeypatch.setattr(Kernel, "sized", lambda kernel, _: getattr(kernel, how))
+
+
+@pytest.mark.parametrize(("dtype", "packed"), FORMS)
+@pytest.mark.parametrize("op", ["sum", "max", "min"])
+def test_the_interpreted_engine_equals_the_compiled_one(dtype, packed, op, run_as):
+    rng = np.random.default_rng([FORMS.index((dtype, packed)), *op.encode()])
+    collective, algorithm = rng.choice(
+        [("reduce", "star"), ("reduce", "two-phase"), ("allreduce", "ring"), ("allreduce", "best")]
+    )
+    grid, length = rng.integers((3, 1), (13, 4)).tolist(), int(rng.integers(2, 24))
+    plan = waferfold.plan(collective, grid, length, dtype=dtype, packed=packed, algorithm=algorithm)
+    program, vector = waferfold.check(plan).program, plan.request.vector
+    machine = replace(plan.machine, gap_cycles=int(rng.choice([0, 39])))
+    starts = rng.integers(60, size=plan.grid.size)
+
+    def outcome(how, favour_earlier):
+        run_as(how)
+        memory = data.random_memory(plan.grid.size, vector, op, 0, program.buffers.words)
+        run = run_program(
+            program, machine, memory, vector, op, favour_earlier=favour_earlier, starts=starts
+        )
+        return memory, vars(run)
+
+    for rule in (False, True):
+        np.testing.assert_equal(outcome("interpreted", rule), outcome("compiled", rule))
+
+
 def as_floats(bits, dtype):
     if dtype == "bf16":
         return (bits.astype(np.uint32) << 16).view(np.float32)
@@ -142,11 +174,13 @@ def as_floats(bits, dtype):
 
 @pytest.mark.parametrize(("dtype", "packed"), FORMS)
 @pytest.mark.parametrize(("op", "ufunc"), [("sum", np.add), ("max", np.fmax), ("min", np.fmin)])
-def test_arithmetic_is_numpys_on_any_bit_pattern(dtype, packed, op, ufunc):
+@pytest.mark.parametrize(("how", "size"), [("compiled", 20_000), ("interpreted", 1000)])
+def test_arithmetic_is_numpys_on_any_bit_pattern(dtype, packed, op, ufunc, how, size, run_as):
     """Subnormals, ties, overflow and wrapping are all among these."""
+    run_as(how)
     unsigned = np.uint32 if dtype.endswith("32") else np.uint16
     rng = np.random.default_rng(8)
-    bits = rng.integers(np.iinfo(unsigned).max, size=(2, 20_000), dtype=unsigned, endpoint=True)
+    bits = rng.integers(np.iinfo(unsigned).max, size=(2, size), dtype=unsigned, endpoint=True)
     bits[1, ::2] = bits[0, ::2] ^ (bits[1, ::2] & 0x83FF)  # close in size, so that sums round
     bits[~np.isfinite(as_floats(bits, dtype))] = 0
     with np.errstate(over="ignore"):
@@ -238,6 +272,12 @@ def test_words_left_in_the_fabric_are_a_failure():
     program.routes["targets"][program.routes["pe"] == 1] |= 1 << RAMP
     with pytest.raises(CheckError, match=r"left in the fabric at PE \(1, 0\)"):
         run_program(program, WSE2, np.zeros((3, 1), np.int32), Vector(1))
+
+
+def test_memory_that_the_engine_would_misread_is_refused():
+    program = route(message(Grid(3, 1), 2, 0, 2), WSE2)
+    with pytest.raises(waferfold.InputError, match="C-ordered"):
+        run_program(program, WSE2, np.zeros((3, 2), np.int32, order="F"), Vector(2))
 
 
 def test_too_large_a_run_is_refused_before_its_data_is_made(cli):
