@@ -49,13 +49,12 @@ class Mesh:
 def mesh_bytes(program: Program, machine: Wafer, favour_earlier: bool) -> int:
     """About how much memory a run takes at its peak, beside the program and the data."""
     routes, steps = program.routes, program.steps
-    receivers = int(np.count_nonzero(routes["targets"] >> RAMP))
-    lane = e.LANE_SIZE + e.SLOT_SIZE * int(_latencies(machine).max() + machine.buffer_words)
-    queued = receivers * max(machine.input_queue_words, default=0) + int(steps["fifo"].sum())
-    cells = (routes.size + receivers) * lane + e.SLOT_SIZE * queued + e.STEP_SIZE * steps.size
+    lanes = routes.size + int(np.count_nonzero(routes["targets"] >> RAMP))
+    slots = lanes * int(_latencies(machine).max() + machine.buffer_words) + int(steps["fifo"].sum())
+    cells = e.LANE_SIZE * lanes + e.SLOT_SIZE * slots + e.STEP_SIZE * steps.size
     cells += e.SWITCH_SIZE * routes.size + e.TILE_SIZE * program.grid.size
     copies = 2 if favour_earlier else 1  # `ranks` is as large as `cells`
-    return 4 * (copies * cells + _ENDS * len(program.colors) * program.grid.size) + 50 * steps.size
+    return 4 * (copies * cells + _ENDS * len(program.colors) * program.grid.size) + 32 * steps.size
 
 
 def build_mesh(program: Program, machine: Wafer) -> Mesh:
