@@ -16,12 +16,12 @@ _Wait = tuple[str, int]  # what a step waits for, and the step that could end th
 def explain_deadlock(mesh: Mesh, program: Program) -> str:
     """Follow the waits from the first unfinished step, until they loop or end."""
     stuck, lines = _Stuck(mesh, program), dict[int, str]()
-    ended = mesh.field(mesh.steps, e.ENDED)
+    ended = mesh.cells[mesh.steps + e.ENDED]
     if ended.all():
         return "a control wavelet cannot leave its PE, since the words before it are stuck."
-    step = mesh.steps[np.argmin(ended)]
+    step = int(mesh.steps[np.argmin(ended)])
     while step and step not in lines and len(lines) < _SHOWN:
-        tile = int(mesh.ops["pe"][mesh.steps.index(step)])
+        tile = int(mesh.ops["pe"][np.argmax(mesh.steps == step)])
         what, blocker = stuck.wait_of(tile, step)
         lines[step], step = f"{stuck.name(tile)} waits {what}", blocker
     ending = "; that closes the loop." if step in lines else "; and so on." if step else "."

@@ -27,7 +27,8 @@ class Mesh:
 
     lanes: [colour, tile, end], each lane's offset, or 0. A colour is an index in the program's
     ops:   the program's operations, and `origin` the step that each is part of
-    tiles, steps, switches, filters: the offsets of these records. Each operation is a step
+    steps: the offset of each operation. They lie by PE, as the engine sweeps them
+    tiles, switches, filters: the offsets of these records
     free_slot: where the spare slots begin
     """
 
@@ -35,8 +36,8 @@ class Mesh:
     lanes: Cells
     ops: Steps
     origin: Ints
+    steps: Ints
     tiles: range
-    steps: range
     switches: range
     filters: range
     free_slot: int
@@ -54,7 +55,7 @@ def mesh_bytes(program: Program, machine: Wafer, favour_earlier: bool) -> int:
     cells = e.LANE_SIZE * lanes + e.SLOT_SIZE * slots + e.STEP_SIZE * steps.size
     cells += e.SWITCH_SIZE * routes.size + e.TILE_SIZE * program.grid.size
     copies = 2 if favour_earlier else 1  # `ranks` is as large as `cells`
-    return 4 * (copies * cells + _ENDS * len(program.colors) * program.grid.size) + 32 * steps.size
+    return 4 * (copies * cells + _ENDS * len(program.colors) * program.grid.size) + 40 * steps.size
 
 
 def build_mesh(program: Program, machine: Wafer) -> Mesh:
@@ -84,8 +85,9 @@ def build_mesh(program: Program, machine: Wafer) -> Mesh:
     size = free_slot + e.SLOT_SIZE * int(lanes.sum(dtype=np.int64) - counts.sum())
     if size >= 2**32:
         raise InputError("this mesh is past the simulator's limit of 16 GiB. Try a smaller grid.")
-    cells = np.zeros(size, np.uint32)
-    mesh = Mesh(cells, lanes, ops, origin, tiles, steps, switches, filters, free_slot)
+    cells, step_at = np.zeros(size, np.uint32), np.empty(ops.size, np.int64)
+    step_at[np.argsort(ops["pe"], kind="stable")] = np.arange(steps.start, steps.stop, steps.step)
+    mesh = Mesh(cells, lanes, ops, origin, step_at, tiles, switches, filters, free_slot)
 
     for field, name in ((e.COUNT, "start"), (e.PERIOD, "period"), (e.KEPT, "kept")):
         mesh.field(filters, field)[:] = program.filters[name]
@@ -96,7 +98,7 @@ def build_mesh(program: Program, machine: Wafer) -> Mesh:
     _write_switches.sized(work)(
         cells, lanes, colors, strides, routes, alone, bounds, moves, switches.start, positions.start
     )
-    _write_steps.sized(work)(cells, lanes, colors, ops, addresses, steps.start)
+    _write_steps.sized(work)(cells, lanes, colors, ops, addresses, step_at)
     return mesh
 
 
@@ -227,17 +229,17 @@ def _write_switches(
 
 @kernel
 def _write_steps(
-    cells: Cells, lanes: Cells, colors: Ints, ops: Steps, addresses: Ints, first: int
+    cells: Cells, lanes: Cells, colors: Ints, ops: Steps, addresses: Ints, step_at: Ints
 ) -> None:
-    """Write the steps from the offset `first`, and chain them by port and by input lane."""
+    """Write the steps, and chain them by port and by input lane."""
     for index in range(ops.size - 1, -1, -1):
-        op, step = ops[index], first + e.STEP_SIZE * index
+        op, step = ops[index], step_at[index]
         tile, stride = e.TILES + e.TILE_SIZE * op["pe"], np.int64(op["stride"])
         cells[step + e.ACTION], cells[step + e.ENDING] = op["action"], op["ending"]
         cells[step + e.RANK], cells[step + e.THROUGH] = np.uint32(op["rank"]), op["words"]
         cells[step + e.AT], cells[step + e.STRIDE] = addresses[index], stride & 0xFFFFFFFF
         cells[step + e.STOP] = addresses[index] + op["words"] * stride & 0xFFFFFFFF
-        cells[step + e.AFTER] = 0 if op["after"] < 0 else first + e.STEP_SIZE * op["after"]
+        cells[step + e.AFTER] = 0 if op["after"] < 0 else step_at[op["after"]]
         if op["action"] & RECEIVES:
             cells[step + e.NEXT_IN], cells[tile + e.IN_STEP] = cells[tile + e.IN_STEP], step
         if op["action"] & SENDS:
@@ -250,6 +252,6 @@ def _write_steps(
                 cells[lane + e.NEEDED_BY],
                 step,
             )
-    for step in range(first, first + e.STEP_SIZE * ops.size, e.STEP_SIZE):
+    for step in step_at:
         if cells[step + e.NEXT_ON_LANE]:
             cells[cells[step + e.NEXT_ON_LANE] + e.THROUGH] += cells[step + e.THROUGH]

@@ -98,7 +98,7 @@ def run_program(
         raise CheckError(f"deadlock: {explain_deadlock(mesh, program)}")
     _check_finished(mesh, program)
     load, zero = _link_load(mesh, program), np.int64(machine.launch_cycles - 1)  # NOW starts at 1
-    began, ended = mesh.field(mesh.steps, e.BEGAN) + zero, mesh.field(mesh.steps, e.ENDED) + zero
+    began, ended = mesh.cells[mesh.steps + e.BEGAN] + zero, mesh.cells[mesh.steps + e.ENDED] + zero
     ops, origin, rounded = mesh.ops, mesh.origin, state.rounded
     del mesh, state  # makes room for the sort below
     _check_microthreads(ops, program, began, ended)
