@@ -128,13 +128,16 @@ def crossed(grid: Grid, rows: Ints, across: Sequence[Ints], turned: bool) -> Tre
 
 
 def as_crossed(tree: Tree, most_rows: int) -> Tree:
-    """Return the tree as a `CrossedTree` if it is one, with at most so many distinct rows.
+    """Return the tree as a `CrossedTree` if it is one, as a saved tree or a user's may be.
 
-    A saved tree, or a user's, may be.
+    It need not be if it has more than `most_rows` distinct rows.
     """
     for turned in () if isinstance(tree, CrossedTree) or tree.grid.is_line else (False, True):
         cells, way = cells_from(tree.grid, (0, 0), not turned), 1 if turned else -1
         hub, top = tree.grid.point(tree.root)[::-way]
+        some = np.delete(cells[: 2 * most_rows], hub, axis=1)  # enough to rule most others out
+        if len(distinct_rows(tree.parents[some] - some)[0]) > most_rows:
+            continue
         along, row_of = np.divmod(tree.parents[cells], tree.grid.width)[::way]
         leaves_row = row_of != np.arange(len(cells))[:, None]
         others = np.arange(len(cells)) != top
@@ -143,8 +146,7 @@ def as_crossed(tree: Tree, most_rows: int) -> Tree:
         rows, above = np.stack([along, tree.order[cells]]), np.where(others, row_of[:, hub], -1)
         rows[0, :, hub], rows[1, :, hub] = -1, 0
         rank = tree.order[cells[:, hub]] - np.sum(rows[0] == hub, axis=1)[above] * others
-        # Each PE must take its own row before any other.
-        if rank.min() >= 0 and len({row.tobytes() for row in rows[0]}) <= most_rows:
+        if rank.min() >= 0:  # each PE takes its own row before any other
             return crossed(tree.grid, rows, (above, rank), turned)
     return tree
 
