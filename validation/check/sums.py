@@ -36,6 +36,8 @@ def follow_sums(schedule: Schedule, contract: Contract) -> None:
     A vector that goes in pieces leaves a PE with several slices at once. Its words do not mix, so
     where a span of them cannot be proved together, each half is tried by itself.
     """
+    if any(task.steps["by_columns"].any() for task in schedule.tasks):
+        raise CheckError("a slice by columns depends on the whole grid, so no task can prove it.")
     for phase in schedule.phases:
         pes = [copies.pes(schedule.grid, copies.task.members).ravel() for copies in phase.copies]
         refuse_at(schedule.grid, np.bincount(np.concatenate(pes)) > 1, "is in two copies at once")
@@ -80,7 +82,7 @@ def _follow_copies(copies: Copies, grid: Grid, held: _Holdings, first: int, stop
     task, offsets = copies.task, copies.offsets[:, None]
     low, high = slice_ends(task.steps)
     works = (low < stop - offsets.min()) & (high > first - offsets.max())
-    works |= (task.steps["buffer"] != INPUT) | (task.steps["by_columns"] > 0)
+    works |= task.steps["buffer"] != INPUT
     members = np.flatnonzero(np.bincount(task.steps["pe"][works]))
     if not members.size:
         return
