@@ -49,7 +49,7 @@ class TwoSpines(SplitStage):
     spines = 2
 
     def phases(self, words: int) -> list[Phase]:
-        """For each pair of chunks, the columns and then the spines with the root's column."""
+        """For each pair of chunks, the inner columns and then the spines with the outer ones."""
         cells, (x, y), phases = self._cells, map(np.arange, self._cells.shape), []
         for number, pair in enumerate(self._slices(words).T.reshape(-1, 2, 2).tolist()):
             column, spines = [] if number else self._handed(share(words, 2).tolist()), []
@@ -60,12 +60,16 @@ class TwoSpines(SplitStage):
                 way = np.concatenate([cells[0, :0:-1], cells[:0:-1, spine], cells[:1, 0]])
                 channels = np.concatenate([y[:1:-1] % 2, [_TO_FAR_END], along])
                 spines.append(_chain_steps(way, channels, *chunk))
-            for chains, by in ((column, cells[1:, 0] - cells[1, 0]), (spines, x[:1])):
+            # The last column ends where the root's column joins the spines. In their task it is
+            # wired apart from the other columns, and needs no switch.
+            last, by = one_after_another(column), cells[1:, 0] - cells[1, 0]
+            last["pe"] += by[-1]
+            for chains, own in ((column, by[:-1]), ([last, *spines], x[:1])):
                 steps = one_after_another(chains)
                 steps["column_first"] = self.shape.turned
-                phases.append(
-                    Phase([Copies.moved(self.grid, words, steps, by)], shares_channels=True)
-                )
+                if own.size:
+                    copies = Copies.moved(self.grid, words, steps, own)
+                    phases.append(Phase([copies], shares_channels=True))
         return phases
 
     def closed_form(self, costs: Costs, words: int) -> float:
