@@ -76,7 +76,9 @@ def program_by_kinds(schedule: Schedule, sites: Sequence[Colored]) -> Program:
         filters.append(listed(site, site.program.filters)[0])
 
     by_phase = [[each for c in phase.copies for each in by_copies[c]] for phase in schedule.phases]
-    ranks = np.cumsum([0, *(max(steps["rank"].max() for steps, _ in own) + 1 for own in by_phase)])
+    # Some copies may have no step listed, if each of their PEs is of a kind that another shows.
+    lasts = [max(steps["rank"].max(initial=0) for steps, _ in own) for own in by_phase]
+    ranks = np.cumsum([0, *(last + 1 for last in lasts)])
     for first, phase in zip(ranks, by_phase, strict=False):
         for steps, _ in phase:
             steps["rank"] += first
