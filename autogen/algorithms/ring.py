@@ -75,12 +75,15 @@ class Ring(Stage):
         return self._laid(share(words, len(self._pes)), task)
 
     def outline(self, words: int) -> list[Phase] | None:
-        """Every round takes the same streams, once each PE has a word to send."""
+        """Every round takes the same streams, once each PE has a word to send.
+
+        Streams choose their colours from the last, so it is the last round that stands for all.
+        """
 
         def task(words_of_line: int, pes: int, rounds: range, channel: int) -> Task:
             slices = np.stack([np.zeros(pes, np.int64), share(words_of_line, pes)])
             return Task(
-                Grid(pes), words, round_steps(folded_order(pes), slices, rounds[:1], channel)
+                Grid(pes), words, round_steps(folded_order(pes), slices, rounds[-1:], channel)
             )
 
         if self._step_count(words) <= MAX_EMITTED_STEPS:
