@@ -9,12 +9,28 @@ import numpy as np
 import pytest
 from conftest import FIXTURES
 from interface import RECORD, facts
+from step_digests import unordered_digest
 
 import waferfold as wf
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.ir.steps import REFERENCES, SEND
 from waferfold.support import jit
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+# These plans have the steps that they were saved with, but list them in another order, or with more
+# waits that were already implied. So only their digests in unordered-steps.json still hold.
+RELISTED = {
+    "plan-format-1.json",
+    "plan-format-1-inner-root.json",
+    "plan-format-1-one-spine.json",
+    "plan-format-1-ring.json",
+    "plan-format-1-split.json",
+    "plan-format-2-one-spine.json",
+    "plan-format-2-ring.json",
+    "plan-format-2-shift.json",
+    "plan-format-2-two-spines.json",
+}
 
 
 def stored(pattern):
@@ -61,16 +77,47 @@ def test_a_stored_plan_opens_whole_and_runs(path):
 
 @stored("plan-*.json")
 def test_a_stored_plan_keeps_its_schedule_whatever_its_algorithm_becomes(path, monkeypatch):
-    """Each digest was made by the version that saved the plan."""
+    """Each ordered digest was made by the version that saved the plan.
+
+    The unordered ones were made by the last version that listed every step as it was saved.
+    """
     for name, entry in ALGORITHMS.items():
         monkeypatch.setitem(ALGORITHMS, name, replace(entry, build=None))
     monkeypatch.setattr(jit.Kernel, "sized", refusing_searches(jit.Kernel.sized))
     plan = wf.load_plan(path)
     files = FIXTURES.glob("schedules-*.json")
     digests = {name: each for file in files for name, each in json.loads(file.read_text()).items()}
-    assert digest(plan.schedule().steps) == digests[path.name]
+    steps, unordered = plan.schedule().steps, (FIXTURES / "unordered-steps.json").read_text()
+    assert unordered_digest(steps) == json.loads(unordered)[path.name]
+    assert (digest(steps) == digests[path.name]) == (path.name not in RELISTED)
     assert plan.algorithm == json.loads(path.read_text())["algorithm"]
     assert wf.simulate(plan).correct
+
+
+def test_the_unordered_digest_ignores_only_the_listing_and_implied_waits():
+    steps = wf.load_plan(FIXTURES / "plan-format-2-ring.json").schedule().steps
+    order = np.argsort(-steps["pe"], kind="stable")
+    relisted, places = steps[order], np.append(np.argsort(order), -1)
+    for name in REFERENCES:
+        relisted[name] = places[relisted[name]]
+    sends = np.flatnonzero((relisted["pe"] == 0) & (relisted["action"] == SEND))
+    receives = np.flatnonzero((relisted["pe"] == 0) & (relisted["action"] != SEND))
+    assert digest(relisted) != digest(steps)
+    assert unordered_digest(relisted) == unordered_digest(steps)
+
+    def changed(column, step, value):
+        other = relisted.copy()
+        assert other[column][step] != value
+        other[column][step] = value
+        return unordered_digest(other) != unordered_digest(steps)
+
+    assert changed("after", sends[1], -1)
+    assert changed("sender", receives[0], relisted["sender"][receives[1]])
+    assert all(changed(column, sends[0], 99) for column in ("offset", "words", "channel"))
+    relisted["after"][sends[1]] = -1
+    without = unordered_digest(relisted)
+    relisted["after"][sends[1]] = sends[0]  # which has the port before it
+    assert unordered_digest(relisted) == without
 
 
 def refusing_searches(sized):
@@ -132,8 +179,8 @@ def test_a_stored_sweep_takes_no_rows_of_another_launch(tmp_path):
     assert copy.read_text() == text
 
 
-def test_replacing_a_plan_s_machine_times_the_same_tree_there():
+def test_checking_a_plan_for_another_machine_times_the_same_tree_there():
     plan = wf.plan("reduce", 16, 8, machine=as_released("wse2"))
-    moved = replace(plan, machine=as_released("wse3"))
+    moved = wf.check(plan, machine=as_released("wse3")).plan
     assert (plan.cycles, moved.cycles) == (148, 180)  # as the first release gave
     assert wf.simulate(moved).cycles == 180
