@@ -10,6 +10,7 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
+from expansion import plain_cycles
 from own_algorithms import along, chain, doubling, in_turn, ring
 
 import waferfold as wf
@@ -121,7 +122,7 @@ def test_a_shared_link_is_counted():
     plan = wf.plan("reduce", 16, 500, algorithm=crossing)
     run = wf.simulate(plan)
     assert plan.busiest_link.words == run.run.link_load.max() == 8 * 500
-    assert plan.schedule().cycles(plan.costs) < 8 * 500 < plan.cycles <= run.cycles
+    assert plain_cycles(plan.schedule(), plan.costs) < 8 * 500 < plan.cycles <= run.cycles
     text = " ".join(str(plan).split())
     assert "(modelled: the busiest link); a lower bound" in text
     assert "4,000 words of 8 PEs, so simulate it" in text
@@ -252,8 +253,8 @@ def opened(document, tmp_path):
     ("saved", "edited", "fault"),
     [
         ("broadcast", "reduce", "ends with 1 contribution, not 8"),
-        ("gather", "scatter", "starts without words that it needs"),
-        ("reduce-scatter", "all-gather", "starts without words that it needs"),
+        ("gather", "scatter", "ends with 0 contributions, not 1 in words 8 to 15"),
+        ("reduce-scatter", "all-gather", "ends with wrong contributions in words 0 to 7"),
     ],
 )
 def test_stages_that_do_another_collective_are_refused_on_opening(saved, edited, fault, tmp_path):

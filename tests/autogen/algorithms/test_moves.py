@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from expansion import check_program
 from move_cases import MOVES, move_case, moved
 
 import waferfold as wf
-from waferfold.autogen.algorithms.patch import patch_of
-from waferfold.autogen.analysis import views
+from waferfold.api.plan.facts import parts_of
+from waferfold.autogen.analysis.terms import task_terms
 from waferfold.autogen.ir.steps import OUTPUT, RECEIVE
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.spec.request import costs_as_called
@@ -47,20 +48,25 @@ def test_the_simulator_agrees_with_plain_loops_and_with_the_model(seed):
     assert plan.floor_cycles <= min(plan.cycles, run.cycles)
     assert run.cycles == pytest.approx(plan.cycles, rel=0.05)
     assert plan.routing == "switched"
-    assert plan.resources == resources_of(program, plan.request.vector)
+    assert plan.resources == resources_of([program], plan.request.vector)
 
 
 @pytest.mark.parametrize("seed", range(45))
 def test_the_five_terms_are_those_of_the_steps(seed):
     job, options = move_case(100 + seed)
     plan = wf.plan(*job, **options)
-    if not plan.cycles:
-        assert not plan.schedule().steps.size
-        return
-    terms, counted = plan.five_term, views.schedule_terms(plan.schedule(), plan.costs)
+    if not plan.cycles:  # its lines are of one PE
+        plan = wf.plan(*job, **options | {"axis": "both"})
+    terms, counted = plan.five_term, task_terms(plan.schedule(), plan.costs)
     assert (terms.energy, terms.links) == (counted.energy, counted.links)
     if plan.request.scope.is_line or job[0] == "shift":  # rows and columns are costed apart
         assert terms == counted
+
+
+@pytest.mark.parametrize(("grid", "options"), [(1, {}), ("5x1", {"axis": "y"})])
+def test_a_halo_with_no_neighbours_has_no_steps(grid, options):
+    plan = wf.plan("halo", grid, 2, **options)
+    assert (plan.cycles, plan.schedule().steps.size, plan.five_term.energy) == (0, 0, 0)
 
 
 @pytest.mark.slow
@@ -78,7 +84,7 @@ def test_all_to_all_targets(pes, length, link, most):
         assert run.cycles == pytest.approx(run.plan.cycles, rel=0.03)
         assert not run.plan.not_emitted
     assert max(free.plan.cycles, free.cycles) <= most
-    assert charged.plan.cycles <= replace(free.plan, machine=machines[1]).cycles
+    assert charged.plan.cycles <= wf.check(free.plan, machine=machines[1]).plan.cycles
 
 
 @pytest.mark.parametrize("machine", ["wse2", "wse3"])
@@ -153,7 +159,7 @@ def test_a_tighter_budget_is_never_faster_and_is_kept(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_every_pe_has_its_like_in_the_patch(seed):
+def test_every_pe_does_what_the_first_of_its_kind_does(seed):
     rng = random.Random(seed)
     options = {
         "offset": (rng.randint(-5, 5), rng.randint(-2, 2)),
@@ -168,10 +174,10 @@ def test_every_pe_has_its_like_in_the_patch(seed):
     plan = wf.plan(
         "shift" if seed % 5 else "halo", (rng.randint(70, 110), rng.randint(30, 37)), 2, **options
     )
-    patch = patch_of(plan.request, plan.recipe)
+    program, checked = parts_of(plan)[0].program, wf.check(plan)
 
     def roles(schedule):
-        """[y, x]: a PE's steps, each with its stream's channel."""
+        """A hash of each PE's steps, each with its stream's channel."""
         steps, found = schedule.steps, [[] for _ in range(schedule.grid.size)]
         channels = steps["channel"][
             np.where(steps["sender"] < 0, np.arange(steps.size), steps["sender"])
@@ -180,17 +186,17 @@ def test_every_pe_has_its_like_in_the_patch(seed):
             steps[["pe", "action", "buffer", "offset"]].tolist(), channels, strict=True
         ):
             found[pe].append((*step, channel))
-        return np.array([hash(tuple(own)) for own in found]).reshape(schedule.grid.height, -1)
+        return np.array([hash(tuple(own)) for own in found])
 
-    assert patch.recipe.grid.size < plan.grid.size
-    assert np.array_equal(
-        roles(plan.schedule()), roles(patch.recipe.schedule(2))[np.ix_(patch.ys, patch.xs)]
-    )
+    own = roles(checked.schedule)
+    assert program.examples.size < plan.grid.size
+    assert np.array_equal(own, own[program.examples[program.kind_of]])
+    check_program(checked.program, checked.schedule, plan.machine)
 
 
-def test_a_large_grid_is_proved_on_a_patch_and_simulated_whole():
+def test_a_large_grid_is_proved_and_simulated_whole():
     plan = wf.plan("halo", "70x70", 2)
-    assert "on 6x6 PEs" in " ".join(str(wf.check(plan)).split())
+    assert wf.check(plan).to_dict()["steps"] == 8 * 70 * 69
     assert wf.simulate(plan).checked.program.grid == plan.grid
 
 
@@ -210,7 +216,7 @@ def test_the_checker_follows_filters_and_columns(column, change, message):
         np.flatnonzero((steps["action"] == RECEIVE) & (steps["buffer"] == OUTPUT))[2]
     ] += change
     with pytest.raises(wf.CheckError, match=message):
-        check_task(replace(schedule, steps=steps), plan.contract())
+        check_task(replace(schedule, listed=steps), plan.contract())
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,19 @@
 
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from csl.cases import is_right, read
+from expansion import plain_cycles, program_of
 
 import waferfold as wf
 from waferfold.api.plan.facts import parts_of
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.analysis import views
-from waferfold.autogen.ir.task import Task
+from waferfold.autogen.analysis.terms import schedule_terms, task_terms
+from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.planner.race import Choice
 from waferfold.validation.check.task import check_task
 
@@ -75,9 +77,10 @@ def every_shape(seed, side=14, lengths=(1, 2, 9, 70, 301), **options):
         "algorithm": "phases" if collective in ALGORITHMS["phases"].serves else "streaming",
     } | options
     plan = wf.plan(collective, grid, rng.choice(lengths), **options)
-    for build in search.phases_variants(plan.request, plan.costs):
-        if (recipe := build()).stages:
-            yield wf.Plan.of(plan.request, plan.costs, Choice(plan.algorithm, plan.traits, recipe))
+    recipes = [build() for build in search.phases_variants(plan.request, plan.costs)]
+    choices = [Choice(plan.algorithm, plan.traits, recipe) for recipe in recipes if recipe.stages]
+    assert choices
+    return [wf.Plan.of(plan.request, plan.costs, choice) for choice in choices]
 
 
 @pytest.mark.parametrize("seed", range(48))
@@ -85,14 +88,21 @@ def test_every_shape_is_what_its_listed_steps_give(seed):
     for plan in every_shape(seed):
         run, schedule = wf.simulate(plan), plan.schedule()
         assert run.correct
-        assert plan.floor_cycles <= plan.cycles == schedule.cycles(plan.costs) == plan.phases[-1][1]
+        assert (
+            plan.floor_cycles
+            <= plan.cycles
+            == plain_cycles(schedule, plan.costs)
+            == plan.phases[-1][1]
+        )
         assert plan.cycles <= run.cycles <= 1.03 * plan.cycles
         check_task(schedule, plan.contract())  # `check` itself takes a line at a time
         assert plan.five_term.energy == run.link_hops
         assert plan.five_term.links == np.count_nonzero(run.run.link_load)
-        for phase in plan.recipe.phases(plan.request.words):
-            listed = Task(plan.grid, plan.request.words, phase.steps())
-            assert phase.terms(plan.costs) == views.schedule_terms(listed, plan.costs)
+        in_phases = plan.recipe.schedule(plan.request.words)
+        for phase in in_phases.phases:
+            alone = replace(in_phases, phases=[phase])
+            listed = replace(alone.expanded(), words=max(each.task.words for each in phase.copies))
+            assert schedule_terms(alone, plan.costs) == task_terms(listed, plan.costs)
 
 
 @pytest.mark.parametrize("seed", range(18))
@@ -113,7 +123,7 @@ def test_nothing_deadlocks_on_the_smallest_buffers(seed):
 def test_it_takes_its_costs_from_the_cost_model(seed):
     model = wf.CostModel(message="1.5*B + 3*d + 2", step="B + sqrt(B) + 7")
     for plan in every_shape(seed, cost_model=model):
-        assert plan.cycles == pytest.approx(plan.schedule().cycles(plan.costs))
+        assert plan.cycles == pytest.approx(plain_cycles(plan.schedule(), plan.costs))
 
 
 def test_dearer_steps_make_for_longer_batches():
@@ -138,7 +148,10 @@ def test_a_packed_vector_of_odd_length_streams_to_any_root(root):
 )
 def test_a_few_lines_take_what_all_of_them_do(collective, grid, length):
     plan = wf.plan(collective, grid, length, algorithm="phases")
-    assert parts_of(plan)[0].sample.steps.size < plan.schedule().steps.size
+    listed = sum(task.steps.size for task in parts_of(plan)[0].schedule().tasks)
+    assert listed < plan.schedule().steps.size
+    whole = program_of(plan.schedule(), plan.machine, plan.request.budget)
+    assert resources_of([whole], plan.request.vector) == plan.resources
     assert wf.check(plan).to_dict()["resources"] == plan.to_dict()["resources"]
 
 

@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+from expansion import plain_cycles
 
 import waferfold as wf
 
@@ -39,7 +40,7 @@ def test_any_shape_corner_length_and_machine(seed, routing):
     )
     run = wf.simulate(plan)
     assert (run.correct, plan.routing) == (True, routing)
-    assert plan.cycles == plan.schedule().cycles(plan.costs)
+    assert plan.cycles == plain_cycles(plan.schedule(), plan.costs)
     assert plan.cycles <= run.cycles <= 1.04 * plan.cycles
     assert wf.simulate(plan, links="earliest").cycles == plan.cycles
     assert run.checked.program.route_positions <= plan.machine.route_positions
@@ -92,7 +93,7 @@ def test_one_spine_shares_no_link_and_takes_what_it_plans(seed):
     )
     run = wf.simulate(plan)
     assert (run.correct, plan.recipe.split.spines, plan.root) == (True, 1, (x, y))
-    assert plan.cycles == plan.schedule().cycles(plan.costs) == run.cycles
+    assert plan.cycles == plain_cycles(plan.schedule(), plan.costs) == run.cycles
     assert run.link_hops == plan.five_term.energy
     assert run.checked.program.route_positions == 1
     assert len(run.checked.program.colors) <= plan.recipe.split.colors + floods

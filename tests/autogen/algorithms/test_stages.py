@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from expansion import cycles_with_links, plain_cycles
 from move_cases import MOVES
 from own_algorithms import in_turn
 from rivals import RUNNABLE
@@ -18,8 +19,10 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import STAGES, Stage
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.algorithms.written import written
-from waferfold.autogen.analysis import views
+from waferfold.autogen.analysis.terms import task_terms
+from waferfold.autogen.analysis.traffic import schedule_layers
 from waferfold.autogen.ir.layers import links_used
+from waferfold.autogen.ir.schedule import Schedule, whole
 from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.perfmodel.machine.grid import Grid, Point
@@ -42,27 +45,33 @@ def random_plans(rng, count):
             continue
 
 
-@pytest.mark.slow
-def test_every_closed_form_is_what_the_steps_give():
+@pytest.mark.parametrize(
+    ("count", "least"), [(150, 1), pytest.param(800, 5, marks=pytest.mark.slow)]
+)
+def test_every_closed_form_is_what_the_steps_give(count, least):
     seen = Counter()
-    for plan in random_plans(random.Random(0), 800):
+    for plan in random_plans(random.Random(0), count):
         if plan.collective in MOVES:
             continue  # their links are shared, so test_moves.py holds them to the simulator
         words, grid = plan.request.words, plan.grid
         costs = plan.recipe.charged(plan.costs, words)
-        assert plan.cycles == views.schedule_cycles(plan.schedule(), costs), plan.request
+        assert plan.cycles == cycles_with_links(plan.schedule(), costs), plan.request
         for stage in plan.recipe.stages:
-            schedule, case = Task(grid, words, stage.steps(words)), (stage.kind, plan.request)
-            terms = views.schedule_terms(schedule, costs)
-            cycles = schedule.cycles(costs) - costs.launch
+            schedule, case = Schedule(grid, words, stage.phases(words)), (stage.kind, plan.request)
+            terms = task_terms(task := schedule.expanded(), costs)
+            cycles = plain_cycles(task, costs) - costs.launch
             assert stage.cycles(costs, words) in (None, cycles), case
-            if not stage.phases(words):  # their terms are summed, which test_phases.py tests
-                assert stage.terms(costs, words) in (None, terms), case
-            layers = stage.layers(costs, words) or views.schedule_layers(schedule, costs)
+            assert stage.terms(costs, words) in (None, terms), case
+            layers = stage.layers(costs, words, None) or schedule_layers(schedule, costs)
             assert links_used(grid, layers) == terms.links, case
             seen[stage.kind] += 1
-    closed = [kind for kind, stage in STAGES.items() if stage.cycles is not Stage.cycles]
-    assert min(seen[kind] for kind in closed if kind not in (*MOVES, "vendor")) >= 5
+    closed = {
+        kind
+        for kind, stage in STAGES.items()
+        if (stage.cycles, stage.terms) != (Stage.cycles, Stage.terms)
+    } - {*MOVES, "vendor"}
+    assert closed >= {"tree-reduce", "tree-pieces", "flood", "ring", "one-spine", "two-spines"}
+    assert min(seen[kind] for kind in closed) >= least, seen
 
 
 @pytest.mark.slow
@@ -86,10 +95,12 @@ def test_an_algorithm_is_the_same_under_another_name(name, monkeypatch):
         except wf.NotApplicableError as refusal:
             return str(refusal).removeprefix(algorithm)
         notes = [row[1:] for row in plan.report().blocks[1].rows if row[0] == algorithm]
+        assert notes
         return plan.report().blocks[0].rows[1:], notes, plan.has_root, plan.drawing().roots
 
     cases = [{}, {"queues": "2-4"}]
     before = [shown(name, **options) for options in cases]
+    assert not isinstance(before[0], str), "a refusal would show nothing"
     monkeypatch.setitem(ALGORITHMS, "twin", ALGORITHMS[name])
     assert [shown("twin", **options) for options in cases] == before
 
@@ -104,17 +115,18 @@ class InParts(Stage):
     root: Point
     parts: int
 
-    def steps(self, words):
+    def phases(self, words):
         size, root = self.grid.size, self.grid.index(self.root)
         part, pe = np.divmod(np.arange(self.parts * size), size)
         edges = np.linspace(0, words, self.parts + 1).astype(int)
-        return make_steps(
+        steps = make_steps(
             pe,
             action=np.where(pe == root, SEND, RECEIVE),
             offset=edges[part],
             words=np.diff(edges)[part],
             sender=np.where(pe == root, -1, part * size + root),
         )
+        return [whole(Task(self.grid, words, steps))]
 
 
 def in_parts(request, _):
@@ -147,8 +159,8 @@ def test_stages_that_do_not_meet_at_the_root_are_timed_together():
     plan = wf.plan("reduce-scatter", 6, 12, algorithm="ring")
     gather = wf.plan("gather", 6, 12, algorithm="star").recipe.stages
     both = replace(plan.recipe, stages=(*plan.recipe.stages, *gather))
-    assert both.closed_form_cycles(plan.costs, 12) is None
-    assert both.cycles(plan.costs, 12) == both.schedule(12).cycles(plan.costs) > plan.cycles
+    listed = both.schedule(12).expanded()
+    assert both.cycles(plan.costs, 12) == plain_cycles(listed, plan.costs) > plan.cycles
 
 
 def test_rivals_are_costed_when_they_are_first_asked_for(monkeypatch):

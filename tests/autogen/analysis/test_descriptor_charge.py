@@ -135,7 +135,7 @@ def test_a_stored_all_to_all_keeps_its_time_until_its_machine_is_given_a_price()
         0,
     )
     charged = replace(plan.machine, descriptor_cycles=PRICE)
-    assert replace(plan, machine=charged).cycles > plan.cycles
+    assert wf.check(plan, machine=charged).plan.cycles > plan.cycles
 
 
 def test_another_price_is_no_longer_the_machine_that_was_timed():

@@ -7,7 +7,7 @@ from csl.kernel import UNWRITTEN
 from move_cases import move_case, moved
 
 import waferfold as wf
-from waferfold.autogen.algorithms.patch import patch_of
+from waferfold.api.plan.facts import parts_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 
@@ -26,11 +26,15 @@ def assert_moves_right(job, options, runs=2):
 @pytest.mark.parametrize("seed", range(60))
 def test_the_text_moves_each_word_where_it_belongs(seed):
     job, options = move_case(seed, longest=11 if seed % 3 else 7)
-    if wf.plan(*job, **options).cycles:
-        assert_moves_right(job, options)
-    else:
-        with pytest.raises(wf.NotApplicableError, match="no PE has another to send to"):
-            wf.emit(*job, **options)
+    if job[0] == "halo" and not wf.plan(*job, **options).cycles:
+        options["axis"] = "both"  # its lines were of one PE
+    assert_moves_right(job, options)
+
+
+@pytest.mark.parametrize(("grid", "options"), [(1, {}), ("5x1", {"axis": "y"})])
+def test_a_halo_with_no_neighbours_is_not_written(grid, options):
+    with pytest.raises(wf.NotApplicableError, match="no PE has another to send to"):
+        wf.emit("halo", grid, 2, **options)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +60,9 @@ def test_all_to_all_in_more_groups_and_under_budgets(grid, length, options):
         ("shift", (37, 2), {"offset": (5, 0), "colors": "0-4"}),
     ],
 )
-def test_a_grid_that_is_written_from_a_patch(collective, grid, options):
+def test_a_grid_that_is_written_from_a_few_kinds_of_pe(collective, grid, options):
     plan = assert_moves_right((collective, grid, 3), options).plan
-    assert patch_of(plan.request, plan.recipe).recipe.grid.width < grid[0]
+    assert parts_of(plan)[0].program.examples.size < plan.grid.size
 
 
 def test_a_wafers_halo_has_no_more_programs_than_a_small_grids():

@@ -136,7 +136,7 @@ def test_sketch_is_left_out_when_too_large(fits, too_large):
 
 def test_a_large_broadcast_is_coloured_by_its_distance_from_the_root():
     grid = Grid(40, 30)
-    layers = tuple(Flood(grid, (7, 5)).layers(None, 1))
+    layers = tuple(Flood(grid, (7, 5)).layers(None, 1, None))
     overview, _, bar = figure(Drawing("t", "s", grid, (grid.index((7, 5)),), layers)).axes
     y, x = np.indices((30, 40))
     assert np.array_equal(overview.images[0].get_array().filled(0), abs(x - 7) + abs(y - 5))

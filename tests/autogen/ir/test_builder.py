@@ -5,16 +5,17 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from expansion import check_program, cycles_with_links, program_of
 
 import waferfold as wf
-from waferfold.autogen.analysis import views
+from waferfold.autogen.analysis.timer import holds_up_senders
+from waferfold.autogen.analysis.traffic import busiest_shared_link, words_on_links
 from waferfold.autogen.ir import builder, steps
+from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import FORWARD, KEEPS, RELAY, SCRATCH
-from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.run import run_program
@@ -73,18 +74,20 @@ def test_any_calls_mean_what_they_would_one_after_another(seed):
     s = wf.Builder(grid, words, 0, COLLECTIVES["allreduce"].contract(groups, grid, (0, 0), words))
     make_calls(s, calls)
     schedule, _ = builder.finish(s)
-    program = route(schedule, machine)
-    check_routes(program, schedule, machine)
+    program = program_of(schedule, machine)
+    check_program(program, schedule, machine)
 
     expected = np.random.default_rng(seed).integers(100, size=(grid.size, 2 * words), dtype="i4")
     memory = expected[:, : program.buffers.words].copy()
     run = run_program(program, machine, memory, Vector(words, "i32"))
     one_after_another(expected, calls)
     assert np.array_equal(memory[:, :words], expected[:, :words])
-    assert np.array_equal(views.words_on_links(schedule), run.link_load)
+    assert np.array_equal(words_on_links(schedule), run.link_load)
     costs = Costs(machine)
-    cycles = views.schedule_cycles(schedule, costs)
-    in_doubt = views.busiest_shared_link(schedule, costs) or views.holds_up_senders(schedule, costs)
+    cycles = cycles_with_links(schedule, costs)
+    in_doubt = busiest_shared_link(Schedule.of(schedule), costs) or holds_up_senders(
+        schedule, costs
+    )
     assert cycles <= run.cycles if in_doubt else cycles == run.cycles
 
 

@@ -1,29 +1,32 @@
 """Programs for real routers: what they take, and that the checker and simulator hold them to it."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 from csl.cases import COLLECTIVES
+from expansion import check_program, program_of
 from own_algorithms import in_turn
 from rivals import asking_for, runnable
 
 import waferfold as wf
+from waferfold.api.plan.facts import parts_of
 from waferfold.autogen.algorithms.table import candidate_names
 from waferfold.autogen.ir.program import NO_ENDING, RESET_ALL
 from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.lowering import samples
-from waferfold.autogen.lowering.resources import resources_of, sample_program
+from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.spec.budget import Budget
-from waferfold.validation.check.routes import check_routes
+from waferfold.validation.check.routes import check_delivery
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.run import run_program
 
 MACHINES = ("wse2", "wse3")
+ROUTINGS = ("switched", "static")
 
 
 def random_plan(seed, most=14, **options):
@@ -51,26 +54,35 @@ def test_optimal_trees_lose_next_to_nothing_to_their_control_wavelets(seed):
     assert 0 <= wf.simulate(plan).cycles - plan.cycles <= max(5, 0.01 * plan.cycles)
 
 
-@pytest.mark.parametrize("seed", range(70))
+@pytest.mark.parametrize("seed", range(7))
 def test_a_stages_sure_budget_does_suffice(seed):
-    plan = random_plan(seed)
-    for routing in ("switched", "static"):
+    routings = Counter()
+    for plan, routing in product(map(random_plan, range(10 * seed, 10 * seed + 10)), ROUTINGS):
         bounds = [stage.sufficient_budget(routing == "static") for stage in plan.recipe.stages]
         if bounds and None not in bounds:
             queues, colors, outputs = np.sum(bounds, axis=0)
             ids = {"input_queues": range(queues), "output_queues": range(outputs)}
             machine = replace(plan.machine, switchable_colors=None, colors=range(colors), **ids)
             if colors < 60:
-                route(plan.schedule(), machine, Budget(machine.colors, range(queues), routing))
+                budget = Budget(machine.colors, range(queues), routing)
+                routed = route(parts_of(plan)[0].schedule(), machine, budget)
+                for site in routed.sites:
+                    check_delivery(site.program, site.site.task)
+                takes = resources_of([routed.program], plan.request.vector)
+                assert takes.colors <= colors
+                assert takes.queue_ids <= queues
+                assert takes.output_queues <= outputs
+                assert routing == "switched" or takes.switch_positions == 1
+                routings[routing] += 1
+    assert min(routings[routing] for routing in ROUTINGS) >= 2
 
 
 @pytest.mark.parametrize("seed", range(70))
-def test_a_thinned_sample_takes_what_the_whole_program_does(seed, monkeypatch):
+def test_a_plan_takes_what_its_expanded_steps_do(seed):
     plan = random_plan(seed, most=40)
-    whole = wf.check(plan).program
-    monkeypatch.setattr(samples, "MOST_PES_UNTHINNED", 0)
-    sample = sample_program(plan.request, plan.recipe, plan.machine, thin=True)
-    assert resources_of(sample, plan.request.vector) == resources_of(whole, plan.request.vector)
+    whole = program_of(plan.schedule(), plan.machine, plan.request.budget)
+    assert plan.resources == resources_of([whole], plan.request.vector)
+    assert plan.resources == resources_of([wf.check(plan).program], plan.request.vector)
 
 
 @pytest.mark.parametrize("machine", ["wse2", "wse2-ideal"])
@@ -81,15 +93,15 @@ def test_a_large_plan_takes_what_it_says(grid, length, machine):
 
 
 @pytest.mark.parametrize("machine", ["wse2", "wse3", "wse2-ideal"])
-def test_a_splits_first_pieces_stand_for_any_number(machine):
+def test_a_splits_tasks_take_what_its_steps_do_with_any_number_of_pieces(machine):
     plan = wf.plan("reduce", "6x5", 600, machine=machine, algorithm="split")
     (stage,), vector = plan.recipe.stages, plan.request.vector
     for pieces in range(2, 20, 2):
         cut = replace(stage, shape=replace(stage.shape, pieces=pieces))
-        recipe = replace(plan.recipe, stages=(cut,))
-        whole = route(recipe.schedule(600), plan.machine, plan.request.budget)
-        sample = sample_program(plan.request, recipe, plan.machine, thin=False)
-        assert resources_of(sample, vector) == resources_of(whole, vector), pieces
+        schedule = replace(plan.recipe, stages=(cut,)).schedule(600)
+        whole = program_of(schedule.expanded(), plan.machine, plan.request.budget)
+        by_tasks = route(schedule, plan.machine, plan.request.budget).program
+        assert resources_of([by_tasks], vector) == resources_of([whole], vector), pieces
 
 
 def test_a_rows_reduce_takes_two_colours_and_a_rectangles_four():
@@ -177,7 +189,7 @@ def test_a_fifo_frees_the_sender_of_a_pe_whose_receiver_is_busy():
 def refused(checked, by_checker, by_simulator=None, machine=None):
     plan, program = checked.plan, replace(checked.program)
     with pytest.raises(wf.CheckError, match=by_checker):
-        check_routes(program, checked.schedule, machine or plan.machine)
+        check_program(program, checked.schedule, machine or plan.machine)
     if by_simulator:
         memory = data.random_memory(plan.grid.size, plan.request.vector, "sum", 0)
         with pytest.raises(wf.CheckError, match=by_simulator):
@@ -236,8 +248,8 @@ def test_only_wse3_changes_both_sides_of_a_route_at_once():
     actions = [SEND, RECEIVE, SEND, RECEIVE]
     steps = make_steps([0, 2, 2, 0], action=actions, words=4, sender=[-1, 0, -1, 2], channel=0)
     schedule, (wse2, wse3) = Task(wf.Grid(3, 1), 4, steps), map(wf.load_machine, MACHINES)
-    on_wse2, on_wse3 = (route(schedule, chip, Budget.whole(wse3)) for chip in (wse2, wse3))
+    on_wse2, on_wse3 = (program_of(schedule, chip, Budget.whole(wse3)) for chip in (wse2, wse3))
     assert (on_wse2.route_positions, on_wse3.route_positions) == (1, 2)
-    check_routes(on_wse3, schedule, wse3)
+    check_program(on_wse3, schedule, wse3)
     with pytest.raises(wf.CheckError, match="its input and outputs at once"):
-        check_routes(on_wse3, schedule, wse2)
+        check_program(on_wse3, schedule, wse2)

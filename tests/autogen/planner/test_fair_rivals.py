@@ -49,9 +49,9 @@ def test_on_a_line_that_holds_under_late_starts(seed):
     rng = random.Random(seed)
     starts = np.array([rng.randrange(rng.choice([30, 600])) for _ in range(rng.randint(3, 25))])
     plan = wf.plan("allreduce", starts.size, rng.choice([1, 20]), starts=starts)
-    for rival in plan.alternatives:
-        if rival.algorithm in PATTERNS:
-            assert rival.cycles == min(from_every_root(rival.algorithm, plan)), rival
+    rivals = {rival.algorithm: rival for rival in plan.alternatives}
+    for name in set(PATTERNS) - {"snake"}:
+        assert rivals[name].cycles == min(from_every_root(name, plan)), name
 
 
 @pytest.mark.parametrize(("grid", "length"), [("4x3", 32), ("6x4", 700), ("5x5", 1)])
@@ -76,6 +76,7 @@ def test_a_snake_ends_where_the_pes_start_last(grid, length):
 )
 def test_a_rivals_root_plans_it_again_and_a_name_alone_is_never_faster(options):
     plan = wf.plan("allreduce", "14x9", 6, **options)
+    assert any(rival.algorithm in PATTERNS and rival.root for rival in plan.alternatives)
     for rival in plan.alternatives:
         assert plan.cycles <= rival.cycles
         if rival.algorithm in PATTERNS:
@@ -98,7 +99,9 @@ def test_two_phase_on_420_pes_is_close_to_the_best(cli):
 
 
 def test_a_given_root_holds_for_every_rival():
-    for rival in wf.plan("allreduce", 30, 4, root=3).alternatives:
+    rivals = wf.plan("allreduce", 30, 4, root=3).alternatives
+    assert {rival.algorithm for rival in rivals} >= set(PATTERNS) - {"snake"}
+    for rival in rivals:
         assert rival.root is None
         assert rival.cycles == wf.plan("allreduce", 30, 4, root=3, algorithm=rival.algorithm).cycles
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from csl.cases import read
 from csl.kernel import UNWRITTEN
+from expansion import check_program
 from move_cases import MOVES, moved
 
 import waferfold as wf
 from waferfold.autogen.exports.picture import figure
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.spec.collectives import COLLECTIVES
-from waferfold.validation.check.routes import check_routes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -97,7 +97,7 @@ def test_every_collective_in_blocks_from_the_plan_to_its_text(seed, tmp_path):
     assert plan.floor_cycles == max(each.floor_cycles for each in alone)
     assert run.correct
     assert run.cycles == max(wf.simulate(each).cycles for each in alone)
-    assert plan.resources == resources_of(run.checked.program, plan.request.vector)
+    assert plan.resources == resources_of([run.checked.program], plan.request.vector)
 
     plan.save(tmp_path / "p.json")
     assert wf.load_plan(tmp_path / "p.json").to_dict() == plan.to_dict()
@@ -112,8 +112,9 @@ def test_every_collective_in_blocks_from_the_plan_to_its_text(seed, tmp_path):
 @pytest.mark.parametrize("seed", range(100, 120))
 def test_the_example_checks_and_times_each_block(seed, run_example):
     job, options = block_case(seed)
-    if (plan := wf.plan(*job, **options)).cycles:
-        run_example(wf.emit(plan=plan, origin=(1, 0)))
+    plan = wf.plan(*job, **options)
+    assert plan.cycles
+    run_example(wf.emit(plan=plan, origin=(1, 0)))
 
 
 def test_the_example_notices_a_wrong_block_at_the_edge(run_example):
@@ -127,7 +128,7 @@ def test_the_example_notices_a_wrong_block_at_the_edge(run_example):
 @pytest.mark.parametrize("collective", ["allreduce", "scatter", "halo"])
 def test_the_copies_pass_the_route_checker_as_one_program(collective):
     checked = wf.check(wf.plan(collective, "14x11", 40, block="6x4", algorithm="best"))
-    check_routes(checked.program, checked.schedule, checked.plan.machine)
+    check_program(checked.program, checked.schedule, checked.plan.machine)
     assert checked.program.grid == wf.Grid(14, 11)
 
 

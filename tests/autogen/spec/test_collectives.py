@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from csl.cases import COLLECTIVES
+from expansion import plain_cycles
 from rivals import RUNNABLE
 
 import waferfold as wf
@@ -51,7 +52,7 @@ def test_every_algorithm_is_right_or_says_why_not(collective, algorithm):
         run = wf.simulate(plan)
         assert run.correct, case
         costs = plan.recipe.charged(plan.costs, plan.request.words)
-        assert plan.floor_cycles <= plan.cycles == plan.schedule().cycles(costs), case
+        assert plan.floor_cycles <= plan.cycles == plain_cycles(plan.schedule(), costs), case
         assert plan.cycles <= run.cycles <= 1.04 * plan.cycles, case
         program = run.checked.program
         # A filter lets words travel on past their receiver.

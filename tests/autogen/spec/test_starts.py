@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+from expansion import plain_cycles
 from late_cases import MACHINES, late_case
 from move_cases import MOVES
 from rivals import asking_for, runnable
@@ -135,12 +136,14 @@ def test_every_algorithm_is_timed_and_simulated_under_the_starts(seed):
 def test_each_closed_form_equals_the_time_of_its_steps(seed):
     """A multicast's stalls, and those of words that move, are held to the simulator instead."""
     job, options, starts = late_case(seed)
-    for rival in runnable(wf.plan(*job, **options)):
+    rivals, compared = runnable(wf.plan(*job, **options)), 0
+    for rival in rivals:
         plan = wf.plan(*job, starts=starts, algorithm=rival.algorithm, **options)
         if plan.cycles and not (job[0] == "all-gather" and plan.tree):
             costs = plan.recipe.charged(plan.costs, plan.request.words)
-            ends = plan.schedule().times(costs, 1.0 * starts.reshape(1, -1))[1]
-            assert plan.cycles == plan.costs.launch + ends[0], rival
+            assert plan.cycles == plain_cycles(plan.schedule(), costs, starts), rival
+            compared += 1
+    assert compared
 
 
 @pytest.mark.parametrize("spines", [1, 2])
@@ -150,20 +153,19 @@ def test_a_split_is_timed_under_the_starts(spines):
     assert plan.recipe.split.spines == spines
     for pe in range(72):
         starts = 3000.0 * (np.arange(72) == pe)
-        ends = plan.schedule().times(plan.costs, starts[None])[1]
-        assert plan.recipe.cycles(plan.costs, plan.length, starts) == plan.costs.launch + ends[0]
+        cycles = plain_cycles(plan.schedule(), plan.costs, starts)
+        assert plan.recipe.cycles(plan.costs, plan.length, starts) == cycles
 
 
 @pytest.mark.parametrize("seed", range(200, 240))
 def test_the_pe_that_holds_the_result_up_delays_it(seed):
     job, options, starts = late_case(seed)
     plan = wf.plan(*job, starts=starts, **options)
-    if plan.cycles:
-        later = 1.0 * starts
-        later[plan.held_up_by[::-1]] += 7
-        costs = costs_as_called(plan.request, plan.costs)
-        delay = plan.recipe.cycles(costs, plan.request.words, later.ravel()) - plan.cycles
-        assert delay == 7 or (job[0] in MOVES and delay > 0)
+    later = 1.0 * starts
+    later[plan.held_up_by[::-1]] += 7
+    costs = costs_as_called(plan.request, plan.costs)
+    delay = plan.recipe.cycles(costs, plan.request.words, later.ravel()) - plan.cycles
+    assert delay == 7 or (job[0] in MOVES and delay > 0)
 
 
 def test_the_report_gives_the_gain_over_the_plan_that_ignores_the_starts():

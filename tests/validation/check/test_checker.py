@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from expansion import check_program, program_of
 
 import waferfold
 from waferfold import CheckError, Grid, NotApplicableError, Tree
 from waferfold.autogen.ir.program import EAST, NORTH, SOUTH, WEST
 from waferfold.autogen.ir.steps import ADD, FORWARD, RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.lowering.routing import route
-from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.run import run_program
@@ -45,8 +44,8 @@ def runs_right(program, plan):
 def test_a_sound_schedule_made_by_hand_passes():
     schedule = star_of(1, 2)
     check_task(schedule, STAR.contract())
-    program = route(schedule, STAR.machine)
-    check_routes(program, schedule, STAR.machine)
+    program = program_of(schedule, STAR.machine)
+    check_program(program, schedule, STAR.machine)
     assert runs_right(program, STAR)
 
 
@@ -62,7 +61,7 @@ def test_a_dropped_or_doubled_edge(children, problem):
     schedule = star_of(*children)
     with pytest.raises(CheckError, match=rf"PE \(0, 0\) ends with {problem}"):
         check_task(schedule, STAR.contract())
-    assert not runs_right(route(schedule, STAR.machine), STAR)
+    assert not runs_right(program_of(schedule, STAR.machine), STAR)
 
 
 def test_an_edge_that_drops_its_last_word():
@@ -70,7 +69,7 @@ def test_an_edge_that_drops_its_last_word():
     schedule.steps["words"][[1, 3]] -= 1
     with pytest.raises(CheckError, match=f"not 3 in word {WORDS - 1}"):
         check_task(schedule, STAR.contract())
-    assert not runs_right(route(schedule, STAR.machine), STAR)
+    assert not runs_right(program_of(schedule, STAR.machine), STAR)
 
 
 @pytest.mark.parametrize(
@@ -102,14 +101,14 @@ def test_a_send_must_wait_for_the_sum_that_it_sends():
         return Task(STAR.grid, WORDS, steps)
 
     check_task(relay(1), STAR.contract())
-    assert runs_right(route(relay(1), STAR.machine), STAR)
+    assert runs_right(program_of(relay(1), STAR.machine), STAR)
     with pytest.raises(CheckError, match="does not wait for the words"):
         check_task(relay(-1), STAR.contract())
-    assert not runs_right(route(relay(-1), STAR.machine), STAR)
+    assert not runs_right(program_of(relay(-1), STAR.machine), STAR)
 
 
 def test_a_cyclic_wait():
-    schedule, program = star_of(1, 2), route(star_of(1, 2), STAR.machine)
+    schedule, program = star_of(1, 2), program_of(star_of(1, 2), STAR.machine)
     schedule.steps["after"][2] = program.steps["after"][2] = 3
     with pytest.raises(CheckError, match=r"cyclic wait: step 2 .* waits for step 3"):
         check_task(schedule, STAR.contract())
@@ -135,7 +134,7 @@ def test_a_swapped_colour(where, pe):
     else:
         steps["in_color" if pe == 0 else "out_color"][steps["pe"] == pe] ^= 1
     with pytest.raises(CheckError, match=r"the stream from .* on colour [01]"):
-        check_routes(program, checked.schedule, CHAIN.machine)
+        check_program(program, checked.schedule, CHAIN.machine)
     with pytest.raises(CheckError, match="deadlock"):
         runs_right(program, CHAIN)
 
@@ -147,7 +146,7 @@ def test_a_chain_on_one_colour_clashes():
     for name in ("in_color", "out_color"):
         program.steps[name] = np.minimum(program.steps[name], 0)
     with pytest.raises(CheckError, match=r"colour 0 at PE \(2, 0\)"):
-        check_routes(program, checked.schedule, CHAIN.machine)
+        check_program(program, checked.schedule, CHAIN.machine)
     with pytest.raises(CheckError, match="deadlock"):
         runs_right(program, CHAIN)
 
@@ -158,7 +157,7 @@ def test_a_route_off_the_grid(pe, port):
     routes = checked.program.routes
     routes["targets"][routes["pe"] == pe] |= 1 << port
     with pytest.raises(CheckError, match=rf"PE \({pe}, 0\) leaves the grid"):
-        check_routes(checked.program, checked.schedule, CHAIN.machine)
+        check_program(checked.program, checked.schedule, CHAIN.machine)
     with pytest.raises(CheckError, match="leaves the grid"):
         runs_right(checked.program, CHAIN)
 
@@ -168,7 +167,7 @@ def test_a_miscounted_route(change, problem):
     checked = waferfold.check(waferfold.plan("reduce", 4, 8, algorithm="chain", routing="counted"))
     checked.program.routes["words"][0] += change
     with pytest.raises(CheckError, match=problem):
-        check_routes(checked.program, checked.schedule, CHAIN.machine)
+        check_program(checked.program, checked.schedule, CHAIN.machine)
 
 
 def test_only_the_machines_colours_are_used():
@@ -177,7 +176,7 @@ def test_only_the_machines_colours_are_used():
     assert checked.program.colors == [5, 9]
     assert runs_right(checked.program, checked.plan)
     with pytest.raises(CheckError, match="colour 9 is not free"):
-        check_routes(checked.program, checked.schedule, replace(machine, colors=(5, 6)))
+        check_program(checked.program, checked.schedule, replace(machine, colors=(5, 6)))
     with pytest.raises(NotApplicableError, match="needs more than"):
         waferfold.check(CHAIN, machine=replace(machine, colors=(5,)))
 

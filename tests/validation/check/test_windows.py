@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from expansion import check_program, program_of
 
 import waferfold as wf
-from waferfold.autogen.ir.steps import ADD_TO_FIFO, DRAIN, RECEIVE
-from waferfold.autogen.lowering.routing import route
-from waferfold.validation.check.phases import check_phases
-from waferfold.validation.check.routes import check_routes
+from waferfold.autogen.ir.steps import ADD_TO_FIFO, ADDS, DRAIN, RECEIVE
+from waferfold.validation.check.schedule import prove_by_tasks
 from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator.run import run_program
 
@@ -65,7 +64,7 @@ def test_a_filter_that_is_off_by_one_is_caught(field, change):
     checked = wf.check(streaming("scatter"))
     checked.program.filters[field][2] += change
     with pytest.raises(wf.CheckError, match=r"cut in two|does not expect"):
-        check_routes(checked.program, checked.schedule, checked.plan.machine)
+        check_program(checked.program, checked.schedule, checked.plan.machine)
 
 
 def test_a_gather_whose_switches_let_pieces_overtake_is_caught():
@@ -74,32 +73,36 @@ def test_a_gather_whose_switches_let_pieces_overtake_is_caught():
     own = np.flatnonzero(routes["pe"] == 2)
     routes[own] = routes[own[::-1]]
     with pytest.raises(wf.CheckError, match="finds no route"):
-        check_routes(checked.program, checked.schedule, checked.plan.machine)
+        check_program(checked.program, checked.schedule, checked.plan.machine)
 
 
 def test_joined_streams_need_switches_and_windows_need_filters():
     plan = streaming("gather")
     with pytest.raises(wf.NotApplicableError, match="routes that switch"):
-        route(plan.schedule(), plan.machine, replace(plan.request.budget, routing="static"))
+        program_of(plan.schedule(), plan.machine, replace(plan.request.budget, routing="static"))
     with pytest.raises(wf.NotApplicableError, match="more filters"):
         streaming("scatter", machine=wf.load_machine("wse2", filters=0))
 
 
 class TestPhases:
-    plan = property(lambda _: wf.plan("allreduce", "70x90", 150, algorithm="phases"))
+    @pytest.fixture(autouse=True, scope="class")
+    @classmethod
+    def planned(cls):
+        cls.plan = wf.plan("allreduce", "70x90", 150, algorithm="phases")
 
     def refused(self, change, problem):
         plan = self.plan
-        phases = list(plan.recipe.phases(150))
-        assert len(phases) == 6
-        check_phases(phases, plan.grid, plan.contract())
+        schedule = plan.recipe.schedule(150)
+        assert len(schedule.phases) == 6
+        prove_by_tasks(schedule, plan.contract())
+        broken = replace(schedule, phases=change(list(schedule.phases)))
         with pytest.raises(wf.CheckError, match=problem):
-            check_phases(change(phases), plan.grid, plan.contract())
+            prove_by_tasks(broken, plan.contract())
 
     def with_lines(self, number, change):
         def changed(phases):
-            first, *others = phases[number].lines
-            phases[number] = replace(phases[number], lines=(change(first), *others))
+            first, *others = phases[number].copies
+            phases[number] = replace(phases[number], copies=(change(first), *others))
             return phases
 
         return changed
@@ -113,22 +116,24 @@ class TestPhases:
     @pytest.mark.parametrize("number", range(6))
     def test_a_line_that_works_on_other_words(self, number):
         shifted = self.with_lines(number, lambda own: replace(own, offsets=own.offsets + 1))
-        self.refused(shifted, "without words that it needs")
+        self.refused(shifted, "without its words|(wrong|different) contributions")
 
     def test_a_line_that_is_left_out(self):
         fewer = self.with_lines(
-            0, lambda own: replace(own, pes=own.pes[1:], offsets=own.offsets[1:])
+            0, lambda own: replace(own, corners=own.corners[1:], offsets=own.offsets[1:])
         )
-        self.refused(fewer, "wrong contributions|different contributions")
+        self.refused(fewer, "without its words|(wrong|different) contributions")
 
     def test_a_line_that_is_there_twice(self):
         twice = self.with_lines(
-            0, lambda own: replace(own, pes=own.pes[[0, *range(len(own.pes) - 1)]])
+            0, lambda own: replace(own, corners=own.corners[[0, *range(own.corners.size - 1)]])
         )
-        self.refused(twice, "in two lines at once")
+        self.refused(twice, "in two copies at once")
 
-    def test_a_task_that_does_not_keep_its_contract(self):
+    def test_a_task_that_stores_what_it_should_add(self):
         def broken(own):
-            return replace(own, task=replace(own.task, after=own.task.before))
+            steps = own.task.steps.copy()
+            steps["action"] &= ~ADDS
+            return replace(own, task=replace(own.task, listed=steps))
 
-        self.refused(self.with_lines(1, broken), "a tree along each .*: PE .* ends with")
+        self.refused(self.with_lines(1, broken), "PE .* ends with")

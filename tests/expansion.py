@@ -1,0 +1,51 @@
+"""Timing, routing and checking one task that lists every step, with no copies or closed forms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from waferfold.autogen.analysis.timer import task_times
+from waferfold.autogen.analysis.traffic import busiest_shared_link
+from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering.routing import route
+from waferfold.autogen.planner.whole_grid import expanded_program
+from waferfold.validation.check.limits import check_limits
+from waferfold.validation.check.routes import check_delivery
+
+
+def plain_cycles(task, costs, starts=None):
+    """The cycle at which the last step ends, with the launch. With no steps there is no launch."""
+    if not task.steps.size:
+        return 0
+    ready = np.zeros(task.grid.size) if starts is None else 1.0 * np.ravel(starts)
+    return costs.launch + task_times(replace(task, timing=None), costs, ready[None])[1][0]
+
+
+def cycles_with_links(task, costs):
+    """The plain cycles, or those that the busiest shared link needs if more."""
+    link = busiest_shared_link(Schedule.of(task), costs)
+    return max(plain_cycles(task, costs), link.cycles if link else 0)
+
+
+class _OneGroup:
+    """As much of a plan's part as `expanded_program` reads."""
+
+    def __init__(self, schedule):
+        self.pes, self.schedule = np.arange(schedule.grid.size)[None], lambda: schedule
+
+
+def for_every_pe(program, schedule):
+    """Expand a schedule's program, so that its steps match those of `schedule.expanded()`."""
+    return expanded_program(program, [_OneGroup(schedule)])
+
+
+def program_of(task, machine, budget=None):
+    """Route a task. The program is expanded, and its steps match the task's."""
+    schedule = Schedule.of(task)
+    return for_every_pe(route(schedule, machine, budget).program, schedule)
+
+
+def check_program(program, task, machine):
+    """Replay every stream of an expanded program, and hold it to the machine."""
+    check_delivery(program, task)
+    check_limits(program, machine)
