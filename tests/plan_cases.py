@@ -1,0 +1,80 @@
+"""Seeded plans on small grids, by each algorithm in turn."""
+
+import random
+from contextlib import suppress
+
+from move_cases import MOVES
+from rivals import RUNNABLE
+
+import waferfold as wf
+from waferfold.api.plan.facts import parts_of
+from waferfold.autogen.algorithms.split.one_spine import with_groups
+from waferfold.autogen.algorithms.split.search import recipe_of_split, split_stage
+from waferfold.autogen.algorithms.split_shape import SplitShape
+from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.planner.race import Choice
+
+MACHINES = ("wse2", "wse3", "wse2-ideal")
+
+
+def plan_by(name, seed, side=7, **given):
+    """A plan that has steps. The algorithm's collectives take turns, and most grids are rectangles.
+
+    Where the algorithm has several shapes, any of them is taken, whether or not it would win.
+    """
+    rng, serves = random.Random(f"{name} {seed}"), ALGORITHMS[name].serves
+    for _ in range(100):
+        with suppress(wf.NotApplicableError):
+            plan = _any_shape(_plan(rng, name, serves[seed % len(serves)], side, given), rng)
+            if plan.recipe.stages and plan.resources:
+                return plan
+    raise AssertionError(f"{name} declined every request")
+
+
+def every_algorithm(seed, **options):
+    return [plan_by(name, seed, **options) for name in RUNNABLE]
+
+
+def schedule_of(plan):
+    (part,) = parts_of(plan)
+    return part.schedule()
+
+
+def _plan(rng, name, collective, side, given):
+    width, height = rng.randint(2, side), rng.randint(2, side)
+    if rng.random() < 0.2:
+        width, height = rng.choice([(width + height, 1), (1, width + height)])
+    length, options = rng.choice([1, 2, 7, 60, 400]), {"machine": rng.choice(MACHINES)}
+    if collective not in MOVES:
+        options["root"] = rng.choice([None, (0, 0), (rng.randrange(width), rng.randrange(height))])
+    elif collective == "all-to-all":
+        length = rng.choice([1, 3]) * width * height
+    elif collective == "halo":
+        options["radius"] = rng.randint(1, 3)
+    else:
+        options["offset"] = rng.randint(1 - width, width - 1), rng.randint(1 - height, height - 1)
+        options["wrap"] = rng.random() < 0.5
+        options["folded"] = options["wrap"] and rng.random() < 0.4
+    return wf.plan(collective, (width, height), length, algorithm=name, **options | given)
+
+
+def _any_shape(plan, rng):
+    request, costs, variants = plan.request, plan.costs, ALGORITHMS[plan.algorithm].variants
+    if plan.recipe.split:
+        recipe = recipe_of_split(request, _any_split(plan, rng))
+    elif variants and plan.recipe.stages:
+        recipe = rng.choice(variants(request, costs))()
+    else:
+        return plan
+    return wf.Plan.of(request, costs, Choice(plan.algorithm, plan.traits, recipe))
+
+
+def _any_split(plan, rng):
+    grid, words = plan.grid, plan.request.words
+    spines = 2 if grid.is_corner(plan.root) and min(grid.width, grid.height) > 2 else 1
+    spines = rng.randint(1, spines) if plan.machine.gap_cycles else 1
+    pieces = rng.choice(range(2, min(words, 6) + 1, spines))
+    shape = SplitShape(spines=spines, pieces=pieces, turned=rng.random() < 0.5)
+    if spines == 1:
+        shape = with_groups(shape, grid, plan.root, plan.costs, words)
+    return split_stage(grid, plan.root, shape)
