@@ -99,7 +99,7 @@ class CrossedTree(Tree):
     def nested_fan_in(self) -> int:
         """A row's streams to its root also pass all that come to it from other rows."""
         across = self.across
-        above = across.path_sums(across.later_siblings) + across.child_counts
+        above = across.path_sums(across._later_siblings) + across.child_counts
         return max(int(above[which].max()) + row.nested_fan_in for row, which in self.rows)
 
     @property

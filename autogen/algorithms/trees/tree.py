@@ -131,10 +131,10 @@ class Tree:
         The cap is nested: a child's cap is its parent's, less one for each later sibling, because
         those siblings' streams pass over it.
         """
-        return int(self.path_sums(self.later_siblings).max()) + 1 if self.grid.size > 1 else 0
+        return int(self.path_sums(self._later_siblings).max()) + 1 if self.grid.size > 1 else 0
 
     @property
-    def later_siblings(self) -> Ints:
+    def _later_siblings(self) -> Ints:
         """For each PE, how many children its parent takes after it."""
         return np.asarray(self.child_counts[self.parents] - 1 - self.order)
 
