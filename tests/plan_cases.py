@@ -8,7 +8,7 @@ from rivals import RUNNABLE
 
 import waferfold as wf
 from waferfold.api.plan.facts import parts_of
-from waferfold.autogen.algorithms.split.one_spine import with_groups
+from waferfold.autogen.algorithms.split.one_spine import sectioned
 from waferfold.autogen.algorithms.split.search import recipe_of_split, split_stage
 from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.table import ALGORITHMS
@@ -76,5 +76,5 @@ def _any_split(plan, rng):
     pieces = rng.choice(range(2, min(words, 6) + 1, spines))
     shape = SplitShape(spines=spines, pieces=pieces, turned=rng.random() < 0.5)
     if spines == 1:
-        shape = with_groups(shape, grid, plan.root, plan.costs, words)
+        shape = sectioned(shape, grid, plan.root, plan.costs, words)
     return split_stage(grid, plan.root, shape)

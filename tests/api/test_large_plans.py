@@ -76,15 +76,14 @@ def test_nor_does_a_saved_plan_or_the_example(family, monkeypatch, tmp_path):
 def test_emit_writes_the_plan_that_it_is_given_and_searches_for_no_other(
     family, monkeypatch, tmp_path
 ):
-    """Only the example's plan.json lists rivals, so the module alone needs no algorithm at all."""
     collective, length, options = FAMILIES[family]
     plan, other = (wf.plan(collective, "40x33", length, **options) for _ in range(2))
     other.save(tmp_path / "plan.json")
-    expected = wf.emit(plan=other, module_only=True).files
+    expected = wf.emit(plan=other).files
     for name, entry in ALGORITHMS.items():
         searches = dict.fromkeys(("build", "variants", "late", "best_root", "at_least"), never)
         monkeypatch.setitem(ALGORITHMS, name, replace(entry, **searches))
     for given in (plan, tmp_path / "plan.json"):
-        assert wf.emit(plan=given, module_only=True).files == expected
+        assert wf.emit(plan=given).files == expected
     with pytest.raises(AssertionError):
         wf.plan(collective, "40x33", length, **options)

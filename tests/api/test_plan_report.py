@@ -1,6 +1,5 @@
 """A plan's report: the answer first, the details on request, and a command that emits that plan."""
 
-import json
 import re
 import shlex
 from pathlib import Path
@@ -56,7 +55,7 @@ def test_the_command_that_it_shows_emits_that_very_plan(asked, options, cli):
     Path("late pes.csv").write_text("x,y,cycle\n3,0,90")
     plan = wf.plan(*asked, **options)
     assert cli("", *command_in(str(plan))).status == 0
-    assert json.loads(Path("kernel/plan.json").read_text()) == plan.to_dict()
+    assert wf.load_plan("kernel/plan.json").to_dict() == plan.to_dict()
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,8 @@ def every_shape(seed, side=14, lengths=(1, 2, 9, 70, 301), **options):
         "algorithm": "phases" if collective in ALGORITHMS["phases"].serves else "streaming",
     } | options
     plan = wf.plan(collective, grid, rng.choice(lengths), **options)
+    if not plan.cycles:  # the root has the whole of a short vector
+        plan = wf.plan(collective, grid, max(lengths), **options)
     recipes = [build() for build in search.phases_variants(plan.request, plan.costs)]
     choices = [Choice(plan.algorithm, plan.traits, recipe) for recipe in recipes if recipe.stages]
     assert choices

@@ -70,7 +70,7 @@ def test_every_closed_form_is_what_the_steps_give(count, least):
         for kind, stage in STAGES.items()
         if (stage.cycles, stage.terms) != (Stage.cycles, Stage.terms)
     } - {*MOVES, "vendor"}
-    assert closed >= {"tree-reduce", "tree-pieces", "flood", "ring", "one-spine", "two-spines"}
+    assert closed >= {"tree-reduce", "flood", "ring", "one-spine", "two-spines"}
     assert min(seen[kind] for kind in closed) >= least, seen
 
 

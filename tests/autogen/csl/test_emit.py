@@ -105,10 +105,20 @@ def test_the_command_and_the_readme_say_what_is_untested(cli):
     assert "\n## What has been checked\n" in (ROOT / "docs" / "reference" / "csl.md").read_text()
 
 
+# The keys of a saved plan that take other plans to work out, and that `emit` leaves out.
+COMPARISONS = (
+    *("alternatives", "from_best_root", "left_out", "budget", "lengths"),
+    *("cycles_ignoring_starts", "packed_cycles", "folded_cycles"),
+)
+
+
 @pytest.mark.parametrize("seed", range(14))
 def test_the_plan_that_is_inspected_is_the_one_emitted(seed, tmp_path):
     emitted, plan = emitted_case(seed, origin=(0, 0))
-    assert json.loads(emitted.files["plan.json"]) == json.loads(json.dumps(plan.to_dict()))
+    written, whole = json.loads(emitted.files["plan.json"]), json.loads(json.dumps(plan.to_dict()))
+    assert written | {key: whole[key] for key in COMPARISONS} == whole
+    (tmp_path / "written.json").write_text(emitted.files["plan.json"])
+    assert wf.load_plan(tmp_path / "written.json").to_dict() == plan.to_dict()
     plan.save(tmp_path / "plan.json")
     assert wf.emit(plan=tmp_path / "plan.json").files == emitted.files
 

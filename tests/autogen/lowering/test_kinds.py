@@ -173,17 +173,17 @@ def test_tasks_that_meet_on_a_channel_get_a_right_program_or_none(seed):
     assert routed[True] >= 15
 
 
-@pytest.mark.parametrize("budget", [None, Budget.whole(wf.load_machine("wse2"))], ids=bool)
-def test_a_row_and_a_column_that_cross_on_one_channel(budget):
+def test_a_row_and_a_column_that_cross_on_one_channel():
     machine = wf.load_machine("wse2")
 
     def crossing(shares_channels):
         row, column = Phase([message(4, 6, 0)]), Phase([message(1, 9, 0)], "", shares_channels)
         return Schedule(GRID, WORDS, [row, column])
 
-    assert is_routed_right(crossing(shares_channels=False), machine, budget)
+    assert is_routed_right(crossing(shares_channels=False), machine, Budget.whole(machine))
+    assert is_routed_right(crossing(shares_channels=True), machine, None)  # on counted routes
     with pytest.raises(UnroutableError, match="one channel at a router in different ways"):
-        route(crossing(shares_channels=True), machine, budget)
+        route(crossing(shares_channels=True), machine, Budget.whole(machine))
 
 
 def test_two_tasks_may_share_a_fixed_route():

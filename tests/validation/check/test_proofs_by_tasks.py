@@ -97,6 +97,9 @@ def a_wrong_number(rng, schedule, copies):
         "after": [-1, *np.flatnonzero(steps["pe"] == steps["pe"][at])],
         "buffer": range(3),
         "by_columns": range(2),
+        "stride": [-1, 1, 2],
+        "skip": [0, steps["skip"][at] + 1],
+        "fifo": [0, 1, steps["fifo"][at] // 2],
     }
     column = rng.choice(list(values))
     steps[column][at] = rng.choice(list(values[column]))

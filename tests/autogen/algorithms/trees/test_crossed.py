@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,8 +10,18 @@ import reference
 from step_digests import unordered_digest
 
 import waferfold as wf
+from waferfold.autogen.algorithms.tree_pieces import TreePieces
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce, reduce_steps
-from waferfold.autogen.algorithms.trees.patterns import CrossedTree, as_crossed
+from waferfold.autogen.algorithms.trees.patterns import (
+    CrossedTree,
+    as_crossed,
+    binomial,
+    chain,
+    star,
+    two_phase,
+    x_y,
+)
+from waferfold.autogen.analysis.terms import longest_chain
 from waferfold.autogen.ir.schedule import Schedule
 
 
@@ -76,9 +87,10 @@ def test_every_crossed_tree_is_found_and_gives_the_steps_of_the_whole_tree(seed)
     for _ in range(15):
         grid = wf.Grid(rng.randint(2, 6), rng.randint(2, 6))
         tree = tree_of(grid, random_crossed(rng, grid))
-        found = as_crossed(tree)
+        found = as_crossed(tree, most_rows=3)
         assert isinstance(found, CrossedTree)
         assert_the_same(found, tree)
+        assert as_crossed(tree, most_rows=0) is tree
         in_phases = Schedule(grid, 5, TreeReduce(tree).phases(5))
         assert len(in_phases.phases) == 2
         steps = in_phases.expanded().steps
@@ -101,8 +113,24 @@ def test_a_tree_that_is_nearly_crossed_comes_back_the_same(seed):
             next(own for own in children.values() if leaf in own).remove(leaf)
             children[rng.choice([pe for pe in children if pe != leaf])].append(leaf)
         tree = tree_of(grid, children)
-        found = as_crossed(tree)
+        found = as_crossed(tree, most_rows=4)
         assert_the_same(found, tree)
         assert isinstance(found, CrossedTree) == is_crossed(tree), children
         verdicts[is_crossed(tree)] += 1
     assert min(verdicts[True], verdicts[False]) >= 5
+
+
+@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("pattern", [chain, binomial, star, two_phase])
+def test_pieces_travel_on_a_crossed_tree_as_on_its_arrays(pattern, seed):
+    rng = random.Random(seed)
+    grid = wf.Grid(rng.randint(2, 9), rng.randint(2, 9))
+    crossed = x_y(pattern, grid, (rng.randrange(grid.width), rng.randrange(grid.height)))
+    plain = wf.Tree(grid, crossed.parents, crossed.order)
+    for words, scatters in product((2, grid.size - 1, 3 * grid.size + 5), (False, True)):
+        one, other = (
+            Schedule(grid, words, TreePieces(tree, scatters).phases(words)).tasks[0]
+            for tree in (crossed, plain)
+        )
+        assert unordered_digest(one.steps) == unordered_digest(other.steps)
+        assert one.chain == other.chain == longest_chain(other)
