@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,15 +11,24 @@ from plan_cases import every_algorithm, plan_by, schedule_of
 from rivals import RUNNABLE
 
 import waferfold as wf
-from waferfold.autogen.ir.schedule import Copies, Phase
+from waferfold.autogen.ir.schedule import Copies, Phase, Schedule
 from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
+    ADD,
     ADDS,
+    INPUT,
+    OUTPUT,
+    RECEIVE,
     RECEIVES,
     REFERENCES,
+    SCRATCH,
     SEND,
+    make_steps,
     one_after_another,
 )
+from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.collectives import COLLECTIVES, NO_MOTION
+from waferfold.autogen.spec.moves import Motion
 from waferfold.validation.check.schedule import check_schedule, prove_by_tasks
 from waferfold.validation.check.task import check_task
 
@@ -278,6 +288,79 @@ def test_so_do_faults_that_may_hide_each_other(seed):
                 schedule = changed if is_right else schedule
                 verdicts[is_right] += 1
     assert min(verdicts[True], verdicts[False]) >= 50
+
+
+WORDS = 2
+
+
+def message(grid, source, targets, action, sent=INPUT, lands=INPUT):
+    count = len(targets)
+    steps = make_steps(
+        [source, *targets],
+        action=[SEND, *[action] * count],
+        buffer=[sent, *[lands] * count],
+        sender=[-1, *[0] * count],
+        words=WORDS,
+    )
+    return Copies.at(Task(grid, WORDS, steps), 0)
+
+
+def contract_of(collective, grid, root=0, motion=NO_MOTION):
+    everyone = np.arange(grid.size)[None]
+    return COLLECTIVES[collective].contract(everyone, grid, grid.point(root), WORDS, motion)
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_sums_with_any_messages_fused(seed):
+    """A tree with a phase for each edge, and stray messages that fusing may tie into a cycle."""
+    rng, seen = random.Random(seed), Counter()
+    for _ in range(100):
+        grid = wf.Grid(rng.randint(2, 4))
+        pes = rng.sample(range(grid.size), grid.size)
+        sends = [(pe, [rng.choice(pes[at + 1 :])], ADD) for at, pe in enumerate(pes[:-1])]
+        for _ in range(rng.randint(0, 2)):
+            source, *targets = rng.sample(pes, rng.randint(2, min(grid.size, 3)))
+            stray = source, targets, rng.choice([ADD, RECEIVE, RECEIVE])
+            sends.insert(rng.choice([len(sends), rng.randrange(len(sends))]), stray)
+        phases, has_sum = [], set()
+        for source, targets, action in sends:
+            copies = message(grid, source, targets, action)
+            if rng.random() < (0.7 if source in has_sum else 0.03):
+                copies = replace(copies, fused=np.array([source]))
+            has_sum = has_sum - {source, *targets} | set(targets if action == ADD else ())
+            phases.append(Phase([copies]))
+        schedule = Schedule(grid, WORDS, phases)
+        for root in {pes[-1], sends[-1][1][0]}:
+            case = sends, [copies.fused for _, copies in schedule], root
+            is_right = verdict(schedule, contract_of("reduce", grid, root), case)
+            seen[is_right, any(copies.fused.size for _, copies in schedule)] += 1
+    assert min(seen[key] for key in product((False, True), repeat=2)) >= 3, seen
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_moves_with_any_messages_side_by_side(seed):
+    """A shift by two through scratch, in which a PE may be sent words before its own have left."""
+    rng, verdicts = random.Random(seed), Counter()
+    for _ in range(50):
+        grid = wf.Grid(rng.randint(3, 5))
+        sends = []
+        for pe in range(grid.size - 2):
+            first = rng.randrange(3)
+            sends += [(first, pe, INPUT, SCRATCH), (first + 1, pe + 1, SCRATCH, OUTPUT)]
+        if rng.random() < 0.7:
+            stray = (
+                rng.randrange(grid.size - 1),
+                rng.randrange(3),
+                rng.choice([SCRATCH, SCRATCH, INPUT, OUTPUT]),
+            )
+            sends.append((rng.randrange(4), *stray))
+        phases = [[] for _ in range(4)]
+        for phase, source, sent, lands in sends:
+            phases[phase].append(message(grid, source, [source + 1], RECEIVE, sent, lands))
+        phases = [Phase(rng.sample(own, len(own))) for own in phases if own]
+        contract = contract_of("shift", grid, motion=Motion(offset=(2, 0)))
+        verdicts[verdict(Schedule(grid, WORDS, phases, WORDS), contract, sends)] += 1
+    assert min(verdicts[True], verdicts[False]) >= 5, verdicts
 
 
 class TestAChainOnRowsAndAColumn:
