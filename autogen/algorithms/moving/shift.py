@@ -113,7 +113,11 @@ class Shift(Stage):
                 trip += np.abs(side.targets[at] - at)
         across, down = trips
         energy = words * (across.sum() * down.size + down.sum() * across.size)
-        busiest = words * int(self._sends().sum(axis=0).max())  # no PE receives more often
+        receives = np.zeros((self.grid.height, self.grid.width), np.int64)
+        for leg, *places in self._holders():
+            xs, ys = (side.targets[at] for side, at in zip(self._sides[leg], places, strict=True))
+            receives[ys.min() : ys.max() + 1, xs.min() : xs.max() + 1] += 1
+        busiest = words * int(max(self._sends().sum(axis=0).max(), receives.max()))
         links = links_used(self.grid, self.layers(costs, words, None))
         return costs.terms(words, self.rounds, across.max() + down.max(), energy, busiest, links)
 
