@@ -1,6 +1,5 @@
 """PEs that start late: the search against brute force, and every time against the simulator."""
 
-import json
 from itertools import combinations
 from pathlib import Path
 
@@ -136,6 +135,8 @@ def test_every_algorithm_is_timed_and_simulated_under_the_starts(seed):
 def test_each_closed_form_equals_the_time_of_its_steps(seed):
     """A multicast's stalls, and those of words that move, are held to the simulator instead."""
     job, options, starts = late_case(seed)
+    if not wf.plan(*job, **options).cycles:  # the root has the whole of a short vector
+        job = *job[:2], 64
     rivals, compared = runnable(wf.plan(*job, **options)), 0
     for rival in rivals:
         plan = wf.plan(*job, starts=starts, algorithm=rival.algorithm, **options)
@@ -277,7 +278,7 @@ def test_a_saved_plan_keeps_its_starts(given, tmp_path, run_example):
     assert wf.load_plan(tmp_path / "p.json").to_dict() == plan.to_dict()
     assert wf.simulate(tmp_path / "p.json").cycles == plan.cycles
     run_example(wf.emit(plan=tmp_path / "p.json"), force=True)
-    assert json.loads((tmp_path / "plan.json").read_text()) == plan.to_dict()
+    assert wf.load_plan(tmp_path / "plan.json").to_dict() == plan.to_dict()
     (tmp_path / "t.csv").write_text(f"plan,cycles\np.json,{plan.cycles + 11}\n")
     assert wf.calibrate(tmp_path / "t.csv", fit="launch").machine.launch_cycles == 45 + 11
 
