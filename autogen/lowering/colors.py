@@ -58,12 +58,11 @@ def _bundles(grid: Grid, site: Site, wiring: Wiring, first_chooser: int, first_r
     choosers = first_chooser + np.arange(site.corners.size * count).reshape(-1, count)
     channels = {bundle: own for bundle, own in wiring.channels.items() if bundle < count}
     choosers[:, list(channels)] = list(channels.values())
-    last = np.full(count, -1)
-    last[wiring.bundles] = np.arange(wiring.bundles.size)
     # Streams go by their phase, then by their turn in their task, and then by their PE.
-    turn = site.phases[site.streams.step[last]] << 48 | last << 23
-    origins = spread_over(site.task.grid, grid, site.streams.origin[last]) + site.corners[:, None]
-    last_stream = np.where(last < 0, -1, turn + origins)
+    (phases, turns), last = site.turns, np.full(count, -1)
+    origins = spread_over(site.task.grid, grid, site.streams.origin)
+    np.maximum.at(last, wiring.bundles, phases << 48 | turns << 23 | origins)
+    last_stream = last + site.corners[:, None] * (last >= 0)
     sizes = np.bincount(wiring.routes["color"], minlength=count)
     stops, switches = first_router + np.cumsum(sizes), np.bincount(wiring.bundles, wiring.endings)
     columns = choosers, site.corners[:, None], stops - sizes, stops, last_stream, switches > 0

@@ -13,7 +13,7 @@ from waferfold.autogen.ir.schedule import Copies, Schedule
 from waferfold.autogen.ir.steps import in_sequence
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.laying import Streams
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, places_among_equals
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +29,13 @@ class Site:
         return Streams.of(self.task)
 
     @cached_property
-    def phases(self) -> Ints:
-        """The phase of each step."""
+    def turns(self) -> tuple[Ints, Ints]:
+        """For each stream, its phase, and how many of its own task's streams come before it."""
         sizes = [copies.task.steps.size for _, copies in self.visits]
-        return np.repeat([phase for phase, _ in self.visits], sizes)
+        visit = np.arange(len(sizes)).repeat(sizes)[self.streams.step]
+        by_visit, places = np.argsort(visit, kind="stable"), np.empty_like(visit)
+        places[by_visit] = places_among_equals(visit[by_visit])
+        return np.array([phase for phase, _ in self.visits])[visit], places
 
 
 def sites_of(schedule: Schedule) -> list[Site]:

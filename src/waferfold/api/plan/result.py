@@ -46,8 +46,6 @@ class Plan(PlanFacts, Reportable):
 
     Attributes
     ----------
-    machine
-        The machine that it was planned for.
     why_counted
         Why no real router can run it, if so. It then has counted routes, and cannot be emitted.
 
