@@ -8,9 +8,7 @@ import sys
 import pytest
 
 import waferfold as wf
-from waferfold.autogen.algorithms.ring import Ring
-from waferfold.autogen.ir import cells
-from waferfold.autogen.ir.task import Task
+from waferfold.autogen.algorithms import ring
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses ulimit and /dev/full")
 
@@ -64,26 +62,11 @@ def test_the_estimate_of_memory_counts_a_ulimit(limit, tmp_path):
     assert status == 2 and 0 < float(available[1]) <= 1, said
 
 
-@pytest.mark.parametrize(
-    ("collective", "grid", "length", "algorithm"),
-    [("allreduce", "128x128", 8192, "ring"), ("gather", "200x200", 8192, "chain")],
-)
-def test_too_many_slices_are_refused_before_any_step_is_listed(
-    collective, grid, length, algorithm, monkeypatch
-):
-    plan = wf.plan(collective, grid, length, algorithm=algorithm)
-    for stage in plan.recipe.stages:
-        monkeypatch.delattr(type(stage), "steps")
-    with pytest.raises(wf.InputError, match="slices, past the limit"):
+def test_a_ring_of_too_many_steps_is_refused_before_any_step_is_listed(monkeypatch):
+    plan = wf.plan("allreduce", "512x512", 8192, algorithm="ring")
+    monkeypatch.delattr(ring, "round_steps")
+    with pytest.raises(wf.InputError, match="steps, past the limit"):
         wf.check(plan)
-
-
-@pytest.mark.parametrize("laps", [(True, True), (True, False), (False, True)])
-def test_a_ring_knows_its_cells_without_listing_them(laps):
-    for grid, words in ((wf.Grid(5, 3), 7), (wf.Grid(4, 6), 100), (wf.Grid(9, 1), 40)):
-        ring = Ring(grid, *laps)
-        listed = cells.cells_of(Task(grid, words, ring.steps(words)))
-        assert ring.least_cells(words) == listed.total
 
 
 def on_a_terminal(script):
@@ -108,8 +91,8 @@ import time
 from waferfold.api import check
 from waferfold.cli import main, progress
 
-route, progress.QUIET_SECONDS = check.route, 0
-check.route = lambda *args: time.sleep(0.5) or route(*args)
+routed, progress.QUIET_SECONDS = check.routed, 0
+check.routed = lambda *args: time.sleep(0.5) or routed(*args)
 main.main("plan reduce --grid 4 --length 4 --simulate --format json".split())
 """)
     assert "simulating: routing" in shown

@@ -135,7 +135,7 @@ def as_crossed(tree: Tree, most_rows: int) -> Tree:
     for turned in () if isinstance(tree, CrossedTree) or tree.grid.is_line else (False, True):
         cells, way = cells_from(tree.grid, (0, 0), not turned), 1 if turned else -1
         hub, top = tree.grid.point(tree.root)[::-way]
-        some = np.delete(cells[: 2 * most_rows], hub, axis=1)  # enough to rule most others out
+        some = np.delete(cells[: 2 * most_rows + 1], hub, axis=1)  # enough to rule most others out
         if len(distinct_rows(tree.parents[some] - some)[0]) > most_rows:
             continue
         along, row_of = np.divmod(tree.parents[cells], tree.grid.width)[::way]

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from expansion import program_of
 
 import waferfold
 from waferfold import CheckError, Grid, Tree, Wafer
 from waferfold.autogen.ir.program import RAMP
 from waferfold.autogen.ir.steps import ADD, RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.lowering.routing import route
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.jit import Kernel
@@ -60,7 +60,7 @@ def test_a_message_takes_its_words_its_hops_and_the_ramps():
         memory = rng.integers(2**31, size=(grid.size, words), dtype=np.int32)
         expected = memory.copy()
         expected[target] = memory[source]
-        run = run_program(route(schedule, machine), machine, memory, Vector(words, "i32"))
+        run = run_program(program_of(schedule, machine), machine, memory, Vector(words, "i32"))
         latency = hops * machine.hop_cycles + 2 * machine.ramp_cycles + 1
         assert run.cycles == machine.launch_cycles + words + latency, (grid, words, machine)
         assert run.cycles == schedule.cycles(Costs(machine))
@@ -191,7 +191,7 @@ def test_arithmetic_is_numpys_on_any_bit_pattern(dtype, packed, op, ufunc, how, 
 
     vector = Vector(bits.shape[1], dtype, packed)
     memory = (bits if packed else bits.astype(np.uint32)).view(np.int32)
-    program = route(message(Grid(2, 1), 1, 0, vector.words, ADD), WSE2)
+    program = program_of(message(Grid(2, 1), 1, 0, vector.words, ADD), WSE2)
     run_program(program, WSE2, memory, vector, op)
     got = memory[0].view(unsigned) if packed else memory[0].astype(unsigned)
     np.testing.assert_array_equal(as_floats(got, dtype), expected)
@@ -252,7 +252,7 @@ def test_a_deadlock_ends_at_once_and_names_who_waits_for_whom():
         actions = [SEND, RECEIVE, SEND, RECEIVE]
         steps = make_steps([0, 0, 1, 1], action=actions, words=words, sender=[-1, 2, -1, 0])
         steps["channel"] = [0, 1, 1, 0]
-        program = route(Task(Grid(2, 1), words, steps), WSE2)
+        program = program_of(Task(Grid(2, 1), words, steps), WSE2)
         program.steps["after"] = [-1, 0, -1, 2]
         reports, memory = [], np.zeros((2, words), np.int32)
         try:
@@ -268,14 +268,14 @@ def test_a_deadlock_ends_at_once_and_names_who_waits_for_whom():
 
 
 def test_words_left_in_the_fabric_are_a_failure():
-    program = route(message(Grid(3, 1), 2, 0, 1), WSE2)
+    program = program_of(message(Grid(3, 1), 2, 0, 1), WSE2)
     program.routes["targets"][program.routes["pe"] == 1] |= 1 << RAMP
     with pytest.raises(CheckError, match=r"left in the fabric at PE \(1, 0\)"):
         run_program(program, WSE2, np.zeros((3, 1), np.int32), Vector(1))
 
 
 def test_memory_that_the_engine_would_misread_is_refused():
-    program = route(message(Grid(3, 1), 2, 0, 2), WSE2)
+    program = program_of(message(Grid(3, 1), 2, 0, 2), WSE2)
     with pytest.raises(waferfold.InputError, match="C-ordered"):
         run_program(program, WSE2, np.zeros((3, 2), np.int32, order="F"), Vector(2))
 
