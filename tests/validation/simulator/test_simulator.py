@@ -9,7 +9,9 @@ from expansion import program_of
 
 import waferfold
 from waferfold import CheckError, Grid, Tree, Wafer
+from waferfold.autogen.analysis.timer import phase_ends
 from waferfold.autogen.ir.program import RAMP
+from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADD, RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.perfmodel.machine.vector import Vector
@@ -63,7 +65,10 @@ def test_a_message_takes_its_words_its_hops_and_the_ramps():
         run = run_program(program_of(schedule, machine), machine, memory, Vector(words, "i32"))
         latency = hops * machine.hop_cycles + 2 * machine.ramp_cycles + 1
         assert run.cycles == machine.launch_cycles + words + latency, (grid, words, machine)
-        assert run.cycles == schedule.cycles(Costs(machine))
+        assert (
+            run.cycles
+            == machine.launch_cycles + phase_ends(Schedule.of(schedule), Costs(machine))[0]
+        )
         assert run.link_hops == words * hops
         assert np.array_equal(memory, expected)
 
