@@ -74,7 +74,7 @@ def wire_filters(task: Task, streams: Streams, machine: Wafer) -> Wiring:
         targets=receivers,
         hops=np.add.reduceat(streams.hops[which], firsts),
     )
-    runs, _ = multicasts.lay(np.arange(firsts.size), np.arange(firsts.size))
+    runs = multicasts.lay(np.arange(firsts.size), np.arange(firsts.size)).runs
 
     failed = period > MAX_FILTER_PERIOD
     shared = senders_on_links(task).reshape(RAMP, -1) > 1

@@ -5,7 +5,7 @@ no other route between them.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,24 @@ from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
 
 MAX_STREAM_HOPS = 2_000_000_000
+_ROOM_FOR_RUNS = 4_000_000  # at first
 
 # The columns of a run. GROUP is a bundle or a colour, and ROUTE is source << 5 | targets. LAST is
 # its last stream. FIRST and NEXT are runs of the same switch, and the last run's NEXT is the first.
 ROUTER, GROUP, ROUTE, WORDS, LAST, FIRST, NEXT, RUN_SIZE = range(8)
+
+
+class Laid(NamedTuple):
+    """Streams that have been laid.
+
+    clashes: for each bundle, whether two streams that must run at once meet at a router
+    visits:  for each stream in turn, its run at each router. `lengths` says how many those are
+    """
+
+    runs: Ints
+    clashes: Bools
+    visits: NDArray[np.int32]
+    lengths: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +47,7 @@ class Streams:
     step:    the step that sends each. A send that joins a stream counts as one by itself here
     head:    the first send of the stream that each joins, or itself if it joins none
     targets: the PEs that receive them. Those of stream i run from `first[i]` to `first[i + 1]`
-    hops:    about how many routers each passes
+    hops:    the most routers that each can pass
     """
 
     grid: Grid
@@ -75,18 +89,11 @@ class Streams:
     def count(self) -> int:
         return self.step.size
 
-    def lay(self, which: Ints, bundles: Ints) -> tuple[Ints, Bools]:
-        """Lay the streams `which`, each on the switches of its bundle, and return their runs.
-
-        `which` and `bundles` must be sorted by bundle. Also returns, for each bundle, whether two
-        streams that must run at once meet at a router.
-        """
-        lay = _lay_bundles.sized(4 * int(self.hops[which].sum()))
-        # A bundle has a run for each hop of any one of its streams. Making room for those at once
-        # spares the copies that growing the table takes.
-        firsts = which[np.diff(bundles, prepend=-1) != 0]
-        room = max(2 * which.size, int(self.hops[firsts].sum()))
-        return lay(which, bundles, room, self.head, self.transfer, self.words, *self._paths)
+    def lay(self, which: Ints, bundles: Ints) -> Laid:
+        """Lay the streams `which`, each on its bundle's switches. Both must be sorted by bundle."""
+        hops = int(self.hops[which].sum())
+        lay = _lay_bundles.sized(4 * hops)
+        return Laid(*lay(which, bundles, hops, self.head, self.transfer, self.words, *self._paths))
 
     def lay_on_colors(
         self, preferred: Ints, due: Ints, hop_cycles: int, colors: int
@@ -159,7 +166,7 @@ def _join(runs: Ints, count: int, latest: int, router: int, group: int, route: i
 def _lay_bundles(
     streams: Ints,
     bundles: Ints,
-    room: int,
+    hops: int,
     head: Ints,
     transfer: Ints,
     words: Ints,
@@ -169,8 +176,10 @@ def _lay_bundles(
     targets: Ints,
     width: int,
     size: int,
-) -> tuple[Ints, Bools]:
-    runs, count = np.empty((room + size, RUN_SIZE), np.int64), 0
+) -> tuple[Ints, Bools, NDArray[np.int32], Ints]:
+    # Memory that is never written costs nothing, and growing a table costs a copy.
+    runs, count = np.empty((min(hops, _ROOM_FOR_RUNS) + size, RUN_SIZE), np.int64), 0
+    visits, lengths, visited = np.empty(hops, np.int32), np.empty(streams.size, np.int64), 0
     latest, clashes = np.full(size, -1), np.zeros(bundles[-1] + 1 if bundles.size else 0, np.bool_)
     path, routes = np.empty(size, np.int64), np.zeros(size, np.int64)
     for index in range(streams.size):
@@ -185,11 +194,14 @@ def _lay_bundles(
                 run = -1
             if run >= 0 and transfer[runs[run, LAST]] == transfer[stream]:
                 clashes[bundle] |= head[runs[run, LAST]] != head[stream]
-            run = latest[router] = _join(runs, count, run, router, bundle, routes[router])
-            count = max(count, run + 1)
+            if run < 0 or runs[run, ROUTE] != routes[router]:
+                run = latest[router] = _join(runs, count, run, router, bundle, routes[router])
+                count += 1
             runs[run, WORDS] += words[stream]
-            runs[run, LAST], routes[router] = stream, 0
-    return runs[:count], clashes
+            runs[run, LAST], routes[router], visits[visited] = stream, 0, run
+            visited += 1
+        lengths[index] = length
+    return runs[:count], clashes, visits[:visited], lengths
 
 
 @inline

@@ -23,8 +23,9 @@ from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, UnroutableErr
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints, distinct_rows
 
-# A schedule of up to so many steps is expanded if the usual wiring of its sites does not fit.
-MOST_STEPS_AS_ONE = 2_000_000
+# If the usual wiring of its sites does not fit, a schedule is expanded, unless it has more steps
+# than a small one and so many for each PE, which a tree and a flood do not.
+SMALL_STEPS, TREE_STEPS_A_PE = 200_000, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,8 @@ class _Router:
         yield self, first
         router, schedule = self, self.schedule
         names_channels = any(site.task.names_its_channels for site in self.sites)
-        if self.sites[1:] and not names_channels and schedule.step_count <= MOST_STEPS_AS_ONE:
+        most = SMALL_STEPS + TREE_STEPS_A_PE * schedule.grid.size
+        if self.sites[1:] and not names_channels and schedule.step_count <= most:
             # In one task, a row's stream and a column's can take turns on a colour and its queue.
             schedule = Schedule.of(schedule.expanded())
             router = _Router(schedule, sites_of(schedule), self.machine)

@@ -17,6 +17,7 @@ from waferfold.autogen.lowering.laying import (
     NEXT,
     ROUTE,
     ROUTER,
+    Laid,
     Streams,
     link_hops,
 )
@@ -39,16 +40,14 @@ def wire_bundles(
     """
     by_key = np.argsort(keys, kind="stable")
     which, bundles = which[by_key], np.cumsum(np.diff(keys[by_key], prepend=-1) != 0) - 1
-    runs, failed = streams.lay(which, bundles)
+    laid = streams.lay(which, bundles)
+    runs, failed = laid.runs, laid.clashes
     bundle_of = np.full(streams.count, -1)
     bundle_of[which] = bundles
-    # `moving` lists the runs of the switches that have more than one, sorted by switch.
-    is_still = runs[:, NEXT] == np.arange(len(runs))
-    moving = np.flatnonzero(~is_still)
-    moving = moving[np.argsort(_switch_keys(streams, runs)[moving], kind="stable")]
-    endings, events = _endings(streams, runs, moving, bundle_of)
-
-    switches, first_events = np.unique(events[:, 0], return_index=True)
+    is_still = runs[:, NEXT] == np.arange(len(runs))  # its switch has no other run
+    endings, events = _endings(streams, which, laid, is_still)
+    first_events = np.flatnonzero(np.diff(events[:, 0], prepend=-1))
+    switches = events[first_events, 0]
     most = min(machine.route_positions, _MOST_POSITIONS)
     positions, rings = _solve.sized(8 * len(events))(
         runs[switches, ROUTE],
@@ -59,9 +58,7 @@ def wire_bundles(
     )
     failed[runs[switches[positions[:, 0] == 0], GROUP]] = True
     if not may_circle:
-        circles = (
-            np.bincount(runs[moving, FIRST])[switches] > np.count_nonzero(positions, axis=1) + 1
-        )
+        circles = np.bincount(runs[:, FIRST])[switches] > np.count_nonzero(positions, axis=1) + 1
         failed[runs[switches[circles], GROUP]] = True
 
     works = ~failed[runs[:, GROUP]]
@@ -77,48 +74,31 @@ def wire_bundles(
     )
 
 
-def _switch_keys(streams: Streams, runs: Ints) -> Ints:
-    return np.asarray(runs[:, GROUP] * streams.grid.size + runs[:, ROUTER])
-
-
-def _endings(streams: Streams, runs: Ints, moving: Ints, bundle_of: Ints) -> tuple[Ints, Ints]:
+def _endings(streams: Streams, which: Ints, laid: Laid, is_still: Bools) -> tuple[Ints, Ints]:
     """Each stream's ending, and the *events*: where an ending reaches a switch that can move.
 
     An event is a row of the switch's first run, the ending, and the route that the switch needs
-    next.
+    next. They are sorted by switch.
     """
-    endings, next_routes = np.full(streams.count, NO_ENDING), runs[runs[:, NEXT], ROUTE]
-    changes = moving[next_routes[moving] != runs[moving, ROUTE]]
-    is_own = runs[changes, ROUTER] == streams.origin[runs[changes, LAST]]
-    endings[runs[changes[is_own], LAST]] = ADVANCE_OWN
-    endings[runs[changes[~is_own], LAST]] = ADVANCE_ALL
-    own = changes[endings[runs[changes, LAST]] == ADVANCE_OWN]
+    runs, endings = laid.runs, np.full(streams.count, NO_ENDING, np.int32)
+    routes, firsts, lasts = (runs[:, column].astype(np.int32) for column in (ROUTE, FIRST, LAST))
+    next_routes = routes[runs[:, NEXT]]
+    changes = np.flatnonzero(next_routes != routes)
+    is_own = runs[changes, ROUTER] == streams.origin[lasts[changes]]
+    endings[lasts[changes[is_own]]] = ADVANCE_OWN
+    endings[lasts[changes[~is_own]]] = ADVANCE_ALL
 
-    commanding = np.flatnonzero(endings == ADVANCE_ALL)
-    stream, run = _runs_passed(streams, runs, moving, commanding, bundle_of)
-    needed = np.where(runs[run, LAST] == stream, next_routes[run], runs[run, ROUTE])
-    endings[commanding] = RESET_ALL
-    endings[stream[needed != runs[runs[run, FIRST], ROUTE]]] = ADVANCE_ALL
-
-    stream, switch = np.append(stream, runs[own, LAST]), runs[np.append(run, own), FIRST]
-    events = np.column_stack([switch, endings[stream], np.append(needed, next_routes[own])])
-    return endings, events.take(np.argsort(switch * streams.count + stream, kind="stable"), axis=0)
-
-
-def _runs_passed(
-    streams: Streams, runs: Ints, moving: Ints, which: Ints, bundle_of: Ints
-) -> tuple[Ints, Ints]:
-    """Return (stream, run) for each of the `moving` runs that a stream in `which` is part of."""
-    visits, _ = streams.lay(which, np.arange(which.size))
-    stream = np.ascontiguousarray(visits[:, LAST])
-    wanted = bundle_of[stream] * streams.grid.size + visits[:, ROUTER]
-    keys = _switch_keys(streams, runs)[moving]
-    switch = np.searchsorted(keys, wanted)
-    found = np.append(keys, -1)[switch] == wanted
-    stream, switch = stream[found], switch[found]
-    # At its switch, a stream is in the first run that does not end before it.
-    ends = np.searchsorted(keys, keys) * streams.count + runs[moving, LAST]
-    return stream, moving[np.searchsorted(ends, switch * streams.count + stream)]
+    # A control wavelet reaches every switch on its way, and any other ending only the sender's.
+    stream = which.astype(np.int32).repeat(laid.lengths)
+    commands = (endings == ADVANCE_ALL)[stream]
+    reaches = commands & ~is_still[laid.visits]
+    reaches[np.cumsum(laid.lengths) - laid.lengths] |= endings[which] == ADVANCE_OWN
+    stream, run = stream[reaches], laid.visits[reaches]
+    needed = np.where(lasts[run] == stream, next_routes[run], routes[run])
+    endings[endings == ADVANCE_ALL] = RESET_ALL
+    endings[stream[commands[reaches] & (needed != routes[firsts[run]])]] = ADVANCE_ALL
+    events = np.column_stack([firsts[run], endings[stream], needed])
+    return endings.astype(np.int64), events.take(np.argsort(firsts[run], kind="stable"), axis=0)
 
 
 @inline
