@@ -36,7 +36,7 @@ from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
-from waferfold.support.arrays import Floats, Ints
+from waferfold.support.arrays import Bools, Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
 from waferfold.support.report import quantity
@@ -222,30 +222,36 @@ def _rounds(pes: int, scatters: bool, gathers: bool) -> range:
 def _times(chunks: Ints, rounds: range, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
     """Time a line's rounds without listing their steps. `chunks` has each position's size."""
     sizes, order = np.maximum(chunks, 1), folded_order(chunks.size)
-    rule = _hops(chunks.size), costs.latency(sizes[:, None], [1, 2]), costs.step(sizes)
+    rule = np.vstack([*costs.latency(sizes[:, None], [1, 2]).T, costs.step(sizes), sizes])
+    # An empty chunk holds nothing up. Listed twice, the chunks of any round are one slice.
+    rule = np.ascontiguousarray(np.tile(np.where(chunks > 0, rule, -np.inf), 2))
+    is_far = _hops(chunks.size) > 1
     free, ends = np.empty_like(ready), np.empty(len(ready))
     for run, own in enumerate(ready):
         timed = _time_rounds.sized(chunks.size * len(rounds))
-        free[run, order], ends[run] = timed(chunks, *rule, rounds.start, rounds.stop, own[order])
+        free[run, order], ends[run] = timed(rule, is_far, rounds.start, rounds.stop, own[order])
     return free, ends
 
 
 @kernel
 def _time_rounds(
-    chunks: Ints, hops: Ints, latency: Floats, step: Floats, first: int, stop: int, ready: Floats
+    rule: Floats, is_far: Bools, first: int, stop: int, ready: Floats
 ) -> tuple[Floats, float]:
-    end, owners = 0.0, np.flatnonzero(chunks)
+    """`rule` has each chunk's latency over one hop and over two, its step and its words."""
+    pes = ready.size
+    arrives, ends = np.empty(pes + 1), np.zeros(pes)
     for round_ in range(first, stop):
-        later = ready.copy()
-        for chunk in owners:
-            source = (chunk + round_ + 1) % chunks.size
-            target = source + 1 if source + 1 < chunks.size else 0
-            begins = max(ready[target], ready[source] + latency[chunk, hops[source] - 1])
-            later[source] = max(later[source], ready[source] + step[chunk])
-            later[target] = max(later[target], begins + step[chunk])
-            end = max(end, begins + chunks[chunk])
-        ready = later
-    return ready, end
+        at = pes - (round_ + 1) % pes  # position 0 sends this chunk, and receives the one before
+        near, far, sent = rule[0, at:], rule[1, at:], rule[2, at:]
+        received, words = rule[2, at - 1 :], rule[3, at - 1 :]
+        for pe in range(pes):
+            arrives[pe + 1] = ready[pe] + (far[pe] if is_far[pe] else near[pe])
+        arrives[0] = arrives[pes]
+        for pe in range(pes):
+            begins = max(ready[pe], arrives[pe])
+            ready[pe] = max(ready[pe] + max(sent[pe], 0.0), begins + received[pe])
+            ends[pe] = max(ends[pe], begins + words[pe])
+    return ready, ends.max()
 
 
 def round_steps(owners: Ints, slices: Ints, rounds: range, channel: int) -> Steps:
