@@ -6,7 +6,6 @@ It is what a saved plan holds. Its schedule follows from it, for any length that
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, TypeVar, cast
 
 from waferfold.autogen.algorithms.split_shape import SplitShape
@@ -141,7 +140,14 @@ class Recipe:
         return range(len(self.stages))
 
     def _phases(self, stage: int, words: int) -> Sequence[Phase]:
-        return self.remembered((stage, words), partial(self.stages[stage].phases, words))
+        def laid() -> Sequence[Phase]:
+            phases = self.stages[stage].phases(words)
+            for phase in phases:
+                for copies in phase.copies:
+                    copies.check_within(self.grid, words)
+            return phases
+
+        return self.remembered((stage, words), laid)
 
     def _alone(self, stage: int, words: int) -> Schedule:
         return Schedule(self.grid, words, self._phases(stage, words))

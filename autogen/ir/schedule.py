@@ -1,8 +1,8 @@
 """A schedule: phases in order, each of which is some tasks and the places where they are repeated.
 
-A PE ends its steps of one phase before it begins those of the next. Most rows or columns of a phase
-do just the same, so one task stands for them all, and a whole wafer is timed, proved and routed
-without listing its steps.
+A PE ends its steps of one phase before it begins those of the next, but for a fused send (see
+`Copies`). Most rows or columns of a phase do just the same, so one task stands for them all, and a
+whole wafer is timed, proved and routed without listing its steps.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,6 +26,7 @@ from waferfold.autogen.ir.steps import (
 from waferfold.autogen.ir.task import Task
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Ints
+from waferfold.support.errors import CheckError
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,14 @@ class Copies:
         """Return [copy, member]: where some PEs of the task lie, or all of them."""
         return np.add.outer(self.corners, spread_over(self.task.grid, grid, members))
 
+    def check_within(self, grid: Grid, words: int) -> None:
+        """Raise CheckError unless every copy lies on the grid, and within a vector of `words`."""
+        own, (y, x) = self.task.grid, np.divmod(self.corners, grid.width)
+        off = (y < 0) | (y + own.height > grid.height) | (x + own.width > grid.width)
+        off |= (self.offsets < 0) | (self.offsets + self.task.words > words)
+        if off.any():
+            raise CheckError("a copy of a task lies off the grid, or outside the vector.")
+
     @property
     def is_fused(self) -> Bools:
         """For each step of the task, whether it is the send of one of `fused`."""
@@ -109,6 +118,14 @@ class Schedule:
     words: int
     phases: Sequence[Phase]
     output_words: int = 0
+
+    def __post_init__(self) -> None:
+        # Phases and copies are told apart by identity, so one that is listed twice must become two.
+        phases = [
+            replace(phase, copies=[replace(each) for each in phase.copies if each.corners.size])
+            for phase in self.phases
+        ]
+        object.__setattr__(self, "phases", [phase for phase in phases if phase.copies])
 
     @classmethod
     def of(cls, task: Task) -> Self:

@@ -23,8 +23,8 @@ from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, UnroutableErr
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Ints, distinct_rows
 
-# If the usual wiring of its sites does not fit, a schedule is expanded, unless it has more steps
-# than a small one and so many for each PE, which a tree and a flood do not.
+# A schedule whose usual wiring does not fit is expanded only if it is small, or has as few steps
+# for each PE as a tree and a flood have.
 SMALL_STEPS, TREE_STEPS_A_PE = 200_000, 3
 
 

@@ -10,7 +10,7 @@ from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_ano
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.planner.parts import Part
 from waferfold.perfmodel.machine.grid import Grid
-from waferfold.support.arrays import numbered_by_first_use
+from waferfold.support.arrays import Ints, numbered_by_first_use
 
 
 def expanded(grid: Grid, parts: Sequence[Part]) -> Task:
@@ -22,6 +22,20 @@ def expanded(grid: Grid, parts: Sequence[Part]) -> Task:
         return tasks[0]
     steps = [tiled(task.steps, part.pes) for part, task in zip(parts, tasks, strict=True)]
     return replace(tasks[0], grid=grid, listed=one_after_another(steps))
+
+
+def step_ranks(task: Task, parts: Sequence[Part]) -> Ints:
+    """Rank the `expanded` steps, so that a stream comes after those that it waits for."""
+    order = task.transfers[0]
+    if parts[0].request.collective == "shift":
+        # No stream of a round waits for another, so they go by their senders.
+        rounds = []
+        for part in parts:
+            counts = [(n, c.corners.size * c.task.steps.size) for n, c in part.schedule()]
+            own = np.repeat(*np.array(counts, np.int64).reshape(-1, 2).T)
+            rounds.append(np.tile(own, len(part.pes)))
+        order = np.lexsort((task.steps["pe"], np.concatenate(rounds)))
+    return np.argsort(order)
 
 
 def whole_program(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]) -> Program:

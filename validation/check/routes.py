@@ -76,9 +76,14 @@ def check_routes(routed: Routed, machine: Wafer) -> None:
 
     A task leaves its switches and filters as it found them, so one copy stands for every copy.
     """
+    program, proved = routed.program, 0
     for own in routed.sites:
         check_delivery(own.program, own.site.task)
-    check_limits(routed.program, machine)
+        fused = sum(copies.fused.size for _, copies in own.site.visits)
+        proved += own.copies.size * (own.program.steps.size - fused)
+    if np.bincount(program.kind_of)[program.steps["pe"]].sum() != proved:
+        raise CheckError("the program does not have just the steps of its tasks.")
+    check_limits(program, machine)
 
 
 def check_delivery(program: Program, task: Task) -> None:

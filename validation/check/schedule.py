@@ -1,7 +1,8 @@
 """The checker: a schedule is proved from its tasks, each of which is run once on fingerprints.
 
-A PE ends one phase before it begins the next, so if each task can run, then all can. What remains
-is to follow each task's effect over its copies, which `sums.py` and `moves.py` do.
+A PE ends one phase before it begins the next, so if each task can run, then all can. Fused sends
+are the exception, and are checked apart. What remains is to follow each task's effect over its
+copies, which `sums.py` and `moves.py` do.
 """
 
 import numpy as np
@@ -30,6 +31,10 @@ def check_schedule(schedule: Schedule, contract: Contract) -> None:
             check_task(schedule.expanded(), contract)
         except NotApplicableError:  # it is too large to expand
             raise doubt from None
+        except CheckError:
+            for phase in schedule.phases:  # a shared port says more than the step that it upsets
+                _check_ports(phase, schedule.grid)
+            raise
 
 
 def prove_by_tasks(schedule: Schedule, contract: Contract) -> None:
@@ -44,13 +49,8 @@ def prove_by_tasks(schedule: Schedule, contract: Contract) -> None:
 
 
 def _check_copies(schedule: Schedule) -> None:
-    grid = schedule.grid
     for _, copies in schedule:
-        own, (y, x) = copies.task.grid, np.divmod(copies.corners, grid.width)
-        off = (y < 0) | (y + own.height > grid.height) | (x + own.width > grid.width)
-        off |= (copies.offsets < 0) | (copies.offsets + copies.task.words > schedule.words)
-        if off.any():
-            raise CheckError("a copy of a task lies off the grid, or outside the vector.")
+        copies.check_within(schedule.grid, schedule.words)
         steps = copies.task.steps[copies.is_fused]
         is_whole = (steps["action"] == SEND) & (steps["words"] == copies.task.words)
         if not (np.array_equal(np.sort(steps["pe"]), np.sort(copies.fused)) and is_whole.all()):

@@ -33,7 +33,7 @@ class _Holdings:
 def follow_sums(schedule: Schedule, contract: Contract) -> None:
     """Raise CheckError unless each PE is seen to end with its words of the result.
 
-    A vector that goes in pieces leaves a PE with several slices at once. Its words do not mix, so
+    A vector that goes in chunks leaves a PE with several slices at once. Its words do not mix, so
     where a span of them cannot be proved together, each half is tried by itself.
     """
     if any(task.steps["by_columns"].any() for task in schedule.tasks):

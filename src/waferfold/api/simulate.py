@@ -6,13 +6,12 @@ import time
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from waferfold.api.check import Check, check, plan_on
 from waferfold.api.plan.chip_report import machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
+from waferfold.autogen.planner.whole_grid import step_ranks
 from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.machine.files import MachineLike
 from waferfold.perfmodel.model.costs import Costs
@@ -276,7 +275,7 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     of_data = sum(data.data_bytes(contract, words) for contract in contracts)
     check_memory(of_data + mesh_bytes(program, plan.machine, earliest))
     if earliest:  # a program ranks only the steps within each phase
-        program.steps["rank"][checked.schedule.transfers[0]] = np.arange(program.steps.size)
+        program.steps["rank"] = step_ranks(checked.schedule, parts)
     memory = data.random_memory(plan.grid.size, vector, op, seed, words)
     expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
     run = run_program(

@@ -87,7 +87,7 @@ def lengths_and_effort(sides: list[Planned]) -> tuple[range, Effort]:
     unit = math.lcm(*(side.unit for side in sides))
     lengths = range(unit, min(MAX_LENGTH, *(side.longest for side in sides)) + 1, unit)
     if not lengths:
-        raise InputError(f"a PE has no room for a block for each of {unit:,} PEs. Choose fewer.")
+        raise InputError(f"a PE has no room for a message to each of {unit:,} PEs. Choose fewer.")
     if sides[0].grid.size > _MOST_PES_SCANNED_CLOSELY:
         return lengths, _LARGE_GRIDS
     return lengths, _SEARCHES if any(side.is_searched for side in sides) else _PATTERNS

@@ -83,7 +83,7 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
         asked = uneven[0]
         below = min(asked - asked % unit, longest)
         near = [f"{length:,}" for length in (below, below + unit) if 0 < length <= longest]
-        why = f"a block for each of the {messages:,} PEs" if messages > 1 else "whole words"
+        why = f"a message for each of the {messages:,} PEs" if messages > 1 else "whole words"
         if at_edges := " or ".join(f"{size:,}" for size in dict.fromkeys(sizes[1:])):
             why += f", or of the {at_edges} that work together at an edge"
         if vector.packed:

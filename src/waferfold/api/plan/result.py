@@ -157,7 +157,7 @@ def own_keys(plan: Plan) -> dict[str, Any]:
         "cost_model": plan.costs.own_model and plan.cost_model.to_dict(),
         "basis": "modelled",
         "cycles": plan.cycles,
-        "lengths": [{"length": length} for length in request.lengths],
+        "lengths": [{"length": length} for length in request.lengths or [request.vector.length]],
         "held_up_by": plan.held_up_by and list(plan.held_up_by),
         "timing_caveat": plan.timing_caveat or None,
         "busiest_link": link
