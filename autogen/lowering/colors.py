@@ -16,8 +16,9 @@ from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import kernel
 
 MAX_COLORS = 62  # a set of colours is the bits of one integer
-# The columns of the table of all bundles in all copies. Rows of one CHOOSER take one colour. A
-# bundle's routers are those from FIRST to STOP in a list, and count from CORNER.
+# The columns of the table of all bundles in all copies. Rows of one CHOOSER take one colour: it is
+# a channel, or one bundle in one copy. A bundle's routers are those from FIRST to STOP in a list,
+# and count from CORNER.
 _CHOOSER, _CORNER, _FIRST, _STOP, _LAST_STREAM, _SWITCHES = range(6)
 
 
@@ -58,7 +59,8 @@ def _bundles(grid: Grid, site: Site, wiring: Wiring, first_chooser: int, first_r
     choosers = first_chooser + np.arange(site.corners.size * count).reshape(-1, count)
     channels = {bundle: own for bundle, own in wiring.channels.items() if bundle < count}
     choosers[:, list(channels)] = list(channels.values())
-    # Streams go by their phase, then by their turn in their task, and then by their PE.
+    # Streams go by their phase, then by their turn in their task, and then by their PE. The limits
+    # on size keep a PE within 23 bits, and a turn within 25.
     (phases, turns), last = site.turns, np.full(count, -1)
     origins = spread_over(site.task.grid, grid, site.streams.origin)
     np.maximum.at(last, wiring.bundles, phases << 48 | turns << 23 | origins)

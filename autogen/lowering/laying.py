@@ -20,6 +20,7 @@ from waferfold.support.arrays import Bools, Ints
 from waferfold.support.jit import inline, kernel
 
 MAX_STREAM_HOPS = 2_000_000_000
+MAX_BUNDLED_HOPS = 100_000_000  # solving their switches takes some 50 bytes for each
 _ROOM_FOR_RUNS = 4_000_000  # at first
 
 # The columns of a run. GROUP is a bundle or a colour, and ROUTE is source << 5 | targets. LAST is
@@ -77,11 +78,7 @@ class Streams:
         hops = 1 + np.minimum(
             np.diff(hops[first]), _most_links(task.grid, pe[step], first, targets)
         )
-        if hops.sum() > MAX_STREAM_HOPS:
-            raise UnroutableError(
-                f"its streams make {hops.sum():,} hops, past the limit of "
-                f"{MAX_STREAM_HOPS:,} for routing"
-            )
+        _check_hops(int(hops.sum()), MAX_STREAM_HOPS)
         own = pe[step], words[step], turns[step], transfer[step]
         return cls(task.grid, step, number[heads(steps)[step]], *own, first, targets, hops)
 
@@ -92,6 +89,7 @@ class Streams:
     def lay(self, which: Ints, bundles: Ints) -> Laid:
         """Lay the streams `which`, each on its bundle's switches. Both must be sorted by bundle."""
         hops = int(self.hops[which].sum())
+        _check_hops(hops, MAX_BUNDLED_HOPS)
         lay = _lay_bundles.sized(4 * hops)
         return Laid(*lay(which, bundles, hops, self.head, self.transfer, self.words, *self._paths))
 
@@ -109,6 +107,13 @@ class Streams:
     def _paths(self) -> tuple[Ints, Ints, Ints, Ints, int, int]:
         grid = self.grid
         return self.origin, self.column_first, self.first, self.targets, grid.width, grid.size
+
+
+def _check_hops(hops: int, most: int) -> None:
+    if hops > most:
+        raise UnroutableError(
+            f"its streams make {hops:,} hops, past the limit of {most:,} for routing"
+        )
 
 
 def _most_links(grid: Grid, origin: Ints, first: Ints, targets: Ints) -> Ints:

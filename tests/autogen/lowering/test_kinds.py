@@ -15,6 +15,7 @@ from waferfold.autogen.ir.program import ADVANCE_OWN, NO_ENDING, RAMP
 from waferfold.autogen.ir.schedule import Copies, Phase, Schedule
 from waferfold.autogen.ir.steps import ADD, ANY_CHANNEL, RECEIVES, SEND, make_steps
 from waferfold.autogen.ir.task import Task
+from waferfold.autogen.lowering import laying
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.spec.budget import Budget, UnroutableError
@@ -115,6 +116,18 @@ def test_a_fault_in_the_program_of_any_site_is_caught(seed):
                 check_routes(replace(routed, sites=sites), plan.machine)
             caught[name] += 1
     assert len(caught) == 8, caught
+
+
+def test_a_tree_with_too_many_hops_to_route_is_timed_and_says_why_it_has_no_code(monkeypatch):
+    cycles = wf.plan("reduce", 200, 4, algorithm="star").cycles
+    monkeypatch.setattr(laying, "MAX_BUNDLED_HOPS", 1000)
+    plan = wf.plan("reduce", 200, 4, algorithm="star")
+    assert (plan.cycles, plan.resources) == (cycles, None)
+    assert "past the limit of 1,000 for routing" in plan.not_emitted
+    assert "cannot be emitted" in plan.report().text()
+    for command in (wf.check, wf.simulate, lambda plan: wf.emit(plan=plan)):
+        with pytest.raises(wf.WaferfoldError, match="past the limit of 1,000"):
+            command(plan)
 
 
 def test_the_whole_program_is_held_to_the_machine_at_the_pe_at_fault():

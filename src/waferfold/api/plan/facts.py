@@ -215,8 +215,8 @@ class PlanFacts:
 
     @cached_property
     def resources(self) -> Resources | None:
-        """What it takes of the chip. None for the vendor's library, and for a counted plan that
-        cannot be routed at all."""
+        """What it takes of the chip. None for the vendor's library, and for a plan that cannot
+        be routed: a counted one that no router runs, or one past a limit on size."""
         if self.traits.costed_only:
             return None
         try:

@@ -15,7 +15,7 @@ from waferfold.autogen.planner.fit import routed
 from waferfold.autogen.planner.parts import Part
 from waferfold.autogen.planner.race import Alternative, cost_as_alternative
 from waferfold.autogen.planner.rivals import cost_rivals
-from waferfold.autogen.spec.budget import COUNTED
+from waferfold.autogen.spec.budget import COUNTED, UnroutableError
 from waferfold.autogen.spec.request import costs_as_called, narrowed_budget
 from waferfold.autogen.spec.starts import critical_pe
 from waferfold.perfmodel.model.costs import Costs
@@ -45,7 +45,10 @@ class PartFacts(Part):
     @property
     def why_not_written(self) -> str:
         own = (stage.why_not_written(self.request.vector) for stage in self.recipe.stages)
-        on_chip = self.request, self.costs.machine, self.program, self.recipe.any_length
+        try:
+            on_chip = self.request, self.costs.machine, self.program, self.recipe.any_length
+        except UnroutableError as reason:  # it is known to fit, but is too large to route
+            return str(reason)
         return next(filter(None, own), "") or why_not_written(*on_chip)
 
     @cached_property
