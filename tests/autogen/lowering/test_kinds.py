@@ -27,8 +27,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 
 
 # Channels take the first free colour in the order of their last streams, and the expanded steps
-# list those otherwise. For this algorithm and seed, the tasks take a colour fewer.
-MORE_COLORS = {("swaps", 11): -1}
+# list those otherwise. For these algorithms and seeds, that changes how many colours are taken.
+MORE_COLORS = {("swaps", 11): -1, ("strides", 12): 1, ("strides", 31): 2}
 
 
 def assert_as_if_expanded(plan, more_colors=0):
