@@ -76,6 +76,10 @@ class Program:
         """The first PE of each kind."""
         return np.flatnonzero(np.diff(np.maximum.accumulate(self.kind_of), prepend=-1))
 
+    def count_steps(self, among: Bools | bool = True) -> int:
+        """Count the steps of all PEs, or those that a mask of the kinds' steps picks."""
+        return int(np.bincount(self.kind_of)[self.steps["pe"]].sum(where=among))
+
     def with_kinds(self, kinds: Ints | None) -> "Program":
         """Return the same program with its kinds divided further, or with None expanded."""
         finer = replace(self, kinds=kinds)

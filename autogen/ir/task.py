@@ -26,7 +26,7 @@ from waferfold.autogen.ir.transfers import order_matched, order_windowed
 from waferfold.autogen.ir.windows import Cut, cut_by_places, cut_to_match, overlaps
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.support.arrays import Floats, Ints
+from waferfold.support.arrays import Floats, Ints, occurring
 from waferfold.support.errors import CheckError
 
 # Given a step's index, names the line of code that made it. Given -1, names the function that made
@@ -65,7 +65,7 @@ class Task:
     @cached_property
     def members(self) -> Ints:
         """The PEs that have a step."""
-        return np.flatnonzero(np.bincount(self.steps["pe"]))
+        return occurring(self.steps["pe"])
 
     @cached_property
     def buffers(self) -> Buffers:

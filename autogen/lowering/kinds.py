@@ -17,7 +17,13 @@ from waferfold.autogen.ir.schedule import Copies, Schedule, in_phases, spread_ov
 from waferfold.autogen.ir.steps import Steps, check_size, stacked
 from waferfold.autogen.lowering.sites import Site
 from waferfold.autogen.spec.budget import UnroutableError
-from waferfold.support.arrays import Bools, Ints, numbered_by_first_use, places_among_equals
+from waferfold.support.arrays import (
+    Bools,
+    Ints,
+    numbered_by_first_use,
+    occurring,
+    places_among_equals,
+)
 
 Marks = NDArray[np.uint64]
 _WEIGHTS = np.random.default_rng(0).integers(2**64, size=20, dtype=np.uint64) | np.uint64(1)
@@ -54,7 +60,7 @@ def program_by_kinds(schedule: Schedule, sites: Sequence[Colored]) -> Program:
 
     def listed(site: Colored, table: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
         """The table's rows for the examples, each with its copy and its PE in the task."""
-        members = np.flatnonzero(np.bincount(table["pe"]))
+        members = occurring(table["pe"])
         found = kind_at[site.pes(schedule, members)]
         copy, member = np.nonzero(found >= 0)
         rows = rows_of(table, members[member])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import PE_STEP, ROUTE, SHARED_COLUMNS, Program
+from waferfold.autogen.ir.program import PE_STEP, ROUTE, SHARED_COLUMNS, Program, switch_keys
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL, KEEPS
 from waferfold.autogen.lowering.bundles import wirings
@@ -169,9 +169,9 @@ def _task_program(site: Site, wiring: Wiring, colors: Ints) -> Program:
     steps["in_color"] = np.where(senders < 0, -1, steps["out_color"][senders])  # a FIFO has none
     steps["ending"][streams.step] = wiring.endings
     steps["rank"][task.transfers[0]] = np.arange(steps.size)
-    switches = wiring.routes["pe"].astype(np.int64) << 8 | colors[wiring.routes["color"]]
-    routes, filters = wiring.routes.take(np.argsort(switches, kind="stable")), wiring.filters.copy()
+    routes, filters = wiring.routes.copy(), wiring.filters.copy()
     routes["color"], filters["color"] = colors[routes["color"]], colors[filters["color"]]
+    routes = routes.take(np.argsort(switch_keys(routes), kind="stable"))
     return Program(task.grid, task.buffers, routes, steps, wiring.link_hops, filters)
 
 

@@ -15,9 +15,8 @@ from waferfold.support.arrays import Ints, numbered_by_first_use
 
 def expanded(grid: Grid, parts: Sequence[Part]) -> Task:
     """Return every step of every PE of the grid, group after group."""
-    schedules = [part.schedule() for part in parts]
-    check_size(sum(own.step_count * len(p.pes) for p, own in zip(parts, schedules, strict=True)))
-    tasks = [schedule.expanded() for schedule in schedules]
+    _check_expanded_size(parts)
+    tasks = [part.schedule().expanded() for part in parts]
     if tasks[0].grid == grid:
         return tasks[0]
     steps = [tiled(task.steps, part.pes) for part, task in zip(parts, tasks, strict=True)]
@@ -66,10 +65,14 @@ def whole_program(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]
 
 def expanded_program(program: Program, parts: Sequence[Part]) -> Program:
     """Expand the grid's program. Its steps then match those of `expanded`, index for index."""
-    check_size(sum(part.schedule().step_count * len(part.pes) for part in parts))
+    _check_expanded_size(parts)
     pes = np.concatenate([p.pes[:, p.schedule().pe_of_each_step()].ravel() for p in parts])
     program, index = program.with_kinds(None), np.argsort(pes, kind="stable")
     steps = np.empty_like(program.steps)
     steps.put(index, program.steps)
     steps["after"] = np.append(index, -1)[steps["after"]]
     return replace(program, steps=steps)
+
+
+def _check_expanded_size(parts: Sequence[Part]) -> None:
+    check_size(sum(part.schedule().step_count * len(part.pes) for part in parts))

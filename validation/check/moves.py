@@ -13,7 +13,7 @@ from waferfold.autogen.ir.cells import cells_of
 from waferfold.autogen.ir.schedule import Copies, Schedule
 from waferfold.autogen.ir.steps import ADDS, SEND, stacked
 from waferfold.autogen.spec.collectives import Contract
-from waferfold.support.arrays import Ints, spread
+from waferfold.support.arrays import Ints, occurring, spread
 from waferfold.support.errors import CheckError
 from waferfold.validation.check.task import refuse_at, run_task
 
@@ -52,7 +52,7 @@ def follow_moves(schedule: Schedule, contract: Contract) -> None:
 
     for batch in contract.list_moves():
         members, lands, origins, leaves = batch.each(unit)
-        for cell in np.flatnonzero(np.bincount(lands)).tolist():
+        for cell in occurring(lands).tolist():
             own, at = lands == cell, cell + schedule.words // unit
             pes = members[own]
             wrong = sources(at, pes) != origins[own] * count + leaves[own]

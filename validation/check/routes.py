@@ -81,7 +81,7 @@ def check_routes(routed: Routed, machine: Wafer) -> None:
         check_delivery(own.program, own.site.task)
         fused = sum(copies.fused.size for _, copies in own.site.visits)
         proved += own.copies.size * (own.program.steps.size - fused)
-    if np.bincount(program.kind_of)[program.steps["pe"]].sum() != proved:
+    if program.count_steps() != proved:
         raise CheckError("the program does not have just the steps of its tasks.")
     check_limits(program, machine)
 

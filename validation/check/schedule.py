@@ -11,7 +11,7 @@ from waferfold.autogen.ir.schedule import Copies, Phase, Schedule
 from waferfold.autogen.ir.steps import ADD, INPUT, RECEIVES, SEND, SENDS
 from waferfold.autogen.spec.collectives import Contract
 from waferfold.perfmodel.machine.grid import Grid
-from waferfold.support.arrays import Ints
+from waferfold.support.arrays import Ints, occurring
 from waferfold.support.errors import CheckError, NotApplicableError
 from waferfold.validation.check.moves import follow_moves
 from waferfold.validation.check.sums import follow_sums
@@ -62,7 +62,7 @@ def _check_ports(phase: Phase, grid: Grid) -> None:
         using = []
         for copies in phase.copies:
             steps = copies.task.steps
-            members = np.flatnonzero(np.bincount(steps["pe"][steps["action"] & port > 0]))
+            members = occurring(steps["pe"][steps["action"] & port > 0])
             using.append(copies.pes(grid, members).ravel())
         refuse_at(grid, np.bincount(np.concatenate(using)) > 1, "is in two copies at once")
 

@@ -16,7 +16,7 @@ from waferfold.autogen.ir.steps import INPUT, slice_ends
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.collectives import Contract
 from waferfold.perfmodel.machine.grid import Grid
-from waferfold.support.arrays import Ints, distinct_rows
+from waferfold.support.arrays import Ints, distinct_rows, occurring
 from waferfold.support.errors import CheckError
 from waferfold.validation.check.task import Prints, fingerprints, refuse_at, run_task
 
@@ -83,7 +83,7 @@ def _follow_copies(copies: Copies, grid: Grid, held: _Holdings, first: int, stop
     low, high = slice_ends(task.steps)
     works = (low < stop - offsets.min()) & (high > first - offsets.max())
     works |= task.steps["buffer"] != INPUT
-    members = np.flatnonzero(np.bincount(task.steps["pe"][works]))
+    members = occurring(task.steps["pe"][works])
     if not members.size:
         return
     pes = copies.pes(grid, members)

@@ -36,7 +36,7 @@ from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
-from waferfold.support.arrays import Floats, Ints
+from waferfold.support.arrays import Floats, Ints, occurring
 from waferfold.support.errors import NotApplicableError
 
 
@@ -173,7 +173,7 @@ class Shift(Stage):
         for east, south in product(np.unique(to_x), np.unique(to_y)):
             alike = xs[to_x == east], ys[to_y == south]
             pes, own = np.add.outer(alike[1] * width, alike[0]), channels(across, down, *alike)
-            for channel in np.flatnonzero(np.bincount(own.ravel()))[:, None]:
+            for channel in occurring(own.ravel())[:, None]:
                 sources = pes[own == channel]
                 yield sources[:1], sources[:1] + east + south, channel, sources - sources[0]
 

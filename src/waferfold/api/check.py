@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from waferfold.api.plan.facts import parts_of
 from waferfold.api.plan.files import load_plan
 from waferfold.api.plan.own import declining
@@ -25,7 +23,6 @@ from waferfold.autogen.planner.whole_grid import expanded_program, whole_program
 from waferfold.autogen.spec.budget import COUNTED
 from waferfold.perfmodel.machine.files import MachineLike, load_wafer
 from waferfold.support.activity import doing
-from waferfold.support.arrays import Bools
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
 from waferfold.support.report import Facts, Report, Reportable, quantity
@@ -64,16 +61,17 @@ class Check(Reportable):
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the report's lines, each with its label."""
-        plan, steps = self.plan, self._by_kinds.steps
+        plan, program = self.plan, self._by_kinds
         if plan.routing == COUNTED:
             proved = "routes stay on the grid and colours do not clash"
             routes = "on counted routes, which no chip has"
         else:
             proved = f"the routers of {plan.machine.name} can run it, and they end as they began"
-            routes = quantity(self._count(steps["ending"] > ADVANCE_OWN), "control wavelet")
+            commands = program.count_steps(program.steps["ending"] > ADVANCE_OWN)
+            routes = quantity(commands, "control wavelet")
         return [
             ("checker", f"passed: every contribution arrives once, no wait is cyclic, {proved}"),
-            ("fabric", f"{quantity(self._count(), 'step')}, {routes}"),
+            ("fabric", f"{quantity(program.count_steps(), 'step')}, {routes}"),
             ("takes", str(self._resources)),
         ]
 
@@ -85,11 +83,6 @@ class Check(Reportable):
     def _resources(self) -> Resources:
         return resources_of(self._programs, self.plan.request.vector)
 
-    def _count(self, among: Bools | bool = True) -> int:
-        """Count the steps of all PEs, or those that a mask of the kinds' steps picks."""
-        program = self._by_kinds
-        return int(np.bincount(program.kind_of)[program.steps["pe"]].sum(where=among))
-
     def report(self) -> Report:
         return Report(
             f"check: {plan_title(self.plan)}, by {self.plan.algorithm}", [Facts(self.facts())]
@@ -98,7 +91,7 @@ class Check(Reportable):
     def to_dict(self) -> dict[str, Any]:
         return {
             "correct": True,
-            "steps": self._count(),
+            "steps": self._by_kinds.count_steps(),
             "colors": self._by_kinds.colors,
             "routing": self.plan.routing,
             "resources": asdict(self._resources),

@@ -29,6 +29,15 @@ def places_among_equals(ordered: Ints) -> Ints:
     return index - np.maximum.accumulate(index * (ordered != np.roll(ordered, 1)))
 
 
+def occurring(values: Ints) -> Ints:
+    """The distinct values, in order. None may be negative. For small ones it beats `np.unique`.
+
+    >>> occurring(np.array([4, 0, 4, 2])).tolist()
+    [0, 2, 4]
+    """
+    return np.flatnonzero(np.bincount(values))
+
+
 def distinct_rows(rows: NDArray[Any]) -> tuple[Ints, Ints]:
     """Where each distinct row first occurs, in that order, and which of those each row is.
 
