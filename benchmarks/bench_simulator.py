@@ -15,9 +15,9 @@ import sys
 import time
 
 import waferfold as wf
+from waferfold.autogen.fabric.mesh import mesh_bytes
 from waferfold.support import jit
 from waferfold.support.report import Report, Table
-from waferfold.validation.simulator.mesh import mesh_bytes
 
 HOPS_A_SECOND = 20e6
 WAFER, WAFER_LENGTH, WAFER_SECONDS, WAFER_BYTES = "750x994", 256, 40, 4e9

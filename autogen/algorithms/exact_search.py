@@ -61,8 +61,8 @@ def pinwheel_recipe(request: Request, costs: Costs) -> Recipe:
 
 def pinwheel_at_least(request: Request, costs: Costs) -> float:
     start = pinwheel_start(costs, request.scope, request.words, request.cap, request.root)
-    flood = float(costs.step(request.words)) if request.kind.after == "all" else 0
-    return costs.launch + start + request.words + flood
+    flood = float(costs.moving.step(request.words)) if request.kind.after == "all" else 0
+    return costs.launch + start + float(costs.span(request.words)) + flood
 
 
 def _exact_search(request: Request, costs: Costs) -> Recipe:

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from waferfold.autogen.algorithms.moving.pace import pace_of
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.schedule import Phase, whole
 from waferfold.autogen.ir.steps import RECEIVE, SEND, Steps, make_steps
@@ -25,7 +25,6 @@ from waferfold.support.report import quantity
 class Flood(Stage):
     kind = "flood"
     any_length = True
-    counts_stalls = True
     shares_links = False
 
     grid: Grid
@@ -41,7 +40,7 @@ class Flood(Stage):
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         links = self.grid.size - 1
-        return costs.terms(words, 1, self.grid.reach(self.root), words * links, words, links)
+        return costs.moving.terms(words, 1, self.grid.reach(self.root), words * links, words, links)
 
     def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         """Return each link of the multicast as if it were a stream of its own."""
@@ -64,11 +63,13 @@ class Flood(Stage):
         grid, (x, y), root = self.grid, self.root, self.grid.index(self.root)
         hops = np.add.outer(np.abs(np.arange(grid.height) - y), np.abs(np.arange(grid.width) - x))
         latency = np.append(0, costs.latency(words, np.arange(1, grid.reach(self.root) + 1)))
-        ends = np.maximum(ready, ready[:, [root]] + latency[hops.ravel()]) + words
+        ends = np.maximum(ready, ready[:, [root]] + latency[hops.ravel()]) + costs.moving.span(
+            words
+        )
         latest = ends.max(axis=1)
         if np.any(ready > ready[:, [root]]):
             latest = np.maximum(latest, self._stalled_end(words, costs, ready))
-        return ends + (costs.step(words) - words), latest
+        return ends + costs.moving.gap(words), latest
 
     def _stalled_end(self, words: int, costs: Costs, ready: Floats) -> Floats:
         """A late PE stalls the multicast once its queue is full, and with it the PEs beyond.
@@ -84,10 +85,10 @@ class Flood(Stage):
         end, reach = np.zeros(len(ready)), grid.reach(self.root)
         for back, beyond in ((0, in_column), (down, in_row), (down + across, reach)):
             held = pace.ramp + pace.deepest_input + back * (pace.hop + pace.buffer)
-            resumes = ready + 1 + back + pace.hop * beyond + pace.ramp
+            resumes = ready / pace.word + 1 + back + pace.hop * beyond + pace.ramp
             stalls = (words > held) & (across + down > 0)
             end = np.maximum(end, np.max(resumes + words - held, axis=1, where=stalls, initial=0))
-        return end
+        return end * pace.word
 
 
 def flood_steps(pes: int, root: int, words: int) -> Steps:

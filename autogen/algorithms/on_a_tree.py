@@ -82,7 +82,7 @@ def tree_at_least(request: Request, costs: Costs) -> float:
     own_piece = math.ceil(math.ceil(words / grid.height) / grid.width)
     trips = (request.kind.before == "all") + (request.kind.after == "all")
     far = least_latencies(costs, words, grid.reach(grid.centre))[-1]
-    return costs.launch + 2 * words - own_piece + trips * float(far)
+    return costs.launch + float(costs.moving.span(2 * words - own_piece)) + trips * float(far)
 
 
 def snake_at_least(request: Request, costs: Costs) -> float:

@@ -107,7 +107,7 @@ class Recipe:
                 ends = phase_ends(self.schedule(words), costs, starts)
             else:
                 rest = self._joined([self._phases(n, words) for n in self._numbers[1:]], words)
-                begins = first + float(costs.step(words)) - words
+                begins = first + float(costs.gap(words))
                 ends = [first, *(begins + end for end in phase_ends(rest, costs))]
             return [costs.launch + end for end in ends]
 

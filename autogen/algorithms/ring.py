@@ -36,7 +36,7 @@ from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
-from waferfold.support.arrays import Bools, Floats, Ints
+from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.jit import kernel
 from waferfold.support.report import quantity
@@ -219,39 +219,58 @@ def _rounds(pes: int, scatters: bool, gathers: bool) -> range:
     return range(0 if scatters else pes - 1, (2 if gathers else 1) * (pes - 1))
 
 
-def _times(chunks: Ints, rounds: range, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
-    """Time a line's rounds without listing their steps. `chunks` has each position's size."""
-    sizes, order = np.maximum(chunks, 1), folded_order(chunks.size)
-    rule = np.vstack([*costs.latency(sizes[:, None], [1, 2]).T, costs.step(sizes), sizes])
+def time_rounds(
+    chunks: Ints, hops: Ints, rounds: range, costs: Costs, ready: Floats
+) -> tuple[Floats, Floats]:
+    """Time a ring's rounds without listing their steps.
+
+    By position, `chunks` has the sizes, and `hops` the way to the next. `ready` is [run, position].
+    """
+    sizes, (distances, way) = np.maximum(chunks, 1), np.unique(hops, return_inverse=True)
+    spans = costs.span(sizes), costs.moving.span(sizes)
+    rule = np.vstack([costs.gap(sizes), *spans, *costs.latency(sizes[:, None], distances).T])
     # An empty chunk holds nothing up. Listed twice, the chunks of any round are one slice.
     rule = np.ascontiguousarray(np.tile(np.where(chunks > 0, rule, -np.inf), 2))
-    is_far = _hops(chunks.size) > 1
     free, ends = np.empty_like(ready), np.empty(len(ready))
     for run, own in enumerate(ready):
-        timed = _time_rounds.sized(chunks.size * len(rounds))
-        free[run, order], ends[run] = timed(rule, is_far, rounds.start, rounds.stop, own[order])
+        timed = _time_rounds.sized(2 * chunks.size * len(rounds))
+        free[run], ends[run] = timed(
+            rule, way, rounds.start, rounds.stop, costs.machine.full_duplex, own.copy()
+        )
     return free, ends
+
+
+def _times(chunks: Ints, rounds: range, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+    order = folded_order(chunks.size)
+    free, ends = time_rounds(chunks, _hops(chunks.size), rounds, costs, ready[:, order])
+    return free[:, np.argsort(order)], ends
 
 
 @kernel
 def _time_rounds(
-    rule: Floats, is_far: Bools, first: int, stop: int, ready: Floats
+    rule: Floats, way: Ints, first: int, stop: int, full_duplex: bool, ready: Floats
 ) -> tuple[Floats, float]:
-    """`rule` has each chunk's latency over one hop and over two, its step and its words."""
+    """`rule` has each chunk's gap, its spans when added and when moved, and its latencies."""
     pes = ready.size
-    arrives, ends = np.empty(pes + 1), np.zeros(pes)
+    latency, begins, sent, end = np.empty(pes), np.empty(pes), np.empty(pes), 0.0
     for round_ in range(first, stop):
         at = pes - (round_ + 1) % pes  # position 0 sends this chunk, and receives the one before
-        near, far, sent = rule[0, at:], rule[1, at:], rule[2, at:]
-        received, words = rule[2, at - 1 :], rule[3, at - 1 :]
+        gaps, sending = rule[0, at - 1 :], rule[2, at:]
+        taking = rule[1 if round_ < pes - 1 else 2, at - 1 :]
         for pe in range(pes):
-            arrives[pe + 1] = ready[pe] + (far[pe] if is_far[pe] else near[pe])
-        arrives[0] = arrives[pes]
+            latency[pe] = rule[3 + way[pe - 1], at - 1 + pe]
+            begins[pe] = max(ready[pe], ready[pe - 1] + latency[pe])
+            sent[pe] = ready[pe] + sending[pe]
+            if not full_duplex and sent[pe] > begins[pe] and taking[pe] > 0:
+                # From here on the PE's two steps take turns, word by word.
+                both = min(sent[pe] - begins[pe], rule[2, at - 1 + pe])
+                sent[pe] += both * taking[pe] / rule[2, at - 1 + pe]
+                begins[pe] += both
         for pe in range(pes):
-            begins = max(ready[pe], arrives[pe])
-            ready[pe] = max(ready[pe] + max(sent[pe], 0.0), begins + received[pe])
-            ends[pe] = max(ends[pe], begins + words[pe])
-    return ready, ends.max()
+            taken = max(begins[pe] + taking[pe], sent[pe - 1] + latency[pe])
+            ready[pe] = max(ready[pe], sent[pe] + gaps[pe + 1], taken + gaps[pe])
+            end = max(end, taken)
+    return ready, end
 
 
 def round_steps(owners: Ints, slices: Ints, rounds: range, channel: int) -> Steps:

@@ -27,14 +27,14 @@ class Stage(ABC):
     kind: its name in saved plans. Once released, a kind must give the same steps for good
     moves_words: it leaves its result in the output, so even one PE alone has work to do
     any_length: each of its steps moves a whole vector, so the same routes serve every length
-    counts_stalls: its time allows for a late receiver that keeps its sender from the others
-    shares_links: its streams may hold each other up on a link, which its time does not allow for
+    has_steps: False if its code is someone else's
+    shares_links: its streams may hold each other up on a link, so that it may have to be simulated
     """
 
     kind: ClassVar[str]
     moves_words: ClassVar[bool] = False
     any_length: ClassVar[bool] = False
-    counts_stalls: ClassVar[bool] = False
+    has_steps: ClassVar[bool] = True
     shares_links: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
@@ -48,6 +48,15 @@ class Stage(ABC):
     def cycles(self, costs: Costs, words: int, starts: Floats | None = None) -> float | None:
         """Return a first stage's cycles without the launch, or None to leave that to the timer."""
         return None
+
+    def is_rough(self, costs: Costs, is_late: bool) -> bool:
+        """Whether its modelled time may be well off, on this machine and with any late starts."""
+        return False
+
+    @property
+    def tasks_keep_apart(self) -> bool:
+        """Whether no two copies in a phase share a link, so that each can be simulated alone."""
+        return True
 
     def code_cycles(self, costs: Costs, words: int) -> int:
         """Return the cycles of the code on its busiest PE, or 0 if the gaps surely cover it."""

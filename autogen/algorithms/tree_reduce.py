@@ -27,7 +27,6 @@ VERTICAL = 2  # the bit of a channel that is set for streams along a column
 class TreeReduce(Stage):
     kind = "tree-reduce"
     any_length = True
-    counts_stalls = True
     shares_links = False
 
     tree: Tree
@@ -75,7 +74,7 @@ def reduce_task(tree: Tree, words: int, flips: int = 0) -> Task:
 
     def times(costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
         last = np.stack([start_cycles(tree, costs, words, own) for own in ready])
-        return last + costs.step(words), last[:, tree.root] + words
+        return last + costs.step(words), last[:, tree.root] + costs.span(words)
 
     return Task(tree.grid, words, steps, timing=times)
 

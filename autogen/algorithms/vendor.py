@@ -47,7 +47,7 @@ class VendorCalls(Stage):
 
     kind = "vendor"
     any_length = True
-    counts_stalls = True
+    has_steps = False
     shares_links = False
 
     grid: Grid

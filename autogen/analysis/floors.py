@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from waferfold.autogen.analysis.late_floors import late_floor
+from waferfold.autogen.analysis.late_floors import late_floor, words_at_ports
 from waferfold.autogen.ir.links import most_streams_on_a_link
 from waferfold.autogen.spec.collectives import piece_sizes
 from waferfold.autogen.spec.moves import halo_slots, longest_trip
@@ -20,17 +20,36 @@ from waferfold.support.arrays import Floats, Ints
 def floor_cycles(request: Request, costs: Costs) -> float:
     """Return the request's floor, with the launch.
 
-    Each bound counts words that some PE or link must move, one a cycle, and adds the latency of the
-    distance that those words must travel.
+    Each bound counts words that some PE or link must move, and adds the latency of the distance
+    that those words must travel. The bounds are worked out in units of one word's time.
     """
     grid = request.scope
     if grid.size == 1 and not request.kind.moves:
         return 0
-    latency = least_latencies(costs, request.words, max(grid.diameter, 1))
-    cycles = FLOORS[request.collective](request, latency)
-    if cycles and (starts := request.ready) is not None:
-        cycles = late_floor(request, starts, latency, cycles)
+    word = costs.moving.word
+    latency = least_latencies(costs, request.words, max(grid.diameter, 1)) / word
+    beats = FLOORS[request.collective](request, latency)
+    if beats and (starts := request.ready) is not None:
+        beats = late_floor(request, starts / word, latency, beats)
+    cycles = max(beats * word, _work_of_ports(request, costs)) if beats else 0
+    if costs.own_model is None:  # a word that takes part of a cycle may begin in the one before
+        cycles = (math.floor if word % 1 else math.ceil)(round(cycles, 6))
     return costs_as_called(request, costs).launch + float(cycles) if cycles else 0
+
+
+def _work_of_ports(request: Request, costs: Costs) -> float:
+    """Bound the cycles by a slow op, or by ports that must take turns.
+
+    Each word of a sum is combined P - 1 times, at best by all the PEs side by side. A step that
+    passes a word on uses both ports at once, but a PE's own words and its results take one each.
+    """
+    grid, words = request.scope, request.words
+    if request.kind.reduces:
+        return costs.word * words * (grid.size - 1) / grid.size
+    if costs.machine.full_duplex or not request.kind.moves:
+        return 0
+    sent, taken = words_at_ports(request)
+    return costs.word * float(np.max(sent + taken))
 
 
 def _whole_with_root(request: Request, latency: Floats) -> float:
@@ -109,7 +128,7 @@ def _halo(request: Request, latency: Floats) -> float:
 def _port_bound(at_distance: Ints | Floats, latency: Floats) -> float:
     """Bound the time for one PE to take in `at_distance[d]` words from d hops away, for every d.
 
-    The words from d hops or more pass its port one a cycle, and none before it has come d hops.
+    The words from d hops or more pass its port in turn, and none before it has come d hops.
     """
     this_far = np.cumsum(at_distance[::-1])[::-1]
     return float((this_far + latency[: this_far.size])[this_far > 0][1:].max(initial=0))

@@ -1,6 +1,5 @@
 """What late starts add to a floor: a PE can move none of its words before it starts."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,11 +28,17 @@ def late_floor(request: Request, starts: Floats, latency: Floats, standing: floa
     return float(max(starts[before > 0].min() + standing, _shared_work(request, starts), *ends))
 
 
+def words_at_ports(request: Request) -> tuple[Ints, Ints]:
+    """Return the words that each PE must send, and take, in an all-to-all, a shift or a halo."""
+    *sends, takes = (words for words, _ in _moving(request))
+    return np.max(sends, axis=0), takes
+
+
 def _shared_work(request: Request, starts: Floats) -> float:
     """An allreduce's words are each received 2 (P - 1) times, by PEs that have started."""
     if request.collective != "allreduce":
         return 0
-    return math.ceil((float(starts.sum()) + 2 * request.words * (starts.size - 1)) / starts.size)
+    return (float(starts.sum()) + 2 * request.words * (starts.size - 1)) / starts.size
 
 
 def _in_place(request: Request, before: Ints, after: Ints) -> Iterator[Duty]:
@@ -54,12 +59,12 @@ def _in_place(request: Request, before: Ints, after: Ints) -> Iterator[Duty]:
 
 
 def _moving(request: Request) -> Iterator[Duty]:
-    """Yield the duties in an all-to-all, a shift or a halo."""
+    """Yield the duties in an all-to-all, a shift or a halo. The last is what a PE takes in."""
     grid, words, motion = request.scope, request.words, request.motion
     zeros = np.zeros(grid.size, np.int64)
     if request.collective == "all-to-all":
-        yield zeros + words, zeros
         yield zeros + words // grid.size, grid.reaches()
+        yield from [(zeros + words, zeros)] * 2
         return
     ways = [motion]
     if request.collective == "halo":

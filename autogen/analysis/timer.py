@@ -1,13 +1,22 @@
 """The timer: *exact timing* of a schedule, in which each step starts as soon as it can.
 
-A step waits for its PE's earlier steps and their gaps, and for the first word of its stream. Each
-task is timed once for each pattern in which its copies start.
+A step waits for its PE's earlier steps and their gaps, and for the first word of its stream. It
+cannot end long before its receivers do, since the fabric holds only a few words: that is a *stall*.
+Each task is timed once for each pattern in which its copies start.
+
+The timer takes every stream to have its links to itself. `planner/timing.py` simulates the plans
+in which that may not hold.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.ir.schedule import Copies, Schedule, spread_over
+from waferfold.autogen.ir.steps import ADDS, RECEIVES, Steps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.starts import start_patterns
 from waferfold.perfmodel.machine.grid import Grid
@@ -15,9 +24,19 @@ from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import kernel
 
+# When each step starts, and when it ends.
+_Times = tuple[Floats, Floats]
+TaskTimer = Callable[[Task, Costs, Floats], _Times]
+_MOST_PASSES = 8
 
-def phase_ends(schedule: Schedule, costs: Costs, starts: Floats | None = None) -> list[float]:
-    """Return the cycle by which each phase has ended on every PE, without the launch."""
+
+def phase_ends(
+    schedule: Schedule, costs: Costs, starts: Floats | None = None, timer: TaskTimer | None = None
+) -> list[float]:
+    """Return the cycle by which each phase has ended on every PE, without the launch.
+
+    `timer` stands in for `task_times`.
+    """
     grid, ends = schedule.grid, []
     free = np.zeros(grid.size) if starts is None else starts.copy()
     for phase in schedule.phases:
@@ -29,7 +48,7 @@ def phase_ends(schedule: Schedule, costs: Costs, starts: Floats | None = None) -
                 # Only the latest end matters now, and each PE's latest start in any copy gives it.
                 ready = ready.max(axis=0, keepdims=True)
             patterns, which, delays = start_patterns(ready)
-            later, done = task_times(copies.task, costs, patterns)
+            later, done = (timer or task_times)(copies.task, costs, patterns)
             end = max(end, float(np.max(done[which] + delays)))
             if not is_last:
                 places = copies.corners, spread_over(copies.task.grid, grid)
@@ -46,20 +65,19 @@ def task_times(task: Task, costs: Costs, ready: Floats) -> tuple[Floats, Floats]
     if task.timing is not None:
         return task.timing(costs, ready)
     segments, free, ends = task.segments, ready.copy(), np.zeros(len(ready))
-    pe, words = (segments.steps[name].astype(np.int64) for name in ("pe", "words"))
-    graph = _graph(segments, costs)
+    pe, gaps = segments.steps["pe"].astype(np.int64), _gaps(segments, costs)
+    timed, spans = _timer_of(segments, costs, gaps), _spans(segments.steps, costs)
     for run in range(len(ready)):
-        start = _longest_paths.sized(pe.size)(*graph, ready[run, pe])
-        np.maximum.at(free[run], pe, start + graph[-1])
-        ends[run] = np.max(start + words, initial=0)
+        _, end = _with_turns(segments.steps, costs, spans, partial(timed, ready[run, pe]))
+        np.maximum.at(free[run], pe, end + gaps)
+        ends[run] = np.max(end, initial=0)
     return free, ends
 
 
 def step_starts(task: Task, costs: Costs) -> Floats:
     """Return when each step starts if all PEs begin at once, with the launch."""
     segments = task.segments
-    start = np.zeros(segments.steps.size)
-    start = costs.launch + _longest_paths.sized(start.size)(*_graph(segments, costs), start)
+    start = costs.launch + _all_at_once(segments, costs)[0]
     return start if segments.cut is None else start[np.diff(segments.cut.origin, prepend=-1) != 0]
 
 
@@ -71,16 +89,16 @@ def latencies(task: Task, costs: Costs) -> Floats:
     return latency
 
 
-def holds_up_senders(task: Task, costs: Costs) -> bool:
-    """Whether the task takes longer if no send can begin until its receivers are ready.
+def is_held_up(task: Task, costs: Costs) -> bool:
+    """Whether, if all its PEs begin at once, any step stalls or takes turns with another."""
+    segments = task.segments
+    start, end = _all_at_once(segments, costs)
+    return bool(np.any(end - start > _spans(segments.steps, costs) + 1e-6))
 
-    Exact timing lets a sender finish and move on, though the fabric holds only a few of its words.
-    """
-    task = task.segments
-    graph, words = _graph(task, costs), task.steps["words"]
-    held = _starts_without_stalls.sized(2 * words.size)(*graph, task.transfers[1])
-    plain = _longest_paths.sized(words.size)(*graph, np.zeros(words.size))
-    return bool(np.max(held + words) > np.max(plain + words) + 1e-6)
+
+def _all_at_once(segments: Task, costs: Costs) -> _Times:
+    timed, steps = _timer_of(segments, costs, _gaps(segments, costs)), segments.steps
+    return _with_turns(steps, costs, _spans(steps, costs), partial(timed, np.zeros(steps.size)))
 
 
 def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
@@ -90,18 +108,68 @@ def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
     return windows[np.divmod(copies.corners, grid.width)].reshape(-1, own.size)
 
 
-def _graph(segments: Task, costs: Costs) -> tuple[Ints, Ints, Ints, Floats, Floats]:
-    """The steps in order; their senders, waits and latencies; and the cycles that each takes.
+def _spans(steps: Steps, costs: Costs) -> Floats:
+    """Return the cycles that each step takes if nothing holds it up."""
+    return np.asarray(
+        steps["words"] * np.where(steps["action"] & ADDS, costs.word, costs.moving.word), np.float64
+    )
 
-    Where a step is cut into segments, only the last is followed by a gap.
-    """
+
+def _gaps(segments: Task, costs: Costs) -> Floats:
+    """Return the idle time after each segment. Of those of one step, only the last has any."""
+    steps, cut = segments.steps, segments.cut
+    words = steps["words"] if cut is None else cut.whole_words[cut.origin]
+    added, moved = (each.step(words) - each.word * words for each in (costs, costs.moving))
+    gaps = np.where(steps["action"] & ADDS, added, moved)
+    return gaps if cut is None else gaps * (np.diff(cut.origin, append=-1) != 0)
+
+
+def _timer_of(segments: Task, costs: Costs, gaps: Floats) -> Callable[[Floats, Floats], _Times]:
+    """Return a function of each step's earliest start, and of the least cycles that it lasts."""
     senders, words = (segments.steps[name].astype(np.int64) for name in ("sender", "words"))
-    if (cut := segments.cut) is None:
-        cycles = costs.step(words)
-    else:
-        gaps = costs.step(cut.whole_words) - cut.whole_words
-        cycles = words + gaps[cut.origin] * (np.diff(cut.origin, append=-1) != 0)
-    return segments.transfers[0], senders, segments.waits, latencies(segments, costs), cycles
+    pace, hops = pace_of(costs.moving, segments.words), segments.hops
+    # What drains a FIFO does not hold up what fills it.
+    room = np.where(segments.steps["action"] & RECEIVES, pace.room(hops), np.inf)
+    order, transfer = segments.transfers
+    streams = senders, words, latencies(segments, costs), room, pace.back(hops) * pace.word
+
+    def timed(ready: Floats, lasts: Floats) -> _Times:
+        flow = _flow.sized(2 * words.size)
+        return flow(order, transfer, segments.waits, gaps, *streams, lasts, ready.copy())
+
+    return timed
+
+
+def _with_turns(
+    steps: Steps, costs: Costs, spans: Floats, timed: Callable[[Floats], _Times]
+) -> _Times:
+    """Time the steps, and without full duplex lengthen those that share their PE with another.
+
+    That moves the steps, and so changes what they share. A few passes settle it.
+    """
+    lasts, times = spans, timed(spans)
+    for _ in range(0 if costs.machine.full_duplex else _MOST_PASSES):
+        longer = spans / (1 - _share_taken(steps, spans, *times))
+        if np.allclose(longer, lasts, rtol=0, atol=0.01):
+            break
+        lasts, times = longer, timed(longer)
+    return times
+
+
+def _share_taken(steps: Steps, spans: Floats, start: Floats, end: Floats) -> Floats:
+    """Return the share of each step's time that the other port of its PE takes: at most a half."""
+    # With the PEs' times laid end to end, one curve gives a port's busy cycles up to any time.
+    apart = steps["pe"] * (end.max(initial=0) + 1)
+    start, end, taken = start + apart, end + apart, np.zeros(steps.size)
+    inward = steps["action"] & RECEIVES > 0
+    for own, other in ((inward, ~inward), (~inward, inward)):
+        if other.any():
+            order = np.flatnonzero(other)[np.argsort(start[other])]
+            used = np.minimum(spans, (end - start) / 2)[order]
+            edges = np.column_stack([start[order], end[order]]).ravel()
+            busy = np.column_stack([np.cumsum(used) - used, np.cumsum(used)]).ravel()
+            taken[own] = np.interp(end[own], edges, busy) - np.interp(start[own], edges, busy)
+    return np.asarray(taken / (end - start))
 
 
 @kernel
@@ -116,30 +184,38 @@ def _raise_to(
 
 
 @kernel
-def _longest_paths(
-    order: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats, start: Floats
-) -> Floats:
-    """Raise each step's `start` from its earliest allowed cycle to its longest path's length."""
-    for at in order:
-        if senders[at] >= 0:
-            start[at] = max(start[at], start[senders[at]] + latency[at])
-        for awaited in waits[at]:
-            if awaited >= 0:
-                start[at] = max(start[at], start[awaited] + step[awaited])
-    return start
-
-
-@kernel
-def _starts_without_stalls(
-    order: Ints, senders: Ints, waits: Ints, latency: Floats, step: Floats, transfer: Ints
-) -> Floats:
-    """When each step starts, if a transfer sets out only once none of its steps would stall it."""
-    lag, sets_out = np.zeros(order.size), np.zeros(order.size)
-    for at in order:
-        if senders[at] >= 0:
-            lag[at] = lag[senders[at]] + latency[at]
-        for awaited in waits[at]:
-            if awaited >= 0:
-                free = sets_out[transfer[awaited]] + lag[awaited] + step[awaited]
-                sets_out[transfer[at]] = max(sets_out[transfer[at]], free - lag[at])
-    return sets_out[transfer] + lag
+def _flow(
+    order: Ints,
+    transfer: Ints,
+    waits: Ints,
+    gaps: Floats,
+    senders: Ints,
+    words: Ints,
+    latency: Floats,
+    room: Floats,
+    back: Floats,
+    lasts: Floats,
+    start: Floats,
+) -> _Times:
+    """Time each transfer in turn: out from its source, back with any stall, and out again."""
+    end, stop = np.zeros(order.size), 0
+    held = words * 1.0  # the words that a step cannot pass on until the stall is over
+    while stop < order.size:
+        first, stop, stalls = stop, stop + 1, False
+        while stop < order.size and transfer[order[stop]] == transfer[order[first]]:
+            stop += 1
+        for at in order[first:stop]:
+            for awaited in waits[at]:
+                if awaited >= 0:
+                    start[at] = max(start[at], end[awaited] + gaps[awaited])
+            if senders[at] >= 0:
+                start[at] = max(start[at], start[senders[at]] + latency[at])
+                end[at] = end[senders[at]] + latency[at]
+            end[at] = max(end[at], start[at] + lasts[at])
+        for at in order[first + 1 : stop][::-1]:
+            leaves = end[at] - room[at] * lasts[at] / words[at] + back[at]
+            if held[at] > room[at] and leaves > end[senders[at]]:
+                end[senders[at]], held[senders[at]], stalls = leaves, held[at] - room[at], True
+        for at in order[first + 1 : stop if stalls else first]:
+            end[at] = max(end[at], end[senders[at]] + latency[at])
+    return start, end

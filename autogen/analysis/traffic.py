@@ -86,7 +86,8 @@ def _busiest_in(copies: Copies, grid: Grid, costs: Costs) -> SharedLink | None:
     east, south = _DIRECTIONS[direction]
     # The first word may start beside the link and the last may end beside it, so the bound counts
     # only one hop.
-    least = costs.launch + words.max() + costs.latency(np.unique(task.steps["words"]), 1).min()
+    least = costs.launch + costs.moving.span(words.max())
+    least += costs.latency(np.unique(task.steps["words"]), 1).min()
     left, top = grid.point(copies.corners[0])
     ends = (left + x, top + y), (left + x + east, top + y + south)
     return SharedLink(*ends, int(senders[direction, y, x]), int(words.max()), float(least))

@@ -41,13 +41,6 @@ def is_packed_when_written(request: Request, machine: Wafer, any_length: bool) -
     return must_pack(request, machine) and any_length and not request.kind.moves
 
 
-def combines_at_half_rate(request: Request, machine: Wafer) -> bool:
-    """Whether the plan uses WSE-2's @fmaxh on packed words: it takes only one element a cycle."""
-    builtins = [COMBINE[op].get(request.vector.dtype) for op in request.all_ops]
-    is_max = request.kind.reduces and "@fmaxh" in builtins
-    return is_max and request.vector.packed and machine.architecture == "wse2"
-
-
 def risks(program: Program, machine: Wafer) -> tuple[str, ...]:
     """Return what the program does that is reported to go wrong on the machine's chip."""
     if machine.architecture == "wse3" or not np.any(program.steps["ending"] > ADVANCE_OWN):

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from waferfold.autogen.ir.steps import SLICE_COLUMNS, Buffers
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.arrays import Bools, Ints, spread
+from waferfold.support.errors import CheckError
 
 # A router's ports. The first four are its links, and port ^ 1 is the opposite one.
 EAST, WEST, SOUTH, NORTH, RAMP = range(5)
@@ -158,3 +159,34 @@ def switch_keys(table: NDArray[Any]) -> Ints:
 
 def _ids_in(*columns: NDArray[Any]) -> list[int]:
     return np.flatnonzero(np.bincount(np.concatenate(columns) + 1)[1:]).tolist()
+
+
+def check_on_grid(program: Program) -> None:
+    """Raise CheckError if a route leads off the grid, or nowhere."""
+    routes, grid = program.routes, program.grid
+    y, x = np.divmod(routes["pe"], grid.width)
+    edges = {EAST: x == grid.width - 1, WEST: x == 0, SOUTH: y == grid.height - 1, NORTH: y == 0}
+    off = (y < 0) | (y >= grid.height) | (routes["source"] < 0) | (routes["source"] > RAMP)
+    off |= (routes["targets"] < 1) | (routes["targets"] >= 2 << RAMP) | (routes["words"] < 0)
+    for port, at_edge in edges.items():
+        off |= at_edge & ((routes["source"] == port) | (routes["targets"] >> port & 1 == 1))
+    if off.any():
+        stray = routes[np.argmax(off)]
+        raise CheckError(
+            f"a route of colour {stray['color']} at PE {grid.point(stray['pe'])} leaves the grid, "
+            "or leads nowhere."
+        )
+    filters = program.filters
+    if filters.size:
+        has_route = np.isin(switch_keys(filters), switch_keys(routes))
+        if not np.all(has_route & (filters["period"] > 0)):
+            raise CheckError("a filter has no route, or no period.")
+
+
+def in_step_order(program: Program, pes: Ints) -> Program:
+    """Return the program of every PE, with its steps in the order in which `pes` has their PEs."""
+    program, index = program.with_kinds(None), np.argsort(pes, kind="stable")
+    steps = np.empty_like(program.steps)
+    steps.put(index, program.steps)
+    steps["after"] = np.append(index, -1)[steps["after"]]
+    return replace(program, steps=steps)

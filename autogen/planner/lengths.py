@@ -9,7 +9,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.entry import Algorithm, Build
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import least_by_zooming
 from waferfold.support.errors import NotApplicableError
@@ -22,13 +22,6 @@ _LENGTH_RATIO = 1.05
 # time. A search counts as quick up to `_QUICK_WORK`: a line of 1,750 PEs, or 220x220.
 _CAPS, _QUICK_WORK = (2, 3, 4, 5), 50_000
 _QUICK_TRIES, _SLOW_TRIES = 12, 5
-
-
-def cycles_by_length(request: Request, recipe: Recipe, costs: Costs) -> list[float]:
-    """Return the recipe's cycles at each of the request's lengths, or at its only one."""
-    lengths, starts = request.lengths or (request.vector.length,), request.ready
-    sizes = (request.at_length(length).words for length in lengths)
-    return [float(recipe.cycles(costs_as_called(request, costs, n), n, starts)) for n in sizes]
 
 
 def worst_ratio(cycles: Iterable[float], best: Iterable[float]) -> float:

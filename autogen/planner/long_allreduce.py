@@ -7,7 +7,7 @@ from functools import lru_cache
 from waferfold.autogen.algorithms.table import ALGORITHMS, candidate_names
 from waferfold.autogen.planner.race import choose_fastest
 from waferfold.autogen.spec.budget import Budget
-from waferfold.autogen.spec.request import Request
+from waferfold.autogen.spec.request import Request, with_op
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import DTYPE_BYTES, Vector
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -59,7 +59,7 @@ def _fastest(wafer: Wafer, grid: Grid, words: int) -> tuple[float, str]:
     The result is cached, since a search of a whole wafer takes a second or two.
     """
     request = Request("allreduce", grid, Vector(words), budget=Budget.whole(wafer))
-    costs = Costs(wafer)
+    costs = with_op(request, Costs(wafer))
     wafer.check_fits(grid, request.vector)
     # A pattern of rows cannot beat the exact search here, and on a wafer it is slow to cost.
     names = [n for n in candidate_names("allreduce", grid) if not ALGORITHMS[n].traits.row_pattern]

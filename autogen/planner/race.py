@@ -22,10 +22,10 @@ from waferfold.autogen.algorithms.table import (
 from waferfold.autogen.planner.fit import check_fit, resource_rank, surely_fits
 from waferfold.autogen.planner.lengths import (
     FIXES_LENGTH,
-    cycles_by_length,
     tailored_recipe,
     worst_ratio,
 )
+from waferfold.autogen.planner.timing import Time, time_at, time_of
 from waferfold.autogen.spec.budget import COUNTED, STATIC, UnroutableError
 from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.machine.grid import Point
@@ -47,11 +47,12 @@ class DeclinedError(NotApplicableError):
 
 @dataclass(frozen=True)
 class Alternative:
-    """An algorithm that serves the request, and its cycles under exact timing.
+    """An algorithm that serves the request, and its cycles.
 
     With several lengths, `cycles` is for the longest and `by_length` has the cycles at each.
     `worst_ratio` is then the largest ratio of its cycles to those of the best plan for one length.
     `root` is the root that the algorithm chose, in an allreduce whose root was free.
+    `basis` says whether `cycles` is "modelled" or "simulated".
     """
 
     algorithm: str
@@ -59,6 +60,7 @@ class Alternative:
     worst_ratio: float | None = field(default=None, repr=False)
     by_length: tuple[float, ...] = field(default=(), repr=False)
     root: Point | None = field(default=None, repr=False)
+    basis: str = field(default="modelled", repr=False, compare=False)
 
     @property
     def costed_only(self) -> bool:
@@ -86,7 +88,10 @@ class Choice:
     def cycles(self, request: Request, costs: Costs) -> float:
         if isinstance(known := self.tried.get(self.algorithm), Alternative):
             return known.cycles
-        return self.recipe.cycles(costs_as_called(request, costs), request.words, request.ready)
+        return self.time(request, costs).cycles
+
+    def time(self, request: Request, costs: Costs) -> Time:
+        return time_of(request, self.recipe, costs, is_own=self.algorithm not in ALGORITHMS)
 
 
 def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:
@@ -144,14 +149,16 @@ def best_cycles(request: Request, costs: Costs) -> tuple[float, ...]:
 
 def cost_as_alternative(name: str, request: Request, recipe: Recipe, costs: Costs) -> Alternative:
     """Cost a recipe at each of the request's lengths, as an entry in the table of rivals."""
-    cycles = cycles_by_length(request, recipe, costs)
+    lengths = request.lengths or (request.vector.length,)
+    times = [time_at(each, request, recipe, costs, name not in ALGORITHMS) for each in lengths]
+    cycles, basis = [float(each.cycles) for each in times], times[-1].basis
     has_root = ALGORITHMS[name].traits.has_root if name in ALGORITHMS else recipe.tree is not None
     is_free = request.collective == "allreduce" and request.root is None
     root = recipe.root if is_free and has_root else None
     if not request.lengths:
-        return Alternative(name, cycles[0], root=root)
+        return Alternative(name, cycles[0], root=root, basis=basis)
     ratio = worst_ratio(cycles, best_cycles(request, costs))
-    return Alternative(name, cycles[-1], ratio, tuple(cycles), root)
+    return Alternative(name, cycles[-1], ratio, tuple(cycles), root, basis)
 
 
 def score(alternative: Alternative) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from waferfold.autogen.ir.program import Program
+from waferfold.autogen.ir.program import Program, in_step_order
 from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_another, stacked, tiled
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.planner.parts import Part
@@ -67,11 +67,7 @@ def expanded_program(program: Program, parts: Sequence[Part]) -> Program:
     """Expand the grid's program. Its steps then match those of `expanded`, index for index."""
     _check_expanded_size(parts)
     pes = np.concatenate([p.pes[:, p.schedule().pe_of_each_step()].ravel() for p in parts])
-    program, index = program.with_kinds(None), np.argsort(pes, kind="stable")
-    steps = np.empty_like(program.steps)
-    steps.put(index, program.steps)
-    steps["after"] = np.append(index, -1)[steps["after"]]
-    return replace(program, steps=steps)
+    return in_step_order(program, pes)
 
 
 def _check_expanded_size(parts: Sequence[Part]) -> None:

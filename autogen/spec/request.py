@@ -1,5 +1,6 @@
 """What the user asks for, apart from any algorithm."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -129,6 +130,22 @@ class Request:
         return self.kind.contract(members, self.scope, root, self.words, self.motion)
 
 
+def slowest_op(request: Request, machine: Wafer) -> str:
+    """Return the op that a plan is timed by. A min is a max with two negations."""
+
+    def time(op: str) -> tuple[float, float]:
+        word = max(machine.combining_cycles(op, request.vector), machine.word_cycles)
+        return word, machine.negate_cycles * (op == "min")
+
+    return max(request.all_ops, key=time)
+
+
+def with_op(request: Request, costs: Costs) -> Costs:
+    """Return the costs with the rate at which the request's words are combined."""
+    rate = costs.machine.combining_cycles(slowest_op(request, costs.machine), request.vector)
+    return replace(costs, op_cycles=rate * request.kind.reduces)
+
+
 def costs_as_called(request: Request, costs: Costs, words: int | None = None) -> Costs:
     """Return the costs of the request's code when it is called for `words`, or for its longest.
 
@@ -136,6 +153,8 @@ def costs_as_called(request: Request, costs: Costs, words: int | None = None) ->
     all-to-all loads two new descriptors after a command, and on a rectangle each fills several
     registers. A shift or a halo that serves several lengths makes all its descriptors as it goes.
     The words of a long vector hide that work, but nothing does at the launch.
+
+    The SDK has no min, so a PE negates its vector before and after. That counts as launch too.
     """
     machine, price = costs.machine, costs.machine.descriptor_cycles
     launch, gap = machine.launch_cycles, machine.gap_cycles
@@ -144,6 +163,8 @@ def costs_as_called(request: Request, costs: Costs, words: int | None = None) ->
     elif request.kind.moves and request.lengths:
         launch += price
         gap += max(_DESCRIPTORS_A_STEP * price - (words or request.words), 0)
+    elif request.kind.reduces and "min" in request.all_ops and machine.negate_cycles:
+        launch += 2 * math.ceil(machine.negate_cycles * (words or request.words))
     else:
         return costs
     return replace(costs, machine=replace(machine, launch_cycles=launch, gap_cycles=gap))

@@ -11,7 +11,7 @@ from typing import Any
 from waferfold.perfmodel.machine.base import FORMAT, Machine
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
-from waferfold.perfmodel.machine.wafer import TIMING_KEYS, Wafer
+from waferfold.perfmodel.machine.wafer import RATE_KEYS, TIMING_KEYS, Wafer
 from waferfold.support.documents import Document, check_format, read_toml, validated
 from waferfold.support.errors import InputError, choose, located, nearest, quoted
 from waferfold.support.files import PathLike
@@ -137,7 +137,7 @@ def _override(base: Document, changes: Mapping[str, Any]) -> Document:
     drops `timed_on`, as the machine is no longer the one that was timed.
     """
     changed = {key for key, value in changes.items() if value != base.get(key)}
-    if changed & {*TIMING_KEYS, "descriptor_cycles"}:
+    if changed & {*TIMING_KEYS, *RATE_KEYS, "descriptor_cycles"}:
         base = {key: value for key, value in base.items() if key != "timed_on"}
     kept = {k: source for k, source in base["sources"].items() if k.split(".")[0] not in changed}
     own = changes.get("sources", {})

@@ -12,9 +12,15 @@ from waferfold.support.errors import InputError
 
 Ids = tuple[Annotated[int, Interval(ge=0, le=255)], ...]
 Delay = Annotated[int, Interval(ge=0, le=1_000_000)]
+Rate = Annotated[float, Interval(ge=0, le=100)]
 Depths = tuple[Annotated[int, Interval(ge=1, le=1000)], ...]
 
 TIMING_KEYS = ("hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles")
+# How fast a PE moves words, and works on them.
+RATE_KEYS = (
+    *("word_cycles", "full_duplex"),
+    *("add_cycles", "max_cycles", "max16_cycles", "negate_cycles"),
+)
 
 _TIMED_ON = {
     "simulator": "the vendor's simulator, not as hardware",
@@ -57,6 +63,12 @@ class Wafer(Machine):
     gap_cycles: Delay = 0
     launch_cycles: Delay = 0
     descriptor_cycles: Delay = 0
+    word_cycles: Annotated[float, Interval(ge=1 / 16, le=100)] = 1
+    full_duplex: bool = True
+    add_cycles: Rate = 0
+    max_cycles: Rate = 0
+    max16_cycles: Rate = 0
+    negate_cycles: Rate = 0
     buffer_words: Annotated[int, Interval(ge=1, le=1000)] = 2
     colors: Ids = tuple(range(21))
     switchable_colors: Ids | None = None
@@ -96,6 +108,12 @@ class Wafer(Machine):
         return self.memory_bytes - self.reserved_bytes
 
     @property
+    def gap_hides_early_words(self) -> bool:
+        """Whether a gap outlasts the words that a stream sends before its receiver is ready."""
+        early_words = 4 * (self.ramp_cycles + self.buffer_words)
+        return self.gap_cycles >= early_words * max(self.word_cycles, 1)
+
+    @property
     def always_packs(self) -> bool:
         """Whether 16-bit elements always travel two to a word.
 
@@ -125,6 +143,22 @@ class Wafer(Machine):
         """
         depths = self.output_queue_words if output else self.input_queue_words
         return depths[queue] if 0 <= queue < len(depths) else self.buffer_words
+
+    def combining_cycles(self, op: str, vector: Vector) -> float:
+        """Return the cycles that a PE's arithmetic takes to combine one word with another.
+
+        Parameters
+        ----------
+        op
+            "sum", "max" or "min". A min is the max of the negated values.
+        vector
+            The vector, whose type says what a word holds.
+        """
+        if op == "sum":
+            return self.add_cycles
+        if DTYPE_BYTES[vector.dtype] == 4:
+            return self.max_cycles
+        return self.max16_cycles if vector.packed else self.max16_cycles / 2
 
     def seconds(self, cycles: float) -> float:
         """Return a time in seconds, at this wafer's clock rate.

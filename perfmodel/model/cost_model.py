@@ -90,7 +90,7 @@ def model_cycles(
     own = {symbol: values[symbol.name] for symbol in _SYMBOLS_BY_FIELD[name]}
     cycles = evaluate(expression, {**machine_values(machine), **own})
     if not np.all(np.isfinite(cycles) & (cycles >= np.asarray(least))):
-        bound = "B, since a PE moves one word a cycle" if name in ("message", "step") else "0"
+        bound = "B, the time of the words themselves" if name in ("message", "step") else "0"
         raise InputError(
             f"the cost model's {name}, {expression}, must be finite and at least {bound}."
         )

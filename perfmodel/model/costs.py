@@ -6,7 +6,7 @@ it to the expressions in `cost_model.py`, which are imported only for a user's o
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,12 +22,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Costs:
-    """A cost model bound to a machine. `own_model` is None for the default one."""
+    """A cost model bound to a machine. `own_model` is None for the default one.
+
+    op_cycles: the cycles to combine a word. It counts only where that is slower than to move one
+    """
 
     machine: Wafer
     own_model: CostModel | None = None
+    op_cycles: float = 0
 
     def __post_init__(self) -> None:
+        if self.op_cycles <= self.machine.word_cycles:
+            object.__setattr__(self, "op_cycles", 0)
         if self.own_model is not None:
             from waferfold.perfmodel.model.cost_model import DEFAULT_MODEL, as_cost_model
 
@@ -47,19 +53,39 @@ class Costs:
             return float(self.machine.launch_cycles)
         return float(self._own("launch", least=0))
 
+    @property
+    def word(self) -> float:
+        """The cycles that a word takes in a stream that is combined."""
+        return self.op_cycles or self.machine.word_cycles
+
+    @property
+    def moving(self) -> Costs:
+        """The costs of streams that no PE combines."""
+        return replace(self, op_cycles=0) if self.op_cycles else self
+
+    def span(self, words: ArrayLike) -> Floats:
+        """Return the cycles that a stream's words take to pass a port. Steps last whole cycles."""
+        # In floating point, 10 words of 1.1 cycles would take 12.
+        return np.asarray(np.ceil(np.multiply(words, float(self.word)) - 1e-7) + 0.0)
+
+    def gap(self, words: ArrayLike) -> Floats:
+        """Return the cycles for which a PE idles after a step."""
+        return self.step(words) - self.span(words)
+
     def latency(self, words: ArrayLike, hops: ArrayLike) -> Floats:
         """Return the cycles from the start of a send until the step that receives it can start."""
         if self.own_model is None:
             fixed = np.full(np.shape(words), self._through_a_pe)
             return np.asarray(fixed + np.multiply(hops, self.machine.hop_cycles), np.float64)
-        whole = self._own("message", least=words, B=words, d=hops)
-        return np.asarray(whole - np.asarray(words), np.float64)
+        span = self.span(words)
+        return self._own("message", least=span, B=span, d=hops) - span
 
     def step(self, words: ArrayLike) -> Floats:
         """Return the cycles from the start of a PE's step to the start of its next."""
+        span = self.span(words)
         if self.own_model is None:
-            return np.asarray(np.add(words, self.machine.gap_cycles), np.float64)
-        return self._own("step", least=words, B=words)
+            return span + self.machine.gap_cycles
+        return self._own("step", least=span, B=span)
 
     def five_term(
         self,
@@ -73,10 +99,11 @@ class Costs:
         """Return the five-term model's cycles."""
         terms = depth, distance, energy, contention, links
         D, L, E, C, N = (np.asarray(term, np.float64) for term in terms)
+        E, C = E * self.word, C * self.word
         if self.own_model is None:
             busiest = np.maximum(C, E / N + self.machine.hop_cycles * L)
             return np.asarray(busiest + self._through_a_pe * D)
-        return self._own("five_term", least=0, B=words, D=D, L=L, E=E, C=C, N=N)
+        return self._own("five_term", least=0, B=words * self.word, D=D, L=L, E=E, C=C, N=N)
 
     def terms(
         self, words: int, depth: int, distance: int, energy: int, contention: int, links: int

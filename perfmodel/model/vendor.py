@@ -146,7 +146,8 @@ def _outward(
         if pes > 1:
             sent = share * pes if collective == "scatter" else share
             arrives = end + float(costs.latency(sent, max(place, pes - 1 - place)))
-            end = max(arrives, float(line.max())) + own.cycles(share) + sent
+            end = max(arrives, float(line.max())) + own.cycles(share)
+            end += float(costs.moving.span(sent))
     return end
 
 
@@ -161,7 +162,7 @@ def _chain(ready: Floats, root: int, words: int, costs: Costs) -> Floats:
     if root > 0:
         free = begins + costs.step(words) * (root < hops.size - 1)
         begins = np.maximum(free, arrives[:, :root].max(axis=1))
-    return np.asarray(begins + words, np.float64)
+    return np.asarray(begins + costs.span(words), np.float64)
 
 
 def _gather(ready: Floats, root: int, share: int, costs: Costs) -> Floats:
@@ -169,7 +170,9 @@ def _gather(ready: Floats, root: int, share: int, costs: Costs) -> Floats:
     hops = np.abs(np.arange(ready.shape[1]) - root)
     others = np.argsort(hops, kind="stable")[1:]
     arrives = np.maximum(ready[:, others] + costs.latency(share, hops[others]), ready[:, [root]])
-    return np.asarray((arrives + share * np.arange(others.size, 0, -1)).max(axis=1), np.float64)
+    return np.asarray(
+        (arrives + costs.moving.span(share * np.arange(others.size, 0, -1))).max(axis=1), np.float64
+    )
 
 
 def _best_place(ready: Floats, words: int, costs: Costs) -> int:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.algorithms.table import is_costed_only
-from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.autogen.algorithms.table import ALGORITHMS, is_costed_only
+from waferfold.autogen.planner.timing import time_of
+from waferfold.autogen.spec.request import Request, costs_as_called, with_op
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
@@ -16,13 +17,16 @@ from waferfold.support.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Timing:
-    """One measured run, which took `cycles`, and the recipe that models it."""
+    """One measured run, which took `cycles`, and the recipe that models it.
+
+    `group` is the request of its slowest line or block, if that is not the whole grid.
+    """
 
     request: Request
     algorithm: str
     recipe: Recipe
     cycles: float
-    starts: Floats | None = None
+    group: Request | None = None
 
     @property
     def pays_launch(self) -> bool:
@@ -45,12 +49,23 @@ class Timing:
 
 def modelled_cycles(timings: Sequence[Timing], machine: Wafer) -> Floats:
     """Return the cycles of each timing's recipe on `machine`, under exact timing."""
-    costs = Costs(machine)
-    cycles = (
-        t.recipe.cycles(costs_as_called(t.request, costs), t.request.words, t.starts)
-        for t in timings
-    )
-    return np.fromiter(cycles, float)
+    cycles = []
+    for timing in timings:
+        request = timing.group or timing.request
+        costs = costs_as_called(request, with_op(request, Costs(machine)))
+        cycles.append(timing.recipe.cycles(costs, request.words, request.ready))
+    return np.array(cycles, np.float64)
+
+
+def printed_cycles(timings: Sequence[Timing], machine: Wafer) -> Floats:
+    """Return the cycles that `plan` would print, which are simulated where no model is exact."""
+    cycles = []
+    for timing in timings:
+        request, is_own = timing.group or timing.request, timing.algorithm not in ALGORITHMS
+        cycles.append(
+            time_of(request, timing.recipe, with_op(request, Costs(machine)), is_own).cycles
+        )
+    return np.array(cycles, np.float64)
 
 
 def relative_errors(timings: Sequence[Timing], cycles: Floats) -> Floats:

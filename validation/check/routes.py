@@ -12,15 +12,11 @@ from numpy.typing import NDArray
 from waferfold.autogen.ir.program import (
     ADVANCE_ALL,
     ADVANCE_OWN,
-    EAST,
-    NORTH,
     RAMP,
     RESET_ALL,
     SHARED_COLUMNS,
-    SOUTH,
-    WEST,
     Program,
-    switch_keys,
+    check_on_grid,
 )
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
 from waferfold.autogen.ir.task import Task
@@ -47,28 +43,6 @@ _COUNT, _PERIOD, _KEPT = range(3)
 # the places (see `ir/windows.py`) from _NEXT to _END.
 _SWITCH, _WORDS, _TRANSFER, _ENDING, _HEAD, _PLACE = range(6)
 _NEXT, _END, _SENDER = range(3)
-
-
-def check_on_grid(program: Program) -> None:
-    """Raise CheckError if a route leads off the grid, or nowhere."""
-    routes, grid = program.routes, program.grid
-    y, x = np.divmod(routes["pe"], grid.width)
-    edges = {EAST: x == grid.width - 1, WEST: x == 0, SOUTH: y == grid.height - 1, NORTH: y == 0}
-    off = (y < 0) | (y >= grid.height) | (routes["source"] < 0) | (routes["source"] > RAMP)
-    off |= (routes["targets"] < 1) | (routes["targets"] >= 2 << RAMP) | (routes["words"] < 0)
-    for port, at_edge in edges.items():
-        off |= at_edge & ((routes["source"] == port) | (routes["targets"] >> port & 1 == 1))
-    if off.any():
-        stray = routes[np.argmax(off)]
-        raise CheckError(
-            f"a route of colour {stray['color']} at PE {grid.point(stray['pe'])} leaves the grid, "
-            "or leads nowhere."
-        )
-    filters = program.filters
-    if filters.size:
-        has_route = np.isin(switch_keys(filters), switch_keys(routes))
-        if not np.all(has_route & (filters["period"] > 0)):
-            raise CheckError("a filter has no route, or no period.")
 
 
 def check_routes(routed: Routed, machine: Wafer) -> None:

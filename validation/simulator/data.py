@@ -6,18 +6,16 @@ running error bound: the unit roundoff times the summed sizes of the partial sum
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from waferfold.autogen.fabric.run import Words, half_values
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.collectives import Contract
 from waferfold.perfmodel.machine.vector import DTYPE_BYTES, Vector
 from waferfold.support.arrays import Bools, Floats, Ints
-
-Words = NDArray[np.int32]
 
 UNIT_ROUNDOFF = {"f32": 2.0**-24, "f16": 2.0**-11, "bf16": 2.0**-8}
 
@@ -36,16 +34,6 @@ class Comparison:
     correct: bool
     error: float
     bound: float
-
-
-@cache
-def half_values(dtype: str) -> Floats:
-    """The value of each 16-bit pattern."""
-    bits = np.arange(2**16, dtype=np.uint16)
-    with np.errstate(invalid="ignore"):
-        if dtype == "bf16":
-            return (bits.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
-        return bits.view(np.float16 if dtype == "f16" else np.int16).astype(np.float64)
 
 
 def decode(words: Words, vector: Vector) -> Floats:

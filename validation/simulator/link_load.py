@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from waferfold.autogen.exports.panels import PALETTE
+from waferfold.autogen.fabric.run import Run
 from waferfold.autogen.ir.program import PORT_NAMES, RAMP
 from waferfold.support.arrays import Ints, pooled
 from waferfold.support.pictures import X_LABEL, Y_LABEL, count_along, plain_style, titled
-from waferfold.validation.simulator.run import Run
 
 _DIRECTIONS = PORT_NAMES[:RAMP]
 _MAP_CELLS = 200  # the most cells along a side of a heat map, so that a busy row keeps a pixel

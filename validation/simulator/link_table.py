@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from waferfold.autogen.fabric.run import Run
 from waferfold.autogen.ir.program import EAST, NORTH, PORT_NAMES, SOUTH, WEST
-from waferfold.validation.simulator.run import Run
 
 LINK_COLUMNS = ("x", "y", "direction", "words", "basis")
 

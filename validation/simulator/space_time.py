@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from waferfold.autogen.fabric.run import Run
 from waferfold.autogen.ir.steps import (
     ACTION_NAMES,
     ADD,
@@ -40,7 +41,6 @@ from waferfold.support.pictures import (
     plain_style,
     titled,
 )
-from waferfold.validation.simulator.run import Run
 
 # An overview has no room for two ports a PE, so it has colours for both at once.
 _BOTH, _BOTH_ADDING = 64, 65

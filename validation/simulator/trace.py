@@ -10,13 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from waferfold.autogen.fabric.run import Run
 from waferfold.autogen.ir.steps import ACTION_NAMES, BUFFER_NAMES, INPUT, RECEIVES, SENDS
 from waferfold.autogen.ir.task import Task
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError
 from waferfold.support.report import printable
-from waferfold.validation.simulator.run import Run
 
 MAX_TRACE_STEPS = 500_000
 TIME_UNIT = "1 us = 1 simulated cycle"

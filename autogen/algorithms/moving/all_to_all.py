@@ -15,9 +15,9 @@ import numpy as np
 from waferfold.autogen.algorithms.moving import block_ring
 from waferfold.autogen.algorithms.moving.block_ring import BlockRing
 from waferfold.autogen.algorithms.moving.form import Form
-from waferfold.autogen.algorithms.moving.pace import pace_of
 from waferfold.autogen.algorithms.moving.timing import form_times
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.schedule import Copies, Phase
 from waferfold.autogen.ir.steps import INPUT, OUTPUT, SCRATCH, Steps
@@ -35,7 +35,6 @@ class AllToAll(Stage):
 
     kind = "all-to-all"
     moves_words = True
-    counts_stalls = True
     shares_links = False
 
     grid: Grid
@@ -65,9 +64,14 @@ class AllToAll(Stage):
         """
         pace, times = pace_of(costs, words // self.grid.size), list[float]()
         for _, form, pes in self._lines():
-            ready = () if times or starts is None else tuple(starts[pes].max(axis=0).tolist())
+            late = [] if times or starts is None else starts[pes].max(axis=0) / pace.word
+            ready = tuple(map(float, late))
             times.append(form_times(form, pace, words // form.pes, ready)[0])
-        return sum(times) + pace.gap * (len(times) - 1)
+        return pace.word * (sum(times) + pace.gap * (len(times) - 1))
+
+    def is_rough(self, costs: Costs, is_late: bool) -> bool:
+        """A PE whose ports take turns stalls both its streams, in a pattern that soon drifts."""
+        return is_late or not costs.machine.full_duplex
 
     def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         """Draw a multicast as one arrow, since one for each pair of PEs would hide the rest."""
@@ -84,11 +88,11 @@ class AllToAll(Stage):
             for label, streams in (("multicasts, end to end", multicasts), ("rings", rings)):
                 if streams:
                     sources, targets, cycles = (np.array(c) for c in zip(*streams, strict=True))
-                    timed = began + cycles if starts is None else None
+                    timed = began + np.rint(pace.word * cycles) if starts is None else None
                     layers.append(
                         Layer(where + label, sources, targets, 0 * sources, timed).on(pes)
                     )
-            began += ended + pace.gap
+            began += round(pace.word * (ended + pace.gap))
         return layers
 
     def describe(self) -> str:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.algorithms.moving.pace import LineTimes
+from waferfold.autogen.analysis.pace import LineTimes
 from waferfold.autogen.ir.steps import INPUT, OUTPUT, RECEIVE, SCRATCH, SEND, Steps, make_steps
 from waferfold.support.arrays import Ints
 

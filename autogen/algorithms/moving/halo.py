@@ -10,9 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from waferfold.autogen.algorithms.moving.pace import LineTimes, pace_of
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import STORED_IF_SET, Stage
+from waferfold.autogen.analysis.pace import LineTimes, pace_of
 from waferfold.autogen.ir.layers import Layer
 from waferfold.autogen.ir.schedule import Copies, Phase
 from waferfold.autogen.ir.steps import (
@@ -39,7 +39,6 @@ class Halo(Stage):
     kind = "halo"
     moves_words = True
     any_length = True
-    counts_stalls = True
     shares_links = False
 
     grid: Grid
@@ -91,12 +90,12 @@ class Halo(Stage):
     def _times(self, words: int, costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
         """Time a line with its stalls. The runs are laid end to end, and timed together."""
         pace, pes = pace_of(costs, words), ready.shape[1]
-        lines, firsts = LineTimes(pace, ready.ravel()), np.arange(0, ready.size, pes)
+        lines, firsts = LineTimes(pace, ready.ravel() / pace.word), np.arange(0, ready.size, pes)
         for _, *ends in _rounds(pes, self.radius):
             sources, targets = (np.add.outer(firsts, each).ravel() for each in ends)
             lines.run_round(sources, targets, words)
-        free = lines.ready.reshape(ready.shape)
-        return free, free.max(axis=1) - pace.gap
+        free = lines.ready.reshape(ready.shape) * pace.word
+        return free, free.max(axis=1) - costs.gap(words)
 
     def _line_steps(self, pes: int, way: Point, words: int) -> Steps:
         slots, rounds = halo_slots(self.grid, self._motion), []

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from waferfold.autogen.algorithms.moving import block_ring
 from waferfold.autogen.algorithms.moving.all_to_all import AllToAll, ring_scratch
 from waferfold.autogen.algorithms.moving.form import ORDERS, Form
-from waferfold.autogen.algorithms.moving.pace import Pace, pace_of
 from waferfold.autogen.algorithms.moving.room import check_room, has_room
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
+from waferfold.autogen.analysis.pace import Pace, pace_of
 from waferfold.autogen.spec.budget import STATIC, Budget, UnroutableError
 from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.machine.grid import Grid

@@ -18,8 +18,8 @@ from waferfold.autogen.algorithms.moving.legs import (
     channels,
     side_of,
 )
-from waferfold.autogen.algorithms.moving.pace import pace_of
 from waferfold.autogen.algorithms.stage import Stage
+from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.ir.layers import Layer, links_used
 from waferfold.autogen.ir.schedule import Copies, Phase
 from waferfold.autogen.ir.steps import (
@@ -45,7 +45,6 @@ class Shift(Stage):
     kind = "shift"
     moves_words = True
     any_length = True
-    counts_stalls = True
     shares_links = False
 
     grid: Grid
@@ -100,10 +99,17 @@ class Shift(Stage):
             across, down = self._sides[leg]
             senders = late[np.ix_(ys, xs)].max()
             # A receiver is not needed until the first word reaches it.
-            latency = float(pace_of(costs, words).latency(across.hops + down.hops))
+            latency = float(costs.latency(words, across.hops + down.hops))
             receivers = late[np.ix_(down.targets[ys], across.targets[xs])].max() - latency
             delays.append(max(senders, receivers) - cycles * done / self.rounds // 1)
         return cycles + float(max(delays))
+
+    def is_rough(self, costs: Costs, is_late: bool) -> bool:
+        return is_late
+
+    @property
+    def tasks_keep_apart(self) -> bool:
+        return not any(all(leg.stride) for leg in self.legs)
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         # The hops of each vector, along x and along y.
@@ -152,10 +158,17 @@ class Shift(Stage):
             latency = float(pace.latency(sum(side.hops for side in sides)))
             # The streams reach a link a hop apart, so their first words need not wait.
             queueing = (load - 1) * max(words - pace.hop, 0)
-            cycles += leg.rounds * (words + queueing + latency + pace.gap)
+            lasts = words + queueing + latency
+            if not pace.full_duplex and self._some_send_and_receive(sides):
+                lasts = max(lasts, 2 * words)
+            cycles += leg.rounds * (lasts + pace.gap)
             for axis, side in enumerate(sides):
                 detours[axis] = max(detours[axis], side.most_hops - side.hops)
-        return cycles - pace.gap + pace.hop * sum(detours)
+        return pace.word * (cycles + pace.hop * sum(detours)) - float(costs.gap(words))
+
+    @staticmethod
+    def _some_send_and_receive(sides: tuple[Side, Side]) -> bool:
+        return all(np.any(side.targets[side.targets[side.targets >= 0]] >= 0) for side in sides)
 
     def _streams(self, leg: int, xs: Ints, ys: Ints) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
         """Yield a round's tasks: their sources, targets and channels, and each copy's distance.

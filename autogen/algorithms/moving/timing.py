@@ -14,8 +14,8 @@ import numpy as np
 
 from waferfold.autogen.algorithms.moving.block_ring import BlockRing
 from waferfold.autogen.algorithms.moving.form import Form
-from waferfold.autogen.algorithms.moving.pace import LineTimes, Pace
 from waferfold.autogen.algorithms.moving.turns import Turns
+from waferfold.autogen.analysis.pace import LineTimes, Pace
 from waferfold.support.arrays import Floats, Ints
 
 _PASSES = 3

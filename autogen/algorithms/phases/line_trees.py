@@ -41,6 +41,7 @@ class BestTrees:
     pes: int
     roots: range
     words: int
+    span: float
     table: CutTable
 
     @classmethod
@@ -51,17 +52,18 @@ class BestTrees:
         sides = roots[-1] + 1, pes - roots[0]
         latency = costs.latency(words, spacing * np.arange(1, max(sides)))
         rule = latency, float(costs.step(words))
-        found = cls(pes, roots, words, fill_table(*sides, *rule, is_line=True))
+        span = float(costs.span(words))
+        found = cls(pes, roots, words, span, fill_table(*sides, *rule, is_line=True))
         # A cap multiplies the table, so first see whether it binds.
         if cap is not None and any(each.tree.nested_fan_in > cap for each in found.trees()):
-            return cls(pes, roots, words, fill_table(*sides, *rule, is_line=True, cap=cap))
+            return cls(pes, roots, words, span, fill_table(*sides, *rule, is_line=True, cap=cap))
         return found
 
     @property
     def cycles(self) -> float:
         """The cycles of the slowest tree; infinite if the cap allows no tree."""
         roots = np.array(self.roots)
-        return float(self.table.start[-1, roots, self.pes - 1 - roots].max()) + self.words
+        return float(self.table.start[-1, roots, self.pes - 1 - roots].max()) + self.span
 
     def trees(self) -> tuple[LineTree, ...]:
         unfolded = (self.table.unfold(root + 1, self.pes - root, (-1, 1)) for root in self.roots)
@@ -79,7 +81,9 @@ def plain_trees(
     arms = ((section_sizes(costs, n, words) for n in (pes - 1 - root, root)) for root in roots)
     trees = [sectioned_line(*sections).tree for sections in arms]
     start = max(start_cycles(tree, costs, words)[tree.root] for tree in trees)
-    return float(start) + words, tuple(_line_tree(tree.parents, tree.order) for tree in trees)
+    return float(start + costs.span(words)), tuple(
+        _line_tree(tree.parents, tree.order) for tree in trees
+    )
 
 
 def _line_tree(parents: Ints, order: Ints) -> LineTree:

@@ -15,7 +15,8 @@ from functools import partial
 
 import numpy as np
 
-from waferfold.autogen.algorithms.ring import round_steps
+from waferfold.autogen.algorithms.ring import round_steps, time_rounds
+from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.ir.steps import ADD, ADD_TO_FIFO, DRAIN, SEND, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.moves import folded_order
@@ -97,8 +98,14 @@ def ring_all_gather(chunks: Chunks) -> Task:
     """Return an all-gather in rounds. Each round costs a gap, so it suits only short lines."""
     count = chunks.sizes.size
     slices = np.stack([chunks.edges[:-1], chunks.sizes])
-    steps = round_steps(chunks.owners, slices, range(count - 1, 2 * count - 2), 0)
-    return Task(Grid(count), chunks.words, steps)
+    rounds, owners = range(count - 1, 2 * count - 2), chunks.owners
+
+    def times(costs: Costs, ready: Floats) -> tuple[Floats, Floats]:
+        hops = np.roll(chunks.hops, -1)
+        free, ends = time_rounds(chunks.sizes, hops, rounds, costs, ready[:, owners])
+        return free[:, np.argsort(owners)], ends
+
+    return Task(Grid(count), chunks.words, round_steps(owners, slices, rounds, 0), timing=times)
 
 
 def _stretches(chunks: Chunks) -> tuple[Ints, Ints]:
@@ -119,42 +126,74 @@ def _times(chunks: Chunks, costs: Costs, ready: Floats) -> tuple[Floats, Floats]
     sizes, owners = chunks.sizes, chunks.owners
     words = np.maximum(_stretches(chunks)[1], 1)
     distinct, kinds = np.unique(np.maximum(sizes, 1), return_inverse=True)
-    latency, gaps = costs.latency(distinct[:, None], chunks.hops), costs.step(words) - words
+    latency, gaps = costs.latency(distinct[:, None], chunks.hops), costs.gap(words)
+    spans = np.stack([costs.word * sizes, costs.moving.word * sizes])
+    turn = 0.0 if costs.machine.full_duplex else costs.word
+    pace = pace_of(costs, chunks.words)
+    lead = pace.word * (pace.room(chunks.hops) - pace.back(chunks.hops))
     free, ends = np.empty_like(ready), np.empty(len(ready))
     for run in range(len(ready)):
-        timed = _time_ring.sized(2 * sizes.size * int(np.count_nonzero(sizes)))
-        free[run, owners], ends[run] = timed(sizes, kinds, latency, gaps, ready[run, owners])
+        timed = _time_ring.sized(3 * sizes.size * int(np.count_nonzero(sizes)))
+        free[run, owners], ends[run] = timed(
+            spans, kinds, latency, gaps, turn, lead, ready[run, owners]
+        )
     return free, ends
 
 
 @kernel
 def _time_ring(
-    sizes: Ints, kinds: Ints, latency: Floats, gaps: Floats, ready: Floats
+    spans: Floats,
+    kinds: Ints,
+    latency: Floats,
+    gaps: Floats,
+    turn: float,
+    lead: Floats,
+    ready: Floats,
 ) -> tuple[Floats, float]:
     """When each position is ready for more, and when the ring ends.
 
-    `latency` is [kind of chunk, position that sends], and `gaps` is [position, what it did].
+    `spans` is [port, chunk], `latency` [kind of chunk, position that sends], and `gaps` [position,
+    what it did]. Port 0 is the input. If the ports take turns, a word rests `turn` in the FIFO,
+    and a sender can end at most its `lead` before its receiver.
     """
-    count, owned = sizes.size, np.flatnonzero(sizes)
-    # By [port, position]: when its last chunk ended, and what it did with it. Port 0 is the input.
-    ended, did = np.stack((ready, ready)), np.full((2, count), -1)
-    sent, end = np.zeros(count), 0.0  # when each chunk last set out
-    for lap in range(count):
-        for chunk in owned:
-            at = (chunk - 1 - lap) % count
-            does = _BEFORE_WRAP if chunk > at else _AFTER_WRAP if chunk < at else _ENDS
-            does = does if lap else _STARTS
-            start = sent[chunk] + latency[kinds[chunk], (at + 1) % count] if lap else 0.0
-            for port in range(1 if does == _STARTS else 0, 1 if does == _ENDS else 2):
+    count, owned = ready.size, np.flatnonzero(spans[0])
+    # By [port, position]: when its last chunk began and ended, and what it did with it.
+    began, ended, did = np.stack((ready, ready)), np.stack((ready, ready)), np.full((2, count), -1)
+    worked = ended.copy()  # when it would have ended, had its stream kept up
+    for lap in range(count - 1):
+        for port in (1, 0):
+            for chunk in owned:
+                at = (chunk - 2 + port - lap) % count
+                does = _BEFORE_WRAP if chunk > at else _AFTER_WRAP if chunk < at else _ENDS
+                does = _STARTS if port and not lap else does
                 is_new_step = 0 <= did[port, at] != does
-                gap = gaps[at, did[port, at]] if is_new_step else 0.0
-                start = max(start, ended[port, at] + gap)
-                ended[port, at], did[port, at] = start + sizes[chunk], does
-            sent[chunk], end = start, max(end, start + sizes[chunk])
+                start = ended[port, at] + (gaps[at, did[port, at]] if is_new_step else 0.0)
+                if not port:
+                    sender = (at + 1) % count
+                    start = max(start, began[1, sender] + latency[kinds[chunk], sender])
+                elif lap:
+                    start = max(start, began[0, at] + turn)
+                end = start + spans[port, chunk]
+                # For as long as both ports would work at once, each takes twice the time.
+                both = min(end, worked[1 - port, at]) - max(start, began[1 - port, at])
+                if turn and both > 0:
+                    end += both
+                    worked[1 - port, at] += both
+                    ended[1 - port, at] = max(ended[1 - port, at], worked[1 - port, at])
+                worked[port, at] = end
+                if port and lap:
+                    end = max(end, ended[0, at] + turn)
+                began[port, at], ended[port, at], did[port, at] = start, end, does
+        for chunk in owned:
+            sender = (chunk - 1 - lap) % count
+            arrived = ended[1, sender] + latency[kinds[chunk], sender]
+            ended[0, sender - 1] = max(ended[0, sender - 1], arrived)
+            if turn and spans[0, chunk] > lead[sender]:
+                ended[1, sender] = max(ended[1, sender], ended[0, sender - 1] - lead[sender])
     free = ready.copy()
     for position in range(count):
         for port in range(2):
             last = did[port, position]
             if last >= 0:
                 free[position] = max(free[position], ended[port, position] + gaps[position, last])
-    return free, end
+    return free, ended[0, owned].max()

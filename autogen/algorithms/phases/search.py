@@ -194,7 +194,7 @@ class _Search:
             nearest = root if after == "root" else 0
             if reach := spacing * max(roots[-1] - nearest, farthest - first):
                 moved = spread if after == "pieces" else words
-                cycles += float(costs.step(moved) + costs.latency(moved, reach))
+                cycles += float(costs.moving.step(moved) + costs.latency(moved, reach))
             found.append((cycles, trees))
         best = min(found, key=lambda each: each[0])
         return best if best[0] < math.inf else None
@@ -225,7 +225,7 @@ class _Search:
         return cycles[one_send], LineStyle(one_send=one_send)
 
     def _gap(self, words: int) -> float:
-        return float(self.costs.step(words)) - words
+        return float(self.costs.gap(words))
 
     @property
     def _root(self) -> tuple[int, int]:
@@ -271,11 +271,13 @@ def _best_lap(
 def _batch_words(costs: Costs, words: int) -> int:
     """Return the best size for the batches of an all-gather through a hub.
 
-    The flood trails the gather by one batch, and each batch costs a step.
+    The flood trails the gather by one batch, and each batch costs a step. Without full duplex the
+    hub gains nothing from doing both at once.
     """
     counts = np.arange(1, min(words, _MOST_BATCHES) + 1)
     sizes = -(-words // counts)
-    return int(sizes[np.argmin(counts * costs.step(sizes) + sizes)])
+    trails = costs.moving.span(sizes) * costs.machine.full_duplex
+    return int(sizes[np.argmin(counts * costs.moving.step(sizes) + trails)])
 
 
 def _task_cycles(task: Task, costs: Costs) -> float:

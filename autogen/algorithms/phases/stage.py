@@ -42,6 +42,10 @@ class InPhases(Stage):
         shape = self.shape
         return Sharing(shape.chunks, shape.turned, shape.outer.folded, shape.inner.folded)
 
+    def is_rough(self, costs: Costs, is_late: bool) -> bool:
+        """A late PE stalls a scatter's multicast, and with it pieces that are for others."""
+        return is_late and self.collective == "scatter"
+
     def describe(self) -> str:
         return "the phases below, in each of which rows or columns work side by side"
 

@@ -90,7 +90,7 @@ class OneSpine(SplitStage):
         latency, step = costs.latency(sizes[:, None], lengths), costs.step(sizes)
         timed = _last_start.sized(self.shape.pieces * hops.size)
         streams = senders[order], receivers[order], kinds[order]
-        return float(timed(*streams, latency, step, depths.size) + sizes[-1])
+        return float(timed(*streams, latency, step, depths.size) + costs.span(sizes[-1]))
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         return reduce_terms(self._tree, costs, words, column_first=not self.shape.turned)

@@ -49,12 +49,11 @@ def best_split(request: Request, costs: Costs) -> Split:
     check_splittable(request)
     sizes = np.maximum(words // np.arange(1, MAX_CHUNKS + 1)[:, None] + (0, 1), 1)
     # A lower bound for two spines, which are skipped where it already loses.
-    two_spines_bound = words + float(costs.latency(sizes, 1).min()) * (grid.diameter - 3)
+    span, hop = float(costs.span(words)), float(costs.latency(sizes, 1).min())
+    two_spines_bound = span + hop * (grid.diameter - 3)
     best, least, reasons = None, math.inf, []
     for root in _roots(request):
-        flood = (
-            words + Flood(grid, root).latency(costs, words) if request.kind.after == "all" else 0
-        )
+        flood = Flood(grid, root).latency(costs, words) if request.kind.after == "all" else 0
         for shape in _shapes(request, costs, root):
             if reason := why_no_room(shape, request, costs):
                 reasons.append(reason)

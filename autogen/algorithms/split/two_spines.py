@@ -83,6 +83,8 @@ class TwoSpines(SplitStage):
         root, own, others = 0.0, np.zeros(height - 1), np.zeros(height - 2)
         taking = np.outer(costs.latency(halves, 1) + costs.step(halves), np.ones(width - 1))
         sending = np.outer(costs.step(halves)[::-1], np.ones(width - 1))
+        if not costs.machine.full_duplex:  # the two halves pass a PE's ports in turn
+            taking = np.maximum(taking, costs.step(halves[0]) + costs.moving.span(halves[1]))
         for chunk, spine in enumerate(spines):
             own, others = _chain(own, 0, hop[chunk]), _chain(others, 0, hop[chunk])
             added = np.maximum(taking[spine], others[-1] + to_spine[chunk]) + step[chunk]
@@ -92,7 +94,11 @@ class TwoSpines(SplitStage):
             taking[spine] = sending[spine] = passed + step[chunk]
             begins = max(root, passed[-1] + to_root[chunk])
             root = begins + step[chunk]
-        return float(begins + sizes[-1])
+        return float(begins + costs.span(sizes[-1]))
+
+    def is_rough(self, costs: Costs, is_late: bool) -> bool:
+        """The chunks take turns on a column's last links, and need a gap to keep apart."""
+        return not costs.machine.gap_hides_early_words
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         halves = list(zip(self._trees, share(words, 2).tolist(), strict=True))

@@ -104,7 +104,7 @@ class Emission(Reportable):
         plan = self.plan
         found = {"algorithm": plan.algorithm, "root": list(plan.root), "cycles": plan.cycles}
         counts = {"routing": plan.routing, "resources": plan.resources and asdict(plan.resources)}
-        about = {"basis": "modelled", "files": list(self.files), "caveat": writer.UNTESTED}
+        about = {"basis": self.plan.basis, "files": list(self.files), "caveat": writer.UNTESTED}
         calls = {"lengths": list(map(asdict, plan.lengths)), "ops": list(plan.request.all_ops)}
         return found | calls | self.resources | counts | about | {"risks": list(self.risks)}
 
@@ -289,4 +289,6 @@ def _refuse(reason: str) -> None:
 
 
 def _predicted(plan: Plan) -> str:
-    return with_caveat(f"{quantity(plan.cycles, 'cycle')} (modelled), by {plan.algorithm}", plan)
+    return with_caveat(
+        f"{quantity(plan.cycles, 'cycle')} ({plan.basis}), by {plan.algorithm}", plan
+    )

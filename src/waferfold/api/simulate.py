@@ -11,10 +11,18 @@ from waferfold.api.plan.chip_report import machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
+from waferfold.autogen.fabric.mesh import mesh_bytes
+from waferfold.autogen.fabric.run import (
+    Progress,
+    Run,
+    check_cycles,
+    check_memory,
+    run_program,
+)
 from waferfold.autogen.planner.whole_grid import step_ranks
-from waferfold.autogen.spec.request import Request, costs_as_called
+from waferfold.autogen.spec.request import Request, costs_as_called, slowest_op, with_op
 from waferfold.perfmodel.machine.files import MachineLike
-from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import choose, whole_number
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import IMAGE_SUFFIXES, check_output, write_whole
@@ -22,14 +30,6 @@ from waferfold.support.report import Facts, Report, Reportable, Table, number, q
 from waferfold.support.tables import table_text
 from waferfold.validation.simulator import data
 from waferfold.validation.simulator.link_table import LINK_COLUMNS, link_records
-from waferfold.validation.simulator.mesh import mesh_bytes
-from waferfold.validation.simulator.run import (
-    Progress,
-    Run,
-    check_cycles,
-    check_memory,
-    run_program,
-)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,7 +107,7 @@ class Simulation(Reportable):
             result += "; that could hide a contribution, which the checker and integers cannot"
         work = f"{quantity(self.link_hops, 'link hop')} on {self.links} links"
         facts = [
-            ("time", f"{time} exact timing's {modelled:,} (modelled)"),
+            ("time", f"{time} the plan's {modelled:,} ({self.plan.basis})"),
             ("result", f"{'right' if found.correct else 'WRONG'}: {result}"),
             *self.checked.facts(),
             *machine_facts(self.plan),
@@ -198,7 +198,13 @@ class Simulation(Reportable):
     @property
     def _call(self) -> Call:
         plan = self.plan
-        return Call(plan.length, plan.request.op, self.cycles, plan.cycles, self.correct)
+        return Call(
+            plan.length,
+            slowest_op(plan.request, plan.machine),
+            self.cycles,
+            plan.cycles,
+            self.correct,
+        )
 
     @property
     def _title(self) -> str:
@@ -245,16 +251,19 @@ def simulate(
     began, plan = time.perf_counter(), plan_on(plan, machine)
     first = _run(plan, links, seed, progress)
     calls = [first._call]
-    for request in _other_calls(plan.request):
-        costs = costs_as_called(plan.request, plan.costs, request.words)
-        calls.append(_run(Plan.of(request, costs, rechosen(plan)), links, seed, progress)._call)
+    for request in _other_calls(plan.request, plan.machine):
+        # Every call pays for the list of lengths, but only for its own op.
+        costs = costs_as_called(replace(plan.request, op="sum", ops=()), plan.costs, request.words)
+        called = Plan.of(request, with_op(request, costs), rechosen(plan))
+        calls.append(_run(called, links, seed, progress)._call)
     calls.sort(key=lambda call: call.length)
     return replace(first, wall_seconds=time.perf_counter() - began, calls=tuple(calls))
 
 
-def _other_calls(request: Request) -> list[Request]:
-    """Runs for the other lengths and ops. An op changes no time, so not every pair is run."""
-    lengths, ops = request.lengths[::-1] or (request.vector.length,), request.all_ops
+def _other_calls(request: Request, machine: Wafer) -> list[Request]:
+    """Runs for the other lengths and ops. Each is run, but not every pair of them."""
+    lengths = request.lengths[::-1] or (request.vector.length,)
+    ops = list(dict.fromkeys([slowest_op(request, machine), *request.all_ops]))
     return [
         replace(request.at_length(lengths[n % len(lengths)]), op=ops[n % len(ops)], ops=())
         for n in range(1, max(len(lengths), len(ops)))
@@ -262,12 +271,16 @@ def _other_calls(request: Request) -> list[Request]:
 
 
 def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simulation:
-    """Simulate the plan at its longest length, with its first op."""
-    vector, op, starts = plan.request.vector, plan.request.op, plan.request.starts
+    """Simulate the plan at its longest length, with its slowest op."""
+    vector, op, starts = (
+        plan.request.vector,
+        slowest_op(plan.request, plan.machine),
+        plan.request.starts,
+    )
     parts = parts_of(plan)
     contracts, earliest = [part.contract() for part in parts], links == "earliest"
     check_memory(sum(data.data_bytes(c, vector.words + c.output_words) for c in contracts))
-    usual = costs_as_called(plan.request, Costs(plan.machine))
+    usual = costs_as_called(plan.request, replace(plan.costs, own_model=None))
     check_cycles(max(p.recipe.cycles(usual, vector.words, p.request.ready) for p in parts))
     charged = [part.recipe.charged(usual, vector.words).machine for part in parts]
     checked = check(plan)

@@ -25,7 +25,7 @@ def calibrate(
         Option(
             "--fit",
             metavar="LIST",
-            help="Some of hop,ramp,gap,launch.  [default: gap,launch, and all if clearly needed]",
+            help="Some of hop,ramp,gap,launch,word.  [default: gap,launch, and more if needed]",
         ),
     ] = None,
     out: Annotated[

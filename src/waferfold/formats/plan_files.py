@@ -20,6 +20,8 @@ from waferfold.support.errors import CheckError, InputError, located
 from waferfold.support.files import PathLike
 
 FORMAT = 2
+# It rises when a release corrects the timing, so that an older time is not taken for an edit.
+TIMER = 2
 MAX_PLAN_BYTES = 256 * 2**20
 # The format and the recipe's large parts, and the results, which are worked out again.
 _READ_APART = (
@@ -71,6 +73,7 @@ class SavedPlan(SavedChoice):
     root_is_free: bool = False
     axis: str = "both"
     block: tuple[int, int] | None = None
+    timer: int = 1
     op: str = "sum"
     ops: tuple[str, ...] = ()
     length: int

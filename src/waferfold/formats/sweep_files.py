@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from waferfold.autogen.algorithms.table import OWN_MARK, choices
+from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.formats.sweep_rows import CONSTANTS, Settings, SweepRow
 from waferfold.perfmodel.machine.grid import as_grid
 from waferfold.support.documents import check_format
@@ -62,7 +63,7 @@ def read_rows(path: PathLike, to_rewrite: bool) -> tuple[SweepRow, ...]:
         path,
         COLUMNS,
         CONSTANTS,
-        numeric=(*_REAL, *CONSTANTS),
+        numeric=(*_REAL, *(key for key in CONSTANTS if key != "full_duplex")),
         to_rewrite=to_rewrite,
         max_bytes=MAX_SWEEP_BYTES,
     )
@@ -85,9 +86,11 @@ def _settings(line: Row, to_rewrite: bool) -> Settings:
     keys = [key for key in CONSTANTS if line.has(key)]
     if format == 1 and keys and to_rewrite:
         raise InputError(f"the column {keys[0]} is your own, and would be lost. Remove it.")
-    constants = tuple((key, plain(line.number(key))) for key in keys if format > 1)
+    constants = tuple((key, _constant(line, key)) for key in keys if format > 1)
     collective, machine, options, machine_hash = (_text(line, key) or "" for key in _SHARED)
-    return Settings(collective, machine, options, machine_hash, constants)
+    return Settings(
+        choose("collective", collective, COLLECTIVES), machine, options, machine_hash, constants
+    )
 
 
 def _row(line: Row, settings: Settings) -> SweepRow:
@@ -95,11 +98,19 @@ def _row(line: Row, settings: Settings) -> SweepRow:
     values |= {key: line.whole(key) for key in _WHOLE if line.has(key)}
     values |= {key: plain(line.number(key)) for key in _REAL if line.has(key)}
     if line.has("correct"):
-        values["correct"] = choose("truth", line.text("correct"), ("true", "false")) == "true"
+        values["correct"] = _truth(line, "correct")
     name = line.text("algorithm")
     algorithm = name if name.endswith(OWN_MARK) else choose("algorithm", name, choices())
     point = as_grid(line.text("grid")), line.whole("length"), algorithm
     return SweepRow(*point, **values, settings=settings)
+
+
+def _constant(line: Row, key: str) -> float:
+    return _truth(line, key) if key == "full_duplex" else plain(line.number(key))
+
+
+def _truth(line: Row, column: str) -> bool:
+    return choose("truth", line.text(column), ("true", "false")) == "true"
 
 
 def _text(line: Row, column: str) -> str | None:

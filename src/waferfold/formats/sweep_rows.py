@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from waferfold.autogen.algorithms.table import choices
 from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.wafer import RATE_KEYS
 
 SweepPoint = tuple[Grid, int, str]  # the grid, the length and the algorithm
 Constants = tuple[tuple[str, float], ...]
@@ -15,6 +16,7 @@ CONSTANTS = (
     *("clock_mhz", "memory_bytes", "hop_cycles", "ramp_cycles", "gap_cycles", "launch_cycles"),
     *("buffer_words", "route_positions", "filters", "fifos", "reserved_bytes"),
     "descriptor_cycles",
+    *RATE_KEYS,
 )
 
 
@@ -47,9 +49,9 @@ RowKey = tuple[Settings, SweepPoint]
 
 @dataclass(frozen=True)
 class SweepRow:
-    """One point. `chosen` is what `best` picked. `reason` says why it failed, or is a lower bound.
+    """One point. `chosen` is what `best` picked. `reason` says why it failed.
 
-    All times are modelled, but for `simulated_cycles`.
+    `cycles` is what `plan` prints. It is modelled, unless `reason` says that it is simulated.
     """
 
     grid: Grid

@@ -16,11 +16,11 @@ from move_cases import MOVES, move_case, moved
 import waferfold as wf
 from waferfold.api.plan.facts import parts_of
 from waferfold.autogen.analysis.terms import task_terms
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir.steps import OUTPUT, RECEIVE
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.spec.request import costs_as_called
 from waferfold.validation.check.task import check_task
-from waferfold.validation.simulator.run import run_program
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 

@@ -10,6 +10,7 @@ from expansion import check_program, cycles_with_links, program_of
 import waferfold as wf
 from waferfold.autogen.analysis.timer import holds_up_senders
 from waferfold.autogen.analysis.traffic import busiest_shared_link, words_on_links
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir import builder, steps
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import FORWARD, KEEPS, RELAY, SCRATCH
@@ -18,7 +19,6 @@ from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator import data
-from waferfold.validation.simulator.run import run_program
 
 
 def random_calls(rng, pes, words):

@@ -11,6 +11,7 @@ from plan_cases import every_algorithm, plan_by, schedule_of
 
 import waferfold as wf
 from waferfold.autogen.algorithms import ring
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir.program import ADVANCE_OWN, NO_ENDING, RAMP
 from waferfold.autogen.ir.schedule import Copies, Phase, Schedule
 from waferfold.autogen.ir.steps import ADD, ANY_CHANNEL, RECEIVES, SEND, make_steps
@@ -21,7 +22,6 @@ from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.spec.budget import Budget, UnroutableError
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.validation.check.routes import check_routes
-from waferfold.validation.simulator.run import run_program
 
 pytestmark = pytest.mark.filterwarnings("ignore:this budget")
 

@@ -15,6 +15,7 @@ from rivals import asking_for, runnable
 import waferfold as wf
 from waferfold.api.plan.facts import parts_of
 from waferfold.autogen.algorithms.table import candidate_names
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir.program import NO_ENDING, RESET_ALL
 from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
@@ -23,7 +24,6 @@ from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.spec.budget import Budget
 from waferfold.validation.check.routes import check_delivery
 from waferfold.validation.simulator import data
-from waferfold.validation.simulator.run import run_program
 
 MACHINES = ("wse2", "wse3")
 ROUTINGS = ("switched", "static")

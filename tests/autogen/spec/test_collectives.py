@@ -10,8 +10,8 @@ from rivals import RUNNABLE
 
 import waferfold as wf
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir.links import streams_on_links
-from waferfold.validation.simulator.run import run_program
 
 
 def random_case(rng, algorithm):

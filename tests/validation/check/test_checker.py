@@ -8,12 +8,12 @@ from expansion import check_program, program_of
 
 import waferfold
 from waferfold import CheckError, Grid, NotApplicableError, Tree
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir.program import EAST, NORTH, SOUTH, WEST
 from waferfold.autogen.ir.steps import ADD, FORWARD, RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.validation.check.task import check_task
 from waferfold.validation.simulator import data
-from waferfold.validation.simulator.run import run_program
 
 WORDS = 64
 STAR = waferfold.plan("reduce", 3, WORDS, algorithm="star", dtype="i32")

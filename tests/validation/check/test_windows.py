@@ -7,10 +7,10 @@ import pytest
 from expansion import check_program, program_of
 
 import waferfold as wf
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir.steps import ADD_TO_FIFO, ADDS, DRAIN, RECEIVE
 from waferfold.validation.check.schedule import prove_by_tasks
 from waferfold.validation.check.task import check_task
-from waferfold.validation.simulator.run import run_program
 
 
 def streaming(collective, **options):

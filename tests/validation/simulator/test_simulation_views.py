@@ -11,6 +11,7 @@ import pytest
 from matplotlib.colors import to_rgba
 
 import waferfold
+from waferfold.autogen.fabric.run import Run
 from waferfold.autogen.ir.steps import ACTION_NAMES, ADD, RECEIVE, RECEIVES, SEND, SENDS, make_steps
 from waferfold.autogen.ir.task import Task
 from waferfold.perfmodel.machine.files import load_wafer
@@ -19,7 +20,6 @@ from waferfold.support.errors import InputError
 from waferfold.support.pictures import save_figure
 from waferfold.validation.simulator import trace
 from waferfold.validation.simulator.link_load import link_load
-from waferfold.validation.simulator.run import Run
 from waferfold.validation.simulator.space_time import space_time
 
 

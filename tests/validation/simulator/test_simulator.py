@@ -10,6 +10,8 @@ from expansion import program_of
 import waferfold
 from waferfold import CheckError, Grid, Tree, Wafer
 from waferfold.autogen.analysis.timer import phase_ends
+from waferfold.autogen.fabric import run as simulator
+from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir.program import RAMP
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ADD, RECEIVE, SEND, make_steps
@@ -18,8 +20,6 @@ from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.jit import Kernel
 from waferfold.validation.simulator import data
-from waferfold.validation.simulator import run as simulator
-from waferfold.validation.simulator.run import run_program
 
 WSE2 = waferfold.load_machine("wse2")
 FORMS = [("f32", False), ("i32", False)]

@@ -1,5 +1,6 @@
 """Reading a table of timings. A row gives its run's options, or names a saved plan."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -90,18 +91,17 @@ class _Reader:
                 raise InputError(str(error)) from None
         plan = self.plans[path]
         _check_agrees(row, plan)
-        part, cycles = slowest_part(plan), _cycles(row, plan.request)
-        return Timing(plan.request, plan.algorithm, part.recipe, cycles, part.request.ready)
+        part, cycles = slowest_part(plan), _cycles(row, plan.request, self.machine)
+        return Timing(plan.request, plan.algorithm, part.recipe, cycles, part.request)
 
     def described(self, row: Row) -> Timing:
         """Return the timing of a row that gives its run's options in columns."""
         request = _request(row, self.machine)
         algorithm = _fixed_algorithm(row, request)
-        cycles = _cycles(row, request)
+        cycles = _cycles(row, request, self.machine)
         groups = [each.request for each in partition(request)]
         timings = [
-            Timing(request, algorithm, self._recipe(own, algorithm), cycles, own.ready)
-            for own in groups
+            Timing(request, algorithm, self._recipe(own, algorithm), cycles, own) for own in groups
         ]
         if len(timings) == 1:
             return timings[0]
@@ -288,8 +288,9 @@ def _flag(row: Row, column: str) -> bool:
     return _FLAGS[text]
 
 
-def _cycles(row: Row, request: Request) -> float:
-    cycles, least, scope = row.number("cycles"), request.words, request.scope
+def _cycles(row: Row, request: Request, machine: Wafer) -> float:
+    cycles, scope = row.number("cycles"), request.scope
+    least = math.ceil(request.words * min(machine.word_cycles, 1))
     if request.kind.in_pieces or request.collective == "all-to-all":
         least = max(least // 2, 1)  # a PE's own part of the vector stays where it is
     elif not request.kind.moves:
@@ -297,6 +298,6 @@ def _cycles(row: Row, request: Request) -> float:
     if not least <= cycles <= MAX_CYCLES:
         raise InputError(
             f"cycles is {quoted(row.text('cycles'))}, and must be from {least}, since a word or a "
-            f"hop takes a cycle, to {MAX_CYCLES:g}. Give cycles, with no thousands separator."
+            f"hop takes time, to {MAX_CYCLES:g}. Give cycles, with no thousands separator."
         )
     return cycles

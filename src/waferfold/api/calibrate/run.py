@@ -20,7 +20,7 @@ from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Facts, Report, Reportable, Table, number, plain, quantity
 from waferfold.validation.calibration.planes import Progress
 from waferfold.validation.calibration.timings import Timing
-from waferfold.validation.calibration.wafers import CONSTANTS, Fit, fit_machine
+from waferfold.validation.calibration.wafers import CONSTANTS, WORD, Fit, fit_machine
 from waferfold.validation.studies.study import ErrorSummary
 
 POOR_FIT = 0.05
@@ -59,7 +59,7 @@ class Calibration(Reportable):
     name: str
 
     @property
-    def fitted(self) -> dict[str, int]:
+    def fitted(self) -> dict[str, float]:
         """The value in cycles of each constant that was fitted, by its key."""
         return {key: getattr(self.fit.machine, key) for key in self.fit.fitted}
 
@@ -117,11 +117,11 @@ class Calibration(Reportable):
         constants = [
             (
                 key,
-                number(getattr(self.base, key)),
-                number(getattr(self.fit.machine, key)),
+                f"{getattr(self.base, key):,.7g}",
+                f"{getattr(self.fit.machine, key):,.7g}",
                 self._how(key),
             )
-            for key in (*CONSTANTS, "buffer_words")
+            for key in (*CONSTANTS, WORD, "buffer_words")
         ]
         shown, heading = list(self._rows()), ""
         if len(shown) > MOST_SHOWN:
@@ -201,8 +201,8 @@ def calibrate(
     machine
         The wafer to start from: a built-in name, a file or a `Wafer`.
     fit
-        Some of `"hop"`, `"ramp"`, `"gap"` and `"launch"`. By default gap and launch are fitted, and
-        hop and ramp too if the timings determine them and they clearly improve the fit.
+        Some of `"hop"`, `"ramp"`, `"gap"`, `"launch"` and `"word"`. By default gap and launch are
+        fitted, and the others too if the timings determine them and they clearly improve the fit.
     out
         A `.toml` file to save the fitted machine in. The machine takes the file's name.
     progress
@@ -275,7 +275,7 @@ def _where(timing: Timing) -> str:
 
 def _constants(fit: str | Iterable[str]) -> list[str]:
     names = fit.replace(",", " ").split() if isinstance(fit, str) else list(fit)
-    short = {key: key.removesuffix("_cycles") for key in CONSTANTS}
+    short = {key: key.removesuffix("_cycles") for key in (*CONSTANTS, WORD)}
     if not names:
         raise InputError(f"name a constant to fit: {', '.join(short.values())}.")
     return [f"{choose('constant to fit', name, short.values(), short)}_cycles" for name in names]

@@ -21,6 +21,7 @@ class ExactCrossover:
     stretches: tuple[Stretch, ...]
     tried: int
     notes: tuple[str, ...] = ()
+    basis: str = "modelled"  # or "simulated", if any of the times was
 
     @property
     def lengths(self) -> tuple[int, ...]:
@@ -59,7 +60,7 @@ class ExactCrossover:
             "lengths": list(self.lengths),
             "winners": winner_keys(self.stretches, self.winner),
             "lengths_tried": self.tried,
-            "basis": "modelled",
+            "basis": self.basis,
             "notes": list(self.notes),
         }
 
@@ -88,4 +89,5 @@ def exact_crossover(
     if lengths.step > 1:
         notes.append(f"A length must be a multiple of {lengths.step:,}.")
     names = one.entrant.called, other.entrant.called
-    return ExactCrossover(names, tuple(found), tried, tuple(dict.fromkeys(notes)))
+    basis = "simulated" if one.is_simulated or other.is_simulated else "modelled"
+    return ExactCrossover(names, tuple(found), tried, tuple(dict.fromkeys(notes)), basis)

@@ -4,10 +4,11 @@ import math
 from dataclasses import replace
 
 from waferfold.api.crossover.entrants import Entrant
-from waferfold.api.plan.facts import PlanFacts, is_from_corner, is_lower_bound
+from waferfold.api.plan.facts import PlanFacts, is_from_corner, parts_of
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.run import find_plan
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.planner.timing import time_of
 from waferfold.perfmodel.formulas.crossover import Effort
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import MAX_LENGTH
@@ -25,6 +26,7 @@ class Planned:
         offset = 1 if entrant.collective == "shift" else None  # the offset of shift's formula
         self.entrant, self.grid = entrant, grid
         self.notes: dict[str, None] = {}
+        self.is_simulated = False
         self.refusal: InputError | None = None
         self._options = replace(options, algorithm=entrant.algorithm, offset=offset)
         self._times: dict[int, tuple[float, float]] = {}
@@ -45,9 +47,12 @@ class Planned:
         return any(math.isfinite(exact) for exact, _ in self._times.values())
 
     def cycles(self, length: int) -> float:
-        """Return the cycles under exact timing, or infinity if this length cannot be planned."""
+        """Return the cycles that `plan` prints, or infinity if this length cannot be planned."""
         if self._fixed is not None:
-            return float(self._fixed.recipe.cycles(self._fixed.costs, length))
+            request = parts_of(self._fixed)[0].request.at_length(length)
+            time = time_of(request, self._fixed.recipe, self._fixed.costs)
+            self.is_simulated |= time.basis == "simulated"
+            return float(time.cycles)
         return self._planned(length)[0]
 
     def five_term_cycles(self, length: int) -> float:
@@ -78,7 +83,8 @@ class Planned:
             self.notes[f"{name} has its root in a corner, as in the paper; --root moves it."] = None
         if plan.why_counted:
             self.notes[f"At some lengths, real routers cannot run {name}."] = None
-        if is_lower_bound(plan):
+        self.is_simulated |= plan.basis == "simulated"
+        if plan.timing_caveat:
             self.notes[f"At some lengths, the time of {name} is only a lower bound."] = None
 
 

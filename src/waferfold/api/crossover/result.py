@@ -105,7 +105,7 @@ class Crossover(Reportable):
         """Return both answers, as a report for people."""
         blocks: list[Block] = []
         if (exact := self.exact) is not None:
-            lead = f"Exact timing, as in `plan` (modelled): {exact.verdict}"
+            lead = f"Exact timing, as in `plan` ({exact.basis}): {exact.verdict}"
             blocks += [lead, _table(exact.stretches, exact.winner), " ".join(exact.notes)]
         verdict = self._verdict()
         if exact is not None:

@@ -80,4 +80,4 @@ def _packing(plan: PlanFacts, compares: bool) -> str:
 def _negation(plan: PlanFacts) -> str:
     if not (plan.request.kind.reduces and "min" in plan.request.all_ops):
         return ""
-    return "the SDK has no min, so each PE negates its vector before and after; that is not timed"
+    return "the SDK has no min, so each PE negates its vector before and after, in this time"

@@ -132,8 +132,13 @@ class PlanFacts:
 
     @cached_property
     def cycles(self) -> float:
-        """The modelled time: exact timing, or what `busiest_link` needs if that is more."""
+        """The time from the launch until the last PE has its result."""
         return plain(self._slowest.cycles)
+
+    @property
+    def basis(self) -> str:
+        """How `cycles` was found: "modelled", or "simulated" where no model is exact."""
+        return self._slowest.time.basis
 
     @cached_property
     def lengths(self) -> tuple[LengthCost, ...]:
@@ -176,6 +181,9 @@ class PlanFacts:
         if not any(labels):
             return ()
         ends = self.recipe.phase_ends(part.called_costs, words, part.request.ready)
+        # The phases are modelled, and so must be brought to end with a time that is simulated.
+        scale = part.cycles / max(ends)
+        ends = ends if part.costs.own_model else [round(end * scale) for end in ends]
         return tuple(zip(labels, map(plain, ends), strict=True))
 
     @cached_property
@@ -274,8 +282,8 @@ class PlanFacts:
 
     @cached_property
     def timing_caveat(self) -> str:
-        """Why a run may take longer than `cycles`; empty if no reason is known."""
-        return next(filter(None, (p.timing_caveat for p in (self._slowest, *self._parts))), "")
+        """Empty, unless a user's own streams share links and are too many to simulate."""
+        return next(filter(None, (part.time.caveat for part in self._parts)), "")
 
     def schedule(self) -> Task:
         """Return every step of every PE."""
@@ -320,12 +328,12 @@ class PlanFacts:
             own = part.rivals[0]
             best = _first_runnable(own)
             rows.append(next((each for each in own if each.algorithm == name), best))
-        root = rows[0].root
+        root, basis = rows[0].root, max(rows, key=lambda each: each.cycles).basis
         if not self.request.lengths:
-            return Alternative(algorithm, max(each.cycles for each in rows), root=root)
+            return Alternative(algorithm, max(each.cycles for each in rows), root=root, basis=basis)
         cycles = _slowest_by_length(each.by_length for each in rows)
         ratio = worst_ratio(cycles, self._best_by_length)
-        return Alternative(algorithm, cycles[-1], ratio, cycles, root)
+        return Alternative(algorithm, cycles[-1], ratio, cycles, root, basis)
 
 
 def _slowest_by_length(parts: Iterable[Iterable[float]]) -> tuple[float, ...]:
@@ -378,8 +386,3 @@ def _how_to_ask(rival: Alternative) -> str:
     x, y = rival.root or (0, 0)
     needs_root = (x, y) != (0, 0) and ALGORITHMS[rival.algorithm].best_root is not None
     return f"--algorithm {rival.algorithm}" + (f" --root {x},{y}" if needs_root else "")
-
-
-def is_lower_bound(plan: PlanFacts) -> bool:
-    """Whether a run is expected to take longer than `cycles`. Other caveats are only risks."""
-    return plan.tree is None and plan.recipe.split is None and bool(plan.timing_caveat)

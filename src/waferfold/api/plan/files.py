@@ -16,9 +16,11 @@ from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.result import Plan, routed_plan
+from waferfold.autogen.algorithms.flood import Flood
 from waferfold.autogen.algorithms.on_a_tree import check_caps
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.planner.race import Choice, choose_algorithm
@@ -26,6 +28,7 @@ from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.autogen.spec.groups import groups_at
 from waferfold.autogen.spec.request import Request
 from waferfold.formats.plan_files import (
+    TIMER,
     SavedChoice,
     SavedPlan,
     bare_recipe,
@@ -62,7 +65,7 @@ def load_plan(path: PathLike) -> Plan:
     """Open a saved plan. Nothing is searched, and every cost is worked out again.
 
     A broken tree or broken steps raise `CheckError`. If the file was edited so that its cycles no
-    longer hold, a warning says so.
+    longer hold, a warning says so. A time that a later release has corrected is no edit.
 
     Parameters
     ----------
@@ -84,10 +87,10 @@ def load_plan(path: PathLike) -> Plan:
     saved, document = read_plan(path)
     with located(path):
         loaded = _rebuild(saved, document)
-    if saved.cycles is not None and saved.cycles != loaded.cycles:
+    if saved.cycles not in (None, loaded.cycles) and not _may_be_corrected(saved, loaded):
         warnings.warn(
             f"{path} says {number(saved.cycles)} cycles, and its recipe takes "
-            f"{number(loaded.cycles)} (modelled). It was edited; going by the recipe.",
+            f"{number(loaded.cycles)} ({loaded.basis}). It was edited; going by the recipe.",
             stacklevel=2,
         )
     return replace(loaded, _emit_arguments=("--plan", os.fspath(path)))
@@ -112,7 +115,7 @@ def _rebuild(saved: SavedPlan, document: Document) -> Plan:
             return Plan.of(*choose_within_budget(request, costs, _name(part.algorithm, bare)))
         chosen.append((at, choice))
     plan = routed_plan(request, costs, chosen)
-    if _is_as_saved(plan, document, [part.cycles for part, _ in others]):
+    if _is_as_saved(plan, saved, document, [part.cycles for part, _ in others]):
         return plan
     return routed_plan(request, costs, [(p.groups.corners, _edited(p)) for p in parts_of(plan)])
 
@@ -207,13 +210,25 @@ def _prove(request: Request, recipe: Recipe) -> None:
     check_schedule(schedule, request.scope_contract(recipe.root))
 
 
-def _is_as_saved(plan: Plan, document: Document, of_others: list[float | None]) -> bool:
+def _may_be_corrected(saved: SavedPlan, plan: Plan) -> bool:
+    """Whether an earlier timer may have given other cycles. It timed trees as this one does."""
+    is_plain = all(
+        part.time.basis == "modelled" and isinstance(stage, TreeReduce | Flood)
+        for part in parts_of(plan)
+        for stage in part.recipe.stages
+    )
+    return saved.timer < TIMER and not is_plain
+
+
+def _is_as_saved(
+    plan: Plan, saved: SavedPlan, document: Document, of_others: list[float | None]
+) -> bool:
     """Whether the costs that the file states all still hold. `of_others` are those of its parts."""
     others = [part.cycles for part in parts_of(plan)[1:]]
-    if plan.cycles != document.get("cycles") or others != of_others:
+    if (plan.cycles, others) != (saved.cycles, of_others) and not _may_be_corrected(saved, plan):
         return False
     # If the algorithm was renamed, the saved table of rivals gives that name other cycles.
-    own_row = {"algorithm": plan.algorithm, "cycles": plan.cycles}
+    own_row = {"algorithm": plan.algorithm, "cycles": saved.cycles}
     if isinstance(rivals := document.get("alternatives"), list) and not any(
         isinstance(row, dict) and row | own_row == row for row in rivals
     ):

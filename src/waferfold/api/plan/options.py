@@ -14,7 +14,7 @@ from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.csl.limits import must_pack
 from waferfold.autogen.spec.collectives import COLLECTIVES
-from waferfold.autogen.spec.request import AXES, OPS, Request
+from waferfold.autogen.spec.request import AXES, OPS, Request, with_op
 from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike, load_wafer
 from waferfold.perfmodel.machine.grid import Grid, GridLike, Point, PointLike, as_grid, as_point
 from waferfold.perfmodel.machine.vector import Vector
@@ -111,7 +111,7 @@ class PlanOptions:
             lengths=lengths if len(lengths) > 1 else (),
             ops=ops if len(ops) > 1 and COLLECTIVES[collective].reduces else (),
         )
-        costs = Costs(load_wafer(self.machine), self.cost_model)
+        costs = with_op(request, Costs(load_wafer(self.machine), self.cost_model))
         costs.machine.check_fits(grid, vector)
         is_column = axis == "y" or (grid.width == 1 and grid.height > 1)
         request = replace(request, starts=starts_on(grid, self.starts, self.skew, is_column))

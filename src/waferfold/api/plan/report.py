@@ -5,13 +5,14 @@ from dataclasses import astuple
 
 from waferfold.api.plan.chip_report import chip_facts, machine_facts
 from waferfold.api.plan.emit_command import emit_command
-from waferfold.api.plan.facts import PlanFacts, is_best, is_lower_bound, parts_of
+from waferfold.api.plan.facts import PlanFacts, is_best, parts_of
 from waferfold.api.plan.groups_report import group_facts, group_name
 from waferfold.api.plan.rivals_report import left_out_facts, rivals_table
 from waferfold.api.plan.starts_report import start_facts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.exports.sketch import sketch
-from waferfold.autogen.spec.request import Request
+from waferfold.autogen.spec.request import Request, slowest_op
+from waferfold.perfmodel.machine.vector import DTYPE_BYTES
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.vendor import overhead_basis
 from waferfold.support.report import Block, Facts, Report, Table, Verbatim, number, quantity
@@ -100,7 +101,7 @@ def _claim(plan: PlanFacts) -> str:
         return f"{claim}, if every {group_name(plan.request)} runs the same"
     # A plan that ignores the given root has an unfair start on rivals that must use it.
     is_fair = plan.has_root or plan.request.root is None
-    if is_best(plan) and is_fair and not is_lower_bound(plan) and plan.cycles > plan.floor_cycles:
+    if is_best(plan) and is_fair and not plan.timing_caveat and plan.cycles > plan.floor_cycles:
         return "the fastest that was found"
     return ""
 
@@ -109,14 +110,14 @@ def _time(plan: PlanFacts) -> str:
     time = f"{quantity(plan.cycles, 'cycle')}, {plan.seconds * 1e6:,.3f} µs"
     if plan.request.lengths:
         time += f" at length {plan.length:,}"
-    return with_caveat(f"{time} (modelled: {_model(plan)})", plan)
+    return with_caveat(f"{time} ({plan.basis}: {_model(plan)})", plan)
 
 
 def _model(plan: PlanFacts) -> str:
     if plan.traits.costed_only:
         return f"exact timing of its streams; set-up {overhead_basis(plan.machine)}"
-    if plan.request.kind.moves and plan.recipe.stages and plan.algorithm in ALGORITHMS:
-        return "exact timing, with its stalls and shared links"
+    if plan.basis == "simulated":
+        return "word by word, since no model is exact for it"
     link = plan.busiest_link
     return "the busiest link" if link and link.cycles >= plan.cycles else "exact timing"
 
@@ -170,11 +171,12 @@ def _basis(plan: PlanFacts) -> str:
     """One line on what the numbers rest on."""
     *others, last = _constants_by_basis(plan)
     kinds = f"{', '.join(others)} and {last}" if others else last
+    how = "Modelled from" if plan.basis == "modelled" else "Simulated with"
     model = " and your own cost model" if plan.costs.own_model else ""
     if (timed_on := plan.machine.timed_on) is not None:
         note = f"{plan.machine.name} is timed as {_TIMED_AS[timed_on]}"
-        return f"Modelled from {kinds} constants{model} (see --verbose); {note}."
-    return f"Modelled from {kinds} constants{model} (see --verbose)."
+        return f"{how} {kinds} constants{model} (see --verbose); {note}."
+    return f"{how} {kinds} constants{model} (see --verbose)."
 
 
 def _details(plan: PlanFacts) -> Facts:
@@ -207,7 +209,18 @@ def _constants_by_basis(plan: PlanFacts) -> dict[str, list[str]]:
     by_basis = defaultdict(list)
     for name, key in _CONSTANTS.items():
         by_basis[plan.machine.basis(key)].append(f"{name} {getattr(plan.machine, key)}")
-    if parts_of(plan)[0].called_costs != plan.costs:
-        price = plan.machine.descriptor_cycles
-        by_basis[plan.machine.basis("descriptor_cycles")].append(f"descriptor {price}")
+    machine, request = plan.machine, plan.request
+    op, is_narrow = slowest_op(request, machine), DTYPE_BYTES[request.vector.dtype] < 4
+    in_force = {
+        "descriptor_cycles": parts_of(plan)[0].called_costs.machine.gap_cycles > machine.gap_cycles,
+        "word_cycles": machine.word_cycles != 1,
+        "add_cycles" if op == "sum" else f"max{16 * is_narrow or ''}_cycles": plan.costs.op_cycles,
+        "negate_cycles": request.kind.reduces and op == "min" and machine.negate_cycles,
+    }
+    for key in filter(in_force.get, in_force):
+        by_basis[machine.basis(key)].append(
+            f"{key.removesuffix('_cycles')} {getattr(machine, key):g}"
+        )
+    if not machine.full_duplex:
+        by_basis[machine.basis("full_duplex")].append("no full duplex")
     return by_basis

@@ -22,7 +22,7 @@ from waferfold.autogen.planner.parts import Chosen
 from waferfold.autogen.planner.race import Alternative
 from waferfold.autogen.spec.budget import COUNTED, UnroutableError
 from waferfold.autogen.spec.request import Request, narrowed_budget
-from waferfold.formats.plan_files import FORMAT, forest
+from waferfold.formats.plan_files import FORMAT, TIMER, forest
 from waferfold.formats.plan_stages import stages_to_list
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
@@ -39,10 +39,11 @@ PLAN_SUFFIXES = (".json", *SUFFIXES)
 
 
 class Plan(PlanFacts, Reportable):
-    """A way to run a collective, with its costs and its rivals. All cycles are modelled.
+    """A way to run a collective, with its costs and its rivals.
 
-    Each cost is worked out when it is first asked for. Where blocks differ, the algorithm, root
-    and tree are those of the north-west one, and the costs are those of the whole grid.
+    `basis` says whether its time is modelled or simulated. Each cost is worked out when it is first
+    asked for. Where blocks differ, the algorithm, root and tree are those of the north-west one,
+    and the costs are those of the whole grid.
 
     Attributes
     ----------
@@ -104,11 +105,11 @@ class Plan(PlanFacts, Reportable):
 
     def drawing(self) -> Drawing:
         """Return the streams, as the pictures and graphs are made from them."""
-        subtitle = f"{self.algorithm}: {number(self.cycles)} cycles (modelled)"
+        subtitle = f"{self.algorithm}: {number(self.cycles)} cycles ({self.basis})"
         if self.routing == COUNTED:
             subtitle += "; on idealised routers"
-        if self.busiest_link:
-            subtitle += "; a lower bound, since streams share links"
+        if self.timing_caveat:
+            subtitle += "; a lower bound"
         title, parts = plan_title(self), parts_of(self)
         starts = self.request.ready
         layers = tuple(chain.from_iterable(part.layers(starts) for part in parts_of(self)))
@@ -155,7 +156,8 @@ def own_keys(plan: Plan) -> dict[str, Any]:
         "not_emitted": plan.not_emitted or None,
         "machine": plan.machine.to_dict(),
         "cost_model": plan.costs.own_model and plan.cost_model.to_dict(),
-        "basis": "modelled",
+        "basis": plan.basis,
+        "timer": TIMER,
         "cycles": plan.cycles,
         "lengths": [{"length": length} for length in request.lengths or [request.vector.length]],
         "held_up_by": plan.held_up_by and list(plan.held_up_by),
@@ -209,6 +211,7 @@ def _rival_keys(rival: Alternative) -> dict[str, Any]:
         "worst_ratio": rival.worst_ratio,
         "root": rival.root and list(rival.root),
         "costed_only": rival.costed_only,
+        "basis": rival.basis == "simulated" and rival.basis,
     }
     keys = {"algorithm": rival.algorithm, "cycles": plain(rival.cycles)}
     return keys | {key: value for key, value in more.items() if value}

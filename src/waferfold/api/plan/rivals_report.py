@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from waferfold.api.plan.facts import PlanFacts, is_lower_bound
+from waferfold.api.plan.facts import PlanFacts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.planner.race import Alternative
 from waferfold.perfmodel.machine.grid import Point
@@ -35,7 +35,9 @@ def left_out_facts(plan: PlanFacts) -> Facts | str:
 def _notes(plan: PlanFacts, other: Alternative) -> list[str]:
     notes, is_own = [], other.algorithm == plan.algorithm
     if is_own:
-        notes += ["this plan", "a lower bound"] if is_lower_bound(plan) else ["this plan"]
+        notes += ["this plan", "a lower bound"] if plan.timing_caveat else ["this plan"]
+    if other.basis == "simulated":
+        notes.append(other.basis)
     if (entry := ALGORITHMS.get(other.algorithm)) is None:
         return notes
     if plan.collective in entry.notes:

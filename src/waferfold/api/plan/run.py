@@ -19,6 +19,7 @@ from waferfold.autogen.algorithms.table import BEST, choices
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.spec.groups import groups_at
+from waferfold.autogen.spec.request import with_op
 from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.machine.grid import GridLike, PointLike
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -200,7 +201,7 @@ def replan(plan: Plan, machine: Wafer) -> Plan:
     machine.check_fits(plan.grid, plan.request.vector)
     check_moves_fit(plan.request, machine)
     request = moved_to(plan.request, plan.machine, machine)
-    costs = replace(plan.costs, machine=machine)
+    costs = with_op(request, replace(plan.costs, machine=machine))
     for part in parts_of(plan):
         if part.recipe.tree is None and part.recipe.split is None:
             with declining(part.choice.algorithm):

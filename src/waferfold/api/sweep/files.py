@@ -7,6 +7,8 @@ from dataclasses import replace
 from waferfold.api.sweep.result import Sweep
 from waferfold.formats.sweep_files import read_rows
 from waferfold.formats.sweep_rows import RowKey, Settings, SweepRow
+from waferfold.formats.sweep_versions import still_holds
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike, expanded
 from waferfold.support.outputs import check_output
@@ -48,10 +50,13 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: PathLike | None, wanted: Mapping[Settings, Sequence[Settings]]
+        self,
+        path: PathLike | None,
+        wanted: Mapping[Settings, Sequence[Settings]],
+        wafers: Mapping[Settings, Wafer],
     ) -> None:
         self.rows: dict[RowKey, SweepRow] = {}
-        self._path, self._wanted = path, wanted
+        self._path, self._wanted, self._wafers = path, wanted, wafers
         self._seen: tuple[int, int] | None = None
         self._due, self._unsaved = 0.0, False
         if path is not None:
@@ -75,7 +80,7 @@ class Checkpoint:
     def _merge_from(self, path: PathLike) -> None:
         """Merge in the file's rows: those it held at first, or that another sweep has added."""
         if (stamp := _file_stamp(path)) and stamp != self._seen:
-            held = _rows_to_resume(path, self._wanted)
+            held = _rows_to_resume(path, self._wanted, self._wafers)
             self.rows, self._seen = held | self.rows, stamp
 
 
@@ -86,7 +91,7 @@ def _file_stamp(path: PathLike) -> tuple[int, int] | None:
 
 
 def _rows_to_resume(
-    path: PathLike, wanted: Mapping[Settings, Sequence[Settings]]
+    path: PathLike, wanted: Mapping[Settings, Sequence[Settings]], wafers: Mapping[Settings, Wafer]
 ) -> dict[RowKey, SweepRow]:
     """Return the rows already in a file. A file of anything else is refused, and left alone."""
     try:
@@ -96,6 +101,10 @@ def _rows_to_resume(
     if not found:
         return {}
     now = {then: settings for settings, earlier in wanted.items() for then in (settings, *earlier)}
+    for row in found:
+        own = now.get(row.settings, row.settings)
+        if own != row.settings and not still_holds(row, wafers[own]):
+            del now[row.settings]
     if held := _other_sweep(Sweep(found[0].settings, found), now):
         raise InputError(f"{path} holds {held}. Choose another file, or delete it.")
     rows = (replace(row, settings=now.get(row.settings, row.settings)) for row in found)

@@ -88,7 +88,12 @@ def _pair(text: object) -> tuple[str, object]:
 def _values(key: str, item: object) -> list[float]:
     """Read the values of one number, a range that doubles, or a range with a step: `0..40:10`."""
     text = str(item).strip()
-    if re.fullmatch(r"[0-9]{1,15}\.[0-9]+", text):
+    if key == "full_duplex":
+        return [
+            choose(f"value of {key}", text, ("true", "false"), {"1": "true", "0": "false"})
+            == "true"
+        ]
+    if re.fullmatch(r"[0-9]{0,15}\.[0-9]+", text):
         return [plain(float(text))]
 
     def read(value: object) -> int:

@@ -31,6 +31,10 @@ def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Fi
     note = f"{len(shown)} of {len(every)} panels" if len(shown) < len(every) else ""
     if bounds := sorted({row.algorithm for row in rows if "a lower bound" in (row.reason or "")}):
         note = "; ".join(filter(None, [note, f"lower bounds: {', '.join(bounds)}"]))
+    if run := sorted({row.algorithm for row in rows if "are simulated" in (row.reason or "")}):
+        note = "; ".join(
+            filter(None, [note, f"simulated where no model is exact: {', '.join(run)}"])
+        )
     note = "; ".join(filter(None, [note, caveat]))
     figure = titled(title, max(6.5, 4 * across), 0.8 + 3.4 * down, note)
     lines = list(dict.fromkeys(map(view.line, rows)))
@@ -72,7 +76,8 @@ class _View:
         grids = count(lambda row: row.grid)
         alike = count(lambda row: (row.grid.is_line, row.grid.size)) < grids  # as 2x8 and 4x4
         counts = {_LENGTH: count(lambda row: row.length), _PES: 0 if alike else grids}
-        for key in (key for key in CONSTANTS if all(key in row.constants for row in rows)):
+        numbers = (key for key in CONSTANTS if key != "full_duplex")
+        for key in (key for key in numbers if all(key in row.constants for row in rows)):
             counts[key] = len({row.constants[key] for row in rows})
         x = max(counts, key=counts.__getitem__)
         differ = count(lambda row: _machine(row, x)) > 1

@@ -38,7 +38,7 @@ class Sweep(Reportable):
         Each has its `machine`, `constants`, `grid`, `length` and `algorithm`; the algorithm that
         ran, as `chosen`; and the modelled `cycles`, `seconds`, `floor_cycles` and
         `five_term_cycles`. A simulated row has `simulated_cycles` and `correct`. `reason` says why
-        a point failed, or why its cycles are a lower bound.
+        a point failed, or that its cycles are simulated.
     resumed
         The number of rows that were read from the file, and not computed again.
     notes
@@ -168,6 +168,7 @@ def _line(row: SweepRow, header: list[str]) -> list[str]:
     cycles, simulated = (
         "-" if value is None else number(value) for value in (row.cycles, row.simulated_cycles)
     )
+    by = f"by {row.chosen}" if row.chosen not in (None, row.algorithm) else ""
     cells = {
         "machine": row.machine,
         **{key: str(value) for key, value in row.constants.items()},
@@ -177,6 +178,6 @@ def _line(row: SweepRow, header: list[str]) -> list[str]:
         "modelled cycles": cycles,
         "nanoseconds": "-" if row.seconds is None else f"{row.seconds * 1e9:,.0f}",
         "simulated": simulated,
-        "": row.reason or (f"by {row.chosen}" if row.chosen != row.algorithm else ""),
+        "": "; ".join(filter(None, [by, row.reason])),
     }
     return [cells.get(column, "-") for column in header]

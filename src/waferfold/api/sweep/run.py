@@ -9,7 +9,6 @@ from itertools import chain, product
 from numbers import Integral
 from typing import Any
 
-from waferfold.api.plan.facts import is_lower_bound
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.own import own_name
 from waferfold.api.plan.run import find_plan
@@ -120,8 +119,8 @@ def sweep(
         raise InputError(f"executor must be a concurrent.futures.Executor, not {quoted(executor)}.")
     shared, root_text = _for_all_points(shared, root, grids), _root_text(root, grids)
     each = [sweep_settings(collective, shared, own, root_text, simulate) for own in machines]
-    kept = Checkpoint(out, dict(each))
     wafers = {settings: own.wafer for (settings, _), own in zip(each, machines, strict=True)}
+    kept = Checkpoint(out, dict(each), wafers)
     points = list(product(wafers, product(grids, lengths, algorithms)))
     # A function may have changed since the file was saved, and may not pickle for a worker.
     own, left = list[_Task](), list[_Task]()
@@ -193,8 +192,8 @@ def _row(collective: str, options: PlanOptions, simulate: bool, task: _Task) -> 
         x, y = plan.root if plan.has_root else (None, None)
         times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
         row = SweepRow(*point, plan.algorithm, x, y, *times, settings=settings)
-        if is_lower_bound(plan):
-            row = replace(row, reason=f"its cycles are {plan.timing_caveat}.")
+        if plan.timing_caveat or plan.basis != "modelled":
+            row = replace(row, reason=f"its cycles are {plan.timing_caveat or plan.basis}.")
         if plan.routing == COUNTED and options.routing != COUNTED:
             row = replace(row, reason=f"{plan.not_emitted}.")
         if simulate:

@@ -8,6 +8,10 @@ matter. A tile is visited only while it has work, so time follows the words move
 A slot may bear a *mark*, which is a stream's ending: on its last word, to advance the sender's
 switch, or as a control wavelet in a slot of its own.
 
+On most machines a port or a link moves a word a cycle. On a *paced* one it has a *clock*, which
+says when it has done with its last word. If a word takes less than a cycle, the cycles here are
+*ticks*, of which the machine's cycle has several.
+
 Nothing travels more than a tile a cycle. So the grid is cut in *bands* of at least a row, and one
 sweep runs several cycles, each a band behind the last, while those bands are still in the cache.
 
@@ -64,6 +68,9 @@ FIRST_SWITCH, END_SWITCH, IN_STEP, OUT_STEP, IN_FREE, OUT_FREE, TILE_SIZE = rang
 TILES = LANE_SIZE + SLOT_SIZE
 # The counters. NOW starts at 1, so that a cycle is never 0. FREE_SLOT is the next spare slot.
 NOW, TIMERS_DONE, TIMERS_SET, STEPS_LEFT, STARTED, HOPS, FREE_SLOT = range(7)
+# A tile's clocks: one for each link, then the PE's ports, and whether it last moved a word inward.
+IN_CLOCK, OUT_CLOCK, RECEIVED_LAST, CLOCKS = range(RAMP, RAMP + 4)
+ROUNDING = 1e-6  # a clock is a sum of many fractions
 LAST_CYCLE = 2**31 - 2**22
 SWEEP_CYCLES = 8
 AHEAD = 4 * SWEEP_CYCLES  # the cycles that `awake` holds
@@ -85,6 +92,9 @@ class State(NamedTuple):
     awake:   [cycle % AHEAD, entry], a bit for each of an entry's 32 tiles
     bands:   the last cycle at which a band has a tile awake. It has 1 << `band_shift` entries
     ready:   room to list one tile's switches
+    clocks:  [tile, clock], if the machine is paced
+    word_ticks, combine_ticks: the time of a word that is moved, and of one that is also combined
+    longest_word: the most by which a step can outlast the tick of its last word; 0 if not paced
     """
 
     cells: Cells
@@ -99,6 +109,7 @@ class State(NamedTuple):
     bands: Ints
     ready: Ints
     counters: Ints
+    clocks: Floats
     favour_earlier: bool
     words: int
     entries: int
@@ -106,6 +117,11 @@ class State(NamedTuple):
     dtype: int
     op: int
     gap: int
+    ticks: int
+    word_ticks: float
+    combine_ticks: float
+    full_duplex: bool
+    longest_word: int
 
 
 @inline
@@ -113,8 +129,9 @@ def _with_pointers(s: State) -> State:
     records = pointer(s.cells), pointer(s.ranks)
     data = pointer(s.memory), pointer(s.homes), pointer(s.halves), pointer(s.rounded)
     wakes = pointer(s.timers), pointer(s.starts), pointer(s.awake), pointer(s.bands)
-    scalars: Any = s[12:]
-    return State(*records, *data, *wakes, pointer(s.ready), pointer(s.counters), *scalars)
+    scalars: Any = s[13:]
+    rest = pointer(s.ready), pointer(s.counters), pointer(s.clocks)
+    return State(*records, *data, *wakes, *rest, *scalars)
 
 
 @inline
@@ -272,7 +289,7 @@ def _run_router(state: State, at: int, now: int) -> bool:
             state.ready[count] = switch
             count += 1
     if count:
-        _serve_ready(state, count, now)
+        _serve_ready(state, (at - TILES) // TILE_SIZE * CLOCKS, count, now)
     return busy or count > 0
 
 
@@ -303,15 +320,23 @@ def _first_output(cells: Cells, switch: int, stamp: int) -> int:
 
 
 @inline
-def _serve_ready(state: State, count: int, now: int) -> None:
-    """Pass a word for each of the switches in `ready` that gets its ports."""
+def _serve_ready(state: State, clocks: int, count: int, now: int) -> None:
+    """Pass a word for each of the switches in `ready` that gets its ports.
+
+    Only a link that colours share needs its clock: any other keeps the pace of its PEs.
+    """
     cells, ready = state.cells, state.ready
+    if state.word_ticks > 1:
+        count = _with_free_links(state, clocks, count, now)
     if count > 1 and _ports_conflict(cells, ready, count):
         count = _arbitrate(state, count)
     for at in range(count):
         switch = ready[at]
         source, to = cells[switch + FROM], switch + TO
         head = cells[source + HEAD]
+        for link in range(RAMP if state.word_ticks > 1 else 0):
+            if cells[switch + WANTS] >> link & 1:
+                _run_clock(state, clocks + link, state.word_ticks, now)
         if cells[switch + FILTER] or cells[head + STAMP] > MARKED:
             _pass_filtered_or_marked(state, switch, source, head, now)
             continue
@@ -320,6 +345,30 @@ def _serve_ready(state: State, count: int, now: int) -> None:
             to += 1
         _release_word(state, switch, source, head, now)
         cells[switch + SERVED_AT] = now
+
+
+@inline
+def _is_busy(state: State, clock: int, now: int) -> bool:
+    """Whether a port or a link is taken up with its last word for all of this tick."""
+    return bool(state.clocks[clock] > now + 1 - ROUNDING)
+
+
+@inline
+def _run_clock(state: State, clock: int, ticks: float, now: int) -> None:
+    state.clocks[clock] = max(state.clocks[clock], now) + ticks
+
+
+@inline
+def _with_free_links(state: State, clocks: int, count: int, now: int) -> int:
+    """Keep in `ready` the switches whose links are all free, and return how many."""
+    busy = kept = 0
+    for link in range(RAMP):
+        busy |= int(_is_busy(state, clocks + link, now)) << link
+    for at in range(count):
+        if not state.cells[state.ready[at] + WANTS] & busy:
+            state.ready[kept] = state.ready[at]
+            kept += 1
+    return kept
 
 
 @inline
@@ -395,13 +444,16 @@ def _release_word(state: State, switch: int, source: int, head: int, now: int) -
 
 
 @inline
-def _may_begin(cells: Cells, at: int, step: int, gap: int, now: int) -> bool:
-    action, after = cells[step + ACTION], cells[step + AFTER]
-    if action & RECEIVES and now < cells[at + IN_FREE]:
-        return False
-    if action & SENDS and (cells[at + OUT_STEP] != step or now < cells[at + OUT_FREE]):
-        return False
-    return bool(not after or 0 < cells[after + ENDED] <= now - gap)
+def _first_cycle(cells: Cells, at: int, step: int, gap: int) -> int:
+    """Return when a step may begin, or EMPTY if it waits for one that has not ended."""
+    action, after, first = cells[step + ACTION], cells[step + AFTER], 0
+    if (action & SENDS and cells[at + OUT_STEP] != step) or (after and not cells[after + ENDED]):
+        return EMPTY
+    if action & RECEIVES:
+        first = int(cells[at + IN_FREE])
+    if action & SENDS:
+        first = max(first, int(cells[at + OUT_FREE]))
+    return max(first, int(cells[after + ENDED]) + gap) if after else first
 
 
 @inline
@@ -416,9 +468,17 @@ def _run_step(state: State, tile: int, step: int, now: int) -> bool:
     if action & GIVES and not _has_room(state, sink, tail, now):
         return False
     if not cells[step + BEGAN]:
-        if not _may_begin(cells, at, step, state.gap, now):
-            return False
+        # A timer wakes the tile, but may be early by the time of the last word before the gap.
+        first = _first_cycle(cells, at, step, state.gap)
+        if now < first:
+            return first <= now + state.longest_word
         cells[step + BEGAN] = now
+    clock = tile * CLOCKS + (OUT_CLOCK if state.full_duplex and not action & RECEIVES else IN_CLOCK)
+    if state.longest_word:
+        if _is_busy(state, clock, now):
+            return True
+        _run_clock(state, clock, state.combine_ticks if action & ADDS else state.word_ticks, now)
+        state.clocks[tile * CLOCKS + RECEIVED_LAST] = action & RECEIVES
 
     cells[step + AT] = place + cells[step + STRIDE] & 0xFFFFFFFF  # a stride may be negative
     if place >= state.words:
@@ -435,28 +495,32 @@ def _run_step(state: State, tile: int, step: int, now: int) -> bool:
         state.memory[tile * state.words + place] = word
 
     if cells[step + AT] == cells[step + STOP]:
-        _end_step(state, tile, step, tail, now)
+        ended = now + 1
+        if state.longest_word:  # a step lasts for whole cycles, and the first begins at tick 1
+            cycles = int((state.clocks[clock] - 1 - ROUNDING) / state.ticks) + 1
+            ended = cycles * state.ticks + 1
+        _end_step(state, tile, step, tail, now, ended)
     return True
 
 
 @inline
-def _end_step(state: State, tile: int, step: int, last_slot: int, now: int) -> None:
+def _end_step(state: State, tile: int, step: int, last_slot: int, now: int, ended: int) -> None:
     """Free the step's ports once the gap is over. A control wavelet leaves in its last cycle."""
-    cells, at, free = state.cells, TILES + tile * TILE_SIZE, now + 1 + state.gap
+    cells, at, free = state.cells, TILES + tile * TILE_SIZE, ended + state.gap
     action, ending = cells[step + ACTION], cells[step + ENDING]
-    cells[step + ENDED] = now + 1
+    cells[step + ENDED] = ended
     if action & RECEIVES:
         cells[at + IN_STEP], cells[at + IN_FREE] = cells[step + NEXT_IN], free
     if ending == ADVANCE_OWN:
         _mark(cells, cells[step + OUT], last_slot, ending)
     if ending > ADVANCE_OWN:
-        cells[step + ACTION], cells[at + OUT_FREE] = COMMANDS, max(free - 1, now + 1)
-        _set_timer(state, tile, max(free - 1, now + 1))
+        cells[step + ACTION], cells[at + OUT_FREE] = COMMANDS, max(free - 1, ended)
+        _set_timer(state, tile, now + max(state.gap, 1))
     else:
         state.counters[STEPS_LEFT] -= 1
         if action & SENDS:
             cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], free
-    _set_timer(state, tile, free)
+    _set_timer(state, tile, now + 1 + state.gap)
 
 
 @inline
@@ -484,10 +548,12 @@ def _fire_timers(state: State, timers: Any, done: int, now: int) -> Any:
 
 @inline
 def _send_command(state: State, at: int, step: int, now: int) -> bool:
-    """Send a step's control wavelet if it can leave, and return whether it did."""
+    """Send a step's control wavelet if it can leave. Return whether there is more to do."""
     cells, sink = state.cells, state.cells[step + OUT]
     tail = cells[sink + TAIL]
-    if now < cells[at + OUT_FREE] or not _has_room(state, sink, tail, now):
+    if now < cells[at + OUT_FREE]:
+        return bool(cells[at + OUT_FREE] - now <= state.longest_word)
+    if not _has_room(state, sink, tail, now):
         return False
     if state.favour_earlier:
         state.ranks[tail + WORD] = cells[step + RANK]
@@ -510,11 +576,15 @@ def _run_band(state: State, band: int, now: int) -> int:
             busy = _run_router(state, at, now)
             # A plain send, or a control wavelet, runs beside the step at the input.
             receiving, sending = cells[at + IN_STEP], cells[at + OUT_STEP]
-            if receiving:
-                busy |= _run_step(state, tile, receiving, now)
-            if sending and cells[sending + ACTION] & (SENDS | RECEIVES) == SEND:
-                busy |= _run_step(state, tile, sending, now)
-            elif sending and cells[sending + ACTION] == COMMANDS:
+            is_plain = sending and cells[sending + ACTION] & (SENDS | RECEIVES) == SEND
+            first, second = receiving, sending if is_plain else 0
+            if not state.full_duplex and state.clocks[tile * CLOCKS + RECEIVED_LAST]:
+                first, second = second, first  # the two take turns
+            if first:
+                busy |= _run_step(state, tile, first, now)
+            if second:
+                busy |= _run_step(state, tile, second, now)
+            if sending and cells[sending + ACTION] == COMMANDS:
                 busy |= _send_command(state, at, sending, now)
             if busy:
                 busy_tiles |= tiles & -tiles

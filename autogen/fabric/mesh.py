@@ -1,11 +1,14 @@
 """Setting up the simulator's records from a fabric program and a machine."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from waferfold.autogen.fabric import engine as e
+from waferfold.autogen.fabric.engine import Cells
 from waferfold.autogen.ir.program import RAMP, Program, switch_keys
 from waferfold.autogen.ir.steps import DRAINS, FILLS, GIVES, RECEIVES, SENDS, TAKES, Steps
 from waferfold.autogen.ir.threads import operations
@@ -13,8 +16,6 @@ from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.arrays import Bools, Ints
 from waferfold.support.errors import InputError
 from waferfold.support.jit import inline, kernel
-from waferfold.validation.simulator import engine as e
-from waferfold.validation.simulator.engine import Cells
 
 # A lane ends at a port of a router, or at the PE, or is a PE's FIFO.
 TO_PE, IN_FIFO = RAMP + 1, RAMP + 2
@@ -47,11 +48,17 @@ class Mesh:
         return self.cells[records.start + field : records.stop : records.step]
 
 
+def ticks_a_cycle(machine: Wafer) -> int:
+    """Return the engine's steps in one cycle. In each, a link or a port moves at most one word."""
+    return math.ceil(1 / machine.word_cycles)
+
+
 def mesh_bytes(program: Program, machine: Wafer, favour_earlier: bool) -> int:
     """About how much memory a run takes at its peak, beside the program and the data."""
     routes, steps = program.routes, program.steps
     lanes = routes.size + int(np.count_nonzero(routes["targets"] >> RAMP))
-    slots = lanes * int(_latencies(machine).max() + machine.buffer_words) + int(steps["fifo"].sum())
+    depth = int(_latencies(machine).max()) + machine.buffer_words * ticks_a_cycle(machine)
+    slots = lanes * depth + int(steps["fifo"].sum())
     cells = e.LANE_SIZE * lanes + e.SLOT_SIZE * slots + e.STEP_SIZE * steps.size
     cells += e.SWITCH_SIZE * routes.size + e.TILE_SIZE * program.grid.size
     copies = 2 if favour_earlier else 1  # `ranks` is as large as `cells`
@@ -66,12 +73,14 @@ def build_mesh(program: Program, machine: Wafer) -> Mesh:
     colors[program.colors] = range(len(program.colors))
     strides, latencies = np.array([1, -1, grid.width, -grid.width, 0, 0, 0]), _latencies(machine)
     queues = [*range(max(program.queues, default=0) + 1), -1]
-    depths = np.array(
+    # A fabric that moves several words a cycle is taken to have buffers that are as much wider.
+    buffer = machine.buffer_words * ticks_a_cycle(machine)
+    depths = ticks_a_cycle(machine) * np.array(
         [[machine.queue_words(q, output=out) for q in queues] for out in (False, True)]
     )
     lanes = np.zeros((max(len(program.colors), 1), grid.size, _ENDS), np.uint32)
     work = 4 * (routes.size + ops.size)
-    _write_depths.sized(work)(lanes, colors, strides, routes, machine.buffer_words, ops, depths)
+    _write_depths.sized(work)(lanes, colors, strides, routes, buffer, ops, depths)
 
     bounds = np.append(np.flatnonzero(program.first_routes), routes.size)
     moves = (np.diff(bounds) > 1) | (routes["words"][bounds[:-1]] > 0)
@@ -123,7 +132,8 @@ def _alone(program: Program) -> Bools:
 
 def _latencies(machine: Wafer) -> Ints:
     """Return a lane's latency for each kind of end. The ramp up includes the PE's own cycle."""
-    return np.array([machine.hop_cycles] * 4 + [machine.ramp_cycles + 1, machine.ramp_cycles, 0])
+    cycles = [machine.hop_cycles] * 4 + [machine.ramp_cycles + 1, machine.ramp_cycles, 0]
+    return np.array([ticks_a_cycle(machine) * each for each in cycles])
 
 
 @inline

@@ -1,9 +1,10 @@
-"""The constants by which rounds of streams are timed.
+"""The constants by which streams are timed, and the time of a round in which PEs swap words.
 
-In these algorithms a PE sends while it receives, and a receiver that is late holds its sender up.
-Exact timing leaves that out, so here it is added: the fabric has *room* for only a few words.
+A receiver that is late holds its sender up, since the fabric has *room* for only a few words. Times
+here count in *beats*: a beat is the time of one word, which on most machines is a cycle.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,16 +16,19 @@ from waferfold.support.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Pace:
-    """The machine's delays, in cycles, and its capacities, in words.
+    """The machine's delays, in beats, and its capacities, in words.
 
+    word:   the cycles in a beat
     hop, through: a message's latency is `through`, plus `hop` for each hop
-    gap:    the idle cycles between two steps of a PE
-    ramp:   the cycles on a ramp, and so the words that it holds
+    gap:    the idle time between two steps of a PE
+    ramp:   the time on a ramp, and so the words that it holds
     buffer: the words that a router holds
     input_queue, output_queue: the words that the median queue holds
     deepest_input: the same for the deepest input queue
     """
 
+    word: float
+    full_duplex: bool
     hop: float
     through: float
     gap: float
@@ -36,6 +40,15 @@ class Pace:
 
     def latency(self, hops: Ints | int) -> Floats:
         return np.asarray(self.through + self.hop * hops)
+
+    def room(self, hops: Ints) -> Floats:
+        """Return the words that a path holds when it is full."""
+        in_flight = self.latency(hops) * max(self.word, 1)
+        return in_flight + self.input_queue + self.output_queue + hops * self.buffer
+
+    def back(self, hops: Ints) -> Floats:
+        """Return the time until a sender can use a place that its receiver has freed."""
+        return (hops + 2) / max(self.word, 1)
 
 
 class LineTimes:
@@ -49,9 +62,9 @@ class LineTimes:
         self.pace = pace
         self.ended, self.ready = np.zeros(starts.size), starts
 
-    def end(self, pes: Ints, cycles: Floats) -> None:
-        """Note that each of `pes` ends a step of the round at its entry in `cycles`."""
-        self.ended[pes] = np.maximum(self.ended[pes], cycles)
+    def end(self, pes: Ints, beats: Floats) -> None:
+        """Note that each of `pes` ends a step of the round at its entry in `beats`."""
+        self.ended[pes] = np.maximum(self.ended[pes], beats)
 
     def next_round(self) -> None:
         self.ready = np.where(self.ended > 0, self.ended + self.pace.gap, self.ready)
@@ -65,8 +78,17 @@ class LineTimes:
         first_receive: Ints | int = 0,
     ) -> None:
         """Time a round in which each source sends to its own target, as in `_stream_ends`."""
-        ready, hops = (self.ready[sources], self.ready[targets]), np.abs(targets - sources)
-        sent, taken = _stream_ends(self.pace, *ready, hops, words, first_send, first_receive)
+        pace, hops = self.pace, np.abs(targets - sources)
+        ready = self.ready[sources], self.ready[targets]
+        sent, taken = _stream_ends(pace, *ready, hops, words, first_send, first_receive)
+        if not pace.full_duplex:
+            # For as long as a PE would send and receive at once, each takes twice the time.
+            ends, arrives = np.zeros((2, self.ready.size)), np.zeros(self.ready.size)
+            ends[0, sources], ends[1, targets] = sent, taken
+            arrives[targets] = np.maximum(ready[0] + pace.latency(hops), ready[1])
+            both = np.clip(ends.min(axis=0) - arrives, 0, words)
+            sent = sent + both[sources]
+            taken = np.maximum(taken + both[targets], sent + pace.latency(hops))
         self.end(sources, sent)
         self.end(targets, taken)
         self.next_round()
@@ -78,15 +100,18 @@ def pace_of(costs: Costs, words: int) -> Pace:
     machine, (one_hop, two_hops) = costs.machine, costs.latency(words, [1, 2]).tolist()
     inputs = [machine.queue_words(queue, output=False) for queue in machine.input_queues]
     outputs = [machine.queue_words(queue, output=True) for queue in machine.output_queues]
+    word, width = machine.word_cycles, math.ceil(1 / machine.word_cycles)
     return Pace(
-        hop=two_hops - one_hop,
-        through=2 * one_hop - two_hops,
-        gap=float(costs.step(words)) - words,
-        ramp=machine.ramp_cycles,
-        buffer=machine.buffer_words,
-        input_queue=int(np.median(inputs or [1])),
-        output_queue=int(np.median(outputs or [1])),
-        deepest_input=max(inputs, default=1),
+        word=word,
+        full_duplex=machine.full_duplex,
+        hop=(two_hops - one_hop) / word,
+        through=(2 * one_hop - two_hops) / word,
+        gap=float(costs.moving.step(words)) / word - words,
+        ramp=machine.ramp_cycles / word,
+        buffer=width * machine.buffer_words,
+        input_queue=width * int(np.median(inputs or [1])),
+        output_queue=width * int(np.median(outputs or [1])),
+        deepest_input=width * max(inputs, default=1),
     )
 
 
@@ -104,11 +129,7 @@ def _stream_ends(
     Either may take two steps, with a gap between. `first_send` and `first_receive` are then the
     words of the sender's and the receiver's first step, and otherwise 0.
     """
-    latency = pace.latency(hops)
-    # `room` is the words that the path holds when it is full. `back` is the cycles until the sender
-    # can use a place that the receiver has freed.
-    room = latency + pace.input_queue + pace.output_queue + hops * pace.buffer
-    back = hops + 2
+    latency, room, back = pace.latency(hops), pace.room(hops), pace.back(hops)
     begins = np.maximum(sender_ready + latency, receiver_ready)
     receiver_gap = pace.gap * (np.asarray(first_receive) > 0)
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from waferfold.autogen.fabric import engine as e
+from waferfold.autogen.fabric.mesh import IN_FIFO, TO_PE, Mesh
 from waferfold.autogen.ir.program import PORT_NAMES, RAMP, Program
 from waferfold.autogen.ir.steps import RECEIVES, SENDS, TAKES
-from waferfold.validation.simulator import engine as e
-from waferfold.validation.simulator.mesh import IN_FIFO, TO_PE, Mesh
 
 _SHOWN = 6
 _Wait = tuple[str, int]  # what a step waits for, and the step that could end the wait, or 0

@@ -3,13 +3,19 @@
 It is given a fabric program and a machine, and knows no algorithm and no timing formula.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
+from waferfold.autogen.fabric import engine as e
+from waferfold.autogen.fabric.deadlock import explain_deadlock
+from waferfold.autogen.fabric.mesh import Mesh, build_mesh, mesh_bytes, ticks_a_cycle
 from waferfold.autogen.ir.by_columns import homes
-from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, Program
+from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, Program, check_on_grid
 from waferfold.autogen.ir.steps import SENDS, Steps
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -17,12 +23,8 @@ from waferfold.support.activity import doing
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.errors import CheckError, InputError
 from waferfold.support.memory import available_bytes
-from waferfold.validation.check.routes import check_on_grid
-from waferfold.validation.simulator import engine as e
-from waferfold.validation.simulator.data import Words, half_values
-from waferfold.validation.simulator.deadlock import explain_deadlock
-from waferfold.validation.simulator.mesh import Mesh, build_mesh, mesh_bytes
 
+Words = NDArray[np.int32]
 Progress = Callable[[int, int], None]  # link hops made, and to make
 
 _DTYPES = {"f32": e.F32, "i32": e.I32, "f16": e.F16, "bf16": e.BF16, "i16": e.I16}
@@ -97,8 +99,11 @@ def run_program(
     if state.counters[e.STEPS_LEFT]:
         raise CheckError(f"deadlock: {explain_deadlock(mesh, program)}")
     _check_finished(mesh, program)
-    load, zero = _link_load(mesh, program), np.int64(machine.launch_cycles - 1)  # NOW starts at 1
-    began, ended = mesh.cells[mesh.steps + e.BEGAN] + zero, mesh.cells[mesh.steps + e.ENDED] + zero
+    load, launch = _link_load(mesh, program), np.int64(machine.launch_cycles)
+    began, ended = (  # NOW starts at 1
+        (mesh.cells[mesh.steps + field] - 1) // ticks_a_cycle(machine) + launch
+        for field in (e.BEGAN, e.ENDED)
+    )
     ops, origin, rounded = mesh.ops, mesh.origin, state.rounded
     del mesh, state  # makes room for the sort below
     _check_microthreads(ops, program, began, ended)
@@ -118,8 +123,11 @@ def _first_state(
     starts: Ints | None,
 ) -> e.State:
     """Each tile wakes at cycle 1 for its router, and again at its start, when its PE opens."""
-    grid, words = program.grid, program.buffers.words
-    opens = np.ones(grid.size, np.int64) + (0 if starts is None else starts)
+    grid, words, ticks = program.grid, program.buffers.words, ticks_a_cycle(machine)
+    word = ticks * machine.word_cycles
+    combine = max(word, ticks * machine.combining_cycles(op, vector))
+    is_paced = ticks > 1 or combine > 1 or not machine.full_duplex
+    opens = np.ones(grid.size, np.int64) + (0 if starts is None else ticks * starts)
     mesh.field(mesh.tiles, e.IN_FREE)[:] = mesh.field(mesh.tiles, e.OUT_FREE)[:] = opens
     late = np.flatnonzero(opens > 1)
     late = late[np.argsort(opens[late], kind="stable")]
@@ -144,13 +152,19 @@ def _first_state(
         bands=np.zeros(bands, np.int64),
         ready=np.zeros(len(program.colors), np.int64),
         counters=np.array([1, 0, 0, mesh.ops.size, 0, 0, mesh.free_slot]),
+        clocks=np.zeros((grid.size * is_paced, e.CLOCKS)),
         favour_earlier=favour_earlier,
         words=words,
         entries=bands << shift,
         band_shift=shift,
         dtype=_DTYPES[vector.dtype],
         op=_OPS[op],
-        gap=machine.gap_cycles,
+        gap=ticks * machine.gap_cycles,
+        ticks=ticks,
+        word_ticks=float(word),
+        combine_ticks=float(combine),
+        full_duplex=machine.full_duplex,
+        longest_word=(math.ceil(combine) + ticks) * is_paced,
     )
 
 
@@ -208,3 +222,13 @@ def _check_safe(program: Program, memory: Words) -> None:
         raise CheckError(f"step {np.argmax(stray)} is off the grid, or outside the vector.")
     if program.routes["words"].max(initial=0) >= 2**31:
         raise InputError("a route carries more than the simulator's limit of 2^31 words.")
+
+
+@cache
+def half_values(dtype: str) -> Floats:
+    """The value of each 16-bit pattern."""
+    bits = np.arange(2**16, dtype=np.uint16)
+    with np.errstate(invalid="ignore"):
+        if dtype == "bf16":
+            return (bits.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
+        return bits.view(np.float16 if dtype == "f16" else np.int16).astype(np.float64)
