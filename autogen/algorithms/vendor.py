@@ -4,7 +4,7 @@ It has a time and a shape, but no steps, since its code is the vendor's.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -25,16 +25,17 @@ from waferfold.support.arrays import Floats
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import quantity
 
-Collective = Literal["reduce", "broadcast", "allreduce", "gather", "scatter"]
+Collective = Literal[
+    "reduce", "broadcast", "allreduce", "gather", "scatter", "all-gather", "reduce-scatter"
+]
 
-_SHAPES: dict[Collective, str] = {
+_SHAPES = {
     "reduce": "a chain from each end",
     "broadcast": "a multicast",
-    "allreduce": "a chain from each end, then a multicast",
     "gather": "a stream of equal pieces",
     "scatter": "a multicast, of which each PE keeps an equal piece",
 }
-SERVES = tuple(_SHAPES)
+SERVES: tuple[Collective, ...] = get_args(Collective)
 COSTED_ONLY = "vendor stands for the SDK's collectives_2d, and is costed only"
 
 
@@ -64,24 +65,20 @@ class VendorCalls(Stage):
 
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         grid, words = self.grid, (2 * words if self.widened else words)
+        parts = [self._terms_of_call(call, costs, words) for call in self._calls]
         if self.collective in ("gather", "scatter"):
-            return self._terms_of_pieces(costs, vendor.equal_piece(grid, words))
-        parts = []
-        if self.collective != "broadcast":
-            parts.append(reduce_terms(patterns.x_y(patterns.chain, grid, self.root), costs, words))
-        if self.collective != "reduce":
-            parts.append(Flood(grid, self.root).terms(costs, words))
+            return parts[0]
         return summed_terms(parts, links_used(grid, self.layers(costs, words, None)))
 
     def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
-        pattern = patterns.star if self.collective == "gather" else patterns.chain
-        tree = patterns.x_y(pattern, self.grid, self.root)
-        others, nearer = tree.senders, tree.parents[tree.senders]
-        inward, outward = (others, nearer, tree.order[others]), (nearer, others, 0 * others)
-        if self.collective == "allreduce":
-            return [Layer("reduce", *inward), Layer("broadcast", *outward)]
-        is_inward = self.collective in ("reduce", "gather")
-        return [Layer(self.collective, *(inward if is_inward else outward))]
+        layers = []
+        for call in self._calls:
+            pattern = patterns.star if call == "gather" else patterns.chain
+            tree = patterns.x_y(pattern, self.grid, self.root)
+            others, nearer = tree.senders, tree.parents[tree.senders]
+            inward, outward = (others, nearer, tree.order[others]), (nearer, others, 0 * others)
+            layers.append(Layer(call, *(inward if call in ("reduce", "gather") else outward)))
+        return layers
 
     def phases(self, words: int) -> list[Phase]:
         raise NotApplicableError(
@@ -89,17 +86,26 @@ class VendorCalls(Stage):
         )
 
     def describe(self) -> str:
-        calls = vendor.axis_count(self.grid) * (2 if self.collective == "allreduce" else 1)
+        calls = vendor.axis_count(self.grid) * len(self._calls)
         where = "" if self.grid.is_line else ", along each axis in turn"
-        return f"{quantity(calls, 'call')} of collectives_2d: {_SHAPES[self.collective]}{where}"
+        shapes = ", then ".join(_SHAPES[call] for call in self._calls)
+        return f"{quantity(calls, 'call')} of collectives_2d: {shapes}{where}"
 
     def check(self, request: Request, costs: Costs) -> None:
         if vendor_recipe(request, costs, self.root).stages != (self,):
             raise NotApplicableError(f"its stage is not the library's {request.collective}")
 
-    def _terms_of_pieces(self, costs: Costs, piece: int) -> FiveTerms:
-        grid, (x, y) = self.grid, self.root
-        if self.collective == "gather":
+    @property
+    def _calls(self) -> tuple[str, ...]:
+        return vendor.PAIRS.get(self.collective, (self.collective,))
+
+    def _terms_of_call(self, call: str, costs: Costs, words: int) -> FiveTerms:
+        grid, (x, y), piece = self.grid, self.root, vendor.equal_piece(self.grid, words)
+        if call == "reduce":
+            return reduce_terms(patterns.x_y(patterns.chain, grid, self.root), costs, words)
+        if call == "broadcast":
+            return Flood(grid, self.root).terms(costs, words)
+        if call == "gather":
             across, down = (
                 np.abs(np.arange(n) - at).sum() for n, at in ((grid.width, x), (grid.height, y))
             )

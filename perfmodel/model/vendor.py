@@ -36,13 +36,21 @@ class Overhead:
 Overheads = Mapping[str, Overhead]
 
 # Fitted to the vendor's simulator of WSE-3, by the studies `vendor-rows` and `vendor-grids`.
-# The library has no allreduce: it is a reduce and a broadcast, and its entry is the time between.
+# The entry for an allreduce is the time between its calls on a rectangle, for each axis.
 OVERHEADS: Overheads = {
     "broadcast": Overhead(283),
     "reduce": Overhead(698, 0.50),
     "scatter": Overhead(440, 0.29),
     "gather": Overhead(456, 0.31),
     "allreduce": Overhead(100),
+}
+# Fitted by `vendor-pairs`.
+BETWEEN_CALLS_ON_A_LINE = 16
+# The library has no call for these, and its users make each from two.
+PAIRS = {
+    "allreduce": ("reduce", "broadcast"),
+    "all-gather": ("gather", "broadcast"),
+    "reduce-scatter": ("reduce", "scatter"),
 }
 # The library takes this many colours, and as many queues, for each axis that it works along.
 IDS_PER_AXIS = 2
@@ -66,10 +74,13 @@ def vendor_cycles(
 ) -> float:
     """Return the library's cycles. `starts` has the cycle at which each PE makes its first call."""
     ready = np.zeros((1, grid.width)) if starts is None else starts.reshape(-1, grid.width)
-    if collective == "allreduce":
-        between = overheads["allreduce"].cycles(0) * axis_count(grid)
-        summed = _inward("reduce", grid, root, words, costs, ready, overheads) + between
-        return _outward("broadcast", grid, root, words, costs, np.array([[summed]]), overheads)
+    if collective in PAIRS:
+        first, second = PAIRS[collective]
+        between = (0, BETWEEN_CALLS_ON_A_LINE, 2 * overheads["allreduce"].cycles(0))[
+            axis_count(grid)
+        ]
+        at_root = _inward(first, grid, root, words, costs, ready, overheads) + between
+        return _outward(second, grid, root, words, costs, np.array([[at_root]]), overheads)
     way = _inward if collective in ("reduce", "gather") else _outward
     return way(collective, grid, root, words, costs, ready, overheads)
 

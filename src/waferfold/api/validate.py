@@ -20,8 +20,10 @@ from waferfold.validation.calibration.timings import Timing
 from waferfold.validation.studies.cerebras_claims import cerebras_claims
 from waferfold.validation.studies.cerebras_training import cerebras_training
 from waferfold.validation.studies.cs3 import cs3_chain, cs3_tree
+from waferfold.validation.studies.cs3_multicast import cs3_multicast
 from waferfold.validation.studies.fsdp_training import fsdp_training
 from waferfold.validation.studies.lean_chain import lean_chain
+from waferfold.validation.studies.lean_programs import lean_programs
 from waferfold.validation.studies.megatron_training import megatron_training
 from waferfold.validation.studies.nccl_allreduce import a100_allreduce, h100_allreduce
 from waferfold.validation.studies.selene_training import selene_training
@@ -29,6 +31,7 @@ from waferfold.validation.studies.study import Study
 from waferfold.validation.studies.tpu_training import tpu_training
 from waferfold.validation.studies.training_ranges import training_ranges
 from waferfold.validation.studies.vendor_library import vendor_grids, vendor_rows
+from waferfold.validation.studies.vendor_pairs import vendor_pairs
 from waferfold.validation.studies.wse2_reduce import wse2_reduce
 from waferfold.validation.studies.wse3_library import wse3_library
 
@@ -49,8 +52,11 @@ STUDIES: dict[str, Callable[[], Study]] = {
     "wse2-reduce": lambda: wse2_reduce(_simulated),
     "wse3-library": lambda: wse3_library(_simulated),
     "lean-chain": lean_chain,
+    "lean-programs": lean_programs,
     "vendor-rows": vendor_rows,
     "vendor-grids": vendor_grids,
+    "vendor-pairs": vendor_pairs,
+    "cs3-multicast": cs3_multicast,
     "cs3-chain": cs3_chain,
     "cs3-tree": lambda: cs3_tree(_simulated),
     "cerebras-training": cerebras_training,
