@@ -141,6 +141,7 @@ ALGORITHMS = {
         ("gather", "scatter", "all-gather", "reduce-scatter"),
         "it is for collectives on pieces",
         Traits(has_root=False, searched=True),
+        variants=search.streaming_variants,
         summary="a few long streams that the routers merge",
     ),
     "phases": Algorithm(

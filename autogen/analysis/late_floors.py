@@ -52,7 +52,8 @@ def _in_place(request: Request, before: Ints, after: Ints) -> Iterator[Duty]:
     if kind.after == "all":
         yield before, grid.reaches()
     elif kind.after == "root":
-        yield before, grid.hops(pes, grid.index(request.root or (0, 0)))
+        hops = grid.hops(pes, grid.index(request.root or (0, 0)))
+        yield before * (hops > 0), hops
     else:
         yield before - after, zeros + 1
         yield np.minimum(before, after[0]) * (pes > 0), grid.hops(pes, 0)  # PE 0's piece

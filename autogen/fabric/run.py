@@ -5,7 +5,7 @@ It is given a fabric program and a machine, and knows no algorithm and no timing
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -20,7 +20,7 @@ from waferfold.autogen.ir.steps import SENDS, Steps
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.activity import doing
-from waferfold.support.arrays import Floats, Ints
+from waferfold.support.arrays import Bools, Floats, Ints
 from waferfold.support.errors import CheckError, InputError
 from waferfold.support.memory import available_bytes
 
@@ -50,6 +50,11 @@ class Run:
     @property
     def link_hops(self) -> int:
         return int(self.link_load.sum())
+
+    def with_steps_of(self, other: "Run", which: Bools) -> "Run":
+        """Return this run with the times of some steps taken from another of the same program."""
+        began, ended = np.where(which, (other.began, other.ended), (self.began, self.ended))
+        return replace(self, cycles=int(ended.max()), began=began, ended=ended)
 
 
 def check_memory(needed: int) -> None:

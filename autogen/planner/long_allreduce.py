@@ -1,6 +1,8 @@
 """Allreduce of any size on a wafer. What a PE's memory cannot hold goes in several buckets."""
 
 import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,6 +17,9 @@ from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError
 
 _WORD_BYTES = DTYPE_BYTES["f32"]
+# A bucket that fills the memory leaves no room for a FIFO, so smaller ones may be faster.
+_SHARES_OF_MEMORY = 1, 0.95, 0.8
+_FEW_BUCKETS = 8  # among more, the one for the rest hardly counts, and equal ones gain nothing
 
 
 @dataclass(frozen=True)
@@ -39,17 +44,30 @@ def squarest_grid(wafer: Wafer, pes: int) -> Grid:
 
 
 def allreduce_buckets(wafer: Wafer, grid: Grid, size: int) -> Buckets:
-    """Time an allreduce of `size` bytes a PE: buckets that fill memory, then one for the rest."""
-    most = max(1, wafer.memory_bytes // _WORD_BYTES)
-    full, rest = divmod(-(-size // _WORD_BYTES), most)
-    runs = [
-        (n, *_fastest(wafer, grid, words)) for n, words in ((full, most), (1, rest)) if n * words
-    ]
-    return Buckets(
-        wafer.seconds(sum(n * cycles for n, cycles, _ in runs)),
-        ", then ".join(dict.fromkeys(name for _, _, name in runs)),
-        full + bool(rest),
-    )
+    """Time an allreduce of `size` bytes a PE, in the buckets that are fastest."""
+
+    def cycles(buckets: Counter[int]) -> float:
+        return sum(count * _fastest(wafer, grid, words)[0] for words, count in buckets.items())
+
+    best = min(_ways(wafer, grid, -(-size // _WORD_BYTES)), key=cycles)
+    names = dict.fromkeys(_fastest(wafer, grid, words)[1] for words in best)
+    return Buckets(wafer.seconds(cycles(best)), ", then ".join(names), best.total())
+
+
+def _ways(wafer: Wafer, grid: Grid, words: int) -> Iterator[Counter[int]]:
+    """Yield the ways worth trying to cut a vector up, each as a count for each size of bucket."""
+    most = max(1, (max(wafer.unreserved_bytes, 0) or wafer.memory_bytes) // _WORD_BYTES)
+    sizes = [max(1, int(share * most)) for share in _SHARES_OF_MEMORY]
+    if words <= most:
+        yield Counter([words])
+    if words <= min(sizes):
+        return
+    best = min(sizes, key=lambda size: _fastest(wafer, grid, size)[0] / size)
+    full, rest = divmod(words, best)
+    yield +Counter({best: full, rest: int(rest > 0)})
+    fewest = -(-words // most)
+    for count in range(fewest, -(-words // min(sizes)) + 1) if fewest <= _FEW_BUCKETS else ():
+        yield Counter({-(-words // count): count})
 
 
 @lru_cache(maxsize=1024)

@@ -126,7 +126,7 @@ def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choi
     names, tried = list(names), dict[str, Outcome]()
     choice = _race(request, costs, names, tried, try_as_rival)
     # A winner with too many steps to emit gives way to the next fastest, if there is one.
-    if choice and (reason := _too_long_to_write(request, costs, choice.recipe)):
+    if choice and (reason := _too_long_to_write(request, choice.recipe)):
         names.remove(choice.algorithm)
         tried = tried | {choice.algorithm: reason}
         choice = _race(request, costs, names, tried, try_as_rival) or choice
@@ -183,12 +183,9 @@ def _serving_name(algorithm: str, collective: str) -> str:
     return name
 
 
-def _too_long_to_write(request: Request, costs: Costs, recipe: Recipe) -> str:
-    """Return why the recipe's steps cannot be emitted, or "" if they can.
-
-    The result is also "" if no plan for this request could be emitted anyway.
-    """
-    if request.routing == COUNTED or request.vector.bytes > costs.machine.unreserved_bytes:
+def _too_long_to_write(request: Request, recipe: Recipe) -> str:
+    """Return why the recipe's steps cannot be emitted, or "" if they can."""
+    if request.routing == COUNTED:
         return ""
     return "".join(stage.why_not_written(request.vector) for stage in recipe.stages)
 

@@ -84,6 +84,10 @@ def _moves_worth_making(
         schedule, is_late = recipe.schedule(words), request.starts is not None
         is_held = is_late or any(is_held_up(task, costs) for task in schedule.tasks)
         return _MOST_MOVES * bool(is_held or recipe.busiest_link(costs, words))
+    if (
+        machine.word_cycles % 1 and not machine.full_duplex
+    ):  # the timer rounds two steps' time apart
+        return _MANY_MOVES
     if any(stage.is_rough(costs, request.starts is not None) for stage in recipe.stages):
         return _MANY_MOVES
     # With few colours, or on a user's tree, no switch may hold back a stream that comes early.
@@ -94,9 +98,8 @@ def _moves_worth_making(
         return 0
     # Words that set out early take a few cycles from others, which a gap usually hides.
     is_tight = modelled < _SHORT_CYCLES and not machine.gap_hides_early_words
-    rounds_twice = not (machine.full_duplex or machine.word_cycles % 1 == 0)
     is_busy = request.collective == "all-to-all" or is_narrow
-    return _FEW_MOVES * bool(is_tight or rounds_twice or is_busy)
+    return _FEW_MOVES * bool(is_tight or is_busy or machine.word_cycles < 1)
 
 
 def _simulated(request: Request, recipe: Recipe, costs: Costs, most: int) -> float | None:

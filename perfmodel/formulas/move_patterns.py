@@ -1,6 +1,6 @@
 """The patterns of all-to-all, shift and halo."""
 
-from sympy import log
+from sympy import Max, log
 
 from waferfold.perfmodel.formulas.patterns import Pattern
 from waferfold.perfmodel.model.expressions import Expr, ExprLike
@@ -16,6 +16,7 @@ def shift_pattern(offset: int) -> Pattern:
         layout="rows",
         collective="shift",
         exact=offset * B + l + K,
+        exact_in_turns=Max(offset * B + l + K, 2 * B, evaluate=False) if offset == 1 else None,
     )
 
 
@@ -28,10 +29,14 @@ def halo_pattern(radius: int) -> Pattern:
         layout="all-lines",
         collective="halo",
         exact=2 * radius * (B + l + K) + (2 * radius - 1) * g,
+        exact_in_turns=2 * radius * (B + Max(B, l + K, evaluate=False)) + (2 * radius - 1) * g,
     )
 
 
-def _all_to_all(name: str, shape: str, terms: tuple[ExprLike, ...], exact: Expr) -> Pattern:
+def _all_to_all(
+    name: str, shape: str, terms: tuple[ExprLike, ...], exact: Expr, both: Expr
+) -> Pattern:
+    """`both` is about how long a PE would send and receive at once, and so hold up its streams."""
     links = 2 * (P - 1)
     depth, distance, energy, contention = terms
     return Pattern(
@@ -41,6 +46,7 @@ def _all_to_all(name: str, shape: str, terms: tuple[ExprLike, ...], exact: Expr)
         layout="all-lines",
         collective="all-to-all",
         exact=exact,
+        exact_in_turns=exact + both,
     )
 
 
@@ -52,18 +58,21 @@ MOVE_PATTERNS = {
             "in which the halves swap, and each half then does the same",
             (1, P - 1, B * P * (P - 1) / 2, B),
             B * (P**2 + 2) / (3 * P) + l * (P - 1) + K + (K + g) * log(P, 2),
+            B,
         ),
         _all_to_all(
             "in-turn",
             "in which each PE multicasts in turn, eastward and then westward",
             (1, P - 1, B * P * (P - 1), 2 * B),
             2 * (B * (P - 1) + l + K) + g,
+            2 * B * (P - 1) / P,
         ),
         _all_to_all(
             "block-ring",
             "by a ring that passes blocks on",
             (P, 2 * (P - 1), B * (P**2 - 1), B * (P + 1) / 2),
             B * (P + 1) / 2 + P * (2 * g + 2 * l + K),
+            B * (P + 1) / 2,
         ),
         shift_pattern(1),
         halo_pattern(1),

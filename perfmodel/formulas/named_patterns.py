@@ -35,14 +35,15 @@ def _unevaluated_max(*times: Expr) -> Expr:
     return Max(*times, evaluate=False)
 
 
-def _ring_time(longest_hops: ExprLike) -> Expr:
+def _ring_time(longest_hops: ExprLike, in_turns: bool = False) -> Expr:
     """Return the exact time of a streaming ring, which is the longer of two times.
 
     Either a PE waits for the longest stream and then takes in all the words, or one chunk goes all
-    the way round.
+    the way round. If its ports work `in_turns`, all those words pass each of them.
     """
     lap = 2 * B / P + l * (2 * P - 3) + K * (P - 1) + g
-    return _unevaluated_max(B - B / P + l * longest_hops + K + 2 * g, lap)
+    times = B - B / P + l * longest_hops + K + 2 * g, lap + (P - 2) * int(in_turns)
+    return _unevaluated_max(*times, *[2 * (B - B / P + g)] * in_turns)
 
 
 # A stream is held up either by the words ahead of it or by the distance that it travels.
@@ -68,6 +69,7 @@ _STREAMING_RING = replace(
         "columns-rows",
     ),
     exact=_ring_time(P - 1),
+    exact_in_turns=_ring_time(P - 1, in_turns=True),
 )
 # The flood trails the gather by a batch, and each batch costs a gap: sqrt(B g) words is the best.
 _STREAMING_ALL_GATHER = Pattern(
@@ -77,6 +79,7 @@ _STREAMING_ALL_GATHER = Pattern(
     layout="columns-rows",
     collective="all-gather",
     exact=B + 2 * sqrt(B * g) + l * (P + 1) / 2 + 2 * K,
+    exact_in_turns=2 * B - B / P + g + l * (P + 1) / 2 + 2 * K,
 )
 _PHASES = replace(
     _STREAMING_RING,
@@ -88,6 +91,7 @@ _PHASES = replace(
     shape="an allreduce by a folded ring that streams, and then an all-gather",
     collective="allreduce",
     exact=_ring_time(2) + g + _STREAMING_ALL_GATHER.exact,
+    exact_in_turns=_ring_time(2, in_turns=True) + g + _STREAMING_ALL_GATHER.exact_in_turns,
 )
 _CHAIN = _row("chain", P - 1, B * (P - 1), B, "a pipelined reduce from neighbour to neighbour")
 

@@ -9,9 +9,10 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sympy import Add, Dummy, Max, Min, factor_terms, sqrt, sympify
+from sympy import Add, Dummy, Max, Min, Rational, factor_terms, sqrt, sympify
 
 from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.cost_model import (
     DEFAULT_MODEL,
     MACHINE_SYMBOLS,
@@ -72,6 +73,8 @@ class Pattern:
     exact
         A sympy expression, if there is one, for its cycles on a row under exact timing, without the
         launch.
+    exact_in_turns
+        The same on a machine without full duplex, if that differs.
 
     Examples
     --------
@@ -92,6 +95,7 @@ class Pattern:
     collective: str = "reduce"
     broadcasts: bool = False
     exact: Expr | None = None
+    exact_in_turns: Expr | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -129,20 +133,27 @@ class Pattern:
         """
         return Add(*(_time(terms, model) for terms in self.phases(None, group_size).values()))
 
-    def exact_time(self, grid: Grid | None) -> Expr | None:
+    def exact_time(self, grid: Grid | None, machine: Wafer | None = None) -> Expr | None:
         """Return the cycles under exact timing, with the launch, or None if they have no formula.
 
         Parameters
         ----------
         grid
             The grid, or None for a row. On a rectangle the columns go first, and then the rows.
+        machine
+            The wafer, if its words do not take a cycle each, or it lacks full duplex.
         """
-        if self.exact is None or self.broadcasts:
+        if (exact := self.exact) is None or self.broadcasts:
             return None
+        if machine is not None:
+            if not machine.full_duplex and self.exact_in_turns is not None:
+                exact = self.exact_in_turns
+            if machine.word_cycles != 1:
+                exact = _substitute("the time", exact, {B: B * Rational(str(machine.word_cycles))})
         if grid is None or grid.is_line:
-            return o + self.exact
+            return o + exact
         in_rows = {P: W} if self.layout in ("all-lines", "rows") else {P: W, B: B / H}
-        columns, rows = (_substitute("the time", self.exact, at) for at in ({P: H}, in_rows))
+        columns, rows = (_substitute("the time", exact, at) for at in ({P: H}, in_rows))
         return o + rows if self.layout == "rows" else o + columns + g + rows
 
     def phases(self, grid: Grid | None, group_size: int | None = None) -> dict[str, Terms]:
@@ -191,7 +202,8 @@ def total_time(phases: Mapping[str, Terms], costs: Costs) -> Expr:
     """Return the sum of the phases' cycles, with numbers for all the machine's symbols but T_R."""
     figures = {key: value for key, value in machine_values(costs.machine).items() if key != T_R}
     times = (
-        _substitute("the time", _time(terms, costs.model), figures) for terms in phases.values()
+        _substitute("the time", _time(terms, costs.model, costs.word), figures)
+        for terms in phases.values()
     )
     return Add(*(time.replace(Max, _pruned_max) for time in times))
 
@@ -224,9 +236,10 @@ def _combined_terms(*parts: tuple[Expr, Terms]) -> Terms:
     }
 
 
-def _time(terms: Terms, model: CostModel) -> Expr:
+def _time(terms: Terms, model: CostModel, word_cycles: float = 1) -> Expr:
     # N is factored so that it cancels against E in E / N.
-    values = {TERMS[name]: term for name, term in terms.items()}
+    values = {TERMS[name]: term for name, term in terms.items()} | {B: B}
+    values |= {words: Rational(str(word_cycles)) * values[words] for words in (B, C, E)}
     return _substitute("the time", model.five_term, values | {N: factor_terms(terms["links"])})
 
 

@@ -200,7 +200,7 @@ class Wafer(Machine):
 def room_for_plan(machine: Wafer, least_bytes: int) -> int:
     """Return the bytes of a PE that a plan may fill, given the `least_bytes` that it must have.
 
-    If those essential buffers leave room for the code, an algorithm's extra buffers must too.
+    Extra buffers never take what is reserved for code, even if the essential ones do. Otherwise a
+    vector that is too long to emit would get a faster plan than one that is not.
     """
-    leaves_room = least_bytes <= machine.unreserved_bytes
-    return machine.unreserved_bytes if leaves_room else machine.memory_bytes
+    return max(machine.unreserved_bytes, least_bytes)

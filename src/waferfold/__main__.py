@@ -1,6 +1,17 @@
-"""`python -m waferfold`."""
+"""The `waferfold` command, and `python -m waferfold`."""
 
-from waferfold.cli.main import run
+import sys
+
+
+def start() -> None:
+    """Load the command and run it. Loading takes long enough for a user to press Ctrl-C."""
+    try:
+        from waferfold.cli.main import run
+
+        run()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
 
 if __name__ == "__main__":
-    run()
+    start()

@@ -19,10 +19,10 @@ def has_room(request: Request, machine: Wafer, scratch_words: int, steps: int) -
 def check_room(request: Request, machine: Wafer, scratch_words: int, steps: int) -> None:
     needed, room = _needed_and_room(request, machine, scratch_words, steps)
     if needed > room:
-        beside = " beside what is reserved" if room < machine.memory_bytes else ""
+        left = machine.unreserved_bytes
         raise NotApplicableError(
-            f"its buffers, scratch and extra code take {needed:,} bytes, and a PE has {room:,}"
-            + beside
+            f"its buffers, scratch and extra code take {needed:,} bytes, and a PE has {left:,} "
+            "beside what is reserved"
         )
 
 

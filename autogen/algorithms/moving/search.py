@@ -134,14 +134,17 @@ def _line_search(
     It takes the line's PEs, and the most queues, filters and sections in a cut that may be used.
     """
     step = pace.through + pace.gap
+    turn = 0 if pace.full_duplex else message  # what a message costs a PE that is sending too
 
     def uncut(pes: int) -> Iterator[_Found]:
         if pes == 1:
-            yield _Found(message + step, 1, 0, 1, Form(1))
+            yield _Found(message + turn + step, 1, 0, 1, Form(1))
             return
-        yield _Found(2 * ((pes - 1) * pes * message + step + pace.hop * pes), 2, 2, 2, Form(pes))
+        yield _Found(
+            2 * ((pes - 1) * (pes * message + turn) + step + pace.hop * pes), 2, 2, 2, Form(pes)
+        )
         if ring_fits(pes):
-            cycles = message * pes * (pes + 1) / 2 + pes * (step + pace.gap + 2 * pace.hop)
+            cycles = (message + turn) * pes * (pes + 1) / 2 + pes * (step + pace.gap + 2 * pace.hop)
             yield _Found(cycles, 1, 0, min(pes, block_ring.CHANNELS), Form(pes, "ring"))
 
     def cut(sizes: tuple[int, ...], queues: int, filters: int, widest: int) -> _Found | None:
@@ -159,6 +162,7 @@ def _line_search(
             last = second[0]
             hops = sum(sizes[first + 1 : last]) + max(sizes[first], sizes[last])
             cycles = sizes[first] * sizes[last] * message + step + pace.hop * hops
+            cycles += turn * max(sizes[first], sizes[last])
             ends[first] = ends[last] = max(ends[first], ends[last]) + cycles
         return _Found(
             max(ends),

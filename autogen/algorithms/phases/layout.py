@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from waferfold.autogen.algorithms.phases import runs
+from waferfold.autogen.algorithms.phases.chains import chains_reduce_scatter
 from waferfold.autogen.algorithms.phases.line_trees import flood_task, tree_task
 from waferfold.autogen.algorithms.phases.rings import Chunks, ring_all_gather, ring_reduce_scatter
 from waferfold.autogen.algorithms.phases.shape import LineStyle, PhaseShape
@@ -27,6 +28,10 @@ def all_gather_task(chunks: Chunks, style: LineStyle) -> Task:
     if style.batch_words:
         return runs.all_gather(chunks, style.hub, style.batch_words)
     return ring_all_gather(chunks)
+
+
+def reduce_scatter_of(style: LineStyle) -> Callable[[Chunks], Task]:
+    return chains_reduce_scatter if style.chains else ring_reduce_scatter
 
 
 def section_of(at: int, outer: int, chunks: int) -> int:
@@ -54,9 +59,9 @@ class Layout:
 
     def _sums(self) -> Iterator[Phase]:
         shape, (outers, inners) = self.shape, self._names
-        yield self._outer(f"{self._ring(shape.outer)} {outers}", ring_reduce_scatter)
+        yield self._outer(f"{self._ring(shape.outer)} {outers}", reduce_scatter_of(shape.outer))
         if not shape.trees:
-            yield self._inner(f"{self._ring(shape.inner)} {inners}", ring_reduce_scatter)
+            yield self._inner(f"{self._ring(shape.inner)} {inners}", reduce_scatter_of(shape.inner))
         else:
             line = np.arange(self._cells.shape[1])
             yield self._each_inner(
@@ -242,7 +247,8 @@ class Layout:
 
     @staticmethod
     def _ring(style: LineStyle) -> str:
-        return "a reduce-scatter by a " + ("folded ring" if style.folded else "ring")
+        ring = "a folded ring" if style.folded else "a ring"
+        return f"a reduce-scatter by {'two chains' if style.chains else ring}"
 
     @staticmethod
     def _all_gather(style: LineStyle) -> str:

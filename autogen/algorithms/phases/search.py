@@ -8,15 +8,21 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import product
 
 import numpy as np
 
 from waferfold.autogen.algorithms.phases import runs
-from waferfold.autogen.algorithms.phases.layout import all_gather_task, section_of
+from waferfold.autogen.algorithms.phases.chains import chains_at_least
+from waferfold.autogen.algorithms.phases.layout import (
+    all_gather_task,
+    reduce_scatter_of,
+    section_of,
+)
 from waferfold.autogen.algorithms.phases.line_trees import BestTrees, plain_trees
-from waferfold.autogen.algorithms.phases.rings import Chunks, ring_reduce_scatter
+from waferfold.autogen.algorithms.phases.rings import Chunks, fifo_words
 from waferfold.autogen.algorithms.phases.shape import LineStyle, LineTree, PhaseShape
-from waferfold.autogen.algorithms.phases.stage import InPhases, check_sides
+from waferfold.autogen.algorithms.phases.stage import InPhases, check_fifo, check_sides
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.analysis.timer import task_times
 from waferfold.autogen.ir.sharing import sides
@@ -24,6 +30,7 @@ from waferfold.autogen.ir.steps import MAX_STEPS
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.spec.collectives import Collective, share
 from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.wafer import room_for_plan
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
@@ -50,8 +57,14 @@ class _Candidate:
 
 def streaming_recipe(request: Request, costs: Costs) -> Recipe:
     """Return the recipe of `streaming`, which works on whole columns and rows, with no tree."""
+    return streaming_variants(request, costs)[0]()
+
+
+def streaming_variants(request: Request, costs: Costs) -> list[Callable[[], Recipe]]:
+    """Return a function to build the fastest, and the one with the fewest colours and queues."""
     check_sides(request.scope, request.kind)
-    return _recipe(request, costs, _Search(request, costs, turned=False).rings_only().shape)
+    found = (_Search(request, costs, False, chains).rings_only() for chains in (True, False))
+    return [partial(_recipe, request, costs, each.shape) for each in found]
 
 
 def phases_recipe(request: Request, costs: Costs) -> Recipe:
@@ -77,8 +90,8 @@ def _shortlist(request: Request, costs: Costs) -> list[_Candidate]:
     """Return the best candidate of each family, by rising estimate."""
     check_sides(request.scope, request.kind)
     best: dict[object, _Candidate] = {}
-    for turned in _turns(request):
-        candidates = _Search(request, costs, turned).candidates()
+    for turned, may_chain in product(_turns(request), (False, True)):
+        candidates = _Search(request, costs, turned, may_chain).candidates()
         for candidate in sorted(candidates, key=lambda each: each.estimate):
             best.setdefault((turned, *candidate.family), candidate)
     return sorted(best.values(), key=lambda each: each.estimate)
@@ -102,16 +115,22 @@ def _recipe(request: Request, costs: Costs, shape: Callable[[], PhaseShape]) -> 
     if not stage.phases(request.words):
         return Recipe(grid, root, ())
     stage.check(request, costs)
+    check_fifo(stage, request, room_for_plan(costs.machine, request.vector.bytes))
     return Recipe(grid, root, (stage,))
 
 
 @dataclass(frozen=True)
 class _Search:
-    """The search among the candidates that have one given axis outermost."""
+    """The search among the candidates that have one given axis outermost.
+
+    Chains take more colours and queues than a ring. Unless it `may_chain`, it takes them only where
+    a ring's FIFO does not fit.
+    """
 
     request: Request
     costs: Costs
     turned: bool
+    may_chain: bool
 
     def candidates(self) -> Iterator[_Candidate]:
         outer, inner = sides(self.request.scope, self.turned)
@@ -126,7 +145,11 @@ class _Search:
         outer_cycles, outer_style = self._lap(outer, words, self._root[0])
         inner_cycles, inner_style = self._lap(inner, -(-words // outer), self._root[1])
         shape = PhaseShape(turned=self.turned, chunks=outer, outer=outer_style, inner=inner_style)
-        return _Candidate(outer_cycles + inner_cycles, ("rings",), lambda: shape)
+        return _Candidate(
+            outer_cycles + inner_cycles,
+            ("rings", outer_style.chains, inner_style.chains),
+            lambda: shape,
+        )
 
     def _with_trees(self, chunks: int) -> Iterator[_Candidate]:
         (outer, inner), kind = sides(self.request.scope, self.turned), self.request.kind
@@ -148,7 +171,7 @@ class _Search:
         if kind.after == "pieces":
             inner_style = self._scatter(inner, row_words, along[1].roots[count // 2])[1]
             hub = int(share(outer, sections)[: across[1].roots[0]].sum())
-            style = replace(self._scatter(outer, self.request.words, hub)[1], folded=False)
+            style = replace(self._scatter(outer, self.request.words, hub)[1], chains=style.chains)
 
         estimate = lap + along[0] + across[0]
 
@@ -162,7 +185,7 @@ class _Search:
                 across=across[1].trees()[0] if sections > 1 else None,
             )
 
-        family = "trees", chunks > 1, sections > 1
+        family = "trees", chunks > 1, sections > 1, style.chains
         yield _Candidate(estimate, family, shape)
 
     def _unfolded(self, best: BestTrees, estimate: float) -> tuple[LineTree, ...]:
@@ -214,7 +237,18 @@ class _Search:
             return self._scatter(pes, words, root)
         may_fold = not (kind.in_pieces or in_sections)
         rounds = pes <= min(_MOST_ROUNDS, MAX_STEPS // (4 * self.request.scope.size))
-        options = may_fold, rounds, not vector.ends_in_half_word
+        # Where PEs end with pieces, a section's chunks are rounded to the pieces of whole rows.
+        rounding = -(-words // self.request.scope.height) * (in_sections and kind.in_pieces)
+        fifo, machine = fifo_words(-(-words // pes) + rounding), self.costs.machine
+        has_fifo = machine.fifos and vector.bytes + fifo * vector.word_bytes <= room_for_plan(
+            machine, vector.bytes
+        )
+        ways = [LineStyle(), *[LineStyle(folded=True)] * (may_fold and pes > 2)]
+        if kind.reduces and not has_fifo and pes > 2:
+            ways = [LineStyle(chains=True)]
+        elif kind.reduces and self.may_chain and pes > 2:
+            ways.append(LineStyle(chains=True))
+        options = tuple(ways), rounds, not vector.ends_in_half_word
         return _best_lap(self.costs, kind, pes, words, root if kind.rooted else 0, *options)
 
     def _scatter(self, pes: int, words: int, hub: int) -> tuple[float, LineStyle]:
@@ -244,20 +278,24 @@ def _best_lap(
     pes: int,
     words: int,
     root: int,
-    may_fold: bool,
+    ways: tuple[LineStyle, ...],
     may_take_rounds: bool,
     may_run_backwards: bool,
 ) -> tuple[float, LineStyle]:
-    found = []
-    for folded in (False, True) if may_fold and pes > 2 else (False,):
-        chunks = Chunks(share(words, pes), folded)
-        ring = _task_cycles(ring_reduce_scatter(chunks), costs) if kind.reduces else 0.0
-        styles = [LineStyle(folded=folded)] if may_take_rounds or kind.after != "all" else []
-        if kind.after == "all" and (may_run_backwards or not folded):
+    found, least = [], math.inf
+    for way in ways:
+        chunks, ring = Chunks(share(words, pes), way.folded), 0.0
+        if way.chains and chains_at_least(chunks, costs) >= least:
+            continue  # they have many steps to time
+        if kind.reduces:
+            ring = _task_cycles(reduce_scatter_of(way)(chunks), costs)
+            least = min(least, ring)
+        styles = [way] if may_take_rounds or kind.after != "all" else []
+        if kind.after == "all" and (may_run_backwards or not way.folded):
             owners = chunks.owners[chunks.sizes > 0]
             hubs = {0, int(owners.max()) // 2, (pes - 1) // 2} if may_run_backwards else {0}
             batch = _batch_words(costs, words)
-            styles += [LineStyle(folded=folded, hub=hub, batch_words=batch) for hub in sorted(hubs)]
+            styles += [replace(way, hub=hub, batch_words=batch) for hub in sorted(hubs)]
         for style in styles:
             back = 0.0
             if kind.after == "all":

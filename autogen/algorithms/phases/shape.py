@@ -37,12 +37,14 @@ class LineStyle(Record):
     hub:         the PE through which they all-gather
     batch_words: the most that the hub floods at a time; 0 to all-gather by a ring instead
     one_send:    whether they scatter by one multicast
+    chains:      whether they share words out by two chains, and not by a ring
     """
 
     folded: bool = False
     hub: int = 0
     batch_words: int = 0
     one_send: bool = False
+    chains: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +79,8 @@ class PhaseShape(Record):
         for style, pes in ((self.outer, self.chunks), (self.inner, inner)):
             if not 0 <= style.hub < pes or style.batch_words < 0:
                 raise InputError(f"a hub must be from 0 to {pes - 1}, and batch_words 0 or more.")
+            if style.chains and style.folded:
+                raise InputError("chains cannot be folded.")
         counts = (self.chunks,) if sections > 1 else (0, 1) if kind.reduces else (0,)
         roots = {tree.root for tree in self.trees if len(tree.parents) == inner}
         if len(self.trees) not in counts or len(roots) < len(self.trees):

@@ -14,8 +14,6 @@ from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.spec.collectives import COLLECTIVES, Collective
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
-from waferfold.perfmodel.machine.vector import Vector
-from waferfold.perfmodel.machine.wafer import Wafer, room_for_plan
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError, quoted
 
@@ -56,9 +54,9 @@ class InPhases(Stage):
         self.shape.check(self.grid, COLLECTIVES[self.collective])
         if not (phases := self.phases(request.words)):
             raise NotApplicableError("every word is already where it belongs")
+        check_fifo(self, request, costs.machine.memory_bytes)
         for copies in (each for phase in phases for each in phase.copies):
             steps = copies.task.steps
-            _check_fifo(int(steps["fifo"].max()), request.vector, costs.machine)
             firsts = copies.offsets.max() + steps["offset"][steps["stride"] < 0]
             if request.vector.ends_in_half_word and np.any(firsts == request.words - 1):
                 raise NotApplicableError("a stream starts with a packed word that is half empty")
@@ -75,9 +73,11 @@ def check_sides(grid: Grid, kind: Collective) -> None:
         raise NotApplicableError(f"it is planned for up to {most:,} PEs a side")
 
 
-def _check_fifo(words: int, vector: Vector, machine: Wafer) -> None:
-    """Decline a FIFO that would keep a plan from being emitted, or from fitting at all."""
-    needed, room = words * vector.word_bytes, room_for_plan(machine, vector.bytes) - vector.bytes
+def check_fifo(stage: InPhases, request: Request, memory_bytes: int) -> None:
+    """Decline a FIFO that does not fit in so much memory, beside the vector."""
+    tasks = (copies.task for phase in stage.phases(request.words) for copies in phase.copies)
+    words = max(int(task.steps["fifo"].max()) for task in tasks)
+    needed, room = words * request.vector.word_bytes, memory_bytes - request.vector.bytes
     if needed > room:
         raise NotApplicableError(
             f"its FIFO takes {needed:,} bytes, and a PE has {room:,} left beside the vector"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,6 @@ from waferfold.api.plan.files import load_plan
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
-from waferfold.api.plan.run import replan
 from waferfold.autogen.ir.program import ADVANCE_OWN, Program
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.resources import Resources, resources_of
@@ -146,4 +145,4 @@ def plan_on(plan: Plan | PathLike, machine: MachineLike | None) -> Plan:
             "algorithm of your own, give its function to plan, as algorithm."
         )
     found = plan if isinstance(plan, Plan) else load_plan(plan)
-    return found if machine is None else replan(found, load_wafer(machine))
+    return found if machine is None else replace(found, machine=load_wafer(machine))

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import time
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from waferfold.api.check import Check, check, plan_on
 from waferfold.api.plan.chip_report import machine_facts
@@ -291,16 +294,16 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
         program.steps["rank"] = step_ranks(checked.schedule, parts)
     memory = data.random_memory(plan.grid.size, vector, op, seed, words)
     expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
-    run = run_program(
-        program,
-        max(charged, key=lambda machine: machine.gap_cycles),
-        memory,
-        vector,
-        op,
-        favour_earlier=earliest,
-        starts=None if starts is None else starts.cycles,
-        progress=progress,
+    cycles = None if starts is None else starts.cycles
+    run_on = partial(
+        run_program, program, vector=vector, op=op, favour_earlier=earliest, starts=cycles
     )
+    run = run_on(machine=charged[0], memory=memory, progress=progress)
+    for other in set(charged) - {charged[0]}:
+        # These blocks' code has another gap. They share no link with the rest, so they run again.
+        pes = [part.pes.ravel() for part, own in zip(parts, charged, strict=True) if own == other]
+        again = run_on(machine=other, memory=np.zeros_like(memory))
+        run = run.with_steps_of(again, np.isin(program.steps["pe"], np.concatenate(pes)))
     rounded = run.rounded
     if any(task.moves_words for part in parts for task in part.schedule().tasks):
         rounded = data.rounded_on_the_way(checked.schedule, rounded)

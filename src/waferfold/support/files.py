@@ -1,7 +1,9 @@
 """Reading text, however it was saved."""
 
+import codecs
 import json
 import os
+import string
 from pathlib import Path
 
 from waferfold.support.errors import InputError, quoted
@@ -9,6 +11,7 @@ from waferfold.support.errors import InputError, quoted
 PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 16 * 2**20
+_NO_TEXT = codecs.BOM_UTF8 + codecs.BOM_UTF32 + string.whitespace.encode()
 
 
 def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
@@ -22,13 +25,13 @@ def read_text(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"cannot read {path}: {reason_for(error)}. Check the path.") from None
     if len(raw) > max_bytes:
         raise InputError(f"{path} is larger than the limit of {max_bytes // 2**20} MiB.")
+    if not raw.strip(_NO_TEXT):
+        raise InputError(f"{path} is empty. Save it again.")
     # This call takes the first encoding that fits. Libraries that guess misread short files.
     encodings = [json.detect_encoding(raw), "cp1252", "latin-1"]
     text = UnicodeDammit(raw, user_encodings=encodings).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text.")
-    if not text.lstrip("\ufeff").strip():
-        raise InputError(f"{path} is empty. Save it again.")
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 

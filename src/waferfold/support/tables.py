@@ -27,6 +27,7 @@ _FORMULA = r"'*\s*[=+\-@]"
 # A row that starts with # is a comment. But #1 numbers a row, and #VALUE! and #N/A are a
 # spreadsheet's errors.
 _COMMENT = re.compile(r"#(?![0-9]+$|[A-Z/0]+[!?]$|N/A$)")
+_TOTALS = re.compile(r"((grand |sub)?totals?|sum|average|mean):?", re.IGNORECASE)
 _BLANKS = frozenset(["", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"])
 
 
@@ -112,6 +113,8 @@ def read_table(
     for line, cells in _records(text, delimiter, path, skip=header_line):
         if not any(cells) or _COMMENT.match(cells[0]) or _repeats_header(cells, names):
             continue
+        if _TOTALS.fullmatch(next(filter(None, cells))):
+            continue
         if any(cells[width:]):
             raise InputError(
                 f"{path}, line {line} has more cells than the header's {width}. Name every "
@@ -119,6 +122,7 @@ def read_table(
             )
         cells += [""] * (width - len(cells))
         found[line] = {column: cells[place] for column, place in places.items()}
+    _check_last_is_no_total(found, required, path)
     if to_rewrite:
         lines = sum(bool(line.strip(f' "{delimiter}')) for line in text.split("\n"))
         if width > len(places) or lines > len(found) + 1:
@@ -146,6 +150,20 @@ def _cell(value: object) -> object:
     if isinstance(value, str):
         return re.sub(f"^(?={_FORMULA})", "'", printable(value))
     return str(value).lower() if isinstance(value, bool) else value
+
+
+def _check_last_is_no_total(
+    found: Mapping[int, Mapping[str, str]], required: Sequence[str], path: PathLike
+) -> None:
+    """A row of totals that says so is passed over. One with no label could be a row half typed."""
+    if len(found) < 3:
+        return
+    cells = found[line := max(found)]
+    if not cells[required[0]] and all(_readings(cell) for cell in cells.values() if cell):
+        raise InputError(
+            f"{path}, line {line} has numbers but no {required[0]}, as a row of totals would. "
+            "Remove it, or fill it in."
+        )
 
 
 def _repeats_header(cells: Sequence[str], names: Sequence[str]) -> bool:

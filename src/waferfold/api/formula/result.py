@@ -127,7 +127,9 @@ class Formula(Reportable):
 
         Streaming algorithms, all-to-all, shift and halo have one.
         """
-        return None if isinstance(self.pattern, Search) else self.pattern.exact_time(self.grid)
+        if isinstance(self.pattern, Search):
+            return None
+        return self.pattern.exact_time(self.grid, self.machine)
 
     @property
     def exact_value(self) -> float | None:

@@ -56,6 +56,7 @@ class PlanFacts:
     """
 
     request: Request
+    machine: Wafer
     _parts: tuple[PartFacts, ...]
     why_counted: str = ""  # why real routers cannot run it, if they were asked for
     _emit_arguments: tuple[str, ...] = ()  # those with which `waferfold emit` writes this very plan
@@ -68,7 +69,7 @@ class PlanFacts:
         if isinstance(choice, Choice):
             choice = [(corners_by_shape(request)[request.scope], choice)]
         parts = (PartFacts(groups_at(request, corners), own, costs) for corners, own in choice)
-        return cls(request, tuple(parts), why_counted)
+        return cls(request, costs.machine, tuple(parts), why_counted)
 
     @property
     def algorithm(self) -> str:
@@ -114,11 +115,6 @@ class PlanFacts:
     def has_root(self) -> bool:
         """False where `root` means nothing, as in a ring."""
         return self.request.kind.rooted or self.traits.has_root
-
-    @property
-    def machine(self) -> Wafer:
-        """The machine that it was planned for."""
-        return self.costs.machine
 
     @property
     def costs(self) -> Costs:

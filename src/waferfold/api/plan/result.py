@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.plan.budget import over_budget
-from waferfold.api.plan.facts import PlanFacts, parts_of
+from waferfold.api.plan.budget import moved_to, over_budget
+from waferfold.api.plan.facts import PlanFacts, parts_of, rechosen
 from waferfold.api.plan.groups_report import group_name
-from waferfold.api.plan.motion import motion_keys
+from waferfold.api.plan.motion import check_moves_fit, motion_keys
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.report import plan_report, plan_title
@@ -21,10 +21,13 @@ from waferfold.autogen.planner.lengths import FIXES_LENGTH
 from waferfold.autogen.planner.parts import Chosen
 from waferfold.autogen.planner.race import Alternative
 from waferfold.autogen.spec.budget import COUNTED, UnroutableError
-from waferfold.autogen.spec.request import Request, narrowed_budget
+from waferfold.autogen.spec.groups import groups_at
+from waferfold.autogen.spec.request import Request, narrowed_budget, with_op
 from waferfold.formats.plan_files import FORMAT, TIMER, forest
 from waferfold.formats.plan_stages import stages_to_list
+from waferfold.perfmodel.machine.files import load_wafer
 from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.activity import doing
 from waferfold.support.errors import NotApplicableError
@@ -47,6 +50,9 @@ class Plan(PlanFacts, Reportable):
 
     Attributes
     ----------
+    machine
+        The wafer that it is timed on. `dataclasses.replace(plan, machine=wafer)` gives the same
+        recipe on another, with no new search.
     why_counted
         Why no real router can run it, if so. It then has counted routes, and cannot be emitted.
 
@@ -58,6 +64,11 @@ class Plan(PlanFacts, Reportable):
     ('optimal', True)
     >>> plan.save("tree.svg")
     """
+
+    def __post_init__(self) -> None:
+        """`dataclasses.replace` may name another machine. No cost of the old one then holds."""
+        if self.machine != self.costs.machine:
+            vars(self).update(vars(_moved(self, self.costs.machine)))
 
     def report(self, verbose: bool = False) -> Report:
         """Return the report that `print` and Jupyter show.
@@ -203,6 +214,21 @@ def routed_plan(request: Request, costs: Costs, chosen: Chosen) -> Plan:
                     raise
             return Plan.of(replace(request, budget=None), costs, chosen, str(reason))
     return plan
+
+
+def _moved(plan: Plan, made_for: Wafer) -> Plan:
+    """Return the plan's recipes on its new machine, where they have no claim to be optimal."""
+    machine = load_wafer(plan.machine)
+    machine.check_fits(plan.grid, plan.request.vector)
+    check_moves_fit(plan.request, machine)
+    request = moved_to(plan.request, made_for, machine)
+    costs = with_op(request, replace(plan.costs, machine=machine))
+    for part in parts_of(plan):
+        if part.recipe.tree is None and part.recipe.split is None:
+            with declining(part.choice.algorithm):
+                for stage in part.recipe.stages:
+                    stage.check(groups_at(request, part.groups.corners).request, costs)
+    return routed_plan(request, costs, rechosen(plan))
 
 
 def _rival_keys(rival: Alternative) -> dict[str, Any]:

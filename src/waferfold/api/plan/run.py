@@ -7,22 +7,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from waferfold.api.plan.budget import IdsLike, choose_within_budget, moved_to
+from waferfold.api.plan.budget import IdsLike, choose_within_budget
 from waferfold.api.plan.emit_command import emit_arguments
-from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
 from waferfold.api.plan.options import LengthsLike, PlanOptions
-from waferfold.api.plan.own import declining, own_algorithm_in_groups, own_tree_in_groups
+from waferfold.api.plan.own import own_algorithm_in_groups, own_tree_in_groups
 from waferfold.api.plan.result import Plan, routed_plan
 from waferfold.api.plan.starts import StartsLike
 from waferfold.autogen.algorithms.table import BEST, choices
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.written import Written
-from waferfold.autogen.spec.groups import groups_at
-from waferfold.autogen.spec.request import with_op
 from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.machine.grid import GridLike, PointLike
-from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, choose
 
@@ -192,19 +188,3 @@ def warn_of_budget(plan: Plan) -> Plan:
     if plan.budget_cost is not None:
         plan.budget_cost.warn_of_cliff(plan.cycles)
     return plan
-
-
-def replan(plan: Plan, machine: Wafer) -> Plan:
-    """Return the same recipe on another machine, where it has no claim to be optimal."""
-    if machine == plan.machine:
-        return plan
-    machine.check_fits(plan.grid, plan.request.vector)
-    check_moves_fit(plan.request, machine)
-    request = moved_to(plan.request, plan.machine, machine)
-    costs = with_op(request, replace(plan.costs, machine=machine))
-    for part in parts_of(plan):
-        if part.recipe.tree is None and part.recipe.split is None:
-            with declining(part.choice.algorithm):
-                for stage in part.recipe.stages:
-                    stage.check(groups_at(request, part.groups.corners).request, costs)
-    return routed_plan(request, costs, rechosen(plan))
