@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+import waferfold as wf
 from waferfold.autogen.analysis.timer import task_times
 from waferfold.autogen.analysis.traffic import busiest_shared_link
 from waferfold.autogen.ir.schedule import Schedule
@@ -11,6 +13,25 @@ from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.planner.whole_grid import expanded_program
 from waferfold.validation.check.limits import check_limits
 from waferfold.validation.check.routes import check_delivery
+
+# The default chip, but for its ports that take turns. Only without those is the timer exact.
+FULL_DUPLEX = wf.load_machine("wse2", name="wse2", full_duplex=True)
+
+
+def as_timed(cycles, machine):
+    """What another way of timing the same steps must give."""
+    return pytest.approx(
+        cycles, **{"rel": 1e-12} if machine.full_duplex else {"rel": 0.03, "abs": 5}
+    )
+
+
+def assert_near_the_simulator(plan, run):
+    assert abs(plan.cycles - run.cycles) <= max(0.03 * run.cycles, 5), (plan.request, plan.machine)
+
+
+def modelled(plan):
+    """The timer's cycles for a plan of one part, even if it prints the simulator's."""
+    return plan.recipe.cycles(plan.costs, plan.request.words, plan.request.ready)
 
 
 def plain_cycles(task, costs, starts=None):

@@ -14,6 +14,7 @@ from step_digests import unordered_digest
 import waferfold as wf
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.ir.steps import REFERENCES, SEND
+from waferfold.perfmodel.machine.wafer import RATE_KEYS
 from waferfold.support import jit
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -39,7 +40,8 @@ def stored(pattern):
 
 def as_released(name):
     """A built-in wafer with the figures that it had when the fixtures were stored."""
-    return wf.load_machine(name, name=name, launch_cycles=72, descriptor_cycles=0)
+    rates = {key: getattr(wf.Wafer, key) for key in RATE_KEYS}
+    return wf.load_machine(name, name=name, launch_cycles=72, descriptor_cycles=0, **rates)
 
 
 def missing(wanted, found):
@@ -184,3 +186,15 @@ def test_checking_a_plan_for_another_machine_times_the_same_tree_there():
     moved = wf.check(plan, machine=as_released("wse3")).plan
     assert (plan.cycles, moved.cycles) == (148, 180)  # as the first release gave
     assert wf.simulate(moved).cycles == 180
+
+
+def test_a_stored_sweep_resumes_only_with_rows_that_the_rates_leave_as_they_were(tmp_path):
+    then = wf.load_machine("wse2", name="wse2", **{k: getattr(wf.Wafer, k) for k in RATE_KEYS})
+    for algorithm in ("chain", "ring"):
+        wf.sweep(
+            "allreduce", 8, 64, algorithm=algorithm, machine=then, out=tmp_path / f"{algorithm}.csv"
+        )
+    assert wf.sweep("allreduce", 8, 64, algorithm="chain", out=tmp_path / "chain.csv").resumed == 1
+    with pytest.raises(wf.InputError, match="from when it had other figures"):
+        wf.sweep("allreduce", 8, 64, algorithm="ring", out=tmp_path / "ring.csv")
+    assert wf.load_sweep(tmp_path / "ring.csv").rows[0].cycles

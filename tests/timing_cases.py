@@ -22,7 +22,7 @@ WHAT_IF = {
 }
 CASES = [(name, each) for name in RUNNABLE for each in ALGORITHMS[name].serves]
 CASES += [("best", each) for each in COLLECTIVES]
-CASES += [(name, each) for name, each in CASES if each in MOVES] * 2
+CASES += [case for case in CASES if case[1] in MOVES or case[0] in ("streaming", "phases")] * 2
 
 
 def timing_case(seed, side=9):

@@ -29,9 +29,10 @@ def floor_cycles(request: Request, costs: Costs) -> float:
     word = costs.moving.word
     latency = least_latencies(costs, request.words, max(grid.diameter, 1)) / word
     beats = FLOORS[request.collective](request, latency)
+    beats = max(beats, _work_of_ports(request, costs) / word) if beats else 0
     if beats and (starts := request.ready) is not None:
         beats = late_floor(request, starts / word, latency, beats)
-    cycles = max(beats * word, _work_of_ports(request, costs)) if beats else 0
+    cycles = beats * word
     if costs.own_model is None:  # a word that takes part of a cycle may begin in the one before
         cycles = (math.floor if word % 1 else math.ceil)(round(cycles, 6))
     return costs_as_called(request, costs).launch + float(cycles) if cycles else 0

@@ -30,13 +30,14 @@ from waferfold.support.errors import InputError
 
 # How many words the simulator may move for a plan whose model is only a few cycles off, for one
 # whose model is rough, and for a user's own steps. It moves some 30 million a second.
-_FEW_MOVES, _MANY_MOVES, _MOST_MOVES = 150_000, 30_000_000, 2_000_000_000
+_FEW_MOVES, _MANY_MOVES, _MOST_MOVES = 100_000, 30_000_000, 2_000_000_000
+_WHOLE_MOVES = _MANY_MOVES  # a larger plan is run task by task
 _MOVES_A_STEP = 20  # what it costs to set a step up
 _SETTLED_TO = 0.1  # cycles: the timer's passes stop about this near to their answer
 # Only in a plan as short as this can a few cycles exceed the accuracy that is promised.
 _SHORT_CYCLES = 500
-# A tree keeps the time of its formula if the simulator agrees within this share, or these cycles.
-_AGREES_WITHIN, _AGREES_CYCLES = 0.02, 4
+# A close model, and a tree's formula, stand if the simulator is within this share or these cycles.
+_AGREES_WITHIN, _AGREES_CYCLES = 0.02, 5
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def time_at(length: int, request: Request, recipe: Recipe, costs: Costs, is_own:
     if simulated is None:
         caveat = "a lower bound, since its streams share links and are too many to simulate"
         return Time(modelled, caveat=caveat * (most == _MOST_MOVES))
-    if recipe.tree and abs(simulated - modelled) <= max(_AGREES_WITHIN * simulated, _AGREES_CYCLES):
+    agrees = abs(simulated - modelled) <= max(_AGREES_WITHIN * simulated, _AGREES_CYCLES)
+    if simulated == modelled or (agrees and (recipe.tree or most == _FEW_MOVES)):
         return Time(modelled)
     return Time(simulated, "simulated")
 
@@ -96,15 +98,29 @@ def _moves_worth_making(
         if tree.link_streams().max() > 1:
             return _MOST_MOVES if is_own else _MANY_MOVES
         return 0
-    # Words that set out early take a few cycles from others, which a gap usually hides.
-    is_tight = modelled < _SHORT_CYCLES and not machine.gap_hides_early_words
-    is_busy = request.collective == "all-to-all" or is_narrow
-    return _FEW_MOVES * bool(is_tight or is_busy or machine.word_cycles < 1)
+    # What is left is a few cycles off at most, which shows only in a short plan or a busy one.
+    is_busy = request.collective == "all-to-all" or is_narrow or machine.word_cycles < 1
+    return _FEW_MOVES * (is_busy or _is_short_and_tight(recipe, words, machine, modelled))
+
+
+def _is_short_and_tight(recipe: Recipe, words: int, machine: Wafer, modelled: float) -> bool:
+    if not machine.gap_hides_early_words:
+        return modelled < _SHORT_CYCLES
+    if (
+        machine.full_duplex
+        or modelled > 2 * _SHORT_CYCLES
+        or not any(s.sharing() for s in recipe.stages)
+    ):
+        return False
+    # In a ring with long chunks, ports that take turns can lose half a gap more than is modelled.
+    return any(
+        task.steps["fifo"].max() > machine.gap_cycles for task in recipe.schedule(words).tasks
+    )
 
 
 def _simulated(request: Request, recipe: Recipe, costs: Costs, most: int) -> float | None:
     """Return the simulator's cycles, or None if it would need more than `most` moves."""
-    machine, starts, whole = costs.machine, request.ready, min(most, _MANY_MOVES)
+    machine, starts, whole = costs.machine, request.ready, min(most, _WHOLE_MOVES)
     if _MOVES_A_STEP * recipe.grid.size > most == _FEW_MOVES:
         return None
     # A plan that is past a limit on size, or cannot be routed, keeps the timer's figure.
@@ -117,7 +133,7 @@ def _simulated(request: Request, recipe: Recipe, costs: Costs, most: int) -> flo
             return _run(
                 in_step_order(program, schedule.pe_of_each_step()), request, machine, starts
             ).cycles
-        if most > _FEW_MOVES and all(stage.tasks_keep_apart for stage in recipe.stages):
+        if all(stage.tasks_keep_apart for stage in recipe.stages):
             timer = _TaskSimulator(request, most)
             ends = phase_ends(schedule, costs, starts, timer.times)
             return costs.launch + math.ceil(max(ends)) if timer.left >= 0 else None

@@ -43,7 +43,7 @@ def _ring_time(longest_hops: ExprLike, in_turns: bool = False) -> Expr:
     """
     lap = 2 * B / P + l * (2 * P - 3) + K * (P - 1) + g
     times = B - B / P + l * longest_hops + K + 2 * g, lap + (P - 2) * int(in_turns)
-    return _unevaluated_max(*times, *[2 * (B - B / P + g)] * in_turns)
+    return _unevaluated_max(*times, *[2 * (B - B / P + g) + l * longest_hops] * in_turns)
 
 
 # A stream is held up either by the words ahead of it or by the distance that it travels.

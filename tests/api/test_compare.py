@@ -44,7 +44,7 @@ def test_every_built_in_machine_says_what_it_rests_on(cli):
     notes = {row["machine"]: row["note"] for row in rows}
     assert "2 to 16" in notes["dgx-a100"]
     assert "launch" in notes["anton3"]
-    assert "22 rounds" in notes["wse2"]
+    assert "26 rounds" in notes["wse2"]
     assert notes["wse2"].endswith("; assumed: launch_cycles")  # it is priced, and not measured
     refused = [row["note"] for row in rows if row["seconds"] is None]
     assert refused == ["sambanova-sn10 has 8 devices, not 16."]

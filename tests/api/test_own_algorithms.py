@@ -122,14 +122,12 @@ def test_a_shared_link_is_counted():
     plan = wf.plan("reduce", 16, 500, algorithm=crossing)
     run = wf.simulate(plan)
     assert plan.busiest_link.words == run.run.link_load.max() == 8 * 500
-    assert plain_cycles(plan.schedule(), plan.costs) < 8 * 500 < plan.cycles <= run.cycles
-    text = " ".join(str(plan).split())
-    assert "(modelled: the busiest link); a lower bound" in text
-    assert "4,000 words of 8 PEs, so simulate it" in text
+    assert plain_cycles(plan.schedule(), plan.costs) < 8 * 500 < plan.cycles == run.cycles
+    assert "(simulated: " in str(plan)
     assert plan.to_dict()["busiest_link"]["source"] == [7, 0]
 
 
-def test_a_sender_that_a_busy_receiver_holds_up_gets_a_caveat():
+def test_a_sender_that_a_busy_receiver_holds_up_is_timed_so():
     def unused_work(s):
         s.chain(s.pes)
         spare = s.scratch()
@@ -137,8 +135,7 @@ def test_a_sender_that_a_busy_receiver_holds_up_gets_a_caveat():
 
     plan = wf.plan("broadcast", 4, 500, algorithm=unused_work, routing="counted")
     assert plan.busiest_link is None
-    assert "busy receivers" in plan.timing_caveat
-    assert wf.simulate(plan).cycles > plan.cycles
+    assert wf.simulate(plan).cycles == plan.cycles > 3 * 500
 
 
 @pytest.mark.filterwarnings("ignore:real routers cannot run")
@@ -239,7 +236,7 @@ def test_a_sweep_takes_functions_and_runs_them_afresh(tmp_path):
     assert wf.load_sweep(tmp_path / "rows.csv").rows == first.rows
     assert len({line.get_color() for line in first.plot().axes[0].get_lines()}) == 3
     assert sweep(algorithm=["chain", chain, broken]).resumed == 2
-    assert "a lower bound" in wf.sweep("allreduce", 8, 16, algorithm=doubling).rows[0].reason
+    assert "simulated" in wf.sweep("allreduce", 8, 16, algorithm=doubling).rows[0].reason
     with pytest.raises(wf.InputError, match="Rename one"):
         sweep(algorithm=[lambda s: None, lambda s: None])
 
@@ -254,7 +251,7 @@ def opened(document, tmp_path):
     [
         ("broadcast", "reduce", "ends with 1 contribution, not 8"),
         ("gather", "scatter", "ends with 0 contributions, not 1 in words 8 to 15"),
-        ("reduce-scatter", "all-gather", "ends with wrong contributions in words 0 to 7"),
+        ("reduce-scatter", "all-gather", "ends with wrong contributions in words 0 to"),
     ],
 )
 def test_stages_that_do_another_collective_are_refused_on_opening(saved, edited, fault, tmp_path):

@@ -93,7 +93,7 @@ def test_jupyter_does_not_wrap_a_sketch():
     assert re.search(r'<pre style="white-space:pre;overflow-x:auto[^>]*>00←01', html)
 
 
-@pytest.mark.parametrize("name", ["wse2", "wse3-hardware", "wse2-ideal"])
+@pytest.mark.parametrize("name", ["wse2", "wse3", "wse2-ideal"])
 def test_the_default_costs_are_those_of_the_default_formulas(name):
     costs, rng = Costs(wf.load_machine(name)), np.random.default_rng(0)
     values = dict(zip("BdDLECN", rng.integers(1, 10**5, (7, 50)), strict=True))

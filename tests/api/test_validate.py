@@ -1,11 +1,24 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
+from expansion import program_of
 
 import waferfold
+from waferfold.autogen.fabric.run import run_program
+from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.costs import Costs
-from waferfold.perfmodel.model.vendor import OVERHEADS
+from waferfold.perfmodel.model.vendor import BETWEEN_CALLS_ON_A_LINE, OVERHEADS
 from waferfold.validation.calibration.timings import modelled_cycles, relative_errors
 from waferfold.validation.calibration.vendor import fit_overhead
-from waferfold.validation.studies import cs3, vendor_library, wafer_studies, wse3_library
+from waferfold.validation.studies import (
+    cs3,
+    lean_programs,
+    vendor_library,
+    vendor_pairs,
+    wafer_studies,
+    wse3_library,
+)
 from waferfold.validation.studies.wafer_studies import studied_wafer
 
 
@@ -52,7 +65,7 @@ def test_the_hardware_is_within_five_percent_of_the_small_tiles_and_the_slope(va
 
 
 def test_either_series_alone_gives_the_hardware_and_predicts_the_other(validation):
-    hardware = studied_wafer("wse3-hardware")
+    hardware = replace(studied_wafer("wse3-hardware"), word_cycles=1)  # a third series gives that
     assert cs3.fitted_to_chain().figures() == cs3.fitted_to_tree().figures() == hardware.figures()
     assert summaries(validation, "cs3-chain")["the slope, from the tree"].worst < 0.05
     assert summaries(validation, "cs3-tree")["tiles of up to 12, from the chain"].worst < 0.05
@@ -98,7 +111,7 @@ def test_the_emitted_code_s_costs_reach_no_study(validation, monkeypatch):
 def test_the_hardware_stays_within_the_bound_with_the_emitted_code_s_launch():
     small = [each for each in cs3.tree_timings() if each.request.vector.length <= cs3.SMALL_TILE]
     cycles = modelled_cycles(small, waferfold.load_machine("wse3-hardware"))
-    assert abs(relative_errors(small, cycles)).max() == pytest.approx(0.029, abs=5e-5)
+    assert abs(relative_errors(small, cycles)).max() == pytest.approx(0.0261, abs=5e-5)
 
 
 def test_each_series_is_left_out_in_turn(validation):
@@ -124,3 +137,27 @@ def test_a_failed_bound_exits_1_after_the_report(cli, monkeypatch):
 
 def test_an_unknown_study(cli):
     cli("validate wse2-reduc").refused("'wse2-reduce'")
+
+
+def test_the_time_between_two_calls_is_the_fitted_one():
+    assert round(vendor_pairs.fitted_time_between()) == BETWEEN_CALLS_ON_A_LINE
+
+
+@pytest.mark.parametrize(
+    ("collective", "calls"),
+    [("all-gather", ("gather", "broadcast")), ("reduce-scatter", ("reduce", "scatter"))],
+)
+def test_the_vendor_makes_a_collective_on_pieces_from_two_calls(collective, calls):
+    def cycles(name):
+        return waferfold.plan(name, 8, 512, algorithm="vendor", machine="wse3", root=0).cycles
+
+    assert cycles(collective) == sum(map(cycles, calls)) + BETWEEN_CALLS_ON_A_LINE
+    assert "vendor" in [each.algorithm for each in waferfold.plan(collective, 8, 512).alternatives]
+
+
+def test_the_simulator_agrees_with_the_model_on_the_lean_programs():
+    for run in lean_programs.lean_runs():
+        program = program_of(run.schedule.expanded(), run.machine)
+        memory = np.zeros((program.grid.size, program.buffers.words), np.int32)
+        simulated = run_program(program, run.machine, memory, Vector(run.schedule.words)).cycles
+        assert simulated == pytest.approx(run.modelled_cycles, abs=1), run.program

@@ -109,9 +109,13 @@ def _candidates(request: Request, costs: Costs) -> list[tuple[float, AllToAll]]:
                 scratch += words
             return has_room(request, machine, scratch, _most_steps(pes))
 
-        best = _line_search(pace, message, ring_fits)
-        limits = product(range(1, queues + 1), range(filters + 1), ORDERS)
-        return list(dict.fromkeys(filter(None, (best(side.pes, *limit) for limit in limits))))
+        searches = [_line_search(pace, message, ring_fits)]
+        # A ring that fits by itself may not beside the other axis's, so keep forms with none too.
+        if not (grid.is_line or has_room(request, machine, 3 * words, _most_steps(grid.diameter))):
+            searches.append(_line_search(pace, message, lambda _: False))
+        limits = list(product(range(1, queues + 1), range(filters + 1), ORDERS))
+        found = (best(side.pes, *limit) for best in searches for limit in limits)
+        return list(dict.fromkeys(filter(None, found)))
 
     found = []
     for column, row in product(forms(sides.columns, not grid.is_line), forms(sides.rows, False)):

@@ -188,7 +188,7 @@ def _time_ring(
             sender = (chunk - 1 - lap) % count
             arrived = ended[1, sender] + latency[kinds[chunk], sender]
             ended[0, sender - 1] = max(ended[0, sender - 1], arrived)
-            if turn and spans[0, chunk] > lead[sender]:
+            if turn:
                 ended[1, sender] = max(ended[1, sender], ended[0, sender - 1] - lead[sender])
     free = ready.copy()
     for position in range(count):

@@ -4,9 +4,10 @@ The *outer* lines are the columns, or the rows if the shape is `turned`. They sh
 in chunks. Each *inner* line then works on one chunk.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from waferfold.autogen.algorithms.stage import STORED_IF_SET
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.ir.sharing import sides
 from waferfold.autogen.spec.collectives import Collective
@@ -44,7 +45,7 @@ class LineStyle(Record):
     hub: int = 0
     batch_words: int = 0
     one_send: bool = False
-    chains: bool = False
+    chains: bool = field(default=False, metadata=STORED_IF_SET)
 
 
 @dataclass(frozen=True, kw_only=True)

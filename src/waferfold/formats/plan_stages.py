@@ -4,7 +4,7 @@ A field that the plan holds for itself anyway, such as its grid or its tree, is 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, make_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, make_dataclass
 from functools import cache
 from typing import Annotated, Any, get_type_hints
 
@@ -33,10 +33,7 @@ _STORED_AS: dict[object, object] = {Tree: _StoredTree, Steps: _StoredSteps}
 def stages_to_list(recipe: Recipe) -> list[Document]:
     documents = []
     for stage in recipe.stages:
-        own = fields(stage)  # type: ignore[arg-type]
-        implied = {each.name: each.default for each in own if each.metadata == STORED_IF_SET}
-        implied |= _shared_fields(recipe)
-        values = {name: getattr(stage, name) for name in _field_types(type(stage))}
+        implied, values = _shared_fields(recipe), _set_fields(stage)
         documents.append(
             {"kind": stage.kind}
             | {n: _stored(v) for n, v in values.items() if n not in implied or implied[n] != v}
@@ -67,14 +64,22 @@ def _field_types(kind: type[Stage]) -> dict[str, Any]:
 
 
 def _stored(value: object) -> Any:
-    from pydantic_core import to_jsonable_python
-
     if isinstance(value, Tree):
         return {"parents": value.parents.tolist(), "order": value.order.tolist()}
     if isinstance(value, np.ndarray):
         needed = (name for name in COLUMNS if np.any(value[name] != DEFAULTS.get(name)))
         return {name: value[name].tolist() for name in needed}
-    return to_jsonable_python(value)
+    if is_dataclass(value):
+        return {name: _stored(own) for name, own in _set_fields(value).items()}
+    if isinstance(value, tuple):
+        return list(map(_stored, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _set_fields(record: Any) -> dict[str, Any]:
+    """Return a dataclass's fields, less those that are stored only if set, and are not."""
+    values = ((each, getattr(record, each.name)) for each in fields(record))
+    return {f.name: v for f, v in values if f.metadata != STORED_IF_SET or v != f.default}
 
 
 def _stage(kind: type[Stage], keys: Document, shared: Mapping[str, Any], where: str) -> Stage:

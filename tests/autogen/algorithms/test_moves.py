@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from expansion import check_program
+from expansion import FULL_DUPLEX, check_program
 from move_cases import MOVES, move_case, moved
 
 import waferfold as wf
@@ -87,7 +87,7 @@ def test_all_to_all_targets(pes, length, link, most):
     assert charged.plan.cycles <= wf.check(free.plan, machine=machines[1]).plan.cycles
 
 
-@pytest.mark.parametrize("machine", ["wse2", "wse3"])
+@pytest.mark.parametrize("machine", [FULL_DUPLEX, "wse3"], ids=["wse2", "wse3"])
 @pytest.mark.parametrize(
     ("width", "height", "block"), [(8, 8, 16), (5, 7, 3), (16, 3, 8), (2, 2, 99)]
 )
@@ -112,7 +112,7 @@ def test_a_rectangle_takes_its_rows_and_columns_with_a_gap_for_the_second_launch
     assert cycles(*job, machine=machine) <= apart - 45 + (39 + 28) < math.inf
 
 
-@pytest.mark.parametrize("machine", ["wse2", "wse3"])
+@pytest.mark.parametrize("machine", [FULL_DUPLEX, "wse3"], ids=["wse2", "wse3"])
 @pytest.mark.parametrize("grid", ["2", "3x3", "17x5", "1x9", "750x994"])
 def test_halo_and_shift_targets(grid, machine):
     assert wf.plan("halo", grid, 256, machine=machine).cycles <= 1350
@@ -122,14 +122,14 @@ def test_halo_and_shift_targets(grid, machine):
 
 
 def test_a_folded_line_spares_the_trip_across_it(cli):
-    job = "plan shift --grid 512 --length 8 --offset -1 --wrap"
+    job = "plan shift --grid 512 --length 8 --offset -1 --wrap --machine wse3"
     straight, folded = (
         cli(job, "--format", "json").json,
-        wf.plan("shift", 512, 8, offset=-1, wrap=True, folded=True),
+        wf.plan("shift", 512, 8, offset=-1, wrap=True, folded=True, machine="wse3"),
     )
-    assert (straight["cycles"], straight["folded_cycles"]) == (45 + 8 + 511 + 5, 45 + 8 + 2 + 5)
+    assert (straight["cycles"], straight["folded_cycles"]) == (45 + 8 + 1022 + 7, 45 + 8 + 4 + 7)
     assert wf.simulate(folded).cycles == straight["folded_cycles"]
-    assert "60 cycles (modelled) with --folded" in cli(job).out
+    assert "64 cycles (modelled) with --folded" in cli(job).out
     assert wf.plan("shift", 512, 8, offset=-1).folded_cycles is None
 
 
@@ -350,7 +350,8 @@ def test_a_sweep_records_the_motion_and_resumes_only_its_own(cli):
     ("name", "grid", "length", "options"),
     [
         ("all-to-all", 8, 2048, {}),
-        ("in-turn", 13, 130, {}),
+        ("in-turn", 13, 130, {"machine": FULL_DUPLEX}),
+        ("in-turn", 13, 1300, {}),
         ("in-turn", "5x3", 300, {}),
         ("block-ring", 24, 960, {}),
         ("shift", "20x3", 100, {"offset": 4}),

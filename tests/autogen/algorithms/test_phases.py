@@ -7,7 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from csl.cases import is_right, read
-from expansion import plain_cycles, program_of
+from expansion import (
+    FULL_DUPLEX,
+    assert_near_the_simulator,
+    modelled,
+    plain_cycles,
+    program_of,
+)
 
 import waferfold as wf
 from waferfold.api.plan.facts import parts_of
@@ -58,7 +64,7 @@ def test_long_vectors_are_near_their_floors_at_other_sizes(grid, length, machine
 
 
 def test_a_ring_within_groups_wins_at_a_middling_length():
-    plan = wf.plan("allreduce", "256x256", 512)
+    plan = wf.plan("allreduce", "256x256", 512, machine=FULL_DUPLEX)
     assert "within groups" in plan.phases[0][0]
     assert plan.alternatives[1].cycles > 1.15 * plan.cycles
 
@@ -82,7 +88,8 @@ def every_shape(seed, side=14, lengths=(1, 2, 9, 70, 301), **options):
     recipes = [build() for build in search.phases_variants(plan.request, plan.costs)]
     choices = [Choice(plan.algorithm, plan.traits, recipe) for recipe in recipes if recipe.stages]
     assert choices
-    return [wf.Plan.of(plan.request, plan.costs, choice) for choice in choices]
+    plans = [wf.Plan.of(plan.request, plan.costs, choice) for choice in choices]
+    return [each for each in plans if each.resources]  # chains on both axes may not fit the chip
 
 
 @pytest.mark.parametrize("seed", range(48))
@@ -90,13 +97,10 @@ def test_every_shape_is_what_its_listed_steps_give(seed):
     for plan in every_shape(seed):
         run, schedule = wf.simulate(plan), plan.schedule()
         assert run.correct
-        assert (
-            plan.floor_cycles
-            <= plan.cycles
-            == plain_cycles(schedule, plan.costs)
-            == plan.phases[-1][1]
-        )
-        assert plan.cycles <= run.cycles <= 1.03 * plan.cycles
+        assert plan.floor_cycles <= plan.cycles == plan.phases[-1][1]
+        if plan.machine.full_duplex:
+            assert modelled(plan) == plain_cycles(schedule, plan.costs)
+        assert_near_the_simulator(plan, run)
         check_task(schedule, plan.contract())  # `check` itself takes a line at a time
         assert plan.five_term.energy == run.link_hops
         assert plan.five_term.links == np.count_nonzero(run.run.link_load)
@@ -124,13 +128,13 @@ def test_nothing_deadlocks_on_the_smallest_buffers(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_it_takes_its_costs_from_the_cost_model(seed):
     model = wf.CostModel(message="1.5*B + 3*d + 2", step="B + sqrt(B) + 7")
-    for plan in every_shape(seed, cost_model=model):
+    for plan in every_shape(seed, cost_model=model, machine=FULL_DUPLEX):
         assert plan.cycles == pytest.approx(plain_cycles(plan.schedule(), plan.costs))
 
 
 def test_dearer_steps_make_for_longer_batches():
     batches = [
-        wf.plan("all-gather", 200, 4000, cost_model=wf.CostModel(step=f"B + {gap}"))
+        wf.plan("all-gather", 200, 4000, machine="wse3", cost_model=wf.CostModel(step=f"B + {gap}"))
         .recipe.stages[0]
         .shape.inner.batch_words
         for gap in (10, 250)
@@ -167,13 +171,12 @@ def test_pes_that_differ_only_in_their_chunks_share_a_program(grid, length):
 
 
 def test_a_fifo_is_never_what_keeps_a_plan_from_being_emitted():
-    with pytest.raises(wf.NotApplicableError, match="its FIFO takes 10,000 bytes"):
-        wf.plan("reduce-scatter", 8, 10_000, algorithm="streaming")
-    assert not wf.plan("reduce-scatter", 8, 10_000).not_emitted
+    plan = wf.plan("reduce-scatter", 8, 10_000, algorithm="streaming", machine="wse3")
+    assert (plan.resources.memory_bytes, plan.not_emitted) == (40_000, "")
 
 
 def test_best_is_a_plan_that_can_be_written():
-    plan = wf.plan("reduce-scatter", "64x64", 10_000)
+    plan = wf.plan("reduce-scatter", "64x64", 10_000, machine="wse3", queues="2-5")
     assert not plan.not_emitted
     assert "lists every round" in plan.left_out["ring"]
     # With no gap the star ties, and its root has a step for every PE.
@@ -183,15 +186,16 @@ def test_best_is_a_plan_that_can_be_written():
 @pytest.mark.filterwarnings("ignore:this budget")
 def test_a_narrow_budget_gets_leaner_phases():
     wide, narrow = (
-        wf.plan("allreduce", "64x64", 200, algorithm="phases", queues=q) for q in (None, "2-5")
+        wf.plan("allreduce", "64x64", 200, algorithm="phases", queues=q, machine=FULL_DUPLEX)
+        for q in (None, "2-5")
     )
     assert wide.resources.input_queues > 4 >= narrow.resources.input_queues
     assert wf.simulate(narrow).correct
 
 
 def test_the_report_the_json_and_the_picture_show_the_phases(cli):
-    words = "plan allreduce --grid 12x40 --length 2000"
-    plan, report = wf.plan("allreduce", "12x40", 2000), cli(words).out
+    words = "plan allreduce --grid 12x40 --length 2000 --machine wse3"
+    plan, report = wf.plan("allreduce", "12x40", 2000, machine="wse3"), cli(words).out
     listed = cli(f"{words} --format json").json["phases"]
     assert len(listed) >= 3
     assert listed[-1]["ends"] == plan.cycles
@@ -229,6 +233,16 @@ def test_an_edited_shape_is_checked(tmp_path, edit, words):
 @pytest.mark.parametrize("collective", ALGORITHMS["streaming"].serves)
 def test_the_formulas_are_what_the_plans_take(collective, grid, length, machine):
     plan = wf.plan(collective, grid, length, algorithm="streaming", machine=machine)
+    if "chains" in plan.phases[0][0]:  # the formula is a ring's
+        plan = wf.Plan.of(
+            plan.request,
+            plan.costs,
+            replace(
+                parts_of(plan)[0].choice,
+                tried={},
+                recipe=search.streaming_variants(plan.request, plan.costs)[1](),
+            ),
+        )
     formula = wf.formula("streaming", grid, length, collective=collective, machine=machine)
     assert formula.exact_value == pytest.approx(plan.cycles, rel=0.02)
     if plan.grid.is_line:
@@ -236,7 +250,8 @@ def test_the_formulas_are_what_the_plans_take(collective, grid, length, machine)
 
 
 def test_the_formula_of_phases_is_that_of_a_long_allreduce():
-    plan, formula = wf.plan("allreduce", 511, 4088), wf.formula("phases", 511, 4088)
+    plan = wf.plan("allreduce", 511, 4088, machine=FULL_DUPLEX)
+    formula = wf.formula("phases", 511, 4088, machine=FULL_DUPLEX)
     assert formula.exact_value == pytest.approx(plan.cycles, rel=0.02)
     for term in ("depth", "distance", "energy", "contention", "links"):
         assert formula.phases[0].values[term] == pytest.approx(getattr(plan.five_term, term))

@@ -2,7 +2,7 @@ import json
 import random
 
 import pytest
-from expansion import plain_cycles
+from expansion import FULL_DUPLEX, assert_near_the_simulator, modelled, plain_cycles
 
 import waferfold as wf
 
@@ -26,7 +26,7 @@ def test_the_aims(side, length, one_tree, aim):
 @pytest.mark.parametrize("routing", ["switched", "counted"])
 def test_any_shape_corner_length_and_machine(seed, routing):
     rng = random.Random(seed)
-    machines = ["wse2", "wse3"] + ["wse2-ideal"] * (routing == "counted")
+    machines = [FULL_DUPLEX, "wse3"] + ["wse2-ideal"] * (routing == "counted")
     width, height = rng.sample([rng.randint(2, 16), rng.randint(3, 16)], 2)
     plan = wf.plan(
         rng.choice(["reduce", "allreduce"]),
@@ -40,9 +40,9 @@ def test_any_shape_corner_length_and_machine(seed, routing):
     )
     run = wf.simulate(plan)
     assert (run.correct, plan.routing) == (True, routing)
-    assert plan.cycles == plain_cycles(plan.schedule(), plan.costs)
-    assert plan.cycles <= run.cycles <= 1.04 * plan.cycles
-    assert wf.simulate(plan, links="earliest").cycles == plan.cycles
+    assert modelled(plan) == plain_cycles(plan.schedule(), plan.costs)
+    assert_near_the_simulator(plan, run)
+    assert wf.simulate(plan, links="earliest").cycles == modelled(plan)
     assert run.checked.program.route_positions <= plan.machine.route_positions
     colors = (6 if routing == "counted" else 7) + (plan.collective == "allreduce")
     assert len(run.checked.program.colors) <= colors
@@ -57,7 +57,7 @@ def test_a_short_run_is_at_most_ten_cycles_late(seed):
     assert plan.cycles <= wf.simulate(plan).cycles <= plan.cycles + 10
     # With no gap, real routers lose more, and the plan says so.
     real = wf.plan("reduce", grid, length, **options)
-    assert "simulate it" in real.timing_caveat or wf.simulate(real).cycles == real.cycles
+    assert wf.simulate(real).cycles == real.cycles
 
 
 @pytest.mark.parametrize("grid", [(64, 8), (100, 2), (9, 7)])
@@ -68,8 +68,10 @@ def test_a_grid_and_its_transpose_cost_the_same(grid):
 
 
 def test_best_passes_it_over_on_a_machine_with_too_few_colours():
-    assert wf.plan("reduce", "16x16", 512).algorithm == "split"
-    plan = wf.plan("reduce", "16x16", 512, machine=wf.load_machine("wse2", colors=[0, 1, 2, 3]))
+    assert wf.plan("reduce", "16x16", 512, machine=FULL_DUPLEX).algorithm == "split"
+    plan = wf.plan(
+        "reduce", "16x16", 512, machine=wf.load_machine(FULL_DUPLEX, colors=[0, 1, 2, 3])
+    )
     assert "lacks" in plan.left_out["split"]
     assert wf.simulate(plan).correct
 

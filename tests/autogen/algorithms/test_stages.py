@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from expansion import cycles_with_links, plain_cycles
+from expansion import as_timed, cycles_with_links, plain_cycles
 from move_cases import MOVES
 from own_algorithms import in_turn
 from rivals import RUNNABLE
@@ -55,11 +55,12 @@ def test_every_closed_form_is_what_the_steps_give(count, least):
             continue  # their links are shared, so test_moves.py holds them to the simulator
         words, grid = plan.request.words, plan.grid
         costs = plan.recipe.charged(plan.costs, words)
-        assert plan.cycles == cycles_with_links(plan.schedule(), costs), plan.request
+        listed = as_timed(cycles_with_links(plan.schedule(), costs), plan.machine)
+        assert plan.recipe.cycles(costs, words) == listed, plan.request
         for stage in plan.recipe.stages:
             schedule, case = Schedule(grid, words, stage.phases(words)), (stage.kind, plan.request)
             terms = task_terms(task := schedule.expanded(), costs)
-            cycles = plain_cycles(task, costs) - costs.launch
+            cycles = as_timed(plain_cycles(task, costs) - costs.launch, plan.machine)
             assert stage.cycles(costs, words) in (None, cycles), case
             assert stage.terms(costs, words) in (None, terms), case
             layers = stage.layers(costs, words, None) or schedule_layers(schedule, costs)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from conftest import FIXTURES
+from expansion import FULL_DUPLEX
 from move_cases import move_case
 
 import waferfold as wf
@@ -16,7 +17,7 @@ LAUNCH, GAP, PRICE = 45, 39, 28
 HOP = 6  # a message's latency to a neighbour on wse2
 
 
-def uncharged(name="wse2", **figures):
+def uncharged(name=FULL_DUPLEX, **figures):
     return wf.load_machine(name, descriptor_cycles=0, **figures)
 
 
@@ -35,7 +36,7 @@ def test_an_all_to_all_is_searched_timed_and_simulated_as_with_a_longer_gap(seed
 
 def test_an_all_to_all_in_turn_pays_once_between_its_two_sweeps():
     expected = LAUNCH + 2 * (130 * 12 + HOP) + GAP + PRICE
-    formula = wf.formula("in-turn", 13, 130)
+    formula = wf.formula("in-turn", 13, 130, machine=FULL_DUPLEX)
     assert formula.exact_value == expected
     assert "g = 67 (the gap of 39, and 28 for descriptors)" in " ".join(formula.notes())
     assert wf.formula("in-turn", 13, 130, machine=uncharged()).exact_value == expected - PRICE
@@ -44,7 +45,7 @@ def test_an_all_to_all_in_turn_pays_once_between_its_two_sweeps():
 @pytest.mark.parametrize(("collective", "steps"), [("shift", 1), ("halo", 2)])
 def test_a_list_of_lengths_pays_at_the_launch_and_where_no_words_hide_the_work(collective, steps):
     lengths, options = [1, 83, 84, 200], {"offset": 1} if collective == "shift" else {}
-    plan = wf.plan(collective, 9, lengths, **options)
+    plan = wf.plan(collective, 9, lengths, machine=FULL_DUPLEX, **options)
     alone = [LAUNCH + steps * (n + HOP) + (steps - 1) * GAP for n in lengths]
     extra = [PRICE + (steps - 1) * unhidden for unhidden in (83, 1, 0, 0)]
     expected = [sum(each) for each in zip(alone, extra, strict=True)]
@@ -58,14 +59,14 @@ def test_a_list_of_lengths_pays_at_the_launch_and_where_no_words_hide_the_work(c
 
 
 def test_a_shift_by_one_meets_its_floor_with_a_list_of_lengths():
-    plan = wf.plan("shift", 9, [4, 200], offset=1)
+    plan = wf.plan("shift", 9, [4, 200], offset=1, machine=FULL_DUPLEX)
     assert plan.cycles == plan.floor_cycles == LAUNCH + PRICE + 200 + HOP
 
 
 def test_a_shift_s_strides_are_chosen_for_the_charged_steps():
     charged = uncharged(launch_cycles=LAUNCH + PRICE, gap_cycles=GAP + 3 * PRICE - 16)
-    job, options = ("shift", "14x14"), {"offset": (9, 9), "wrap": True}
-    best = wf.plan(*job, 16, machine=charged, **options)
+    job, options = ("shift", "14x14"), {"offset": (9, 9), "wrap": True, "machine": FULL_DUPLEX}
+    best = wf.plan(*job, 16, **options | {"machine": charged})
     assert best.recipe.stages != wf.plan(*job, 16, **options).recipe.stages
     assert wf.plan(*job, [15, 16], **options).cycles == best.cycles
 

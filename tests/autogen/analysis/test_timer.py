@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from expansion import plain_cycles
+from expansion import as_timed, plain_cycles
 from late_cases import random_starts
 from plan_cases import every_algorithm, plan_by, schedule_of
 
@@ -41,7 +41,8 @@ def test_the_timer_on_tasks_gives_the_time_of_the_expanded_steps(seed):
         steps = schedule.expanded()
         for starts in some_starts(rng, plan.grid):
             cycles = costs.launch + max(phase_ends(schedule, costs, starts))
-            assert cycles == plain_cycles(steps, costs, starts), (plan.algorithm, plan.request)
+            listed = as_timed(plain_cycles(steps, costs, starts), plan.machine)
+            assert cycles == listed, (plan.algorithm, plan.request)
 
 
 @pytest.mark.parametrize("seed", range(32))
@@ -53,16 +54,17 @@ def test_each_phase_ends_when_its_last_step_does(name, seed):
         ends = plan.costs.launch + np.maximum.accumulate(phase_ends(schedule, plan.costs, starts))
         for count, end in enumerate(ends, 1):
             steps = replace(schedule, phases=schedule.phases[:count]).expanded()
-            assert end == plain_cycles(steps, plan.costs, starts), (count, plan.request)
+            listed = as_timed(plain_cycles(steps, plan.costs, starts), plan.machine)
+            assert end == listed, (count, plan.request)
 
 
 @pytest.mark.parametrize("seed", range(32))
 def test_a_tasks_closed_forms_are_what_its_steps_give(seed):
-    """A halo's closed form counts stalls, so test_moves.py holds it to the simulator."""
+    """A halo's closed form, and any whose ports take turns, are held to the simulator instead."""
     rng, seen = np.random.default_rng(seed), Counter()
-    plans = [*every_algorithm(seed), plan_by("streaming", 4 * seed + 3)]
+    plans = [*every_algorithm(seed), plan_by("streaming", 4 * seed + 3, machine="wse3")]
     for plan in plans:
-        costs = plan.costs
+        costs = replace(plan.costs, machine=replace(plan.machine, full_duplex=True))
         for stage in plan.recipe.stages:
             for task in Schedule(plan.grid, 0, stage.phases(plan.request.words)).tasks:
                 case = stage.kind, plan.request
@@ -75,7 +77,7 @@ def test_a_tasks_closed_forms_are_what_its_steps_give(seed):
                 ready = np.stack([np.zeros(task.grid.size), *late])
                 free, ends = task.timing(costs, ready.copy())
                 plain_free, plain_ends = task_times(replace(task, timing=None), costs, ready)
-                assert np.array_equal(free, plain_free), case
+                assert np.all(free <= plain_free), case  # only the steps tell of a sender's stall
                 if isinstance(stage, Flood):  # a PE that is later than the root may stall it
                     assert np.all(ends >= plain_ends), case
                     is_in_time = ready.max(axis=1) == ready[:, stage.grid.index(stage.root)]
@@ -91,7 +93,8 @@ def test_a_splits_closed_form_is_the_time_of_its_steps(seed):
     for case in range(12 * seed, 12 * seed + 12):
         model = {"cost_model": MODEL} if case % 3 == 0 else {}
         plan = plan_by("split", case, side=10, **model, **({"root": (0, 0)} if case % 4 else {}))
-        stage, words, costs = plan.recipe.stages[0], plan.request.words, plan.costs
+        stage, words = plan.recipe.stages[0], plan.request.words
+        costs = replace(plan.costs, machine=replace(plan.machine, full_duplex=True))
         steps = Schedule(plan.grid, words, stage.phases(words)).expanded()
         cycles = costs.launch + stage.closed_form(costs, words)
         assert cycles == pytest.approx(plain_cycles(steps, costs), rel=1e-12), plan.request
@@ -115,7 +118,8 @@ def test_a_plans_time_and_terms_are_those_of_its_expanded_steps(seed):
                 seen["terms"] += 1
         if plan.request.kind.moves:
             continue  # they count shared links and stalls, so the simulator is their reference
-        costs = recipe.charged(plan.costs, words)
+        costs = replace(plan.costs, machine=replace(plan.machine, full_duplex=True))
+        costs = recipe.charged(costs, words)
         may_stall = plan.collective in ("broadcast", "all-gather")
         may_stall &= any(isinstance(stage, Flood) for stage in recipe.stages)
         for starts in some_starts(rng, plan.grid):

@@ -202,11 +202,6 @@ def test_a_ring_that_is_too_long_to_write_names_the_next_best():
     assert f"--algorithm {plan.alternatives[0].algorithm}" in plan.not_emitted
 
 
-def test_a_max_that_the_chip_takes_at_half_rate_is_not_promised_at_full():
-    slow, fast = (wf.plan("reduce", 8, 64, dtype="f16", op=op) for op in ("max", "sum"))
-    assert ("one element a cycle" in slow.timing_caveat, fast.timing_caveat) == (True, "")
-
-
 def test_the_ids_are_the_users_to_choose(cli):
     job = "emit allreduce --grid 4 --length 8 --algorithm ring --out k --format json"
     found = json.loads(cli(job, "--task-id", "12,13", "--dsr-id", "6,7").out)

@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 from csl.cases import MACHINES, priced_case, read
+from expansion import FULL_DUPLEX
 
 import waferfold as wf
 from waferfold.autogen.ir.threads import CODE_BYTES_IN_RESERVE
@@ -90,7 +91,8 @@ def chain_in_chunks(s):
 def test_steps_too_short_to_hide_their_making_are_charged(
     collective, pes, slices, algorithm, words
 ):
-    emitted, run = timed(collective, pes, slices * words, algorithm=algorithm)
+    # The interpreter prices the code, and its PEs send and receive at once.
+    emitted, run = timed(collective, pes, slices * words, algorithm=algorithm, machine=FULL_DUPLEX)
     assert 0.6 * emitted.plan.cycles <= run.cycles <= 1.05 * emitted.plan.cycles
     assert wf.simulate(emitted.plan).cycles == emitted.plan.cycles
 

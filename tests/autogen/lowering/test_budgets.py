@@ -3,6 +3,7 @@ import re
 import warnings
 
 import pytest
+from expansion import FULL_DUPLEX, assert_near_the_simulator, modelled
 
 import waferfold as wf
 
@@ -52,8 +53,8 @@ def test_a_cliff_gets_a_warning_and_a_small_cost_none():
 
 
 def test_the_cost_of_static_routes_is_against_the_best_plan_and_not_the_best_tree():
-    free = wf.plan("reduce", "32x32", 1024)
-    narrow = wf.plan("reduce", "32x32", 1024, routing="static", colors="0-3")
+    free = wf.plan("reduce", "32x32", 1024, machine=FULL_DUPLEX)
+    narrow = wf.plan("reduce", "32x32", 1024, machine=FULL_DUPLEX, routing="static", colors="0-3")
     assert (free.algorithm, free.budget_cost) == ("split", None)
     assert narrow.budget_cost.free_cycles == free.cycles < narrow.cycles
 
@@ -139,7 +140,7 @@ def test_a_pinwheel_beats_the_nested_cap_from_an_inner_root_and_still_fits():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_a_report_says_so_if_the_run_may_be_longer(seed):
+def test_streams_that_no_switch_holds_back_are_timed(seed):
     rng = random.Random(seed)
     plan = wf.plan(
         "reduce",
@@ -149,9 +150,6 @@ def test_a_report_says_so_if_the_run_may_be_longer(seed):
         algorithm=rng.choice(["optimal", "chain", "tree", "two-phase"]),
         routing="static",
     )
-    doubted = "so simulate it" in " ".join(str(plan).split())
-    assert doubted or wf.simulate(plan).cycles == plan.cycles
-    assert wf.simulate(plan, links="earliest").cycles == plan.cycles
-    if plan.algorithm == "chain" or (plan.algorithm == "optimal" and plan.machine.gap_cycles):
-        assert not doubted
-    assert doubted == ("so simulate it" in wf.emit(plan=plan).files["README.md"])
+    assert_near_the_simulator(plan, wf.simulate(plan))
+    assert wf.simulate(plan, links="earliest").cycles == modelled(plan)
+    assert f"({plan.basis})" in wf.emit(plan=plan).files["README.md"]

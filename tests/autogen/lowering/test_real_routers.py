@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 from csl.cases import COLLECTIVES
-from expansion import check_program, program_of
+from expansion import FULL_DUPLEX, check_program, program_of
 from own_algorithms import in_turn
 from rivals import asking_for, runnable
 
@@ -169,7 +169,9 @@ def test_a_fifo_frees_the_sender_of_a_pe_whose_receiver_is_busy():
             s.send(0, 0, to=s.scratch())
             s.chain([2, 1, 0], add=True, fifo=fifo)
 
-        run = wf.simulate(plan := wf.plan("reduce", 3, 300, algorithm=past_a_busy_root))
+        run = wf.simulate(
+            plan := wf.plan("reduce", 3, 300, algorithm=past_a_busy_root, machine=FULL_DUPLEX)
+        )
         assert run.correct
         assert plan.resources.memory_bytes == 4 * (600 + fifo)
         return run.run.ended[run.checked.program.steps["pe"] == 2][0]

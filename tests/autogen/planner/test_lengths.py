@@ -132,7 +132,9 @@ def test_words_that_move_take_a_length_too(collective, options, run_example):
 @pytest.mark.parametrize("algorithm", ["phases", "ring", "split"])
 def test_ops_alone_leave_every_algorithm_in_and_its_length_fixed(algorithm):
     emitted = wf.emit("allreduce", "4x3", 30, op="sum,min,max", algorithm=algorithm)
-    assert emitted.plan.cycles == wf.plan("allreduce", "4x3", 30, algorithm=algorithm).cycles
+    assert (
+        emitted.plan.cycles == wf.plan("allreduce", "4x3", 30, op="min", algorithm=algorithm).cycles
+    )
     assert "only the length 30" in str(emitted)
     assert_calls_are_right(emitted, [(30, op) for op in ("min", "sum", "max", "sum")])
     with pytest.raises(CslError, match="assertion"):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from csl.cases import COLLECTIVES
-from expansion import plain_cycles
+from expansion import assert_near_the_simulator
 from rivals import RUNNABLE
 
 import waferfold as wf
@@ -51,9 +51,8 @@ def test_every_algorithm_is_right_or_says_why_not(collective, algorithm):
         plan = wf.plan(collective, algorithm=algorithm, **case)
         run = wf.simulate(plan)
         assert run.correct, case
-        costs = plan.recipe.charged(plan.costs, plan.request.words)
-        assert plan.floor_cycles <= plan.cycles == plain_cycles(plan.schedule(), costs), case
-        assert plan.cycles <= run.cycles <= 1.04 * plan.cycles, case
+        assert plan.floor_cycles <= min(plan.cycles, run.cycles), case
+        assert_near_the_simulator(plan, run)
         program = run.checked.program
         # A filter lets words travel on past their receiver.
         assert run.link_hops == (

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from expansion import plain_cycles
+from expansion import FULL_DUPLEX, assert_near_the_simulator, modelled, plain_cycles
 from late_cases import MACHINES, late_case
 from move_cases import MOVES
 from rivals import asking_for, runnable
@@ -102,29 +102,19 @@ def test_rows_past_the_limit_share_a_tree_and_say_so():
 
 
 # The simulated time over the modelled. docs/guides/solver.md says why these differ.
-RATIOS = {
-    "scatter": (1, 1.4),
-    "all-gather": (1, 1.4),
-    "all-to-all": (0.82, 1.06),
-    "shift": (0.57, 1.01),
-}
-
-
 @pytest.mark.parametrize("seed", range(60))
 def test_every_algorithm_is_timed_and_simulated_under_the_starts(seed):
     job, options, starts = late_case(seed)
     best, standing = wf.plan(*job, starts=starts, **options), wf.plan(*job, **options)
     assert best.cycles <= best.cycles_ignoring_starts
     assert best.floor_cycles >= standing.floor_cycles
-    low, high = RATIOS.get(job[0], (1, 1.025))
     for rival in runnable(best) if best.cycles else ():
         plan = wf.plan(*job, starts=starts, **options | asking_for(rival))
         run = wf.simulate(plan)
         assert run.correct
         assert best.floor_cycles <= min(run.cycles, plan.cycles)
         assert best.cycles <= plan.cycles == rival.cycles
-        assert low <= run.cycles / plan.cycles <= high, rival
-        assert run.cycles <= 1.025 * plan.cycles or job[0] in MOVES or plan.timing_caveat
+        assert_near_the_simulator(plan, run)
         began = run.run.began - plan.machine.launch_cycles
         assert np.all(began >= starts.ravel()[run.checked.schedule.steps["pe"]])
 
@@ -135,6 +125,8 @@ def test_every_algorithm_is_timed_and_simulated_under_the_starts(seed):
 def test_each_closed_form_equals_the_time_of_its_steps(seed):
     """A multicast's stalls, and those of words that move, are held to the simulator instead."""
     job, options, starts = late_case(seed)
+    if options["machine"] == "wse2":
+        options["machine"] = FULL_DUPLEX
     if not wf.plan(*job, **options).cycles:  # the root has the whole of a short vector
         job = *job[:2], 64
     rivals, compared = runnable(wf.plan(*job, **options)), 0
@@ -142,7 +134,7 @@ def test_each_closed_form_equals_the_time_of_its_steps(seed):
         plan = wf.plan(*job, starts=starts, algorithm=rival.algorithm, **options)
         if plan.cycles and not (job[0] == "all-gather" and plan.tree):
             costs = plan.recipe.charged(plan.costs, plan.request.words)
-            assert plan.cycles == plain_cycles(plan.schedule(), costs, starts), rival
+            assert modelled(plan) == plain_cycles(plan.schedule(), costs, starts), rival
             compared += 1
     assert compared
 

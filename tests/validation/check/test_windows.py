@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from expansion import check_program, program_of
+from expansion import FULL_DUPLEX, check_program, program_of
 
 import waferfold as wf
 from waferfold.autogen.fabric.run import run_program
@@ -14,7 +14,7 @@ from waferfold.validation.check.task import check_task
 
 
 def streaming(collective, **options):
-    return wf.plan(collective, 6, 600, algorithm="streaming", **options)
+    return wf.plan(collective, 6, 600, algorithm="streaming", **{"machine": FULL_DUPLEX} | options)
 
 
 @pytest.mark.parametrize(

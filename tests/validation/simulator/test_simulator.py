@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from expansion import program_of
+from expansion import modelled, program_of
 
 import waferfold
 from waferfold import CheckError, Grid, Tree, Wafer
@@ -108,7 +108,7 @@ class TestOtherTrees:
     def test_are_exact_when_links_favour_the_earlier_stream(self, algorithm):
         for _, grid, length, machine in cases(6, 14):
             plan = waferfold.plan("reduce", grid, length, machine=machine, algorithm=algorithm)
-            assert_exact(plan, links="earliest")
+            assert waferfold.simulate(plan, links="earliest").cycles == modelled(plan)
 
 
 def test_round_robin_links_let_a_waiting_stream_take_slots():

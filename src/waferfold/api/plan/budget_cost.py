@@ -10,7 +10,7 @@ from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.planner.parts import choose_for_groups
 from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, Usage
 from waferfold.autogen.spec.groups import groups_at
-from waferfold.autogen.spec.request import Request
+from waferfold.autogen.spec.request import Request, with_op
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 from waferfold.support.report import number, plain, quantity
@@ -91,6 +91,7 @@ def budget_cost(
 
 def cycles_of(request: Request, costs: Costs, algorithm: str) -> float | None:
     """Return the cycles of an algorithm's plan, or None if it does not apply."""
+    costs = with_op(request, costs)  # packing changes what a word holds
     try:
         chosen = choose_for_groups(request, costs, algorithm)
     except NotApplicableError:

@@ -78,7 +78,7 @@ class PlanOptions:
         request, costs = self.request_as_given(collective, grid, length)
         if must_pack(request, costs.machine):
             request = replace(request, vector=replace(request.vector, packed=True))
-        return request, costs
+        return request, with_op(request, costs)
 
     def request_as_given(
         self, collective: str, grid: GridLike, length: LengthsLike

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 PLAN_SUFFIXES = (".json", *SUFFIXES)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Plan(PlanFacts, Reportable):
     """A way to run a collective, with its costs and its rivals.
 

@@ -195,7 +195,7 @@ def _row(collective: str, options: PlanOptions, simulate: bool, task: _Task) -> 
         if plan.timing_caveat or plan.basis != "modelled":
             row = replace(row, reason=f"its cycles are {plan.timing_caveat or plan.basis}.")
         if plan.routing == COUNTED and options.routing != COUNTED:
-            row = replace(row, reason=f"{plan.not_emitted}.")
+            row = replace(row, reason=f"{plan.not_emitted}. {row.reason or ''}".strip())
         if simulate:
             run = simulate_plan(plan)
             reason = row.reason if run.correct else "the simulated result differs from NumPy's."
