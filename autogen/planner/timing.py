@@ -100,11 +100,13 @@ def _moves_worth_making(
         return 0
     # What is left is a few cycles off at most, which shows only in a short plan or a busy one.
     is_busy = request.collective == "all-to-all" or is_narrow or machine.word_cycles < 1
-    return _FEW_MOVES * (is_busy or _is_short_and_tight(recipe, words, machine, modelled))
+    return _FEW_MOVES * (is_busy or _is_short_and_tight(request, recipe, machine, modelled))
 
 
-def _is_short_and_tight(recipe: Recipe, words: int, machine: Wafer, modelled: float) -> bool:
-    if not machine.gap_hides_early_words:
+def _is_short_and_tight(request: Request, recipe: Recipe, machine: Wafer, modelled: float) -> bool:
+    # The timer takes every queue to be of the median depth, which tells in a late PE's stall.
+    stalls = request.starts is not None and not request.kind.reduces
+    if stalls or not machine.gap_hides_early_words:
         return modelled < _SHORT_CYCLES
     if (
         machine.full_duplex
@@ -114,7 +116,8 @@ def _is_short_and_tight(recipe: Recipe, words: int, machine: Wafer, modelled: fl
         return False
     # In a ring with long chunks, ports that take turns can lose half a gap more than is modelled.
     return any(
-        task.steps["fifo"].max() > machine.gap_cycles for task in recipe.schedule(words).tasks
+        task.steps["fifo"].max() > machine.gap_cycles
+        for task in recipe.schedule(request.words).tasks
     )
 
 

@@ -71,7 +71,7 @@ class AllToAll(Stage):
 
     def is_rough(self, costs: Costs, is_late: bool) -> bool:
         """A PE whose ports take turns stalls both its streams, in a pattern that soon drifts."""
-        return is_late or not costs.machine.full_duplex
+        return is_late or not (costs.machine.full_duplex and costs.machine.gap_hides_early_words)
 
     def layers(self, costs: Costs, words: int, starts: Floats | None) -> list[Layer]:
         """Draw a multicast as one arrow, since one for each pair of PEs would hide the rest."""

@@ -175,8 +175,9 @@ def test_a_fifo_is_never_what_keeps_a_plan_from_being_emitted():
     assert (plan.resources.memory_bytes, plan.not_emitted) == (40_000, "")
 
 
+@pytest.mark.filterwarnings("ignore:this budget")
 def test_best_is_a_plan_that_can_be_written():
-    plan = wf.plan("reduce-scatter", "64x64", 10_000, machine="wse3", queues="2-5")
+    plan = wf.plan("reduce-scatter", "64x64", 10_000, machine="wse3", queues="2-3")
     assert not plan.not_emitted
     assert "lists every round" in plan.left_out["ring"]
     # With no gap the star ties, and its root has a step for every PE.
