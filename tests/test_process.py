@@ -109,3 +109,8 @@ def test_a_plan_loads_no_library_that_it_does_not_need():
     script = "import sys, waferfold; str(waferfold.plan('reduce', 16, 16)); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"sympy", "scipy", "matplotlib", "networkx", "jinja2"} & set(loaded)
+
+
+def test_ctrl_c_while_the_command_loads_gives_no_traceback(tmp_path):
+    (tmp_path / "typer.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGINT)\n")
+    assert shell(f"{COMMAND} machines", tmp_path) == (130, "", "")

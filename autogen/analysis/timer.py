@@ -68,7 +68,7 @@ def task_times(task: Task, costs: Costs, ready: Floats) -> tuple[Floats, Floats]
     pe, gaps = segments.steps["pe"].astype(np.int64), _gaps(segments, costs)
     timed, spans = _timer_of(segments, costs, gaps), _spans(segments.steps, costs)
     for run in range(len(ready)):
-        _, end = _with_turns(segments.steps, costs, spans, partial(timed, ready[run, pe]))
+        _, end = _with_turns(segments, costs, spans, partial(timed, ready[run, pe]))
         np.maximum.at(free[run], pe, end + gaps)
         ends[run] = np.max(end, initial=0)
     return free, ends
@@ -98,7 +98,7 @@ def is_held_up(task: Task, costs: Costs) -> bool:
 
 def _all_at_once(segments: Task, costs: Costs) -> _Times:
     timed, steps = _timer_of(segments, costs, _gaps(segments, costs)), segments.steps
-    return _with_turns(steps, costs, _spans(steps, costs), partial(timed, np.zeros(steps.size)))
+    return _with_turns(segments, costs, _spans(steps, costs), partial(timed, np.zeros(steps.size)))
 
 
 def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
@@ -141,15 +141,16 @@ def _timer_of(segments: Task, costs: Costs, gaps: Floats) -> Callable[[Floats, F
 
 
 def _with_turns(
-    steps: Steps, costs: Costs, spans: Floats, timed: Callable[[Floats], _Times]
+    segments: Task, costs: Costs, spans: Floats, timed: Callable[[Floats], _Times]
 ) -> _Times:
     """Time the steps, and without full duplex lengthen those that share their PE with another.
 
     That moves the steps, and so changes what they share. A few passes settle it.
     """
     lasts, times = spans, timed(spans)
-    for _ in range(0 if costs.machine.full_duplex else _MOST_PASSES):
-        longer = spans / (1 - _share_taken(steps, spans, *times))
+    takes_turns = not costs.machine.full_duplex and segments.has_two_at_once
+    for _ in range(_MOST_PASSES * takes_turns):
+        longer = spans / (1 - _share_taken(segments.steps, spans, *times))
         if np.allclose(longer, lasts, rtol=0, atol=0.01):
             break
         lasts, times = longer, timed(longer)

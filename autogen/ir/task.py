@@ -22,6 +22,7 @@ from waferfold.autogen.ir.steps import (
     has_windows,
     previous_on_port,
 )
+from waferfold.autogen.ir.threads import Threads
 from waferfold.autogen.ir.transfers import order_matched, order_windowed
 from waferfold.autogen.ir.windows import Cut, cut_by_places, cut_to_match, overlaps
 from waferfold.perfmodel.machine.grid import Grid
@@ -124,6 +125,11 @@ class Task:
         return bool(
             np.any(left != self.addresses[self.receivers]) or np.any(self.steps["stride"] != 1)
         )
+
+    @cached_property
+    def has_two_at_once(self) -> bool:
+        """Whether any PE may send by one step while it receives by another."""
+        return Threads.of(self.steps).overlap
 
     @cached_property
     def hops(self) -> Ints:

@@ -64,6 +64,10 @@ def time_at(length: int, request: Request, recipe: Recipe, costs: Costs, is_own:
     modelled = math.ceil(modelled - _SETTLED_TO)
     if not (most := _moves_worth_making(alone, recipe, called, modelled, is_own)):
         return Time(modelled)
+    # Steps are slow to list, so first rule out a plan whose one line would move too many words.
+    busy = modelled - (0 if alone.starts is None else alone.starts.cycles.max())
+    if not recipe.shares_links and busy * max(recipe.grid.width, recipe.grid.height) > 2 * most:
+        return Time(modelled)
     called = recipe.charged(called, alone.words)
     simulated = recipe.remembered((alone, called), partial(_simulated, alone, recipe, called, most))
     if simulated is None:

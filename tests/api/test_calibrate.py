@@ -327,3 +327,59 @@ def test_a_root_and_an_offset_may_have_a_decimal_point(tmp_path):
     )
     reduce, shift = (timing.request for timing in waferfold.calibrate(path).timings)
     assert (reduce.root, shift.motion.offset) == ((3, 0), (1, 0))
+
+
+@pytest.mark.parametrize("word", [1.125, 1.5, 0.75])
+def test_the_time_of_a_word_is_fitted_exactly(word, tmp_path):
+    true = waferfold.load_machine("wse2", hop_cycles=2, launch_cycles=25, word_cycles=word)
+    jobs = [(pes, length) for pes in (2, 33, 129) for length in (32, 256, 2048)]
+    rows = [
+        f"broadcast,flood,{p},{n},{waferfold.plan('broadcast', p, n, machine=true).cycles}"
+        for p, n in jobs
+    ]
+    (path := tmp_path / "t.csv").write_text(
+        "\n".join(["collective,algorithm,grid,length,cycles", *rows])
+    )
+    found = waferfold.calibrate(path)
+    assert found.fitted == {"hop_cycles": 2, "launch_cycles": 25, "word_cycles": word}
+    assert found.fit.rms == 0
+
+
+def test_one_length_does_not_settle_the_time_of_a_word(tmp_path):
+    (path := tmp_path / "t.csv").write_text(
+        "algorithm,grid,length,cycles\nchain,4,64,200\nchain,9,64,230"
+    )
+    found = waferfold.calibrate(path, fit="launch,word")
+    assert (found.machine.word_cycles, "word_cycles" in found.undetermined) == (1, True)
+
+
+def test_rows_that_are_simulated_are_fitted_as_they_are_printed(tmp_path):
+    true = waferfold.load_machine("wse2", gap_cycles=20, launch_cycles=90)
+    jobs = [(pes, pes * message) for pes in (3, 5, 8) for message in (4, 30)]
+    plans = (
+        waferfold.plan("all-to-all", *job, algorithm="block-ring", machine=true) for job in jobs
+    )
+    rows = [f"all-to-all,block-ring,{p.grid},{p.length},{p.cycles}" for p in plans]
+    (path := tmp_path / "t.csv").write_text(
+        "\n".join(["collective,algorithm,grid,length,cycles", *rows])
+    )
+    assert waferfold.calibrate(path, fit="gap,launch").fit.rms < 0.005
+
+
+def test_a_row_of_totals_is_passed_over_or_named(tmp_path):
+    rows, path = (
+        "algorithm,grid,length,cycles\nchain,16,8,198\nchain,32,8,294\n",
+        tmp_path / "t.csv",
+    )
+    path.write_text(rows + "Total,,16,492\n")
+    assert len(waferfold.calibrate(path).timings) == 2
+    path.write_text(rows + ",,16,492\n")
+    with pytest.raises(waferfold.InputError, match=r"line 4 .* a row of totals"):
+        waferfold.calibrate(path)
+
+
+@pytest.mark.parametrize("raw", [b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xff\xfe\r\0\n\0"])
+def test_an_empty_table_gets_one_line(raw, cli, caplog, tmp_path):
+    (tmp_path / "t.csv").write_bytes(raw)
+    cli("calibrate t.csv").refused("is empty")
+    assert not caplog.records

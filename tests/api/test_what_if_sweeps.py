@@ -149,3 +149,10 @@ def test_a_clock_shows_as_real_time():
     cycles = sweep.rows[0].cycles
     assert f"{cycles} {2 * cycles} by" in " ".join(str(sweep).split())
     assert list(sweep.plot().axes[0].lines[0].get_ydata()) == pytest.approx([2 * cycles, cycles])
+
+
+def test_a_collective_in_another_letter_case_opens_and_resumes(tmp_path):
+    first = wf.sweep("reduce", 4, "1..4", out=(path := tmp_path / "rows.csv"))
+    path.write_text(path.read_text().replace("\nreduce,", "\nREDUCE,", 1))
+    assert wf.load_sweep(path).rows == first.rows
+    assert wf.sweep("reduce", 4, "1..4", out=path).resumed == 3

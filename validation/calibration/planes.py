@@ -57,15 +57,16 @@ class Times:
         self._checked.add(point)
         rows = np.flatnonzero(~self._direct)
         exact = self._timed(rows, point)
-        is_wrong = exact != self.at(point)[rows]
+        is_wrong = np.abs(exact - self.at(point)[rows]) > 0.5
         if not is_wrong.any():
             return False
         rows, exact = rows[is_wrong], exact[is_wrong]
         planes = np.zeros((1, len(self._timings), 4))
         planes[0, rows] = self._planes_beside(rows, point)
         self._planes = np.concatenate([self._planes, planes])
-        # A time that is not the highest of its planes after all is timed directly from now on.
-        self._direct[rows] = (self._planes[:, rows] @ (1, *point)).max(axis=0) != exact
+        # A time that is not the highest of its planes after all drops those that lie above it.
+        self._planes[-1, rows, 0] += exact - self._planes[-1, rows] @ (1, *point)
+        self._planes[:, rows] *= (self._planes[:, rows] @ (1, *point) <= exact + 0.5)[..., None]
         self._known.clear()
         return True
 

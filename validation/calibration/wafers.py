@@ -1,4 +1,4 @@
-"""Fitting a wafer's timing constants to measurements, by least squares on relative error.
+"""Fitting a wafer's whole constants to measurements, by least squares on relative error.
 
 Exact timing is piecewise linear in the constants. A constant is *undetermined* if, at the fit, it
 can change, alone or with others, and leave every modelled time as it is.
@@ -16,22 +16,17 @@ from scipy.special import fdtrc
 
 from waferfold.perfmodel.machine.wafer import TIMING_KEYS, Wafer
 from waferfold.support.arrays import Floats, rms
-from waferfold.validation.calibration.planes import Point, Progress, Times
+from waferfold.validation.calibration.planes import Point, Times
 from waferfold.validation.calibration.timings import (
     Timing,
-    modelled_cycles,
-    printed_cycles,
-    relative_errors,
 )
 
 HOP, RAMP, GAP, LAUNCH = TIMING_KEYS
 BOUNDS = {HOP: (1, 1000), RAMP: (0, 1000), GAP: (0, 10**6), LAUNCH: (0, 10**6)}
-CONSTANTS = tuple(BOUNDS)  # these are whole numbers
-WORD = "word_cycles"
+CONSTANTS = tuple(BOUNDS)
 
 _STEP = 2.0**-12  # small enough to stay on one linear piece, and exact in binary
-_MAX_PIECES, _MAX_REFITS = 30, 3
-_WORD_BOUNDS = 1 / 16, 100
+_MAX_PIECES = 30
 _SAME = 1e-14  # sums of squares closer than this tie
 
 Values = Mapping[str, float]
@@ -59,89 +54,13 @@ class Fit:
         return rms(self.errors)
 
 
-def fit_machine(
-    timings: Sequence[Timing],
-    base: Wafer,
-    keys: Sequence[str] | None = None,
-    progress: Progress | None = None,
+def whole_fit(
+    timings: Sequence[Timing], base: Wafer, keys: Sequence[str] | None, times: Times
 ) -> Fit:
-    """Fit those constants in `keys` that the timings determine.
+    """Fit whole numbers of cycles to those constants in `keys` that the timings determine.
 
-    With no keys, fit the gap and launch, and the others too if that fits clearly better.
+    With no keys, fit the gap and launch, and the hop and ramp too if that fits clearly better.
     """
-    fit = _with_word(timings, base, keys, progress)
-    for _ in range(_MAX_REFITS):
-        # The fit works on the model. Where a plan is simulated, it must aim off by the difference.
-        modelled, printed = (f(timings, fit.machine) for f in (modelled_cycles, printed_cycles))
-        errors, off = relative_errors(timings, printed), np.abs(printed - modelled) >= 1
-        scales = np.where(off, modelled / printed, 1)
-        fit = replace(fit, errors=errors)
-        if not (off.any() and errors.any()):
-            break
-        aims = [
-            replace(t, cycles=t.cycles * scale) for t, scale in zip(timings, scales, strict=True)
-        ]
-        better = _with_word(aims, base, keys, progress)
-        better = replace(
-            better, errors=relative_errors(timings, printed_cycles(timings, better.machine))
-        )
-        if better.rms >= fit.rms:
-            break
-        fit = better
-    return fit
-
-
-def _with_word(
-    timings: Sequence[Timing], base: Wafer, keys: Sequence[str] | None, progress: Progress | None
-) -> Fit:
-    """Fit the whole constants at the base's `word_cycles`, and then at each better guess for it."""
-    fit = first = _whole_fit(timings, base, keys, progress)
-    if WORD not in keys if keys else not fit.errors.any():
-        return fit
-    for _ in range(_MAX_REFITS):
-        if (guess := _next_word(timings, fit.machine, keys or CONSTANTS)) is None:
-            why = "these timings cannot tell it from the others. Time several lengths"
-            return replace(first, undetermined=first.undetermined | {WORD: why}) if keys else first
-        word, least = guess
-        if word == fit.machine.word_cycles or (keys is None and least > first.rms / 2):
-            break
-        better = _whole_fit(timings, replace(base, word_cycles=word), keys, progress)
-        if better.rms >= fit.rms:
-            break
-        fit = better
-    fit = replace(fit, fitted=(*fit.fitted, WORD))
-    return fit if keys or _clearly_better(fit, first) else first
-
-
-def _next_word(
-    timings: Sequence[Timing], machine: Wafer, keys: Sequence[str]
-) -> tuple[float, float] | None:
-    """Return the `word_cycles` that would fit best if times were linear, and the error it leaves.
-
-    Return None if the other `keys` can make up for any change in it.
-    """
-    measured = np.array([timing.cycles for timing in timings])
-    here = modelled_cycles(timings, machine)
-
-    def slope(key: str) -> Floats:
-        # The step is long, since a stream's time is rounded to whole cycles.
-        moved: dict[str, Any] = {key: getattr(machine, key) + 1}
-        return np.asarray((modelled_cycles(timings, replace(machine, **moved)) - here) / measured)
-
-    both = np.column_stack([slope(WORD), here / measured - 1])
-    others = np.column_stack([0 * here, *(slope(key) for key in keys if key != WORD)])
-    own, errors = (both - others @ np.linalg.lstsq(others, both)[0]).T
-    if rms(own) < 1e-3 * rms(both[:, 0]):
-        return None
-    change = -float(own @ errors / (own @ own))
-    word = float(np.clip(machine.word_cycles + change, *_WORD_BOUNDS))
-    return round(word, 3), rms(errors + change * own)
-
-
-def _whole_fit(
-    timings: Sequence[Timing], base: Wafer, keys: Sequence[str] | None, progress: Progress | None
-) -> Fit:
-    times = Times(timings, base, progress)
     # A gap may hide behind other waits at the base's value, and shows at a large one.
     for gap in (base.gap_cycles, min(round(max(t.cycles for t in timings)), BOUNDS[GAP][1])):
         times.correct_at((base.hop_cycles, base.ramp_cycles, gap))
@@ -161,14 +80,14 @@ def _chosen_fit(problem: "_Problem", keys: Sequence[str] | None) -> Fit:
         return narrow
     wide = problem.fit(CONSTANTS)
     least = rms(problem.errors(problem.best_whole(CONSTANTS)))
-    if _clearly_better(wide, narrow):
+    if clearly_better(wide, narrow):
         return replace(wide, least_rms=least)
     # A tie may show only at the wide fit's values, and is then the reason for keeping the base's.
     ties = {key: why for key, why in wide.undetermined.items() if key in (HOP, RAMP)}
     return replace(narrow, undetermined=ties | narrow.undetermined, least_rms=least)
 
 
-def _clearly_better(wide: Fit, narrow: Fit) -> bool:
+def clearly_better(wide: Fit, narrow: Fit) -> bool:
     """Whether the wide fit halves the error, and by more than chance would explain (an F-test)."""
     extra, spare = len(set(wide.fitted) - set(narrow.fitted)), wide.errors.size - len(wide.fitted)
     if not extra or wide.rms > narrow.rms / 2:

@@ -19,8 +19,9 @@ from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.vendor import vendor_cycles
 from waferfold.support.arrays import Floats
 from waferfold.support.report import Table, number, plain
+from waferfold.validation.calibration.fitting import fit_machine
 from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
-from waferfold.validation.calibration.wafers import HOP, LAUNCH, RAMP, fit_machine
+from waferfold.validation.calibration.wafers import HOP, LAUNCH, RAMP
 from waferfold.validation.studies.study import ErrorSummary, Study, published
 from waferfold.validation.studies.wafer_studies import Simulator, pattern_timing, studied_wafer
 

@@ -7,8 +7,9 @@ from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.report import Table, number, plain
+from waferfold.validation.calibration.fitting import fit_machine
 from waferfold.validation.calibration.timings import Timing, modelled_cycles, relative_errors
-from waferfold.validation.calibration.wafers import LAUNCH, fit_machine
+from waferfold.validation.calibration.wafers import LAUNCH
 from waferfold.validation.studies.study import ErrorSummary, Study, published
 from waferfold.validation.studies.wafer_studies import FITTED_LAUNCH, pattern_timing, studied_wafer
 

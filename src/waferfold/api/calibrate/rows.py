@@ -36,6 +36,7 @@ from waferfold.support.tables import MissingColumnsError, Row, read_table
 from waferfold.validation.calibration.timings import Timing, modelled_cycles
 
 MAX_CYCLES = 1e15
+_LEAST_WORD_CYCLES = 1 / 16  # the least that a machine may have
 
 _HEADERS = (
     ("algorithm", "grid", "length", "cycles"),
@@ -91,14 +92,14 @@ class _Reader:
                 raise InputError(str(error)) from None
         plan = self.plans[path]
         _check_agrees(row, plan)
-        part, cycles = slowest_part(plan), _cycles(row, plan.request, self.machine)
+        part, cycles = slowest_part(plan), _cycles(row, plan.request)
         return Timing(plan.request, plan.algorithm, part.recipe, cycles, part.request)
 
     def described(self, row: Row) -> Timing:
         """Return the timing of a row that gives its run's options in columns."""
         request = _request(row, self.machine)
         algorithm = _fixed_algorithm(row, request)
-        cycles = _cycles(row, request, self.machine)
+        cycles = _cycles(row, request)
         groups = [each.request for each in partition(request)]
         timings = [
             Timing(request, algorithm, self._recipe(own, algorithm), cycles, own) for own in groups
@@ -288,9 +289,9 @@ def _flag(row: Row, column: str) -> bool:
     return _FLAGS[text]
 
 
-def _cycles(row: Row, request: Request, machine: Wafer) -> float:
+def _cycles(row: Row, request: Request) -> float:
     cycles, scope = row.number("cycles"), request.scope
-    least = math.ceil(request.words * min(machine.word_cycles, 1))
+    least = math.ceil(request.words * _LEAST_WORD_CYCLES)
     if request.kind.in_pieces or request.collective == "all-to-all":
         least = max(least // 2, 1)  # a PE's own part of the vector stays where it is
     elif not request.kind.moves:

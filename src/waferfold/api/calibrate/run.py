@@ -18,9 +18,10 @@ from waferfold.support.errors import InputError, choose, quoted
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_output, write_whole
 from waferfold.support.report import Facts, Report, Reportable, Table, number, plain, quantity
+from waferfold.validation.calibration.fitting import WORD, fit_machine
 from waferfold.validation.calibration.planes import Progress
 from waferfold.validation.calibration.timings import Timing
-from waferfold.validation.calibration.wafers import CONSTANTS, WORD, Fit, fit_machine
+from waferfold.validation.calibration.wafers import CONSTANTS, Fit
 from waferfold.validation.studies.study import ErrorSummary
 
 POOR_FIT = 0.05
