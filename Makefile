@@ -33,7 +33,7 @@ refresh: .venv/has-test-slow
 	$(BIN)/python docs/write_commands.py
 	$(BIN)/waferfold figures --out build/figures $(SHOWN)
 	cp $(SHOWN:%=build/figures/%.png) docs/images/
-	$(BIN)/waferfold plan reduce --grid 5x7 --length 200 --algorithm split --out docs/images/split-two.png
+	$(BIN)/waferfold plan reduce --grid 5x7 --length 200 --machine wse3 --algorithm split --out docs/images/split-two.png
 	$(BIN)/waferfold plan reduce --grid 22x22 --root 10,10 --length 32 --machine wse2-ideal --algorithm split --out docs/images/split-one.png
 	$(BIN)/waferfold plan allreduce --grid 12 --length 240 --machine wse2-ideal --algorithm phases --out docs/images/phases.png
 	$(BIN)/waferfold plan all-to-all --grid 32 --length 1024 --out docs/images/all-to-all.png

@@ -25,7 +25,7 @@ _TITLES = {"shift": "shift by 8, wrapping", "halo": "halo of radius 1"}
 
 
 def draw() -> Drawn:
-    title = "The best plan's time over the floor (modelled on wse2)"
+    title = "The best plan's time over the floor on wse2 (modelled; all-to-all simulated)"
     figure = titled(title, 12, 8.8, "A marker shows the algorithm. A root is at 0,0, or is free.")
     rows = [row for collective in COLLECTIVES for row in _rows(collective)]
     *panels, spare, unused = figure.subplots(3, 4, sharex=True, sharey=True).flat
@@ -76,5 +76,5 @@ def _row(best: Plan) -> dict[str, Any]:
         "floor_cycles": best.floor_cycles,
         # A vector of one word may be the root's own piece, and then nothing is sent.
         "ratio": best.cycles / best.floor_cycles if best.floor_cycles else 1.0,
-        "basis": "modelled",
+        "basis": best.basis,
     }

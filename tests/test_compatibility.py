@@ -188,13 +188,9 @@ def test_checking_a_plan_for_another_machine_times_the_same_tree_there():
     assert wf.simulate(moved).cycles == 180
 
 
-def test_a_stored_sweep_resumes_only_with_rows_that_the_rates_leave_as_they_were(tmp_path):
-    then = wf.load_machine("wse2", name="wse2", **{k: getattr(wf.Wafer, k) for k in RATE_KEYS})
-    for algorithm in ("chain", "ring"):
-        wf.sweep(
-            "allreduce", 8, 64, algorithm=algorithm, machine=then, out=tmp_path / f"{algorithm}.csv"
-        )
-    assert wf.sweep("allreduce", 8, 64, algorithm="chain", out=tmp_path / "chain.csv").resumed == 1
-    with pytest.raises(wf.InputError, match="from when it had other figures"):
-        wf.sweep("allreduce", 8, 64, algorithm="ring", out=tmp_path / "ring.csv")
-    assert wf.load_sweep(tmp_path / "ring.csv").rows[0].cycles
+def test_resuming_corrects_every_row_of_an_earlier_release(tmp_path):
+    """One row is given a wrong time, as an earlier timer might have. It is not asked for again."""
+    text = (FIXTURES / "wse2-sweep-format-1-switched.csv").read_text()
+    (copy := tmp_path / "rows.csv").write_text(text.replace(",0,0,128,", ",0,0,100,"))
+    assert wf.sweep("reduce", "4,12", 8, machine=as_released("wse2"), out=copy).resumed == 1
+    assert [row.cycles for row in wf.load_sweep(copy).rows[:2]] == [98, 128]

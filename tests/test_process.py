@@ -112,5 +112,5 @@ def test_a_plan_loads_no_library_that_it_does_not_need():
 
 
 def test_ctrl_c_while_the_command_loads_gives_no_traceback(tmp_path):
-    (tmp_path / "typer.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGINT)\n")
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt\n")
     assert shell(f"{COMMAND} machines", tmp_path) == (130, "", "")

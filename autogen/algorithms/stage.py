@@ -55,7 +55,7 @@ class Stage(ABC):
 
     @property
     def tasks_keep_apart(self) -> bool:
-        """Whether no two copies in a phase share a link, so that each can be simulated alone."""
+        """Whether no two of its copies need a link at once, so that each can be simulated alone."""
         return True
 
     def code_cycles(self, costs: Costs, words: int) -> int:

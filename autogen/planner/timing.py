@@ -12,32 +12,28 @@ from functools import partial
 import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
-from waferfold.autogen.analysis.timer import is_held_up, phase_ends, task_times
+from waferfold.autogen.analysis.timer import phase_ends, task_times
 from waferfold.autogen.analysis.traffic import words_on_links
 from waferfold.autogen.fabric.run import Run, run_program
 from waferfold.autogen.ir.program import Program, in_step_order
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.routing import route
+from waferfold.autogen.planner.doubts import Doubt, doubt_of
 from waferfold.autogen.planner.fit import routed
-from waferfold.autogen.spec.budget import COUNTED
-from waferfold.autogen.spec.request import Request, costs_as_called, narrowed_budget, slowest_op
+from waferfold.autogen.spec.request import Request, costs_as_called, slowest_op
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.activity import doing
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError
 
-# How many words the simulator may move for a plan whose model is only a few cycles off, for one
-# whose model is rough, and for a user's own steps. It moves some 30 million a second.
-_FEW_MOVES, _MANY_MOVES, _MOST_MOVES = 100_000, 30_000_000, 2_000_000_000
-_WHOLE_MOVES = _MANY_MOVES  # a larger plan is run task by task
+_WHOLE_MOVES = 30_000_000  # a larger plan is run task by task
 _MOVES_A_STEP = 20  # what it costs to set a step up
 _SETTLED_TO = 0.1  # cycles: the timer's passes stop about this near to their answer
-# Only in a plan as short as this can a few cycles exceed the accuracy that is promised.
-_SHORT_CYCLES = 500
 # A close model, and a tree's formula, stand if the simulator is within this share or these cycles.
 _AGREES_WITHIN, _AGREES_CYCLES = 0.02, 5
+_TOO_LARGE = "a lower bound, since its streams share links and are too many to simulate"
 
 
 @dataclass(frozen=True)
@@ -62,85 +58,39 @@ def time_at(length: int, request: Request, recipe: Recipe, costs: Costs, is_own:
     if costs.own_model is not None:  # the simulator knows only the machine
         return Time(modelled)
     modelled = math.ceil(modelled - _SETTLED_TO)
-    if not (most := _moves_worth_making(alone, recipe, called, modelled, is_own)):
-        return Time(modelled)
-    # Steps are slow to list, so first rule out a plan whose one line would move too many words.
-    busy = modelled - (0 if alone.starts is None else alone.starts.cycles.max())
-    if not recipe.shares_links and busy * max(recipe.grid.width, recipe.grid.height) > 2 * most:
+    if (doubt := doubt_of(alone, recipe, called, modelled, is_own)) is None:
         return Time(modelled)
     called = recipe.charged(called, alone.words)
-    simulated = recipe.remembered((alone, called), partial(_simulated, alone, recipe, called, most))
-    if simulated is None:
-        caveat = "a lower bound, since its streams share links and are too many to simulate"
-        return Time(modelled, caveat=caveat * (most == _MOST_MOVES))
+    run = partial(_simulated, alone, recipe, called, modelled, doubt.value)
+    if (simulated := recipe.remembered((alone, called), run)) is None:
+        return Time(modelled, caveat=_TOO_LARGE if doubt is Doubt.TANGLED else "")
     agrees = abs(simulated - modelled) <= max(_AGREES_WITHIN * simulated, _AGREES_CYCLES)
-    if simulated == modelled or (agrees and (recipe.tree or most == _FEW_MOVES)):
+    if simulated == modelled or (agrees and (recipe.tree or doubt is Doubt.CLOSE)):
         return Time(modelled)
     return Time(simulated, "simulated")
 
 
-def _moves_worth_making(
-    request: Request, recipe: Recipe, costs: Costs, modelled: float, is_own: bool
-) -> int:
-    """Return how long a simulation the plan is worth: none, if the timer is known to be right."""
-    machine, words, tree = costs.machine, request.words, recipe.tree
-    if not all(stage.has_steps for stage in recipe.stages) or not recipe.stages:
-        return 0
-    if recipe.shares_links:
-        schedule, is_late = recipe.schedule(words), request.starts is not None
-        is_held = is_late or any(is_held_up(task, costs) for task in schedule.tasks)
-        return _MOST_MOVES * bool(is_held or recipe.busiest_link(costs, words))
-    if (
-        machine.word_cycles % 1 and not machine.full_duplex
-    ):  # the timer rounds two steps' time apart
-        return _MANY_MOVES
-    if any(stage.is_rough(costs, request.starts is not None) for stage in recipe.stages):
-        return _MANY_MOVES
-    # With few colours, or on a user's tree, no switch may hold back a stream that comes early.
-    is_narrow = request.routing != COUNTED and narrowed_budget(request, machine) is not None
-    if tree and words > 1 and (is_own or is_narrow):
-        if tree.link_streams().max() > 1:
-            return _MOST_MOVES if is_own else _MANY_MOVES
-        return 0
-    # What is left is a few cycles off at most, which shows only in a short plan or a busy one.
-    is_busy = request.collective == "all-to-all" or is_narrow or machine.word_cycles < 1
-    return _FEW_MOVES * (is_busy or _is_short_and_tight(request, recipe, machine, modelled))
-
-
-def _is_short_and_tight(request: Request, recipe: Recipe, machine: Wafer, modelled: float) -> bool:
-    # The timer takes every queue to be of the median depth, which tells in a late PE's stall.
-    stalls = request.starts is not None and not request.kind.reduces
-    if stalls or not machine.gap_hides_early_words:
-        return modelled < _SHORT_CYCLES
-    if (
-        machine.full_duplex
-        or modelled > 2 * _SHORT_CYCLES
-        or not any(s.sharing() for s in recipe.stages)
-    ):
-        return False
-    # In a ring with long chunks, ports that take turns can lose half a gap more than is modelled.
-    return any(
-        task.steps["fifo"].max() > machine.gap_cycles
-        for task in recipe.schedule(request.words).tasks
-    )
-
-
-def _simulated(request: Request, recipe: Recipe, costs: Costs, most: int) -> float | None:
+def _simulated(
+    request: Request, recipe: Recipe, costs: Costs, modelled: float, most: int
+) -> float | None:
     """Return the simulator's cycles, or None if it would need more than `most` moves."""
-    machine, starts, whole = costs.machine, request.ready, min(most, _WHOLE_MOVES)
-    if _MOVES_A_STEP * recipe.grid.size > most == _FEW_MOVES:
+    machine, starts, grid = costs.machine, request.ready, recipe.grid
+    # Steps are slow to list, so first rule out too large a grid, and too busy a line.
+    a_line = (modelled - (0 if starts is None else starts.max())) * max(grid.width, grid.height)
+    by_tasks = all(stage.tasks_keep_apart for stage in recipe.stages)
+    if max(grid.size * (_MOVES_A_STEP + (0 if by_tasks else request.words)), a_line / 2) > most:
         return None
     # A plan that is past a limit on size, or cannot be routed, keeps the timer's figure.
     with suppress(InputError), doing("simulating, to time it"):
         if any(stage.outline(request.words) for stage in recipe.stages):
             return None
         schedule = recipe.schedule(request.words, request.output_words)
-        if sum(copies.corners.size * _moves(copies.task) for _, copies in schedule) <= whole:
-            program = routed(request, recipe, machine).program
-            return _run(
-                in_step_order(program, schedule.pe_of_each_step()), request, machine, starts
-            ).cycles
-        if all(stage.tasks_keep_apart for stage in recipe.stages):
+        moves = sum(copies.corners.size * _moves(copies.task) for _, copies in schedule)
+        if moves <= min(most, _WHOLE_MOVES):
+            by_kinds = routed(request, recipe, machine).program
+            program = in_step_order(by_kinds, schedule.pe_of_each_step())
+            return _run(program, request, machine, starts).cycles
+        if by_tasks:
             timer = _TaskSimulator(request, most)
             ends = phase_ends(schedule, costs, starts, timer.times)
             return costs.launch + math.ceil(max(ends)) if timer.left >= 0 else None

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sympy import Max, log, sqrt
+from sympy import Max, Min, log, sqrt
 
 from waferfold.perfmodel.formulas.patterns import BROADCAST, Pattern
 from waferfold.perfmodel.model.expressions import Expr, ExprLike
@@ -46,6 +46,9 @@ def _ring_time(longest_hops: ExprLike, in_turns: bool = False) -> Expr:
     return _unevaluated_max(*times, *[2 * (B - B / P + g) + l * longest_hops] * in_turns)
 
 
+# Without full duplex, `streaming` takes two chains in place of the ring where they are faster.
+_CHAINS_TIME = B + B / P + (P - 1) * (g + l + K) + 3 * g
+
 # A stream is held up either by the words ahead of it or by the distance that it travels.
 _STREAMING_GATHER = replace(
     _star_of_pieces("gather", "a gather as one stream, which each router joins in turn"),
@@ -69,7 +72,7 @@ _STREAMING_RING = replace(
         "columns-rows",
     ),
     exact=_ring_time(P - 1),
-    exact_in_turns=_ring_time(P - 1, in_turns=True),
+    exact_in_turns=Min(_ring_time(P - 1, in_turns=True), _CHAINS_TIME, evaluate=False),
 )
 # The flood trails the gather by a batch, and each batch costs a gap: sqrt(B g) words is the best.
 _STREAMING_ALL_GATHER = Pattern(

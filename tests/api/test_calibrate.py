@@ -8,7 +8,11 @@ import waferfold
 from waferfold.support.arrays import rms
 from waferfold.support.tables import table_text
 from waferfold.validation.calibration import planes
-from waferfold.validation.calibration.timings import modelled_cycles, relative_errors
+from waferfold.validation.calibration.timings import (
+    modelled_cycles,
+    printed_cycles,
+    relative_errors,
+)
 from waferfold.validation.calibration.wafers import CONSTANTS
 from waferfold.validation.studies.study import DATA
 from waferfold.validation.studies.wafer_studies import studied_wafer
@@ -182,7 +186,7 @@ def test_a_long_table_gives_what_timing_every_row_at_every_point_does(
     quick = waferfold.calibrate(path, progress=lambda *call: calls.append(call))
     assert quick.to_dict() == slow.to_dict()
     assert quick.fit.errors == pytest.approx(
-        relative_errors(quick.timings, modelled_cycles(quick.timings, quick.machine))
+        relative_errors(quick.timings, printed_cycles(quick.timings, quick.machine))
     )
     assert 0 == calls[0][0] < calls[-1][0] <= calls[-1][1]
 

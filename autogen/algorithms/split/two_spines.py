@@ -100,6 +100,10 @@ class TwoSpines(SplitStage):
         """The chunks take turns on a column's last links, and need a gap to keep apart."""
         return not costs.machine.gap_hides_early_words
 
+    @property
+    def tasks_keep_apart(self) -> bool:
+        return False
+
     def terms(self, costs: Costs, words: int) -> FiveTerms:
         halves = list(zip(self._trees, share(words, 2).tolist(), strict=True))
         return costs.terms(

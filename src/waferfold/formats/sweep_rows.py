@@ -79,6 +79,11 @@ class SweepRow:
         return dict(self.settings.constants)
 
     @property
+    def is_simulated(self) -> bool:
+        """Whether `cycles` is simulated, since no model is exact for this point."""
+        return "cycles are simulated" in (self.reason or "")
+
+    @property
     def key(self) -> RowKey:
         """What tells the row from every other in its file."""
         return self.settings, (self.grid, self.length, self.algorithm)

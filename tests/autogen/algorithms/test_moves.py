@@ -76,7 +76,7 @@ def test_a_halo_with_no_neighbours_has_no_steps(grid, options):
 )
 def test_all_to_all_targets(pes, length, link, most):
     """The targets are for steps that meet the gap. With dearer ones, a new search must not lose."""
-    machines = wf.load_machine("wse2", descriptor_cycles=0), wf.load_machine("wse2")
+    machines = wf.load_machine(FULL_DUPLEX, descriptor_cycles=0), FULL_DUPLEX
     free, charged = (wf.simulate(wf.plan("all-to-all", pes, length, machine=m)) for m in machines)
     for run in (free, charged):
         assert run.correct

@@ -89,7 +89,7 @@ def test_no_other_step_but_a_rings_is_charged(collective):
     takes_a_list = collective in ("reduce", "allreduce", "broadcast")
     job = collective, "4x3", [3, 24] if takes_a_list else 24
     options = {"offset": 2} if collective == "shift" else {}
-    plan, free = (wf.plan(*job, machine=each, **options) for each in ("wse2", uncharged()))
+    plan, free = (wf.plan(*job, machine=each, **options) for each in (FULL_DUPLEX, uncharged()))
     rivals = [
         [row for row in each.alternatives if row.algorithm != "ring"] for each in (plan, free)
     ]
@@ -116,7 +116,9 @@ def test_calibration_does_not_take_the_charge_for_a_longer_gap(tmp_path):
         text += f"all-to-all,block-ring,{pes},24,{plan.cycles}\n"
     (path := tmp_path / "timings.csv").write_text(text)
     assert wf.calibrate(path, fit="gap").fitted == {"gap_cycles": 20}
-    assert wf.calibrate(path, fit="gap", machine=uncharged()).fitted == {"gap_cycles": 20 + PRICE}
+    assert wf.calibrate(path, fit="gap", machine=uncharged("wse2")).fitted == {
+        "gap_cycles": 20 + PRICE
+    }
 
 
 def test_a_machine_without_the_key_charges_nothing():

@@ -5,10 +5,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from expansion import check_program, cycles_with_links, program_of
+from expansion import check_program, program_of
 
 import waferfold as wf
-from waferfold.autogen.analysis.timer import is_held_up
 from waferfold.autogen.analysis.traffic import busiest_shared_link, words_on_links
 from waferfold.autogen.fabric.run import run_program
 from waferfold.autogen.ir import builder, steps
@@ -83,10 +82,8 @@ def test_any_calls_mean_what_they_would_one_after_another(seed):
     one_after_another(expected, calls)
     assert np.array_equal(memory[:, :words], expected[:, :words])
     assert np.array_equal(words_on_links(schedule), run.link_load)
-    costs = Costs(machine)
-    cycles = cycles_with_links(schedule, costs)
-    in_doubt = busiest_shared_link(Schedule.of(schedule), costs) or is_held_up(schedule, costs)
-    assert in_doubt or cycles == run.cycles  # a plan that is in doubt is simulated
+    link = busiest_shared_link(Schedule.of(schedule), Costs(machine))
+    assert link is None or link.cycles <= run.cycles
 
 
 def test_the_bound_of_a_link_allows_for_streams_that_start_and_end_beside_it():

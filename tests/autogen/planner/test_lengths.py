@@ -144,7 +144,7 @@ def test_ops_alone_leave_every_algorithm_in_and_its_length_fixed(algorithm):
 @pytest.mark.slow
 @pytest.mark.parametrize("collective", ["allreduce", "broadcast", "reduce"])
 def test_lengths_blocks_and_starts_combine(collective, tmp_path, run_example):
-    options = {"op": "min,sum", "block": "5x2", "machine": "wse3"}
+    options = {"op": "max,sum", "block": "5x2", "machine": "wse3"}
     plan = wf.plan(collective, "8x4", "1,3,12", skew="30,7", **options)
     ignoring = wf.plan(collective, "8x4", "1,3,12", **options)
     assert plan.cycles > ignoring.cycles

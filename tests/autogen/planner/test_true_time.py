@@ -62,6 +62,15 @@ def test_so_is_that_of_a_random_schedule_from_the_builder(seed):
     )
 
 
+@pytest.mark.parametrize("seed", range(120))
+def test_so_is_that_of_a_random_tree(seed):
+    rng = random.Random(seed)
+    pes = rng.randint(4, 16)
+    tree = wf.Tree(pes, [-1, *map(rng.randrange, range(1, pes))])
+    collective, length = rng.choice(["reduce", "allreduce"]), rng.choice([1, 1, 2, 30, 200])
+    assert_true_time(wf.plan(collective, pes, length, tree=tree, machine=random_machine(rng)))
+
+
 def test_a_scatter_that_late_pes_stall_loses_to_a_tree():
     plan = wf.plan("scatter", 64, 4096, skew=64)
     streaming = wf.plan("scatter", 64, 4096, skew=64, algorithm="streaming")
@@ -83,7 +92,11 @@ def test_a_simulated_time_says_so_everywhere(cli):
     assert "(simulated)" in cli("emit all-to-all --grid 4 --length 64 --out kernel").out
     (row,) = wf.sweep("allreduce", 16, 100, algorithm=own_algorithms.doubling).rows
     assert row.cycles == plan.cycles
-    assert row.reason.endswith("its cycles are simulated.")
+    assert row.is_simulated
+    assert cli("sweep all-to-all --grid 8 --length 64 --format json").json["basis"] == "simulated"
+    assert "(simulated) with --folded" in str(
+        wf.plan("shift", 16, 200, offset=5, wrap=True, skew=10)
+    )
     rivals = cli("plan all-to-all --grid 4 --length 64 --format json").json["alternatives"]
     assert rivals[0]["basis"] == "simulated"
     assert wf.plan("reduce", 16, 100).basis == "modelled"
@@ -105,7 +118,7 @@ def test_a_plan_too_large_to_run_whole_is_simulated_task_by_task(job, options, m
 
 
 def test_a_users_steps_past_the_simulators_limit_are_called_a_lower_bound(monkeypatch):
-    monkeypatch.setattr(timing, "_MOST_MOVES", 1000)
+    monkeypatch.setattr(timing, "_MOVES_A_STEP", 10**9)
     plan = wf.plan("allreduce", 16, 100, algorithm=own_algorithms.doubling)
     assert "a lower bound" in plan.timing_caveat
     assert "a lower bound" in str(plan)

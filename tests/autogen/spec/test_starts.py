@@ -157,7 +157,8 @@ def test_the_pe_that_holds_the_result_up_delays_it(seed):
     later = 1.0 * starts
     later[plan.held_up_by[::-1]] += 7
     costs = costs_as_called(plan.request, plan.costs)
-    delay = plan.recipe.cycles(costs, plan.request.words, later.ravel()) - plan.cycles
+    delay = plan.recipe.cycles(costs, plan.request.words, later.ravel())
+    delay -= plan.recipe.cycles(costs, plan.request.words, plan.request.ready)
     assert delay == 7 or (job[0] in MOVES and delay > 0)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.planner.parts import choose_for_groups
+from waferfold.autogen.planner.timing import Time
 from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, Usage
 from waferfold.autogen.spec.groups import groups_at
 from waferfold.autogen.spec.request import Request, with_op
@@ -21,7 +22,7 @@ CLIFF = 0.10
 
 @dataclass(frozen=True)
 class BudgetCost:
-    """What a budget costs. `used` is counted on the routed plan, and the cycles are modelled.
+    """What a budget costs. `used` is counted on the routed plan, and the cycles as by `plan`.
 
     cap:            with static routes, the nested fan-in that the exact search had
     free_cycles:    the same request with switches, and all the colours and queues that are free
@@ -91,9 +92,15 @@ def budget_cost(
 
 def cycles_of(request: Request, costs: Costs, algorithm: str) -> float | None:
     """Return the cycles of an algorithm's plan, or None if it does not apply."""
+    time = planned_time(request, costs, algorithm)
+    return None if time is None else plain(time.cycles)
+
+
+def planned_time(request: Request, costs: Costs, algorithm: str) -> Time | None:
     costs = with_op(request, costs)  # packing changes what a word holds
     try:
         chosen = choose_for_groups(request, costs, algorithm)
     except NotApplicableError:
         return None
-    return plain(max(own.cycles(groups_at(request, at).request, costs) for at, own in chosen))
+    times = (own.time(groups_at(request, at).request, costs) for at, own in chosen)
+    return max(times, key=lambda time: time.cycles)

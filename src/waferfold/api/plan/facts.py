@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of
+from waferfold.api.plan.budget_cost import BudgetCost, budget_cost, cycles_of, planned_time
 from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.algorithms.entry import Traits
 from waferfold.autogen.algorithms.recipe import Recipe
@@ -21,6 +21,7 @@ from waferfold.autogen.planner.lengths import worst_ratio
 from waferfold.autogen.planner.parts import Chosen, choose_for_groups
 from waferfold.autogen.planner.race import Alternative, Choice, best_cycles, score
 from waferfold.autogen.planner.rivals import rival_outcome
+from waferfold.autogen.planner.timing import Time
 from waferfold.autogen.planner.whole_grid import expanded
 from waferfold.autogen.spec.budget import COUNTED, UnroutableError
 from waferfold.autogen.spec.collectives import Contract
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LengthCost:
-    """A plan's modelled cycles at one of its lengths, and those of the best for that one alone."""
+    """A plan's cycles at one of its lengths, and those of the best for that one alone."""
 
     length: int
     cycles: float
@@ -263,13 +264,7 @@ class PlanFacts:
     @cached_property
     def folded_cycles(self) -> float | None:
         """For a shift that wraps, the cycles if each line counted its PEs as 0, 2, ..., 3, 1."""
-        if not (motion := self.request.motion).wrap:
-            return None
-        if motion.folded:
-            return self.cycles
-        return cycles_of(
-            replace(self.request, motion=replace(motion, folded=True)), self.costs, BEST
-        )
+        return self._folded and plain(self._folded.cycles)
 
     @cached_property
     def busiest_link(self) -> SharedLink | None:
@@ -288,6 +283,16 @@ class PlanFacts:
     def contract(self) -> Contract:
         """Return what each PE holds before and after, in the groups that run `recipe`."""
         return self._parts[0].contract()
+
+    @cached_property
+    def _folded(self) -> Time | None:
+        if not (motion := self.request.motion).wrap:
+            return None
+        if motion.folded:
+            return self._slowest.time
+        return planned_time(
+            replace(self.request, motion=replace(motion, folded=True)), self.costs, BEST
+        )
 
     @cached_property
     def _ignoring_starts(self) -> "PlanFacts | None":
@@ -339,6 +344,11 @@ def _slowest_by_length(parts: Iterable[Iterable[float]]) -> tuple[float, ...]:
 def ignoring_starts(plan: PlanFacts) -> PlanFacts | None:
     """The plan that is made without knowing the late starts, and then timed under them."""
     return plan._ignoring_starts
+
+
+def folded_time(plan: PlanFacts) -> Time | None:
+    """For a shift that wraps, its time if each line were folded."""
+    return plan._folded
 
 
 def parts_of(plan: PlanFacts) -> tuple[PartFacts, ...]:

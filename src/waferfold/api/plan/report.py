@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 from waferfold.api.plan.chip_report import chip_facts, machine_facts
 from waferfold.api.plan.emit_command import emit_command
-from waferfold.api.plan.facts import PlanFacts, is_best, parts_of
+from waferfold.api.plan.facts import PlanFacts, folded_time, is_best, parts_of
 from waferfold.api.plan.groups_report import group_facts, group_name
 from waferfold.api.plan.rivals_report import left_out_facts, rivals_table
 from waferfold.api.plan.starts_report import start_facts
@@ -15,7 +15,7 @@ from waferfold.autogen.spec.request import Request, slowest_op
 from waferfold.perfmodel.machine.vector import DTYPE_BYTES
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.vendor import overhead_basis
-from waferfold.support.report import Block, Facts, Report, Table, Verbatim, number, quantity
+from waferfold.support.report import Block, Facts, Report, Table, Verbatim, number, plain, quantity
 
 _CONSTANTS = {
     "hop": "hop_cycles",
@@ -131,10 +131,10 @@ def _floor(plan: PlanFacts) -> str:
 
 
 def _folding(plan: PlanFacts) -> list[tuple[str, str]]:
-    if plan.folded_cycles is None or plan.request.motion.folded:
+    if (folded := folded_time(plan)) is None or plan.request.motion.folded:
         return []
-    time = quantity(plan.folded_cycles, "cycle")
-    return [("folded", f"{time} (modelled) with --folded: a line counts 0, 2, 4, ..., 5, 3, 1")]
+    time = f"{quantity(plain(folded.cycles), 'cycle')} ({folded.basis})"
+    return [("folded", f"{time} with --folded: a line counts 0, 2, 4, ..., 5, 3, 1")]
 
 
 def _root(plan: PlanFacts) -> str:

@@ -7,8 +7,6 @@ from dataclasses import replace
 from waferfold.api.sweep.result import Sweep
 from waferfold.formats.sweep_files import read_rows
 from waferfold.formats.sweep_rows import RowKey, Settings, SweepRow
-from waferfold.formats.sweep_versions import still_holds
-from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike, expanded
 from waferfold.support.outputs import check_output
@@ -46,17 +44,15 @@ class Checkpoint:
     """The rows of a sweep so far, which are kept in a file if one is named.
 
     `wanted` maps the settings on each of the sweep's machines to the forms in which an earlier
-    version wrote those settings.
+    version wrote those settings. The rows that are in such a form are `outdated`.
     """
 
     def __init__(
-        self,
-        path: PathLike | None,
-        wanted: Mapping[Settings, Sequence[Settings]],
-        wafers: Mapping[Settings, Wafer],
+        self, path: PathLike | None, wanted: Mapping[Settings, Sequence[Settings]]
     ) -> None:
         self.rows: dict[RowKey, SweepRow] = {}
-        self._path, self._wanted, self._wafers = path, wanted, wafers
+        self.outdated: list[RowKey] = []
+        self._path, self._wanted = path, wanted
         self._seen: tuple[int, int] | None = None
         self._due, self._unsaved = 0.0, False
         if path is not None:
@@ -80,7 +76,7 @@ class Checkpoint:
     def _merge_from(self, path: PathLike) -> None:
         """Merge in the file's rows: those it held at first, or that another sweep has added."""
         if (stamp := _file_stamp(path)) and stamp != self._seen:
-            held = _rows_to_resume(path, self._wanted, self._wafers)
+            held, self.outdated = _rows_to_resume(path, self._wanted)
             self.rows, self._seen = held | self.rows, stamp
 
 
@@ -91,24 +87,21 @@ def _file_stamp(path: PathLike) -> tuple[int, int] | None:
 
 
 def _rows_to_resume(
-    path: PathLike, wanted: Mapping[Settings, Sequence[Settings]], wafers: Mapping[Settings, Wafer]
-) -> dict[RowKey, SweepRow]:
-    """Return the rows already in a file. A file of anything else is refused, and left alone."""
+    path: PathLike, wanted: Mapping[Settings, Sequence[Settings]]
+) -> tuple[dict[RowKey, SweepRow], list[RowKey]]:
+    """Return a file's rows, and which are outdated. Any other file is refused, and left alone."""
     try:
         found = read_rows(path, to_rewrite=True)
     except MissingColumnsError:
         raise InputError(f"{path} exists, and is not a sweep. Choose another file.") from None
     if not found:
-        return {}
+        return {}, []
     now = {then: settings for settings, earlier in wanted.items() for then in (settings, *earlier)}
-    for row in found:
-        own = now.get(row.settings, row.settings)
-        if own != row.settings and not still_holds(row, wafers[own]):
-            del now[row.settings]
     if held := _other_sweep(Sweep(found[0].settings, found), now):
         raise InputError(f"{path} holds {held}. Choose another file, or delete it.")
-    rows = (replace(row, settings=now.get(row.settings, row.settings)) for row in found)
-    return {row.key: row for row in rows}
+    rows = [replace(row, settings=now.get(row.settings, row.settings)) for row in found]
+    outdated = [row.key for row, then in zip(rows, found, strict=True) if row != then]
+    return {row.key: row for row in rows}, outdated
 
 
 def _other_sweep(found: Sweep, now: Mapping[Settings, Settings]) -> str:

@@ -31,7 +31,7 @@ def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Fi
     note = f"{len(shown)} of {len(every)} panels" if len(shown) < len(every) else ""
     if bounds := sorted({row.algorithm for row in rows if "a lower bound" in (row.reason or "")}):
         note = "; ".join(filter(None, [note, f"lower bounds: {', '.join(bounds)}"]))
-    if run := sorted({row.algorithm for row in rows if "are simulated" in (row.reason or "")}):
+    if run := sorted({row.algorithm for row in rows if row.is_simulated}):
         note = "; ".join(
             filter(None, [note, f"simulated where no model is exact: {', '.join(run)}"])
         )

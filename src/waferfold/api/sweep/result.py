@@ -104,7 +104,7 @@ class Sweep(Reportable):
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as `--format json` prints it."""
-        return {"basis": "modelled", "resumed": self.resumed, "rows": self.records()}
+        return {"basis": self._basis, "resumed": self.resumed, "rows": self.records()}
 
     def report(self) -> Report:
         """Return a table of the first 40 rows, as a report for people."""
@@ -112,7 +112,7 @@ class Sweep(Reportable):
         simulated = any(row.simulated_cycles is not None for row in self.rows)
         timed = "clock_mhz" in keys  # a clock changes no cycles, so it shows only in real time
         which = ["machine", *keys] if sweep_files.is_what_if(self.rows) else []
-        times = ["modelled cycles"]
+        times = ["modelled cycles" if self._basis == "modelled" else "cycles"]
         if timed:
             times.append("nanoseconds")
         if simulated:
@@ -143,6 +143,12 @@ class Sweep(Reportable):
         from waferfold.api.sweep.plot import sweep_figure
 
         return sweep_figure(self.title, self.rows, self._root_note)
+
+    @property
+    def _basis(self) -> str:
+        timed = (row.is_simulated for row in self.rows if row.cycles is not None)
+        kinds = sorted({"simulated" if each else "modelled" for each in timed})
+        return " and ".join(kinds) or "modelled"
 
     @property
     def _root_note(self) -> str:
@@ -176,6 +182,7 @@ def _line(row: SweepRow, header: list[str]) -> list[str]:
         "length": number(row.length),
         "algorithm": row.algorithm,
         "modelled cycles": cycles,
+        "cycles": cycles,
         "nanoseconds": "-" if row.seconds is None else f"{row.seconds * 1e9:,.0f}",
         "simulated": simulated,
         "": "; ".join(filter(None, [by, row.reason])),

@@ -120,7 +120,7 @@ def sweep(
     shared, root_text = _for_all_points(shared, root, grids), _root_text(root, grids)
     each = [sweep_settings(collective, shared, own, root_text, simulate) for own in machines]
     wafers = {settings: own.wafer for (settings, _), own in zip(each, machines, strict=True)}
-    kept = Checkpoint(out, dict(each), wafers)
+    kept = Checkpoint(out, dict(each))
     points = list(product(wafers, product(grids, lengths, algorithms)))
     # A function may have changed since the file was saved, and may not pickle for a worker.
     own, left = list[_Task](), list[_Task]()
@@ -131,8 +131,17 @@ def sweep(
         elif key not in kept.rows:
             left.append((key, wafers[settings], name))
     cost = partial(_row, collective, shared, simulate)
+    # An earlier release may have timed these otherwise. They are replaced all at once, or none is.
+    outdated: list[_Task] = [
+        (key, wafers[key[0]], key[1][2]) for key in kept.outdated if key[1][2] in choices()
+    ]
+    with closing(_run(cost, outdated, jobs, executor, scheduler)) as batches:
+        again = list(chain.from_iterable(batches))
+    changed = {row.key for row in again if row.cycles != kept.rows[row.key].cycles}
+    kept.add(again)
     own_rows = ([cost(task)] for task in own)
-    done = resumed = count - len(left) - len(own)
+    done = count - len(left) - len(own)
+    resumed = done - len(changed.intersection(points))
     try:
         with closing(_run(cost, left, jobs, executor, scheduler)) as batches:
             for batch in chain(batches, own_rows):
