@@ -19,7 +19,9 @@ from waferfold.support.errors import InputError
 _WORD_BYTES = DTYPE_BYTES["f32"]
 # A bucket that fills the memory leaves no room for a FIFO, so smaller ones may be faster.
 _SHARES_OF_MEMORY = 1, 0.95, 0.8
-_FEW_BUCKETS = 8  # among more, the one for the rest hardly counts, and equal ones gain nothing
+# Each size costs a search. Equal buckets can gain only if they are few, and among many the last
+# may as well be padded.
+_FEW_BUCKETS, _MANY_BUCKETS = 5, 200
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _ways(wafer: Wafer, grid: Grid, words: int) -> Iterator[Counter[int]]:
         return
     best = min(sizes, key=lambda size: _fastest(wafer, grid, size)[0] / size)
     full, rest = divmod(words, best)
-    yield +Counter({best: full, rest: int(rest > 0)})
+    yield Counter({best: full}) + Counter([best if full >= _MANY_BUCKETS else rest] * (rest > 0))
     fewest = -(-words // most)
     for count in range(fewest, -(-words // min(sizes)) + 1) if fewest <= _FEW_BUCKETS else ():
         yield Counter({-(-words // count): count})

@@ -90,7 +90,9 @@ def _shortlist(request: Request, costs: Costs) -> list[_Candidate]:
     """Return the best candidate of each family, by rising estimate."""
     check_sides(request.scope, request.kind)
     best: dict[object, _Candidate] = {}
-    for turned, may_chain in product(_turns(request), (False, True)):
+    # Chains can beat a ring only where its ports take turns.
+    chains = sorted({False, request.kind.reduces and not costs.machine.full_duplex})
+    for turned, may_chain in product(_turns(request), chains):
         candidates = _Search(request, costs, turned, may_chain).candidates()
         for candidate in sorted(candidates, key=lambda each: each.estimate):
             best.setdefault((turned, *candidate.family), candidate)

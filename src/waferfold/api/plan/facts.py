@@ -264,7 +264,7 @@ class PlanFacts:
     @cached_property
     def folded_cycles(self) -> float | None:
         """For a shift that wraps, the cycles if each line counted its PEs as 0, 2, ..., 3, 1."""
-        return self._folded and plain(self._folded.cycles)
+        return None if self._folded is None else plain(self._folded.cycles)
 
     @cached_property
     def busiest_link(self) -> SharedLink | None:
