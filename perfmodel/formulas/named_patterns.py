@@ -47,7 +47,7 @@ def _ring_time(longest_hops: ExprLike, in_turns: bool = False) -> Expr:
 
 
 # Without full duplex, `streaming` takes two chains in place of the ring where they are faster.
-_CHAINS_TIME = B + B / P + (P - 1) * (g + l + K) + 3 * g
+_CHAINS_TIME = B + B / P + (P - 2) * (g + 2 * l + 2 * K) + 2 * g
 
 # A stream is held up either by the words ahead of it or by the distance that it travels.
 _STREAMING_GATHER = replace(

@@ -230,9 +230,7 @@ def test_an_edited_shape_is_checked(tmp_path, edit, words):
 
 
 @pytest.mark.parametrize("machine", ["wse2", "wse3"])
-@pytest.mark.parametrize(
-    ("grid", "length"), [("511", 4088), ("129", 1032), ("33x65", 4290), ("40", 8000)]
-)
+@pytest.mark.parametrize(("grid", "length"), [("511", 4088), ("129", 1032), ("33x65", 4290)])
 @pytest.mark.parametrize("collective", ALGORITHMS["streaming"].serves)
 def test_the_formulas_are_what_the_plans_take(collective, grid, length, machine):
     plan = wf.plan(collective, grid, length, algorithm="streaming", machine=machine)
@@ -240,6 +238,14 @@ def test_the_formulas_are_what_the_plans_take(collective, grid, length, machine)
     assert formula.exact_value == pytest.approx(plan.cycles, rel=0.02)
     if plan.grid.is_line and "chains" not in plan.phases[0][0]:  # the five terms are the ring's
         assert formula.phases[0].values == pytest.approx(vars(plan.five_term))
+
+
+@pytest.mark.parametrize(("pes", "length"), [(8, 800), (21, 4200), (65, 5200)])
+def test_the_formula_of_a_long_reduce_scatter_on_wse2_is_that_of_its_chains(pes, length):
+    formula = wf.formula("streaming", pes, length, collective="reduce-scatter")
+    assert (
+        formula.exact_value == wf.plan("reduce-scatter", pes, length, algorithm="streaming").cycles
+    )
 
 
 def test_the_formula_of_phases_is_that_of_a_long_allreduce():

@@ -137,11 +137,11 @@ def sweep(
     ]
     with closing(_run(cost, outdated, jobs, executor, scheduler)) as batches:
         again = list(chain.from_iterable(batches))
-    changed = {row.key for row in again if row.cycles != kept.rows[row.key].cycles}
-    kept.add(again)
+    corrected = {row.key: row for row in again if _corrects(row, kept.rows[row.key])}
+    kept.add(list(corrected.values()))
     own_rows = ([cost(task)] for task in own)
     done = count - len(left) - len(own)
-    resumed = done - len(changed.intersection(points))
+    resumed = done - len(corrected.keys() & points)
     try:
         with closing(_run(cost, left, jobs, executor, scheduler)) as batches:
             for batch in chain(batches, own_rows):
@@ -154,6 +154,13 @@ def sweep(
     notes = tuple(dict.fromkeys(filter(None, (each.wafer.timing_note for each in machines))))
     found = Sweep.of(points[0][0], [kept.rows[point] for point in points], resumed)
     return replace(found, notes=notes)
+
+
+def _corrects(now: SweepRow, then: SweepRow) -> bool:
+    """Whether a stored time is further from today's than a printed time may be from a run's."""
+    if now.cycles is None or then.cycles is None:
+        return now.cycles is not None
+    return abs(now.cycles - then.cycles) > max(0.03 * now.cycles, 5)
 
 
 def _run(
