@@ -15,7 +15,7 @@ from timing_cases import random_machine, timing_case
 import waferfold as wf
 from waferfold.autogen.planner import timing
 
-pytestmark = pytest.mark.filterwarnings("ignore:this budget takes", "ignore:real routers cannot")
+pytestmark = pytest.mark.filterwarnings("ignore:this budget", "ignore:real routers cannot")
 
 
 def assert_true_time(plan):
