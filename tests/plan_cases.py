@@ -40,6 +40,14 @@ def schedule_of(plan):
     return part.schedule()
 
 
+def halo_or_shift_options(rng, collective, width, height):
+    if collective == "halo":
+        return {"radius": rng.randint(1, 3)}
+    offset = rng.randint(1 - width, width - 1), rng.randint(1 - height, height - 1)
+    wrap = rng.random() < 0.5
+    return {"offset": offset, "wrap": wrap, "folded": wrap and rng.random() < 0.4}
+
+
 def _plan(rng, name, collective, side, given):
     width, height = rng.randint(2, side), rng.randint(2, side)
     if rng.random() < 0.2:
@@ -49,12 +57,8 @@ def _plan(rng, name, collective, side, given):
         options["root"] = rng.choice([None, (0, 0), (rng.randrange(width), rng.randrange(height))])
     elif collective == "all-to-all":
         length = rng.choice([1, 3]) * width * height
-    elif collective == "halo":
-        options["radius"] = rng.randint(1, 3)
     else:
-        options["offset"] = rng.randint(1 - width, width - 1), rng.randint(1 - height, height - 1)
-        options["wrap"] = rng.random() < 0.5
-        options["folded"] = options["wrap"] and rng.random() < 0.4
+        options |= halo_or_shift_options(rng, collective, width, height)
     return wf.plan(collective, (width, height), length, algorithm=name, **options | given)
 
 

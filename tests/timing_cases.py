@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 from late_cases import random_starts
 from move_cases import MOVES
+from plan_cases import halo_or_shift_options
 from rivals import RUNNABLE
 
 import waferfold as wf
@@ -53,12 +54,8 @@ def _request(rng, collective, side):
         options["root"] = rng.choice([None, (0, 0), (rng.randrange(width), rng.randrange(height))])
     elif collective == "all-to-all":
         length = -(-length // (width * height)) * width * height
-    elif collective == "halo":
-        options["radius"] = rng.randint(1, 3)
     else:
-        options["offset"] = rng.randint(1 - width, width - 1), rng.randint(1 - height, height - 1)
-        options["wrap"] = rng.random() < 0.5
-        options["folded"] = options["wrap"] and rng.random() < 0.4
+        options |= halo_or_shift_options(rng, collective, width, height)
     if COLLECTIVES[collective].reduces and rng.random() < 0.3:
         options |= {"op": rng.choice(["max", "min"]), "dtype": rng.choice(["f32", "f16"])}
         options["packed"] = options["dtype"] == "f16"

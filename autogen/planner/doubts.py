@@ -33,7 +33,8 @@ def doubt_of(
     crosses = (is_own or is_narrow) and recipe.tree and recipe.tree.link_streams().max() > 1
     if (crosses and is_own) or (recipe.shares_links and _is_tangled(request, recipe, costs)):
         return Doubt.TANGLED
-    # The timer rounds each of two steps that take turns to whole cycles, and the chip only both.
+    # Where a send and a receive take turns, the timer rounds each up to whole cycles. The
+    # simulator rounds only their sum.
     rounds_twice = machine.word_cycles % 1 and not machine.full_duplex
     is_rough = any(stage.is_rough(costs, is_late) for stage in recipe.stages)
     if is_own or crosses or rounds_twice or is_rough:

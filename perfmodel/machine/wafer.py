@@ -31,6 +31,8 @@ _LISTS_OF_IDS = (
     *("input_queues", "output_queues", "microthreads"),
 )
 
+LEAST_WORD_CYCLES, MOST_WORD_CYCLES = 1 / 16, 100
+
 
 @dataclass(frozen=True, kw_only=True)
 class Wafer(Machine):
@@ -63,7 +65,7 @@ class Wafer(Machine):
     gap_cycles: Delay = 0
     launch_cycles: Delay = 0
     descriptor_cycles: Delay = 0
-    word_cycles: Annotated[float, Interval(ge=1 / 16, le=100)] = 1
+    word_cycles: Annotated[float, Interval(ge=LEAST_WORD_CYCLES, le=MOST_WORD_CYCLES)] = 1
     full_duplex: bool = True
     add_cycles: Rate = 0
     max_cycles: Rate = 0

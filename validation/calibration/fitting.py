@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import LEAST_WORD_CYCLES, MOST_WORD_CYCLES, Wafer
 from waferfold.support.arrays import Floats, rms
 from waferfold.validation.calibration.planes import Progress, Times
 from waferfold.validation.calibration.timings import (
@@ -20,7 +20,6 @@ from waferfold.validation.calibration.wafers import CONSTANTS, Fit, clearly_bett
 
 WORD = "word_cycles"
 
-_WORD_BOUNDS = 1 / 16, 100
 _MOST_REFITS = 3
 _ROWS_FOR_A_GUESS = 200
 
@@ -105,5 +104,5 @@ def _next_word(
     if rms(own) < 1e-3 * rms(both[:, 0]):
         return None
     change = -float(own @ errors / (own @ own))
-    word = float(np.clip(machine.word_cycles + change, *_WORD_BOUNDS))
+    word = float(np.clip(machine.word_cycles + change, LEAST_WORD_CYCLES, MOST_WORD_CYCLES))
     return round(word, 3), rms(errors + change * own)

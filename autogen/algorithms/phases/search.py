@@ -214,7 +214,7 @@ class _Search:
             first = min(max(middle - count // 2, 0), pes - count)
             roots = range(first, first + count)
             trees = _best_trees(costs, pes, roots, words, spacing, self.request.cap)
-            cycles = trees.cycles + self._gap(words) if pes > 1 else 0.0
+            cycles = trees.cycles + float(self.costs.gap(words)) if pes > 1 else 0.0
             farthest = {"root": root, "all": pes - 1, "pieces": owners - 1}[after]
             nearest = root if after == "root" else 0
             if reach := spacing * max(roots[-1] - nearest, farthest - first):
@@ -259,9 +259,6 @@ class _Search:
         cycles = {way: _task_cycles(runs.scatter(chunks, hub, way), self.costs) for way in ways}
         one_send = min(cycles, key=cycles.__getitem__)
         return cycles[one_send], LineStyle(one_send=one_send)
-
-    def _gap(self, words: int) -> float:
-        return float(self.costs.gap(words))
 
     @property
     def _root(self) -> tuple[int, int]:

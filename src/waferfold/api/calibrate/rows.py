@@ -28,7 +28,7 @@ from waferfold.autogen.spec.groups import partition
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.files import built_in_names, load_wafer
 from waferfold.perfmodel.machine.grid import Grid, PointLike, as_grid, signed_parts, x_and_y
-from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.machine.wafer import LEAST_WORD_CYCLES, Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, WaferfoldError, choose, quoted
 from waferfold.support.files import PathLike
@@ -36,7 +36,6 @@ from waferfold.support.tables import MissingColumnsError, Row, read_table
 from waferfold.validation.calibration.timings import Timing, modelled_cycles
 
 MAX_CYCLES = 1e15
-_LEAST_WORD_CYCLES = 1 / 16  # the least that a machine may have
 
 _HEADERS = (
     ("algorithm", "grid", "length", "cycles"),
@@ -291,7 +290,7 @@ def _flag(row: Row, column: str) -> bool:
 
 def _cycles(row: Row, request: Request) -> float:
     cycles, scope = row.number("cycles"), request.scope
-    least = math.ceil(request.words * _LEAST_WORD_CYCLES)
+    least = math.ceil(request.words * LEAST_WORD_CYCLES)
     if request.kind.in_pieces or request.collective == "all-to-all":
         least = max(least // 2, 1)  # a PE's own part of the vector stays where it is
     elif not request.kind.moves:

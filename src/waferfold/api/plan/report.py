@@ -211,10 +211,11 @@ def _constants_by_basis(plan: PlanFacts) -> dict[str, list[str]]:
         by_basis[plan.machine.basis(key)].append(f"{name} {getattr(plan.machine, key)}")
     machine, request = plan.machine, plan.request
     op, is_narrow = slowest_op(request, machine), DTYPE_BYTES[request.vector.dtype] < 4
+    max_key = "max16_cycles" if is_narrow else "max_cycles"
     in_force = {
         "descriptor_cycles": parts_of(plan)[0].called_costs.machine.gap_cycles > machine.gap_cycles,
         "word_cycles": machine.word_cycles != 1,
-        "add_cycles" if op == "sum" else f"max{16 * is_narrow or ''}_cycles": plan.costs.op_cycles,
+        "add_cycles" if op == "sum" else max_key: plan.costs.op_cycles,
         "negate_cycles": request.kind.reduces and op == "min" and machine.negate_cycles,
     }
     for key in filter(in_force.get, in_force):
