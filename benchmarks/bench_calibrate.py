@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import waferfold as wf
-from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.autogen.spec.collectives import COLLECTIVES, REGULAR
 from waferfold.support.tables import table_text
 
 ROWS, TARGET_SECONDS = 2000, 5
@@ -40,7 +40,7 @@ def random_row(rng: random.Random, collective: str) -> dict[str, object]:
 
 def main() -> None:
     print(f"{'seconds':>8} {'target':>6}  {ROWS:,} rows of (measured)")
-    for label, collectives in (("reduces", ["reduce"]), ("every collective", list(COLLECTIVES))):
+    for label, collectives in (("reduces", ["reduce"]), ("every collective", list(REGULAR))):
         rng = random.Random(0)
         rows = [random_row(rng, rng.choice(collectives)) for _ in range(ROWS)]
         with tempfile.TemporaryDirectory() as folder:

@@ -11,7 +11,7 @@ import multiprocessing
 import time
 
 import waferfold as wf
-from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.autogen.spec.collectives import REGULAR
 from waferfold.support import jit
 from waferfold.support.report import Report, Table
 
@@ -34,7 +34,7 @@ def seconds(collective: str, grid: str) -> float:
 def main() -> None:
     rows = []
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for collective in COLLECTIVES:
+        for collective in REGULAR:
             row = [collective]
             for grids in (ROWS, SMALL_RECTANGLES if collective == "all-to-all" else RECTANGLES):
                 small, large = (pool.apply(seconds, (collective, grid)) for grid in grids)

@@ -11,7 +11,7 @@ from waferfold.api.plan.result import Plan
 from waferfold.api.plan.run import plan
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.exports import styles
-from waferfold.autogen.spec.collectives import COLLECTIVES
+from waferfold.autogen.spec.collectives import REGULAR
 from waferfold.paper_figures.costing import LENGTH_LABEL, LENGTHS
 from waferfold.paper_figures.drawn import Drawn
 from waferfold.support.errors import InputError
@@ -27,9 +27,9 @@ _TITLES = {"shift": "shift by 8, wrapping", "halo": "halo of radius 1"}
 def draw() -> Drawn:
     title = "The best plan's time over the floor on wse2 (modelled; all-to-all simulated)"
     figure = titled(title, 12, 8.8, "A marker shows the algorithm. A root is at 0,0, or is free.")
-    rows = [row for collective in COLLECTIVES for row in _rows(collective)]
+    rows = [row for collective in REGULAR for row in _rows(collective)]
     *panels, spare, unused = figure.subplots(3, 4, sharex=True, sharey=True).flat
-    for axes, collective in zip(panels, COLLECTIVES, strict=True):
+    for axes, collective in zip(panels, REGULAR, strict=True):
         for grid, dashes in _lines(collective).items():
             own = [row for row in rows if (row["collective"], row["grid"]) == (collective, grid)]
             lengths, ratios = ([row[key] for row in own] for key in ("length", "ratio"))

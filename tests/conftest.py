@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from csl.host import Runtime, install
 
+import waferfold as wf
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.cli.main import main
@@ -68,6 +69,31 @@ def cli(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def run_kernel(tmp_path, monkeypatch):
+    """Run a kernel's host script on its example's text, and return the runtime.
+
+    Unless it is `timed`, PEs and routers stall at random. `edit` may change the files first.
+    """
+
+    def run(kernel, timed=False, seed=0, edit=dict):
+        kernel = kernel if isinstance(kernel, wf.Kernel) else wf.kernel(kernel)
+        files, machine = edit(kernel.files()), kernel.machine
+        timing = (machine.hop_cycles, machine.ramp_cycles) if timed else None
+
+        def at_rest(pes):
+            pes[0].fabric.check_at_rest(pes)
+
+        runtime = Runtime(files, machine.architecture, timing, at_rest, seed=seed)
+        install(monkeypatch, lambda: runtime)
+        monkeypatch.setattr(sys, "argv", ["run.py"])
+        (tmp_path / "run.py").write_text(files["run.py"])
+        runpy.run_path(str(tmp_path / "run.py"), run_name="__main__")
+        return runtime
+
+    return run
+
+
+@pytest.fixture
 def run_example(tmp_path, monkeypatch):
     """Run the host script on the example's text. `spoil` may change memory after each launch."""
 
@@ -81,10 +107,10 @@ def run_example(tmp_path, monkeypatch):
             spoil([each.data.array for each in held if each])
 
         timing = machine.hop_cycles, machine.ramp_cycles
-        install(
-            monkeypatch, lambda: Runtime(emitted.files, machine.architecture, timing, after_launch)
-        )
+        runtime = Runtime(emitted.files, machine.architecture, timing, after_launch)
+        install(monkeypatch, lambda: runtime)
         monkeypatch.setattr(sys, "argv", ["run.py"])
         runpy.run_path(str(tmp_path / "run.py"), run_name="__main__")
+        return runtime
 
     return run

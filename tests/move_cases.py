@@ -65,3 +65,16 @@ def moved(
         return [vector(*(i, j) if (i, j) in members else (-1, -1)) for j, i in sorted(near)]
 
     return np.array([[np.concatenate(output(x, y)) for x in range(width)] for y in range(height)])
+
+
+def random_moves(rng, width, height, length, count):
+    """Moves between any two PEs, of which some take a slice."""
+    moves = []
+    for _ in range(count):
+        ends = rng.choice(width * height, 2, replace=False)
+        (y0, y1), (x0, x1) = np.divmod(ends, width)
+        move = {"from_x": x0, "from_y": y0, "to_x": x1, "to_y": y1}
+        if rng.random() < 0.5:
+            move |= {"offset": rng.integers(length), "stride": rng.integers(1, 4)}
+        moves.append({key: int(value) for key, value in move.items()})
+    return moves

@@ -3,7 +3,8 @@
 import random
 from contextlib import suppress
 
-from move_cases import MOVES
+import numpy as np
+from move_cases import MOVES, random_moves
 from rivals import RUNNABLE
 
 import waferfold as wf
@@ -13,6 +14,7 @@ from waferfold.autogen.algorithms.split.search import recipe_of_split, split_sta
 from waferfold.autogen.algorithms.split_shape import SplitShape
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.planner.race import Choice
+from waferfold.autogen.spec.request import ANY_ROOT_BROADCAST, ANY_ROOT_REDUCE, ARG_REDUCE
 
 MACHINES = ("wse2", "wse3", "wse2-ideal")
 
@@ -32,7 +34,9 @@ def plan_by(name, seed, side=7, **given):
 
 
 def every_algorithm(seed, **options):
-    return [plan_by(name, seed, **options) for name in RUNNABLE]
+    """Those whose routes follow from their steps. test_any_root.py has the others."""
+    plans = [plan_by(name, seed, **options) for name in RUNNABLE]
+    return [plan for plan in plans if plan.request.job == plan.collective]
 
 
 def schedule_of(plan):
@@ -48,12 +52,26 @@ def halo_or_shift_options(rng, collective, width, height):
     return {"offset": offset, "wrap": wrap, "folded": wrap and rng.random() < 0.4}
 
 
+def special_request(rng, job, width, height, length):
+    """The collective and the options of an exchange, a root in each call or an index, or None."""
+    if job == "exchange":
+        numbers = np.random.default_rng(rng.getrandbits(32))
+        return job, {"moves": random_moves(numbers, width, height, length, rng.randint(1, 12))}
+    if job == ARG_REDUCE:
+        return "reduce", {"op": rng.choice(["argmax", "argmin"])}
+    if job in (ANY_ROOT_REDUCE, ANY_ROOT_BROADCAST):
+        return job.split()[1], {"root": "any"}
+    return None
+
+
 def _plan(rng, name, collective, side, given):
     width, height = rng.randint(2, side), rng.randint(2, side)
     if rng.random() < 0.2:
         width, height = rng.choice([(width + height, 1), (1, width + height)])
     length, options = rng.choice([1, 2, 7, 60, 400]), {"machine": rng.choice(MACHINES)}
-    if collective not in MOVES:
+    if special := special_request(rng, collective, width, height, length):
+        collective, options = special[0], options | special[1]
+    elif collective not in MOVES:
         options["root"] = rng.choice([None, (0, 0), (rng.randrange(width), rng.randrange(height))])
     elif collective == "all-to-all":
         length = rng.choice([1, 3]) * width * height

@@ -38,6 +38,11 @@ def stored(pattern):
     return pytest.mark.parametrize("path", sorted(FIXTURES.glob(pattern)), ids=lambda p: p.name)
 
 
+def recorded(pattern):
+    files = FIXTURES.glob(pattern)
+    return {name: each for file in files for name, each in json.loads(file.read_text()).items()}
+
+
 def as_released(name):
     """A built-in wafer with the figures that it had when the fixtures were stored."""
     rates = {key: getattr(wf.Wafer, key) for key in RATE_KEYS}
@@ -87,11 +92,10 @@ def test_a_stored_plan_keeps_its_schedule_whatever_its_algorithm_becomes(path, m
         monkeypatch.setitem(ALGORITHMS, name, replace(entry, build=None))
     monkeypatch.setattr(jit.Kernel, "sized", refusing_searches(jit.Kernel.sized))
     plan = wf.load_plan(path)
-    files = FIXTURES.glob("schedules-*.json")
-    digests = {name: each for file in files for name, each in json.loads(file.read_text()).items()}
-    steps, unordered = plan.schedule().steps, (FIXTURES / "unordered-steps.json").read_text()
-    assert unordered_digest(steps) == json.loads(unordered)[path.name]
-    assert (digest(steps) == digests[path.name]) == (path.name not in RELISTED)
+    steps = plan.schedule().steps
+    assert unordered_digest(steps) == recorded("unordered-steps*.json")[path.name]
+    is_listed_alike = digest(steps) == recorded("schedules-*.json")[path.name]
+    assert is_listed_alike == (path.name not in RELISTED)
     assert plan.algorithm == json.loads(path.read_text())["algorithm"]
     assert wf.simulate(plan).correct
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from late_cases import random_starts
 from move_cases import MOVES
-from plan_cases import halo_or_shift_options
+from plan_cases import halo_or_shift_options, special_request
 from rivals import RUNNABLE
 
 import waferfold as wf
@@ -50,13 +50,15 @@ def _request(rng, collective, side):
     if rng.random() < 0.35:
         width, height = rng.choice([(width + 2 * height, 1), (1, width + height)])
     length, options = int(2 ** rng.uniform(0, 11)), {"machine": random_machine(rng)}
-    if collective not in MOVES:
+    if special := special_request(rng, collective, width, height, length):
+        collective, options = special[0], options | special[1]
+    elif collective not in MOVES:
         options["root"] = rng.choice([None, (0, 0), (rng.randrange(width), rng.randrange(height))])
     elif collective == "all-to-all":
         length = -(-length // (width * height)) * width * height
     else:
         options |= halo_or_shift_options(rng, collective, width, height)
-    if COLLECTIVES[collective].reduces and rng.random() < 0.3:
+    if COLLECTIVES[collective].reduces and "op" not in options and rng.random() < 0.3:
         options |= {"op": rng.choice(["max", "min"]), "dtype": rng.choice(["f32", "f16"])}
         options["packed"] = options["dtype"] == "f16"
     if rng.random() < 0.35:

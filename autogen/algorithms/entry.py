@@ -54,7 +54,7 @@ class Algorithm:
     """An algorithm: what it serves, its traits, and how to build its recipe.
 
     build:   its recipe for a request. It raises NotApplicableError, with a reason, to decline
-    serves:  the collectives that it does
+    serves:  the jobs that it does: collectives, or special forms of them (see `Request.job`)
     why_not: why it does no others
     summary: a few words on how it works, for a report and the manual
     title:   what `compare` calls it, if not by its name

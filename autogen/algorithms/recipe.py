@@ -15,7 +15,10 @@ from waferfold.autogen.analysis.terms import schedule_terms, summed_terms
 from waferfold.autogen.analysis.timer import phase_ends
 from waferfold.autogen.analysis.traffic import SharedLink, busiest_shared_link, schedule_layers
 from waferfold.autogen.ir.layers import Layer, links_used
+from waferfold.autogen.ir.program import Program
+from waferfold.autogen.ir.scaling import least_words, scaled_phases, unhidden_cycles
 from waferfold.autogen.ir.schedule import Phase, Schedule
+from waferfold.autogen.spec.request import DESCRIPTORS_A_STEP
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.five_terms import FiveTerms
@@ -32,6 +35,7 @@ class Recipe:
     `tree` is the tree that the stages were made from, if there is one.
     `optimality` says within which family, if any, no other recipe is faster.
     `split` is the shape of a split.
+    `longest` is set if its slices are laid out for so many words, and scaled to any fewer.
     """
 
     grid: Grid
@@ -40,6 +44,7 @@ class Recipe:
     tree: Tree | None = None
     optimality: str = ""
     split: SplitShape | None = None
+    longest: int = 0
     _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -49,24 +54,49 @@ class Recipe:
     @property
     def any_length(self) -> bool:
         """Whether its routes serve every length."""
+        return bool(self.longest) or self.moves_whole_vectors
+
+    @property
+    def moves_whole_vectors(self) -> bool:
         return all(stage.any_length for stage in self.stages)
 
+    @property
+    def padding_words(self) -> int:
+        """If it is scaled, the words to which a vector is padded when it is too short to slice."""
+        return least_words(self.schedule(self.longest)) if self.longest else 0
+
+    def with_cases(self, words: int) -> Program | None:
+        """If what a PE does depends on a root that each call names, return the program for all."""
+        return self.stages[0].with_cases(words) if self.stages else None
+
+    def from_root(self, root: Point) -> "Recipe":
+        """Return a recipe `with_cases` as it runs for another root."""
+        return replace(self, root=root, stages=(replace(self.stages[0], root=root),))  # type: ignore[type-var]
+
     def charged(self, costs: Costs, words: int) -> Costs:
-        """Return the costs with the gap lengthened until the time covers its busiest PE's code."""
+        """Return the costs with the launch and the gap lengthened until they cover its code."""
         machine, price = costs.machine, costs.machine.descriptor_cycles
-        if not price or not (code := sum(each.code_cycles(costs, words) for each in self.stages)):
+        if not price:
             return costs
+        # Nothing hides the scaling of each thread's first step, nor the division before it.
+        lookups = 2 * DESCRIPTORS_A_STEP if self.longest else sum(s.lookups for s in self.stages)
+        launch = machine.launch_cycles + price * lookups
 
         def longer_by(extra: int) -> Costs:
-            # The price is now part of the gap, so that it cannot be charged twice.
-            gap = machine.gap_cycles + extra
-            return replace(costs, machine=replace(machine, gap_cycles=gap, descriptor_cycles=0))
+            # The price is now part of the others, so that it cannot be charged twice.
+            own = replace(machine, launch_cycles=launch, gap_cycles=machine.gap_cycles + extra)
+            return replace(costs, machine=replace(own, descriptor_cycles=0))
 
-        plain = self.cycles(longer_by(0), words)
-        if (missing := costs.launch + code - plain) <= 0:
-            return costs
-        gaps = (self.cycles(longer_by(price), words) - plain) / price
-        return longer_by(math.ceil(missing / gaps)) if gaps else costs
+        if self.longest:
+            missing: float = unhidden_cycles(self.schedule(words), DESCRIPTORS_A_STEP * price)
+        elif code := sum(each.code_cycles(costs, words) for each in self.stages):
+            missing = launch + code - self.cycles(longer_by(0), words)
+        else:
+            missing = 0
+        if missing <= 0:
+            return longer_by(0) if lookups else costs
+        gaps = (self.cycles(longer_by(price), words) - self.cycles(longer_by(0), words)) / price
+        return longer_by(math.ceil(missing / gaps) if gaps else 0)
 
     @property
     def shares_links(self) -> bool:
@@ -103,7 +133,8 @@ class Recipe:
         """
 
         def timed() -> list[float]:
-            if (first := self.stages[0].cycles(costs, words, starts)) is None:
+            is_scaled = self.longest not in (0, words)
+            if is_scaled or (first := self.stages[0].cycles(costs, words, starts)) is None:
                 ends = phase_ends(self.schedule(words), costs, starts)
             else:
                 rest = self._joined([self._phases(n, words) for n in self._numbers[1:]], words)
@@ -141,6 +172,8 @@ class Recipe:
 
     def _phases(self, stage: int, words: int) -> Sequence[Phase]:
         def laid() -> Sequence[Phase]:
+            if self.longest not in (0, words):
+                return scaled_phases(self._phases(stage, self.longest), self.longest, words)
             phases = self.stages[stage].phases(words)
             for phase in phases:
                 for copies in phase.copies:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from waferfold.autogen.ir.layers import Layer
+from waferfold.autogen.ir.program import Program
 from waferfold.autogen.ir.schedule import Phase
 from waferfold.autogen.ir.sharing import Sharing
 from waferfold.autogen.spec.budget import Usage
@@ -27,6 +28,7 @@ class Stage(ABC):
     kind: its name in saved plans. Once released, a kind must give the same steps for good
     moves_words: it leaves its result in the output, so even one PE alone has work to do
     any_length: each of its steps moves a whole vector, so the same routes serve every length
+    scales: it cuts the vector into a few slices, which may be scaled to a shorter one
     has_steps: False if its code is someone else's
     shares_links: its streams may hold each other up on a link, so that it may have to be simulated
     """
@@ -34,6 +36,7 @@ class Stage(ABC):
     kind: ClassVar[str]
     moves_words: ClassVar[bool] = False
     any_length: ClassVar[bool] = False
+    scales: ClassVar[bool] = False
     has_steps: ClassVar[bool] = True
     shares_links: ClassVar[bool] = True
 
@@ -57,6 +60,11 @@ class Stage(ABC):
     def tasks_keep_apart(self) -> bool:
         """Whether no two of its copies need a link at once, so that each can be simulated alone."""
         return True
+
+    @property
+    def lookups(self) -> int:
+        """How much work a PE does before its first step, in units of the price of a descriptor."""
+        return 0
 
     def code_cycles(self, costs: Costs, words: int) -> int:
         """Return the cycles of the code on its busiest PE, or 0 if the gaps surely cover it."""
@@ -83,6 +91,10 @@ class Stage(ABC):
 
     def outline(self, words: int) -> Sequence[Phase] | None:
         """If it has too many steps to emit, return phases that take each of its routes once."""
+        return None
+
+    def with_cases(self, words: int) -> Program | None:
+        """If each call names the root, return the program for every root (see `ir/cases.py`)."""
         return None
 
     def why_not_written(self, vector: Vector) -> str:

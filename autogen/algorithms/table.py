@@ -6,24 +6,28 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from waferfold.autogen.algorithms import exact_search, fair_roots, flood, on_a_tree, ring, vendor
+from waferfold.autogen.algorithms.any_root import leaders, steered
 from waferfold.autogen.algorithms.best_snake import best_snake_recipe, snake_root
 from waferfold.autogen.algorithms.entry import Algorithm, Traits
+from waferfold.autogen.algorithms.exchange import direct, relays
 from waferfold.autogen.algorithms.moving import halo, strides
 from waferfold.autogen.algorithms.moving import search as all_to_all
 from waferfold.autogen.algorithms.phases import search
 from waferfold.autogen.algorithms.recipe import Recipe, fastest_recipe
 from waferfold.autogen.algorithms.split.search import split_recipe
 from waferfold.autogen.algorithms.trees import patterns
-from waferfold.autogen.spec.request import Request
+from waferfold.autogen.spec.request import ANY_ROOT_BROADCAST, ANY_ROOT_REDUCE, ARG_REDUCE, Request
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import NotApplicableError
 
-BEST = "best"
+BEST, VIA_ALLREDUCE = "best", "via-allreduce"
 OWN_MARK = " (custom)"  # follows the name of a function that a user gave as an algorithm
 
 _SUMS = ("reduce", "allreduce", "reduce-scatter")
 _ALL_BUT_BROADCAST = (*_SUMS, "all-gather", "gather", "scatter")
+_FROM_A_WHOLE_SUM = ("reduce-scatter", ANY_ROOT_REDUCE, ARG_REDUCE)
+_EXCHANGE_ONLY = "it is only for an exchange"
 _WHOLE_VECTORS = "it makes a tree for summing whole vectors"
 _NO_PIECES = "it is only for a reduce or an allreduce"
 _ALL_TO_ALL_ONLY = "it is only for an all-to-all"
@@ -43,6 +47,11 @@ def _row_pattern(pattern: patterns.RowPattern, summary: str) -> Algorithm:
     )
 
 
+def as_allreduce(request: Request) -> Request:
+    root = None if request.any_root else request.root
+    return replace(request, collective="allreduce", root=root, any_root=False)
+
+
 def _allreduces(
     request: Request, costs: Costs, with_rows: bool = True
 ) -> list[Callable[[], Recipe]]:
@@ -50,7 +59,7 @@ def _allreduces(
 
     `with_rows` includes the row patterns, such as the chain.
     """
-    whole = replace(request, collective="allreduce")
+    whole = as_allreduce(request)
     entries = [ALGORITHMS[name] for name in candidate_names("allreduce", request.scope)]
     entries = [each for each in entries if with_rows or not each.traits.row_pattern]
     rooted = (rival for each in entries for rival in each.as_rival(whole, costs))
@@ -66,7 +75,7 @@ def _fastest_allreduce(request: Request, costs: Costs) -> Recipe:
 @lru_cache(maxsize=1)  # the race asks, and then the table of rivals
 def _allreduce_at_least(request: Request, costs: Costs) -> float:
     """Return the least of a bound for the trees, and the times of the others, which are quick."""
-    whole = replace(request, collective="allreduce")
+    whole = as_allreduce(request)
     least = on_a_tree.tree_at_least(whole, costs)
     for entry in map(ALGORITHMS.__getitem__, candidate_names("allreduce", request.scope)):
         with suppress(NotApplicableError):
@@ -152,15 +161,15 @@ ALGORITHMS = {
         variants=search.phases_variants,
         summary="rings and trees in turn",
     ),
-    "via-allreduce": Algorithm(
+    VIA_ALLREDUCE: Algorithm(
         _fastest_allreduce,
-        ("reduce-scatter",),
-        "only a reduce-scatter gains by sending more than it must",
+        _FROM_A_WHOLE_SUM,
+        "it gains only for a reduce-scatter, or for a reduce with an index or to any root",
         Traits(has_root=False, searched=True, seldom_wins=True),
-        notes={"reduce-scatter": "every PE gets the whole sum"},
+        notes=dict.fromkeys(("reduce-scatter", "reduce"), "every PE gets the whole sum"),
         at_least=_allreduce_at_least,
         variants=_allreduces,
-        summary="an allreduce, of which each PE keeps its piece",
+        summary="an allreduce, of which each PE keeps what it needs",
     ),
     "pinwheel": Algorithm(
         exact_search.pinwheel_recipe,
@@ -219,12 +228,48 @@ ALGORITHMS = {
     ),
     "vendor": Algorithm(
         vendor.vendor_recipe,
-        vendor.SERVES,
+        (*vendor.SERVES, ANY_ROOT_REDUCE, ANY_ROOT_BROADCAST),
         "the SDK's library has no such call",
         Traits(costed_only=True),
         notes=dict.fromkeys(vendor.SERVES, "SDK library, costed only"),
         best_root=vendor.vendor_root,
         summary="the SDK's library, collectives_2d",
+    ),
+    "direct": Algorithm(
+        direct.direct_recipe,
+        ("exchange",),
+        _EXCHANGE_ONLY,
+        Traits(has_root=False),
+        summary="each move goes straight to its target",
+    ),
+    "merged": Algorithm(
+        direct.merged_recipe,
+        ("exchange",),
+        _EXCHANGE_ONLY,
+        Traits(has_root=False),
+        summary="moves along a line take turns in one multicast",
+    ),
+    "relays": Algorithm(
+        relays.relays_recipe,
+        ("exchange",),
+        _EXCHANGE_ONLY,
+        Traits(has_root=False),
+        summary="each move is passed on from PE to PE",
+    ),
+    "steered": Algorithm(
+        steered.steered_recipe,
+        (ANY_ROOT_BROADCAST,),
+        "it is only for a broadcast with --root any",
+        late=steered.steered_recipe,
+        summary="each PE turns its router to the root, which floods",
+    ),
+    "leaders": Algorithm(
+        leaders.leaders_recipe,
+        (ANY_ROOT_REDUCE, ANY_ROOT_BROADCAST),
+        "it is only for --root any",
+        Traits(searched=True),
+        late=leaders.leaders_recipe,
+        summary="fixed chains in sections, and between their leaders",
     ),
 }
 

@@ -3,7 +3,8 @@
 It has a time and a shape, but no steps, since its code is the vendor's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal, get_args
 
 import numpy as np
@@ -116,9 +117,17 @@ class VendorCalls(Stage):
         return costs.terms(piece, depth, distance, piece * hops, piece * busiest, grid.size - 1)
 
 
-def vendor_recipe(request: Request, _: Costs, root: Point = (0, 0)) -> Recipe:
-    """Return the library's recipe. `root` is used only if the request has none."""
+def vendor_recipe(request: Request, costs: Costs, root: Point = (0, 0)) -> Recipe:
+    """Return the library's recipe. `root` is used only if the request has none.
+
+    The library takes any root in each call. The worst is at an end or the middle of each axis.
+    """
     grid, vector, root = request.scope, request.vector, request.root or root
+    if request.any_root:
+        sides = ({0, min(1, n - 1), (n - 1) // 2, max(n - 2, 0)} for n in (grid.width, grid.height))
+        fixed = (replace(request, root=(x, y), any_root=False) for x, y in product(*sides))
+        recipes = (vendor_recipe(each, costs) for each in fixed)
+        return max(recipes, key=lambda recipe: recipe.cycles(costs, request.words))
     if request.kind.reduces and (request.all_ops != ("sum",) or vector.dtype.startswith("i")):
         raise NotApplicableError("the SDK's library can only sum, and only floats")
     needs = vendor.IDS_PER_AXIS * vendor.axis_count(grid)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class ListedSteps(Stage):
     """A stage that lists every step, and so serves only one length."""
 
     kind = "steps"
+    may_have_windows: ClassVar[bool] = False
 
     grid: Grid
     columns: Steps
@@ -87,7 +89,7 @@ class ListedSteps(Stage):
 
     def check(self, request: Request, costs: Costs) -> None:
         task = Task(request.scope, request.words, self.columns)
-        if task.has_windows:
+        if task.has_windows and not self.may_have_windows:
             raise NotApplicableError("listed steps cannot join streams, or take windows of them")
         if self.columns["by_columns"].any():
             raise NotApplicableError("listed steps cannot count their slices by columns")

@@ -6,10 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from waferfold.autogen.analysis.late_floors import late_floor, words_at_ports
+from waferfold.autogen.analysis.late_floors import distinct_moves, late_floor, words_at_ports
 from waferfold.autogen.ir.links import most_streams_on_a_link
 from waferfold.autogen.spec.collectives import piece_sizes
-from waferfold.autogen.spec.moves import halo_slots, longest_trip
+from waferfold.autogen.spec.moves import halo_senders, longest_trip
 from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.machine.grid import Point
 from waferfold.perfmodel.model.bounds import least_latencies
@@ -121,9 +121,34 @@ def _shift(request: Request, latency: Floats) -> float:
 def _halo(request: Request, latency: Floats) -> float:
     """Bound a halo by what the PE in the middle takes in, since it has the most neighbours."""
     grid, (x, y) = request.scope, request.scope.centre
-    slots = halo_slots(grid, request.motion)
-    hops = [abs(east + south) for east, south in slots if grid.holds((x + east, y + south))]
-    return _port_bound(request.words * np.bincount(hops, minlength=1), latency)
+    at_distance = np.zeros(grid.diameter + 1)
+    for (east, south), words in halo_senders(grid, request.words, request.motion):
+        if grid.holds((x + east, y + south)):
+            at_distance[abs(east + south)] += words
+    return _port_bound(at_distance, latency)
+
+
+def _exchange(request: Request, latency: Floats) -> float:
+    """Bound an exchange by its longest move, its busiest port, and the links across each cut.
+
+    On a line a cut has one link each way. Words that go to several PEs need cross it only once.
+    """
+    grid, moves = request.scope, request.motion.move_list
+    hops = grid.hops(moves.sources, moves.targets)
+    trips = np.where(hops > 0, moves.words + latency[hops], 0)
+    bounds = [trips.max(), *(port.max() for port in words_at_ports(request))]
+    (y0, x0), (y1, x1) = np.divmod(moves.sources, grid.width), np.divmod(moves.targets, grid.width)
+    for start, end, links in ((x0, x1, grid.height), (y0, y1, grid.width)):
+        for way in (1, -1):
+            own = distinct_moves(moves, way * (end - start))
+            own = own[way * (end - start)[own] > 0]
+            low, high, words = *np.sort([start[own], end[own]], axis=0), moves.words[own]
+            size = max(grid.width, grid.height)
+            across = np.cumsum(np.bincount(low, words, size) - np.bincount(high, words, size)).max()
+            bounds.append(math.ceil(across / links) + latency[1] if across else 0)
+    if hops.all():  # then even the first word into a port has come over a link
+        bounds[1:3] = (words + latency[1] for words in bounds[1:3])
+    return float(max(bounds))
 
 
 def _port_bound(at_distance: Ints | Floats, latency: Floats) -> float:
@@ -147,4 +172,5 @@ FLOORS: dict[str, Callable[[Request, Floats], float]] = {
     "all-to-all": _all_to_all,
     "shift": _shift,
     "halo": _halo,
+    "exchange": _exchange,
 }

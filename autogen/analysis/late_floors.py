@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from waferfold.autogen.spec.collectives import holdings
-from waferfold.autogen.spec.moves import Motion, halo_slots, paired
+from waferfold.autogen.spec.moves import Motion, MoveList, halo_senders, paired
 from waferfold.autogen.spec.request import Request
 from waferfold.support.arrays import Floats, Ints
 
@@ -29,9 +29,20 @@ def late_floor(request: Request, starts: Floats, latency: Floats, standing: floa
 
 
 def words_at_ports(request: Request) -> tuple[Ints, Ints]:
-    """Return the words that each PE must send, and take, in an all-to-all, a shift or a halo."""
+    """Return the words that each PE must send, and take, in a collective that only moves them."""
     *sends, takes = (words for words, _ in _moving(request))
     return np.max(sends, axis=0), takes
+
+
+def distinct_moves(moves: MoveList, merit: Ints) -> Ints:
+    """Return moves of which no two send the same word, as one multicast could serve such a pair.
+
+    Among moves of one slice, that with the highest `merit` is kept.
+    """
+    low = moves.sources << 32 | moves.offsets
+    order = np.lexsort((-merit, low))
+    ends = np.maximum.accumulate((low + (moves.words - 1) * moves.strides + 1)[order])
+    return np.asarray(order[low[order] >= np.append(0, ends[:-1])])
 
 
 def _shared_work(request: Request, starts: Floats) -> float:
@@ -60,18 +71,24 @@ def _in_place(request: Request, before: Ints, after: Ints) -> Iterator[Duty]:
 
 
 def _moving(request: Request) -> Iterator[Duty]:
-    """Yield the duties in an all-to-all, a shift or a halo. The last is what a PE takes in."""
+    """Yield the duties where words only move. The last is what a PE takes in."""
     grid, words, motion = request.scope, request.words, request.motion
     zeros = np.zeros(grid.size, np.int64)
     if request.collective == "all-to-all":
         yield zeros + words // grid.size, grid.reaches()
         yield from [(zeros + words, zeros)] * 2
         return
-    ways = [motion]
+    if (moves := motion.listed) is not None:
+        own = distinct_moves(moves, moves.words)
+        for pes, sizes in ((moves.sources[own], moves.words[own]), (moves.targets, moves.words)):
+            yield np.bincount(pes, sizes, grid.size).astype(np.int64), zeros
+        return
+    ways = [(motion, words)]
     if request.collective == "halo":
-        ways = [Motion((-east, -south)) for east, south in halo_slots(grid, motion)]
+        senders = halo_senders(grid, words, motion)
+        ways = [(Motion((-east, -south)), size) for (east, south), size in senders]
     taken = zeros.copy()
-    for way in ways:
+    for way, words in ways:
         sources, targets = paired(grid, *way.targets(grid))
         sent, hops = zeros.copy(), zeros.copy()
         sent[sources], hops[sources] = words, grid.hops(sources, targets)

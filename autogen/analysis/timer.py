@@ -37,10 +37,23 @@ def phase_ends(
 
     `timer` stands in for `task_times`.
     """
+    free = np.zeros(schedule.grid.size) if starts is None else starts.copy()
+    return _run_phases(schedule, costs, free, timer, to_the_end=False)
+
+
+def free_after(schedule: Schedule, costs: Costs, starts: Floats) -> Floats:
+    """Return the cycle at which each PE is ready for more, without the launch."""
+    _run_phases(schedule, costs, free := starts.copy(), None, to_the_end=True)
+    return free
+
+
+def _run_phases(
+    schedule: Schedule, costs: Costs, free: Floats, timer: TaskTimer | None, to_the_end: bool
+) -> list[float]:
+    """Return each phase's end. `free` is kept up to date, in the last phase only `to_the_end`."""
     grid, ends = schedule.grid, []
-    free = np.zeros(grid.size) if starts is None else starts.copy()
     for phase in schedule.phases:
-        is_last, end = phase is schedule.phases[-1], 0.0
+        is_last, end = phase is schedule.phases[-1] and not to_the_end, 0.0
         for copies, ready in [(each, _of_copies(free, each, grid)) for each in phase.copies]:
             if copies.fused.size:  # these begin to send when their last step began
                 ready[:, copies.fused] -= costs.step(copies.task.words)

@@ -19,7 +19,7 @@ FROM_ZERO, FROM_OWN_SHARE, FROM_CHUNK = range(3)
 
 COLUMNS = (
     *("thread", "after", "action", "input", "output", "ending"),
-    *("buffer", "first", "first_from", "stop", "stop_from", "stride", "shape"),
+    *("buffer", "first", "first_from", "stop", "stop_from", "stride", "shape", "case"),
 )
 INSTRUCTION = np.dtype([(name, np.int16) for name in COLUMNS])
 _FURTHEST = 2**15 - 1
@@ -64,7 +64,7 @@ def assemble(program: Program) -> Instructions:
 
     table = np.zeros(starts[-1], INSTRUCTION)
     table["thread"][instr], table["action"][instr] = thread_of, ops["action"]
-    table["ending"][instr] = ops["ending"] * ~commands
+    table["ending"][instr], table["case"][instr] = ops["ending"] * ~commands, ops["case"]
     table["input"][instr], inputs = _links(ops, order, "in", size)
     table["output"][instr], outputs = _links(ops, order, "out", size)
     table["buffer"][instr], table["stride"][instr] = ops["buffer"], ops["stride"]
@@ -79,7 +79,7 @@ def assemble(program: Program) -> Instructions:
         ended = np.append(0, end[other])[before] - starts[thread[own] ^ 1]
         table["after"][instr[own]] = ended.clip(0)
     data = instr[commands]
-    for name in ("thread", "after", "output"):
+    for name in ("thread", "after", "output", "case"):
         table[name][data + 1] = table[name][data]
     table["action"][data + 1], table["ending"][data + 1] = COMMAND, ops["ending"][commands]
     return Instructions(table, starts[::2], shapes, (inputs, outputs))

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from waferfold.autogen.csl.instructions import COMMAND, FROM_CHUNK, FROM_OWN_SHARE
 from waferfold.autogen.csl.numbers import COUNT, OFFSET, marked
-from waferfold.autogen.ir.program import ADVANCE_OWN
+from waferfold.autogen.ir.program import ADVANCE_OWN, Case
 from waferfold.autogen.ir.steps import ADDS, GIVES, INPUT, RECEIVES, SEND, SENDS, Steps
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
 
 _BUFFERS = ("call_input", "call_output", "scratch")
+PREFIXES = ("", "send_")  # of the variables of the main thread, and of that of the sends
 _SHARES = {FROM_OWN_SHARE: "own_share", FROM_CHUNK: "first_share"}
 
 
@@ -31,6 +32,7 @@ class Instruction(NamedTuple):
     stop_from: int
     stride: int
     shape: int
+    case: int
 
     @property
     def has_slice(self) -> bool:
@@ -51,15 +53,19 @@ def script_instructions(script: Steps) -> list[Instruction]:
 class Calling:
     """What the operands of all of a module's scripts depend on.
 
-    is_resized: each call gives the length, and every slice is a whole vector
+    is_resized: each call gives the length. Every slice is a whole vector, unless they are scaled
+    padding:    if slices are scaled to the length, the least words for which they can be
     takes_op:   each call gives the op, and they do not all combine alike
     shapes:     as in `Instructions`
+    cases:      as in `Program`
     """
 
     vector: Vector
     is_resized: bool
+    padding: int
     takes_op: bool
     shapes: list[tuple[int, Grid]]
+    cases: tuple[Case, ...]
 
     @property
     def grids(self) -> list[Grid]:
@@ -96,10 +102,12 @@ class Operands:
         form = f"elements({count})"
         if instr.stride != 1:
             form = f"@set_dsd_stride({form}, {instr.stride})"
-        if self.calling.is_resized:
+        back = max(-instr.stride, 0)  # a slice that runs backwards begins at its highest element
+        if self.calling.padding:
+            return Slice(form, buffer, f"{PREFIXES[instr.thread]}low" + f" + {count} - 1" * back)
+        if self._is_whole(instr):
             whole = instr.first // vector.words
             return Slice(form, buffer, f"{marked(whole, OFFSET)} * call_length" if whole else "0")
-        back = max(-instr.stride, 0)  # a slice that runs backwards begins at its highest element
         if not instr.is_placed:
             first, stop = self._ends(instr)
             return Slice(form, buffer, marked(first + (stop - first - 1) * back, OFFSET))
@@ -117,9 +125,24 @@ class Operands:
         if instr.action & SENDS:
             to = "to_and_advance" if instr.ending == ADVANCE_OWN else "to"
             found["to"] = f"{to}({instr.output}, {count})"
-        if instr.is_placed:
+        if instr.is_placed and not self.calling.padding:
             return {side: self._keep(f"own_{side}", text) for side, text in found.items()}
         return found
+
+    def scaled(self, instr: Instruction) -> dict[str, str]:
+        """Return the values of a scaled slice's variables, of which its descriptors are made."""
+        low, high = (
+            self._edge(instr, number, origin)
+            if origin
+            else marked(self._element(instr, number), OFFSET)
+            for number, origin in ((instr.first, instr.first_from), (instr.stop, instr.stop_from))
+        )
+        own = PREFIXES[instr.thread]
+        return {f"{own}low": f"scaled({low})", f"{own}size": f"scaled({high}) - {own}low"}
+
+    def _is_whole(self, instr: Instruction) -> bool:
+        """Whether a slice is a whole vector, of a length that the call gives."""
+        return self.calling.is_resized and instr.stop - instr.first == self.calling.vector.words
 
     def _ends(self, instr: Instruction) -> tuple[int, int]:
         return self._element(instr, instr.first), self._element(instr, instr.stop)
@@ -131,7 +154,9 @@ class Operands:
         return min(element, vector.length) if instr.buffer == INPUT else element
 
     def _count(self, instr: Instruction) -> str:
-        if self.calling.is_resized:
+        if self.calling.padding:
+            return f"{PREFIXES[instr.thread]}size"
+        if self._is_whole(instr):
             return "call_length"
         if not instr.is_placed:
             first, stop = self._ends(instr)
@@ -143,7 +168,12 @@ class Operands:
         if not origin:
             return marked(self._element(instr, number))
         away = f" {'-' if number < 0 else '+'} {marked(abs(number))}" if number else ""
-        return self._keep("edge", f"start_of({_SHARES[origin]}{away})", "const ")
+        edge = f"start_of({_SHARES[origin]}{away})"
+        return (
+            self._keep("own_first", edge)
+            if self.calling.padding
+            else self._keep("edge", edge, "const ")
+        )
 
     def _keep(self, name: str, expression: str, declaration: str = "") -> str:
         if expression not in self.kept:

@@ -123,6 +123,8 @@ def _kind(instrs: list[Instruction], program: PeProgram, has_root: bool) -> str:
 
 def _described(instrs: list[Instruction]) -> str:
     """Each thread's actions, such as "combine 3 times, send"."""
+    if cases := {instr.case for instr in instrs} - {0}:
+        return f"one of {len(cases)} cases, by where the root lies"
     threads = []
     for _, own in groupby(instrs, key=lambda instr: instr.thread):
         names = [ACTIONS[each.action].replace("_", " ") for each in own if each.action != COMMAND]

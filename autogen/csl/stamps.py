@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import PurePath
 
-_COMMENTS = {".csl": "// {}", ".py": "# {}", ".md": "<!-- {} -->"}
+_COMMENTS = {".csl": "// {}", ".py": "# {}", ".md": "<!-- {} -->", ".svg": "<!-- {} -->"}
 _SAYS = "waferfold checksum {}: emit replaces only what is unedited"
 _SUMS = re.compile(r"waferfold checksum ([0-9a-f ]+):")
 # JSON has no comments, so each of these has the plan's checksum beside its own.
@@ -16,7 +16,7 @@ def stamped(files: Mapping[str, str]) -> dict[str, str]:
     """Return the files, each with its checksum on its last line if it can hold a comment."""
     found = {}
     for name, text in files.items():
-        own = [name, "plan.json"] if name in _WITH_PLAN else [name]
+        own = [name, "plan.json"] if name in _WITH_PLAN and "plan.json" in files else [name]
         found[name] = text + _stamp(name, " ".join(_checksum(each, files[each]) for each in own))
     return found
 

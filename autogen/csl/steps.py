@@ -5,13 +5,15 @@ the one before has started, so that the work is done while that one's words move
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from waferfold.autogen.csl.flow import MAIN, Flow, Handler, Start
 from waferfold.autogen.csl.instructions import COMMAND
-from waferfold.autogen.csl.operands import Calling, Instruction, Operands, Slice
-from waferfold.autogen.ir.program import RESET_ALL
+from waferfold.autogen.csl.numbers import marked
+from waferfold.autogen.csl.operands import PREFIXES, Calling, Instruction, Operands, Slice
+from waferfold.autogen.ir.program import FAR, PORT_NAMES, RESET_ALL, Case
 from waferfold.autogen.ir.steps import (
     ADD,
     ADD_TO_FIFO,
@@ -43,7 +45,6 @@ _NEXT = ("next", "next_send")
 _TASKS = ("params.task_id", "params.send_task_id")
 _WAKE, _UNBLOCK = ("WAKE", "WAKE_SEND"), ("UNBLOCK", "UNBLOCK_SEND")
 _MARKS = ("main_mark", "send_mark")
-_PREFIXES = ("", "send_")
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,52 @@ class Code:
 
 def script_code(instrs: list[Instruction], calling: Calling, varies_lengths: bool = False) -> Code:
     """Write a script. With `varies_lengths`, no function names the length of what it starts."""
-    writer = _Writer(instrs, calling, varies_lengths or calling.is_resized)
-    return Code(writer.functions(), writer.operands.placing)
+    prepares_fabric = varies_lengths or calling.is_resized
+    if not (cases := sorted({instr.case for instr in instrs} - {0})):
+        writer = _Writer(instrs, calling, prepares_fabric)
+        return Code(writer.functions(), writer.operands.placing)
+
+    # The call's function chooses among the cases, and holds the first function of each.
+    functions: list[list[str]] = [[]]
+    for number in cases:
+        first, *rest = _Writer(_of_case(instrs, number), calling, prepares_fabric).functions()
+        names = {at: f"@{at + len(functions) - 1}" for at in range(1, len(rest) + 1)}
+        first, *rest = ([named(each, names, "@finish") for each in f] for f in (first, *rest))
+        case = calling.cases[number - 1]
+        test = "" if number == cases[-1] else f"if ({_condition(case)}) "
+        head = ("} else " if functions[0] else "") + test + "{"
+        functions[0] += [head, *(f"  {each}" for each in (*_rewrites(case), *first))]
+        functions += rest
+    functions[0].append("}")
+    return Code(functions, [])
+
+
+def _of_case(instrs: list[Instruction], number: int) -> list[Instruction]:
+    """Return the instructions of one case, as if they were the whole script."""
+    earlier = Counter(instr.thread for instr in instrs if instr.case < number)
+    own = (instr for instr in instrs if instr.case == number)
+    return [each._replace(after=max(each.after - earlier[1 - each.thread], 0)) for each in own]
+
+
+def _condition(case: Case) -> str:
+    """Whether the root lies where a case is for. `east` and `south` are its hops from the PE."""
+    tests = []
+    for name, (least, most) in (("east", case.east), ("south", case.south)):
+        bounds = (("==", least),) if least == most else ((">=", least), ("<=", most))
+        tests += [
+            f"{name} {sign} {'-' * (hops < 0)}{marked(abs(hops))}"
+            for sign, hops in bounds
+            if abs(hops) < FAR
+        ]
+    return " and ".join(tests)
+
+
+def _rewrites(case: Case) -> Iterator[str]:
+    for color, source, targets in case.rewrites:
+        ports = [name.upper() for port, name in enumerate(PORT_NAMES) if targets >> port & 1]
+        listed = f"[{len(ports)}]direction{{ {', '.join(ports)} }}"
+        route = f".rx = {PORT_NAMES[source].upper()}, .tx = {listed}"
+        yield f"router.reset_routes(@get_color({color}), .{{ {route} }});"
 
 
 class _Writer:
@@ -80,8 +125,11 @@ class _Writer:
         for op, instr in enumerate(instrs):
             is_first = op == 0 or instrs[op - 1].thread != instr.thread
             held = {} if is_first else self.holds[-1]
-            self.holds.append(held | self._needs(instr))
-            self.changes.append({k: v for k, v in self.holds[op].items() if held.get(k) != v})
+            self.holds.append(held | (needs := self._needs(instr)))
+            # A scaled slice's descriptors have the same text each time, and yet a new value.
+            self.changes.append(
+                {k: v for k, v in needs.items() if calling.padding or held.get(k) != v}
+            )
             earlier = next(iter(flow.awaited[op]), None) if is_first else op - 1
             if earlier is not None and instrs[earlier].action == COMMAND:
                 earlier -= 1  # a command is over too soon to hide any work
@@ -89,7 +137,7 @@ class _Writer:
 
     def functions(self) -> list[list[str]]:
         if not self.instrs:
-            return [[f"@activate({_TASKS[MAIN]});", f"{_NEXT[MAIN]} = @finish;"]]
+            return [["wake();", f"{_NEXT[MAIN]} = @finish;"]]
         return [self._function(handler) for handler in self.handlers]
 
     def _function(self, handler: Handler) -> list[str]:
@@ -132,8 +180,10 @@ class _Writer:
     def _needs(self, instr: Instruction) -> dict[str, str | Slice]:
         """What an instruction needs in its thread's variables."""
         needs: dict[str, str | Slice] = {}
+        if self.calling.padding and instr.action != COMMAND:
+            needs |= self.operands.scaled(instr)
         if instr.has_slice:
-            needs[_PREFIXES[instr.thread] + ("columns_slice" if instr.shape else "slice")] = (
+            needs[PREFIXES[instr.thread] + ("columns_slice" if instr.shape else "slice")] = (
                 self.operands.slice(instr)
             )
         if self._is_fabric_prepared(instr):
@@ -142,7 +192,8 @@ class _Writer:
         return needs
 
     def _is_fabric_prepared(self, instr: Instruction) -> bool:
-        return self.prepares_fabric and instr.action != COMMAND and not instr.is_placed
+        is_kept = instr.is_placed and not self.calling.padding
+        return self.prepares_fabric and instr.action != COMMAND and not is_kept
 
     def _ready(self, op: int, started: dict[str, str | Slice]) -> list[str]:
         """Set an operation's variables. `started` has those of the operations just started."""
@@ -150,7 +201,8 @@ class _Writer:
         for variable, value in self.changes[op].items():
             if isinstance(value, Slice):
                 held = self.holds[op - 1].get(variable) if op else None
-                is_sized = self.calling.is_resized and isinstance(held, Slice)
+                is_whole = value.form == "elements(call_length)"
+                is_sized = is_whole and isinstance(held, Slice) and held.form == value.form
                 form = variable if is_sized else value.form
                 if variable == "send_slice" and started.get("slice") == value:
                     value = "slice"
@@ -165,7 +217,7 @@ class _Writer:
         fabric = self.operands.fabric(instr)
         if instr.action == COMMAND:
             command = "reset" if instr.ending == RESET_ALL else "advance"
-            return f"{_PREFIXES[instr.thread]}command({fabric['to']}, {command}, {wake});"
+            return f"{PREFIXES[instr.thread]}command({fabric['to']}, {command}, {wake});"
         name = ACTIONS[instr.action] + ("_blocks" if instr.shape else "")
         with_op = ["call_op"] if self.calling.takes_op and instr.action & ADDS else []
         if self._is_fabric_prepared(instr):
@@ -179,7 +231,7 @@ class _Writer:
         if op == 0 or instr.shape or instr.action not in (ADD, SEND):
             return False
         is_alike = (before.thread, before.action, before.shape) == (instr.thread, instr.action, 0)
-        return is_alike and _PREFIXES[instr.thread] + "slice" not in self.changes[op]
+        return is_alike and PREFIXES[instr.thread] + "slice" not in self.changes[op]
 
 
 def named(text: str, names: dict[int, str], finish: str) -> str:
@@ -188,4 +240,4 @@ def named(text: str, names: dict[int, str], finish: str) -> str:
 
 
 def _fabric_variable(instr: Instruction, side: str) -> str:
-    return _PREFIXES[instr.thread] + ("incoming" if side == "from" else "outgoing")
+    return PREFIXES[instr.thread] + ("incoming" if side == "from" else "outgoing")

@@ -40,30 +40,40 @@ class PeProgram:
 
 
 @dataclass(frozen=True)
-class Tables:
-    """A program's lookup tables, in which each PE has a *kind*: its program and its switches.
+class Layout:
+    """The layout's lookup tables, in which each PE has a *kind*: its program and its switches.
 
     PE (x, y) is of the kind `kinds[runs[rows[row_of[y]][x // RUN]][x % RUN]]`.
 
-    scripts:  lists of instructions
     switches: a colour; its first route and three positions, as the SDK's bits; its ring mode; and
               its filter's start, period and words kept, or zeros
     kinds:    a program, and then 1 + the index of each of its switches, and then zeros
-    sharing:  the rule for shares, if any script gives its slices relative to them
-    shapes:   as in `Instructions`
     tile:     the PEs that are listed here. It repeats across the whole grid
     """
 
-    scripts: list[Steps]
-    programs: list[PeProgram]
     switches: list[list[int]]
     kinds: list[list[int]]
     runs: list[list[int]]
     rows: list[list[int]]
     row_of: list[int]
+    tile: Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """The tables of the PEs' code.
+
+    scripts:    lists of instructions
+    program_of: which of the `programs` each PE has
+    sharing:    the rule for shares, if any script gives its slices relative to them
+    shapes:     as in `Instructions`
+    """
+
+    scripts: list[Steps]
+    programs: list[PeProgram]
+    program_of: Ints
     sharing: Sharing
     shapes: list[tuple[int, Grid]]
-    tile: Grid
 
 
 def program_tables(program: Program, roots: Ints, sharings: Iterable[Sharing]) -> Tables:
@@ -92,19 +102,24 @@ def program_tables(program: Program, roots: Ints, sharings: Iterable[Sharing]) -
         inputs, outputs = (side[kind, side[kind, :, 0] >= 0].tolist() for side in instrs.links)
         own = int(script_of[kind]), bool(is_root[pe]), inputs, outputs, grid.point(pe)
         programs.append(PeProgram(*own))
+    return Tables(scripts, programs, program_of[program.kind_of], sharing, instrs.shapes)
 
+
+def layout_tables(program: Program, program_of: Ints) -> Layout:
+    """Compress a program's routes and filters, with the number of each PE's own program."""
+    finer = program.kind_of * (program_of.max() + 1) + program_of
+    program, grid = program.with_kinds(numbered_by_first_use(finer)[0]), program.grid
     switches, switch_of = _listed_once(_switches(program))
     owners = program.routes["pe"][program.first_routes]
     place = places_among_equals(owners)
-    duties = np.zeros((examples.size, 2 + place.max()), np.int32)
-    duties[:, 0], duties[owners, 1 + place] = program_of, 1 + switch_of
+    duties = np.zeros((program.examples.size, 2 + place.max()), np.int32)
+    duties[:, 0], duties[owners, 1 + place] = program_of[program.examples], 1 + switch_of
     kinds, kind_of = _listed_once(duties)
     kind_of = kind_of[program.kind_of].reshape(grid.height, grid.width)
     padded = np.pad(kind_of, ((0, 0), (0, -grid.width % RUN)))
     runs, run_of = _listed_once(padded.reshape(-1, RUN))
     rows, row_of = _listed_once(run_of.reshape(grid.height, -1))
-    layout = switches, kinds, runs, rows, row_of.tolist()
-    return Tables(scripts, programs, *layout, sharing, instrs.shapes, grid)
+    return Layout(switches, kinds, runs, rows, row_of.tolist(), grid)
 
 
 def _scripts(instrs: Instructions) -> tuple[list[Steps], Ints]:

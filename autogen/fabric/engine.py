@@ -30,7 +30,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, RESET_ALL
-from waferfold.autogen.ir.steps import ADDS, GIVES, KEEPS, RECEIVES, SEND, SENDS, TAKES
+from waferfold.autogen.ir.steps import ADDS, GIVES, KEEPS, RECEIVES, RELAY, SEND, SENDS, TAKES
 from waferfold.support.arrays import Floats, Ints
 from waferfold.support.jit import inline, kernel, lowest_bit, pointer, prefetch
 
@@ -59,10 +59,15 @@ COUNT, PERIOD, KEPT, FILTER_SIZE = range(4)
 # A step. BEGAN and ENDED are cycles, and 0 until it begins or ends. THROUGH counts its input lane's
 # words up to the step's own last word.
 ACTION, IN, OUT, AT, STOP, BEGAN, ENDED, AFTER = range(8)
-NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STRIDE, ENDING, STEP_SIZE = range(8, 16)
+NEXT_IN, NEXT_OUT, RANK, THROUGH, NEXT_ON_LANE, STRIDE, ENDING = range(8, 15)
+# PACE says which of the state's `paces` a step's words take. In a kernel, a step may wait a DELAY
+# beyond the gap, and counts towards a JOIN. That is a record like a step's, which has ENDED once
+# all the PE's steps of one stage have: THROUGH counts those that are left.
+PACE, DELAY, JOIN, STEP_SIZE = range(15, 19)
 # The action of a step that has only its control wavelet left to send.
 COMMANDS = 64
-# A tile: its switches, the step at each port of its PE, and when the ports are free.
+# A tile: its switches, the step at each port of its PE, and when the ports are free. Calls that run
+# at once are on different *strands*, and each further strand has such a record for each tile.
 FIRST_SWITCH, END_SWITCH, IN_STEP, OUT_STEP, IN_FREE, OUT_FREE, TILE_SIZE = range(7)
 # `cells` begins with a lane that never holds a word, for a finished switch, and then the tiles.
 TILES = LANE_SIZE + SLOT_SIZE
@@ -76,7 +81,7 @@ SWEEP_CYCLES = 8
 AHEAD = 4 * SWEEP_CYCLES  # the cycles that `awake` holds
 
 F32, I32, F16, BF16, I16 = range(5)
-SUM, MAX, MIN = range(3)
+SUM, MAX, MIN, PROD = range(4)
 
 
 class State(NamedTuple):
@@ -93,8 +98,10 @@ class State(NamedTuple):
     bands:   the last cycle at which a band has a tile awake. It has 1 << `band_shift` entries
     ready:   room to list one tile's switches
     clocks:  [tile, clock], if the machine is paced
-    word_ticks, combine_ticks: the time of a word that is moved, and of one that is also combined
+    paces:   the ticks that a step may take for each word
+    word_ticks: the time of a word that is only moved
     longest_word: the most by which a step can outlast the tick of its last word; 0 if not paced
+    patience: how long before a step may begin its tile stays awake for it
     """
 
     cells: Cells
@@ -110,6 +117,7 @@ class State(NamedTuple):
     ready: Ints
     counters: Ints
     clocks: Floats
+    paces: Floats
     favour_earlier: bool
     words: int
     entries: int
@@ -119,9 +127,11 @@ class State(NamedTuple):
     gap: int
     ticks: int
     word_ticks: float
-    combine_ticks: float
     full_duplex: bool
     longest_word: int
+    patience: int
+    tiles: int
+    strands: int
 
 
 @inline
@@ -129,13 +139,15 @@ def _with_pointers(s: State) -> State:
     records = pointer(s.cells), pointer(s.ranks)
     data = pointer(s.memory), pointer(s.homes), pointer(s.halves), pointer(s.rounded)
     wakes = pointer(s.timers), pointer(s.starts), pointer(s.awake), pointer(s.bands)
-    scalars: Any = s[13:]
-    rest = pointer(s.ready), pointer(s.counters), pointer(s.clocks)
+    scalars: Any = s[14:]
+    rest = pointer(s.ready), pointer(s.counters), pointer(s.clocks), pointer(s.paces)
     return State(*records, *data, *wakes, *rest, *scalars)
 
 
 @inline
 def _pick(a: Any, b: Any, op: int) -> Any:
+    if op == PROD:
+        return a * b
     return a + b if op == SUM else b if (b > a if op == MAX else b < a) else a
 
 
@@ -453,13 +465,15 @@ def _first_cycle(cells: Cells, at: int, step: int, gap: int) -> int:
         first = int(cells[at + IN_FREE])
     if action & SENDS:
         first = max(first, int(cells[at + OUT_FREE]))
-    return max(first, int(cells[after + ENDED]) + gap) if after else first
+    if after:
+        first = max(first, int(cells[after + ENDED]) + gap)
+    return first + int(cells[step + DELAY])
 
 
 @inline
-def _run_step(state: State, tile: int, step: int, now: int) -> bool:
+def _run_step(state: State, tile: int, at: int, step: int, now: int) -> bool:
     """Move one word of a PE's step, if it can move. Return whether there is more to do."""
-    cells, at = state.cells, TILES + tile * TILE_SIZE
+    cells = state.cells
     action, place = cells[step + ACTION], cells[step + AT]
     source, sink = cells[step + IN], cells[step + OUT]
     head, tail = cells[source + HEAD], cells[sink + TAIL]
@@ -471,13 +485,18 @@ def _run_step(state: State, tile: int, step: int, now: int) -> bool:
         # A timer wakes the tile, but may be early by the time of the last word before the gap.
         first = _first_cycle(cells, at, step, state.gap)
         if now < first:
-            return first <= now + state.longest_word
+            return first <= now + state.patience
         cells[step + BEGAN] = now
     clock = tile * CLOCKS + (OUT_CLOCK if state.full_duplex and not action & RECEIVES else IN_CLOCK)
     if state.longest_word:
-        if _is_busy(state, clock, now):
+        # A step that passes words on keeps another strand's sends from the port out.
+        holds_both = state.strands > 1 and state.full_duplex and action & RELAY == RELAY
+        out_clock = tile * CLOCKS + OUT_CLOCK
+        if _is_busy(state, clock, now) or (holds_both and _is_busy(state, out_clock, now)):
             return True
-        _run_clock(state, clock, state.combine_ticks if action & ADDS else state.word_ticks, now)
+        _run_clock(state, clock, state.paces[cells[step + PACE]], now)
+        if holds_both:
+            _run_clock(state, out_clock, state.word_ticks, now)
         state.clocks[tile * CLOCKS + RECEIVED_LAST] = action & RECEIVES
 
     cells[step + AT] = place + cells[step + STRIDE] & 0xFFFFFFFF  # a stride may be negative
@@ -499,14 +518,16 @@ def _run_step(state: State, tile: int, step: int, now: int) -> bool:
         if state.longest_word:  # a step lasts for whole cycles, and the first begins at tick 1
             cycles = int((state.clocks[clock] - 1 - ROUNDING) / state.ticks) + 1
             ended = cycles * state.ticks + 1
-        _end_step(state, tile, step, tail, now, ended)
+        _end_step(state, tile, at, step, tail, now, ended)
     return True
 
 
 @inline
-def _end_step(state: State, tile: int, step: int, last_slot: int, now: int, ended: int) -> None:
+def _end_step(
+    state: State, tile: int, at: int, step: int, last_slot: int, now: int, ended: int
+) -> None:
     """Free the step's ports once the gap is over. A control wavelet leaves in its last cycle."""
-    cells, at, free = state.cells, TILES + tile * TILE_SIZE, ended + state.gap
+    cells, free = state.cells, ended + state.gap
     action, ending = cells[step + ACTION], cells[step + ENDING]
     cells[step + ENDED] = ended
     if action & RECEIVES:
@@ -517,10 +538,22 @@ def _end_step(state: State, tile: int, step: int, last_slot: int, now: int, ende
         cells[step + ACTION], cells[at + OUT_FREE] = COMMANDS, max(free - 1, ended)
         _set_timer(state, tile, now + max(state.gap, 1))
     else:
-        state.counters[STEPS_LEFT] -= 1
+        _retire(state, step, ended)
         if action & SENDS:
             cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], free
     _set_timer(state, tile, now + 1 + state.gap)
+
+
+@inline
+def _retire(state: State, step: int, ended: int) -> None:
+    """Count a step as done. Until its join has ended, that keeps the latest end in BEGAN."""
+    cells, join = state.cells, state.cells[step + JOIN]
+    state.counters[STEPS_LEFT] -= 1
+    if join:
+        cells[join + BEGAN] = max(int(cells[join + BEGAN]), ended)
+        cells[join + THROUGH] -= 1
+        if not cells[join + THROUGH]:
+            cells[join + ENDED] = cells[join + BEGAN]
 
 
 @inline
@@ -560,32 +593,43 @@ def _send_command(state: State, at: int, step: int, now: int) -> bool:
     _put(state, sink, tail, now, 0)
     _mark(cells, sink, tail, cells[step + ENDING])
     cells[at + OUT_STEP], cells[at + OUT_FREE] = cells[step + NEXT_OUT], now + 1
-    state.counters[STEPS_LEFT] -= 1
+    _retire(state, step, max(int(cells[step + ENDED]), now + 1 - state.gap))
     return True
+
+
+@inline
+def _run_strand(state: State, tile: int, at: int, now: int) -> bool:
+    """Run a PE's steps. A plain send, or a control wavelet, runs beside the step at the input."""
+    cells, busy = state.cells, False
+    receiving, sending = cells[at + IN_STEP], cells[at + OUT_STEP]
+    is_plain = sending and cells[sending + ACTION] & (SENDS | RECEIVES) == SEND
+    first, second = receiving, sending if is_plain else 0
+    if not state.full_duplex and state.clocks[tile * CLOCKS + RECEIVED_LAST]:
+        first, second = second, first  # the two take turns
+    if first:
+        busy |= _run_step(state, tile, at, first, now)
+    if second:
+        busy |= _run_step(state, tile, at, second, now)
+    if sending and cells[sending + ACTION] == COMMANDS:
+        busy |= _send_command(state, at, sending, now)
+    return busy
 
 
 @inline
 def _run_band(state: State, band: int, now: int) -> int:
     """Run one cycle of a band's awake tiles, and return how many there were."""
-    cells, due, visits = state.cells, (now & AHEAD - 1) * state.entries, 0
+    due, visits = (now & AHEAD - 1) * state.entries, 0
+    # Each strand has the ports first in turn, for as long as a word takes each way.
+    first = (now >> 1) % state.strands if state.strands > 1 else 0
     for entry in range(band << state.band_shift, band + 1 << state.band_shift):
         tiles, state.awake[due + entry], busy_tiles = state.awake[due + entry], 0, 0
         while tiles:
             tile = entry << 5 | lowest_bit(tiles)
-            at = TILES + tile * TILE_SIZE
-            busy = _run_router(state, at, now)
-            # A plain send, or a control wavelet, runs beside the step at the input.
-            receiving, sending = cells[at + IN_STEP], cells[at + OUT_STEP]
-            is_plain = sending and cells[sending + ACTION] & (SENDS | RECEIVES) == SEND
-            first, second = receiving, sending if is_plain else 0
-            if not state.full_duplex and state.clocks[tile * CLOCKS + RECEIVED_LAST]:
-                first, second = second, first  # the two take turns
-            if first:
-                busy |= _run_step(state, tile, first, now)
-            if second:
-                busy |= _run_step(state, tile, second, now)
-            if sending and cells[sending + ACTION] == COMMANDS:
-                busy |= _send_command(state, at, sending, now)
+            busy = _run_router(state, TILES + tile * TILE_SIZE, now)
+            for turn in range(state.strands):
+                strand = first + turn - state.strands * (first + turn >= state.strands)
+                at = TILES + (strand * state.tiles + tile) * TILE_SIZE
+                busy |= _run_strand(state, tile, at, now)
             if busy:
                 busy_tiles |= tiles & -tiles
             tiles &= tiles - 1

@@ -10,16 +10,37 @@ from numpy.typing import NDArray
 from waferfold.autogen.fabric import engine as e
 from waferfold.autogen.fabric.engine import Cells
 from waferfold.autogen.ir.program import RAMP, Program, switch_keys
-from waferfold.autogen.ir.steps import DRAINS, FILLS, GIVES, RECEIVES, SENDS, TAKES, Steps
+from waferfold.autogen.ir.steps import ADDS, DRAINS, FILLS, GIVES, RECEIVES, SENDS, TAKES, Steps
 from waferfold.autogen.ir.threads import operations
 from waferfold.perfmodel.machine.wafer import Wafer
-from waferfold.support.arrays import Bools, Ints
+from waferfold.support.arrays import Bools, Floats, Ints
 from waferfold.support.errors import InputError
 from waferfold.support.jit import inline, kernel
 
 # A lane ends at a port of a router, or at the PE, or is a PE's FIFO.
 TO_PE, IN_FIFO = RAMP + 1, RAMP + 2
 _ENDS = IN_FIFO + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Ordering:
+    """How the steps of a kernel's calls follow each other. Each array has an entry for each step.
+
+    strand:  the calls of one stage run at once, each on a strand of its own
+    delay:   the cycles that it waits beyond the gap
+    pace:    which of `paces` it has. Those are the cycles that a word takes
+    join:    the steps of one PE in one stage share a number, counting from 0
+    awaits:  the join that must end before it begins, or -1
+    homes:   the word of memory that each address stands for (see `ir/by_columns.py`)
+    """
+
+    strand: Ints
+    delay: Ints
+    pace: Ints
+    paces: Floats
+    join: Ints
+    awaits: Ints
+    homes: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +86,7 @@ def mesh_bytes(program: Program, machine: Wafer, favour_earlier: bool) -> int:
     return 4 * (copies * cells + _ENDS * len(program.colors) * program.grid.size) + 40 * steps.size
 
 
-def build_mesh(program: Program, machine: Wafer) -> Mesh:
+def build_mesh(program: Program, machine: Wafer, order: Ordering | None = None) -> Mesh:
     """The records before the first cycle."""
     grid, routes, (ops, origin) = program.grid, program.routes, operations(program.steps)
     # Each colour's index. The extra entry serves a FIFO, whose colour is -1.
@@ -84,13 +105,15 @@ def build_mesh(program: Program, machine: Wafer) -> Mesh:
 
     bounds = np.append(np.flatnonzero(program.first_routes), routes.size)
     moves = (np.diff(bounds) > 1) | (routes["words"][bounds[:-1]] > 0)
-    tiles = _records(e.TILES, grid.size, e.TILE_SIZE)
+    strand = np.zeros(ops.size, np.int64) if order is None else order.strand
+    tiles = _records(e.TILES, grid.size * (1 + int(strand.max(initial=0))), e.TILE_SIZE)
     switches = _records(tiles.stop, moves.size, e.SWITCH_SIZE)
     positions = _records(switches.stop, np.diff(bounds)[moves].sum(), e.ROUTE_SIZE)
     filters = _records(positions.stop, program.filters.size, e.FILTER_SIZE)
     steps = _records(filters.stop, ops.size, e.STEP_SIZE)
+    joins = _records(steps.stop, 0 if order is None else int(order.join.max()) + 1, e.STEP_SIZE)
     counts = np.array([np.count_nonzero(lanes[..., end]) for end in range(_ENDS)])
-    free_slot = steps.stop + int(counts @ (e.LANE_SIZE + e.SLOT_SIZE * (latencies + 1)))
+    free_slot = joins.stop + int(counts @ (e.LANE_SIZE + e.SLOT_SIZE * (latencies + 1)))
     size = free_slot + e.SLOT_SIZE * int(lanes.sum(dtype=np.int64) - counts.sum())
     if size >= 2**32:
         raise InputError("this mesh is past the simulator's limit of 16 GiB. Try a smaller grid.")
@@ -103,11 +126,18 @@ def build_mesh(program: Program, machine: Wafer) -> Mesh:
     filtered = np.searchsorted(switch_keys(routes)[bounds[:-1]], switch_keys(program.filters))
     mesh.field(switches, e.FILTER)[filtered] = filters
     alone, addresses = _alone(program), program.buffers.addresses(ops)
-    _write_lanes.sized(work)(cells, lanes, strides, latencies, steps.stop)
+    _write_lanes.sized(work)(cells, lanes, strides, latencies, joins.stop)
     _write_switches.sized(work)(
         cells, lanes, colors, strides, routes, alone, bounds, moves, switches.start, positions.start
     )
-    _write_steps.sized(work)(cells, lanes, colors, ops, addresses, step_at)
+    records = e.TILES + e.TILE_SIZE * (strand * grid.size + ops["pe"])
+    _write_steps.sized(work)(cells, lanes, colors, ops, addresses, step_at, records)
+    if order is not None:
+        join_at, waits = np.array(joins), order.awaits >= 0
+        cells[step_at + e.PACE], cells[step_at + e.JOIN] = order.pace, join_at[order.join]
+        cells[step_at + e.DELAY] = order.delay * ticks_a_cycle(machine)
+        cells[step_at[waits] + e.AFTER] = join_at[order.awaits[waits]]
+        cells[join_at + e.THROUGH] = np.bincount(order.join)
     return mesh
 
 
@@ -239,12 +269,19 @@ def _write_switches(
 
 @kernel
 def _write_steps(
-    cells: Cells, lanes: Cells, colors: Ints, ops: Steps, addresses: Ints, step_at: Ints
+    cells: Cells,
+    lanes: Cells,
+    colors: Ints,
+    ops: Steps,
+    addresses: Ints,
+    step_at: Ints,
+    tiles: Ints,
 ) -> None:
     """Write the steps, and chain them by port and by input lane."""
     for index in range(ops.size - 1, -1, -1):
         op, step = ops[index], step_at[index]
-        tile, stride = e.TILES + e.TILE_SIZE * op["pe"], np.int64(op["stride"])
+        tile, stride = tiles[index], np.int64(op["stride"])
+        cells[step + e.PACE] = op["action"] & ADDS > 0
         cells[step + e.ACTION], cells[step + e.ENDING] = op["action"], op["ending"]
         cells[step + e.RANK], cells[step + e.THROUGH] = np.uint32(op["rank"]), op["words"]
         cells[step + e.AT], cells[step + e.STRIDE] = addresses[index], stride & 0xFFFFFFFF

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from waferfold.autogen.fabric import engine as e
 from waferfold.autogen.fabric.deadlock import explain_deadlock
-from waferfold.autogen.fabric.mesh import Mesh, build_mesh, mesh_bytes, ticks_a_cycle
+from waferfold.autogen.fabric.mesh import Mesh, Ordering, build_mesh, mesh_bytes, ticks_a_cycle
 from waferfold.autogen.ir.by_columns import homes
 from waferfold.autogen.ir.program import ADVANCE_OWN, RAMP, Program, check_on_grid
 from waferfold.autogen.ir.steps import SENDS, Steps
@@ -28,7 +28,7 @@ Words = NDArray[np.int32]
 Progress = Callable[[int, int], None]  # link hops made, and to make
 
 _DTYPES = {"f32": e.F32, "i32": e.I32, "f16": e.F16, "bf16": e.BF16, "i16": e.I16}
-_OPS = {"sum": e.SUM, "max": e.MAX, "min": e.MIN}
+_OPS = {"sum": e.SUM, "max": e.MAX, "min": e.MIN, "prod": e.PROD}
 _VISITS_BETWEEN_REPORTS = 8_000_000
 
 
@@ -82,17 +82,20 @@ def run_program(
     favour_earlier: bool = False,
     starts: Ints | None = None,
     progress: Progress | None = None,
+    order: Ordering | None = None,
 ) -> Run:
     """Run the program on `memory`, [PE, address], in place. A deadlock raises CheckError at once.
 
     Colours share a link round-robin, or with `favour_earlier` by their streams' ranks. Each PE
-    waits for its cycle in `starts`, while its router runs from the first.
+    waits for its cycle in `starts`, while its router runs from the first. A kernel's program, whose
+    steps are operations already, comes with the `order` of its calls.
     """
     _check_safe(program, memory)
     check_memory(mesh_bytes(program, machine, favour_earlier))
     with doing("building the mesh"):
-        mesh = build_mesh(program, machine)
-        state = _first_state(mesh, program, machine, memory, vector, op, favour_earlier, starts)
+        mesh = build_mesh(program, machine, order)
+        how = op, favour_earlier, starts, order
+        state = _first_state(mesh, program, machine, memory, vector, *how)
     moves = program.link_hops + 2 * int(program.steps["words"].sum()) + 20 * program.steps.size
     advance = e.advance.sized(moves // 4)  # understated, because the engine is slow to compile
     with np.errstate(all="ignore"):  # a sum may overflow
@@ -126,14 +129,19 @@ def _first_state(
     op: str,
     favour_earlier: bool,
     starts: Ints | None,
+    order: Ordering | None,
 ) -> e.State:
     """Each tile wakes at cycle 1 for its router, and again at its start, when its PE opens."""
     grid, words, ticks = program.grid, program.buffers.words, ticks_a_cycle(machine)
     word = ticks * machine.word_cycles
-    combine = max(word, ticks * machine.combining_cycles(op, vector))
-    is_paced = ticks > 1 or combine > 1 or not machine.full_duplex
+    rates = np.array([0, machine.combining_cycles(op, vector)]) if order is None else order.paces
+    paces = np.maximum(word, ticks * rates, dtype=np.float64)
+    strands = len(mesh.tiles) // grid.size
+    is_paced = ticks > 1 or bool(paces.max() > 1) or not machine.full_duplex or strands > 1
+    longest_word = (math.ceil(paces.max()) + ticks) * is_paced
     opens = np.ones(grid.size, np.int64) + (0 if starts is None else ticks * starts)
-    mesh.field(mesh.tiles, e.IN_FREE)[:] = mesh.field(mesh.tiles, e.OUT_FREE)[:] = opens
+    for port in (e.IN_FREE, e.OUT_FREE):
+        mesh.field(mesh.tiles, port)[:] = np.tile(opens, strands)
     late = np.flatnonzero(opens > 1)
     late = late[np.argsort(opens[late], kind="stable")]
     wakes = np.column_stack(
@@ -148,7 +156,7 @@ def _first_state(
         cells=mesh.cells,
         ranks=np.zeros(mesh.cells.size * favour_earlier, np.uint32),
         memory=memory.view(np.uint32),
-        homes=np.concatenate([np.arange(words), *by_columns]),
+        homes=np.concatenate([np.arange(words), *by_columns]) if order is None else order.homes,
         halves=half_values(vector.dtype),
         rounded=np.zeros((words, 2)),
         timers=np.full(2 * timers + 1, e.EMPTY, np.uint32),
@@ -158,6 +166,7 @@ def _first_state(
         ready=np.zeros(len(program.colors), np.int64),
         counters=np.array([1, 0, 0, mesh.ops.size, 0, 0, mesh.free_slot]),
         clocks=np.zeros((grid.size * is_paced, e.CLOCKS)),
+        paces=paces,
         favour_earlier=favour_earlier,
         words=words,
         entries=bands << shift,
@@ -167,9 +176,11 @@ def _first_state(
         gap=ticks * machine.gap_cycles,
         ticks=ticks,
         word_ticks=float(word),
-        combine_ticks=float(combine),
         full_duplex=machine.full_duplex,
-        longest_word=(math.ceil(combine) + ticks) * is_paced,
+        longest_word=longest_word,
+        patience=longest_word + (0 if order is None else ticks * int(order.delay.max())),
+        tiles=grid.size,
+        strands=strands,
     )
 
 

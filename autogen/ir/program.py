@@ -40,10 +40,28 @@ FILTER = np.dtype([(name, np.int32) for name in ("pe", "color", "start", "period
 MAX_FILTER_PERIOD = 2**15
 
 # A program's step is a task's step, with colours and queues (-1 for none) in place of its
-# sender. A stream of lower `rank` is consumed earlier.
+# sender. A stream of lower `rank` is consumed earlier. `case` is 0, or the number of the
+# one of its program's cases that it belongs to.
 SHARED_COLUMNS = ("pe", "action", *SLICE_COLUMNS, "after", "fifo")
-_OWN_COLUMNS = ("in_color", "out_color", "in_queue", "out_queue", "ending", "rank")
+_OWN_COLUMNS = ("in_color", "out_color", "in_queue", "out_queue", "ending", "rank", "case")
 PE_STEP = np.dtype([(name, np.int32) for name in (*SHARED_COLUMNS, *_OWN_COLUMNS)])
+
+
+FAR = 2**15 - 1
+ANYWHERE = (-FAR, FAR)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One of the things that a PE may do, where each call names the root (see `cases.py`).
+
+    east, south: the least and the most hops by which the root then lies that way from the PE
+    rewrites:    the routes that the PE first gives its router: each a colour, source and targets
+    """
+
+    east: tuple[int, int]
+    south: tuple[int, int]
+    rewrites: tuple[tuple[int, int, int], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +75,7 @@ class Program:
             A slice `by_columns` names its shape by its index here, counting from 1
     kinds:  the kind of each PE, numbered in the order of their first PEs. Without it the program is
             *expanded*: each PE is a kind of its own
+    cases:  those that its steps name, counting from 1. A PE takes the first of its own that fits
     """
 
     grid: Grid
@@ -67,6 +86,7 @@ class Program:
     filters: NDArray[Any] = field(default_factory=lambda: np.zeros(0, FILTER))
     groups: tuple[Grid, ...] = ()
     kinds: Ints | None = None
+    cases: tuple[Case, ...] = ()
 
     @property
     def kind_of(self) -> Ints:
@@ -89,6 +109,24 @@ class Program:
             rows_of(x, sources) for x in (self.routes, self.steps, self.filters)
         )
         return replace(finer, routes=routes, steps=steps, filters=filters)
+
+    def recolored(self, colors: Ints) -> "Program":
+        """Return the program with each colour c replaced by `colors[c]`."""
+        routes, filters, steps = self.routes.copy(), self.filters.copy(), self.steps.copy()
+        routes["color"], filters["color"] = colors[routes["color"]], colors[filters["color"]]
+        for name in ("in_color", "out_color"):
+            steps[name] = np.append(colors, -1)[steps[name]]
+        cases = tuple(
+            replace(case, rewrites=tuple((int(colors[c]), rx, tx) for c, rx, tx in case.rewrites))
+            for case in self.cases
+        )
+        routes = routes.take(np.argsort(switch_keys(routes), kind="stable"))
+        return replace(self, routes=routes, filters=filters, steps=steps, cases=cases)
+
+    @property
+    def rewritten_colors(self) -> set[int]:
+        """The colours whose routes the PEs write as they make a call."""
+        return {color for case in self.cases for color, _, _ in case.rewrites}
 
     @property
     def shapes(self) -> tuple[Grid, ...]:

@@ -31,6 +31,7 @@ from waferfold.support.arrays import Ints
 from waferfold.support.errors import NotApplicableError
 
 MAX_STEPS = 20_000_000
+MOST_STRIDE = 127  # that a descriptor of the chip holds
 
 # An action is a set of these bits.
 SENDS, RECEIVES, ADDS, KEEPS, FILLS, DRAINS = 1, 2, 4, 8, 16, 32

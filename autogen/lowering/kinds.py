@@ -127,9 +127,9 @@ def _marks_of_pes(schedule: Schedule, sites: Sequence[Colored]) -> Marks:
             np.add.at(marks, pes.ravel(), np.tile(own, len(pes)))
         for copies, steps in site.visits:
             members, own = _marks_of_rows(steps)
-            own = _hashed(own, np.isin(members, copies.fused), np.full(1, numbers[copies]))
+            own = hashed(own, np.isin(members, copies.fused), np.full(1, numbers[copies]))
             offsets, which = np.unique(copies.offsets[site.copies], return_inverse=True)
-            own = _hashed(own, offsets[:, None])[which]
+            own = hashed(own, offsets[:, None])[which]
             np.add.at(marks, site.pes(schedule, members).ravel(), own.ravel())
     return marks
 
@@ -141,17 +141,16 @@ def _marks_of_rows(table: NDArray[Any]) -> tuple[Ints, Marks]:
     members, places = np.flatnonzero(counts), np.empty(pes.size, np.int64)
     places[by_pe] = places_among_equals(pes[by_pe])
     # A rank only repeats the order in which a PE's steps wait for each other.
-    columns = [
-        table[name] for name in table.dtype.names or () if name not in ("pe", "rank", "after")
-    ]
+    ignored = "pe", "rank", "after", "case"
+    columns = [table[name] for name in table.dtype.names or () if name not in ignored]
     if table.dtype == PE_STEP:
         columns.append(np.append(places, -1)[table["after"]])
     marks = np.zeros(counts.size, np.uint64)
-    np.add.at(marks, pes, _hashed(places, *columns))
+    np.add.at(marks, pes, hashed(places, *columns))
     return members, marks[members]
 
 
-def _hashed(*columns: NDArray[Any]) -> Marks:
+def hashed(*columns: NDArray[Any]) -> Marks:
     """Mix some columns of whole numbers into one, as the generator SplitMix64 does."""
     mixed = _WEIGHTS[-1:]
     for column, weight in zip(columns, _WEIGHTS, strict=False):

@@ -16,7 +16,7 @@ from waferfold.autogen.ir.task import Task
 from waferfold.autogen.ir.windows import heads
 from waferfold.autogen.spec.budget import UnroutableError
 from waferfold.perfmodel.machine.grid import Grid
-from waferfold.support.arrays import Bools, Ints
+from waferfold.support.arrays import Bools, Ints, spread
 from waferfold.support.jit import inline, kernel
 
 MAX_STREAM_HOPS = 2_000_000_000
@@ -69,7 +69,7 @@ class Streams:
         number = np.zeros(steps.size, np.int64)
         number[step] = np.arange(step.size)
         pe, words, turns = (steps[n].astype(np.int64) for n in ("pe", "words", "column_first"))
-        (senders, receivers), size = task.pairs, task.grid.size
+        (senders, receivers), size = _reached(task), task.grid.size
         keys = np.sort(number[senders] * size + pe[receivers])
         taken, targets = np.divmod(keys[np.diff(keys, prepend=-1) != 0], size)
         first = np.append(0, np.cumsum(np.bincount(taken, minlength=step.size)))
@@ -107,6 +107,25 @@ class Streams:
     def _paths(self) -> tuple[Ints, Ints, Ints, Ints, int, int]:
         grid = self.grid
         return self.origin, self.column_first, self.first, self.targets, grid.width, grid.size
+
+
+def _reached(task: Task) -> tuple[Ints, Ints]:
+    """Pair each send with the receives whose routers it must reach.
+
+    A filter that keeps one window counts all the words of its stream, even those of other sends.
+    """
+    steps, (senders, receivers) = task.steps, task.pairs
+    if not task.has_windows:
+        return senders, receivers
+    takers = task.receivers[steps["period"][task.receivers] == 0]
+    keys = steps["sender"][takers].astype(np.int64) * task.grid.size + steps["pe"][takers]
+    takers, sends = takers[np.unique(keys, return_index=True)[1]], steps["action"] & SENDS > 0
+    head = heads(steps)[sends]
+    by_head, counts = np.argsort(head, kind="stable"), np.bincount(head, minlength=steps.size)
+    which, nth = spread(counts[steps["sender"][takers]])
+    first = (np.cumsum(counts) - counts)[steps["sender"][takers]][which]
+    more = np.flatnonzero(sends)[by_head[first + nth]]
+    return np.append(senders, more), np.append(receivers, takers[which])
 
 
 def _check_hops(hops: int, most: int) -> None:

@@ -6,6 +6,7 @@ with its queue's id, so an input and an output queue that are in use at once hav
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -75,6 +76,10 @@ class QueueDemand:
                 bits = 1 << given[threads.sending[meets]]
                 np.bitwise_or.at(beside, first_input[meets] + place, bits)
         return cls(inputs, outputs, beside)
+
+    def least_ids(self, machine: Wafer) -> int:
+        """Return how many ids suffice, if each may be an input queue and an output queue."""
+        return next(n for n in count(1) if self.met_by(range(n), range(n), machine) is not None)
 
     def met_by(
         self, input_ids: Sequence[int], output_ids: Sequence[int], machine: Wafer

@@ -152,10 +152,9 @@ class _Router:
         colors = color_bundles(self.schedule.grid, self.sites, wired, np.ones(MAX_COLORS, bool))
         if colors is None:
             return None
-        demand, queues = QueueDemand.of((routed or self.colored(wired, colors)).program.steps), 1
-        while demand.met_by(range(queues), range(queues), self.machine) is None:
-            queues += 1
-        return Usage(queues, max(int(own.max()) for own in colors) + 1, demand.outputs.most)
+        demand = QueueDemand.of((routed or self.colored(wired, colors)).program.steps)
+        most = max(int(own.max()) for own in colors) + 1
+        return Usage(demand.least_ids(self.machine), most, demand.outputs.most)
 
 
 def _task_program(site: Site, wiring: Wiring, colors: Ints) -> Program:

@@ -27,6 +27,8 @@ def doubt_of(
     """Return None where the timer's `modelled` cycles can be trusted."""
     if not recipe.stages or not all(stage.has_steps for stage in recipe.stages):
         return None
+    if recipe.with_cases(request.words):  # a run would show one root, and the time is for all
+        return None
     machine, is_late = costs.machine, request.starts is not None
     is_narrow = request.routing != COUNTED and narrowed_budget(request, machine) is not None
     # With few colours, or on a user's tree, no switch may hold back a stream that comes early.

@@ -4,6 +4,7 @@ import numpy as np
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.ir.schedule import Schedule
+from waferfold.autogen.lowering.by_channels import fit_channels
 from waferfold.autogen.lowering.queues import QueueDemand
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.lowering.routing import Routed, route
@@ -15,10 +16,13 @@ from waferfold.perfmodel.machine.wafer import Wafer
 def routed(request: Request, recipe: Recipe, machine: Wafer) -> Routed:
     """Route the recipe's outline, only once. Raises UnroutableError if it does not fit."""
     sizes = request.words, request.output_words
-    return recipe.remembered(
-        (sizes, machine, request.budget),
-        lambda: route(recipe.outline(*sizes), machine, request.budget),
-    )
+
+    def lowered() -> Routed:
+        if (program := recipe.with_cases(request.words)) is not None:
+            return Routed(fit_channels(program, machine, request.budget), [])
+        return route(recipe.outline(*sizes), machine, request.budget)
+
+    return recipe.remembered((sizes, machine, request.budget), lowered)
 
 
 def check_fit(request: Request, recipe: Recipe, machine: Wafer) -> None:
@@ -32,6 +36,8 @@ def surely_fits(request: Request, recipe: Recipe, machine: Wafer, may_route: boo
 
     With `may_route`, the stages beside one whose needs are known are routed by themselves.
     """
+    if request.any_root:
+        return False
     if (budget := request.budget) is None:
         # Even with no budget, streams that merge or are filtered need real switches.
         return not (request.kind.moves or any(stage.sharing() for stage in recipe.stages))

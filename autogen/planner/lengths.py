@@ -9,7 +9,11 @@ import numpy as np
 
 from waferfold.autogen.algorithms.entry import Algorithm, Build
 from waferfold.autogen.algorithms.recipe import Recipe
+from waferfold.autogen.ir.scaling import SCALE_BITS
+from waferfold.autogen.lowering.filters import wire_windows
+from waferfold.autogen.lowering.laying import Streams
 from waferfold.autogen.spec.request import Request
+from waferfold.perfmodel.machine.wafer import Wafer, room_for_plan
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import least_by_zooming
 from waferfold.support.errors import NotApplicableError
@@ -22,6 +26,31 @@ _LENGTH_RATIO = 1.05
 # time. A search counts as quick up to `_QUICK_WORK`: a line of 1,750 PEs, or 220x220.
 _CAPS, _QUICK_WORK = (2, 3, 4, 5), 50_000
 _QUICK_TRIES, _SLOW_TRIES = 12, 5
+
+
+def for_lengths(request: Request, recipe: Recipe, machine: Wafer) -> Recipe:
+    """Return the recipe as it serves the request's lengths, with any slices scaled."""
+    if not request.lengths or recipe.any_length:
+        return recipe
+    if request.finds_index or not all(each.scales or each.any_length for each in recipe.stages):
+        raise NotApplicableError(FIXES_LENGTH)
+    scaled, vector = replace(recipe, longest=request.words), request.vector
+    steps = np.concatenate([task.steps for task in scaled.schedule(request.words).tasks])
+    # Packed elements would be paired wrongly behind a last word that is half empty.
+    runs_backwards = vector.packed and np.any(steps["stride"] < 0)
+    if runs_backwards or request.words >> SCALE_BITS or _has_filters(request, scaled, machine):
+        raise NotApplicableError(FIXES_LENGTH)
+    if scaled.padding_words > request.at_length(request.lengths[0]).words:
+        raise NotApplicableError(f"some of its slices are empty at length {request.lengths[0]:,}")
+    beside = (scaled.padding_words + int(steps["fifo"].max())) * vector.word_bytes
+    if vector.bytes + beside > room_for_plan(machine, vector.bytes):
+        raise NotApplicableError("a PE has no room to pad a vector that is too short to slice")
+    return scaled
+
+
+def _has_filters(request: Request, recipe: Recipe, machine: Wafer) -> bool:
+    tasks = recipe.schedule(request.words).tasks
+    return any(wire_windows(t, Streams.of(t), machine).filters.size for t in tasks if t.has_windows)
 
 
 def worst_ratio(cycles: Iterable[float], best: Iterable[float]) -> float:
@@ -47,6 +76,8 @@ def tailored_recipe(
         with suppress(NotApplicableError):
             return build(request, costs)
         return None
+    if plain.longest:
+        return None  # its slices follow the length, so no search in between would gain much
     grid, caps = request.scope, [request.max_fan_in]
     is_quick = grid.size + max(grid.width, grid.height) ** 2 // 64 <= _QUICK_WORK
     if entry.traits.exact and plain.tree is not None and is_quick:

@@ -4,6 +4,7 @@ Most plans have one part. Blocks that an edge cuts down are another, and so are 
 a way of their own.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -52,17 +53,22 @@ class Part:
         return self.recipe.schedule(self.request.words, self.request.output_words)
 
 
-def choose_for_groups(request: Request, costs: Costs, algorithm: str) -> Chosen:
-    """Choose an algorithm for each kind of group (block or line) in the grid."""
+def choose_for_groups(
+    request: Request, costs: Costs, algorithm: str, most: float = math.inf
+) -> Chosen:
+    """Choose an algorithm for each kind of group (block or line) in the grid.
+
+    `best` looks only for those that score at `most`.
+    """
     chosen = []
     for groups in partition(request):
         choose = choose_algorithm if groups.request.grid == request.scope else _choose_or_best
-        chosen.append((groups.corners, choose(groups.request, costs, algorithm)))
+        chosen.append((groups.corners, choose(groups.request, costs, algorithm, most)))
     return chosen
 
 
-def _choose_or_best(request: Request, costs: Costs, algorithm: str) -> Choice:
+def _choose_or_best(request: Request, costs: Costs, algorithm: str, most: float) -> Choice:
     """Use the named algorithm, or the best if it does not suit a group that an edge cuts down."""
     with suppress(DeclinedError):
-        return choose_algorithm(request, costs, algorithm)
-    return choose_algorithm(request, costs, BEST)
+        return choose_algorithm(request, costs, algorithm, most)
+    return choose_algorithm(request, costs, BEST, most)

@@ -4,7 +4,7 @@ An algorithm counts only with a recipe that the routers can run within the reque
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -20,13 +20,10 @@ from waferfold.autogen.algorithms.table import (
     serving,
 )
 from waferfold.autogen.planner.fit import check_fit, resource_rank, surely_fits
-from waferfold.autogen.planner.lengths import (
-    FIXES_LENGTH,
-    tailored_recipe,
-    worst_ratio,
-)
+from waferfold.autogen.planner.lengths import for_lengths, tailored_recipe, worst_ratio
 from waferfold.autogen.planner.timing import Time, time_at, time_of
 from waferfold.autogen.spec.budget import COUNTED, STATIC, UnroutableError
+from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.machine.grid import Point
 from waferfold.perfmodel.model.costs import Costs
@@ -94,11 +91,13 @@ class Choice:
         return time_of(request, self.recipe, costs, is_own=self.algorithm not in ALGORITHMS)
 
 
-def choose_algorithm(request: Request, costs: Costs, algorithm: str = BEST) -> Choice:
-    """The named algorithm's recipe, or the fastest of all that apply."""
+def choose_algorithm(
+    request: Request, costs: Costs, algorithm: str = BEST, most: float = math.inf
+) -> Choice:
+    """The named algorithm's recipe, or the fastest of all that apply and score at `most`."""
     if algorithm == BEST:
-        return choose_fastest(request, costs, candidate_names(request.collective, request.scope))
-    name, tried = _serving_name(algorithm, request.collective), dict[str, Outcome]()
+        return choose_fastest(request, costs, candidate_names(request.job, request.scope), most)
+    name, tried = _serving_name(algorithm, request.job), dict[str, Outcome]()
     if (choice := _race(request, costs, [name], tried, _try_as_named)) is None:
         raise DeclinedError(name, str(tried[name]))
     return choice
@@ -109,7 +108,7 @@ def named_recipe(request: Request, costs: Costs, algorithm: str) -> Recipe:
 
     A fixed pattern is therefore built without a trial routing.
     """
-    name = _serving_name(algorithm, request.collective)
+    name = _serving_name(algorithm, request.job)
     if ALGORITHMS[name].traits.searched:
         return choose_algorithm(request, costs, name).recipe
     try:
@@ -118,19 +117,21 @@ def named_recipe(request: Request, costs: Costs, algorithm: str) -> Recipe:
         raise DeclinedError(name, str(reason).removesuffix(".")) from None
 
 
-def choose_fastest(request: Request, costs: Costs, names: Iterable[str]) -> Choice:
+def choose_fastest(
+    request: Request, costs: Costs, names: Iterable[str], most: float = math.inf
+) -> Choice:
     """Choose the fastest of the named algorithms, and skip any that is sure to lose.
 
     A tie goes to the one that takes less of the chip, and then to the earlier in `names`.
     """
     names, tried = list(names), dict[str, Outcome]()
-    choice = _race(request, costs, names, tried, try_as_rival)
+    choice = _race(request, costs, names, tried, try_as_rival, most)
     # A winner with too many steps to emit gives way to the next fastest, if there is one.
     if choice and (reason := _too_long_to_write(request, choice.recipe)):
         names.remove(choice.algorithm)
         tried = tried | {choice.algorithm: reason}
-        choice = _race(request, costs, names, tried, try_as_rival) or choice
-    if choice is None and request.kind.moves:
+        choice = _race(request, costs, names, tried, try_as_rival, most) or choice
+    if choice is None and (request.kind.moves or request.any_root):
         reasons = "; ".join(f"{name}: {reason}" for name, reason in tried.items())
         raise NotApplicableError(f"no algorithm fits here ({reasons}).")
     if choice is None:
@@ -167,17 +168,22 @@ def score(alternative: Alternative) -> float:
 
 
 def may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
-    """Return False only if the algorithm is sure to score worse than `least`."""
+    """Return False only if the algorithm is sure to score worse than `least`.
+
+    An argmax takes its steps twice.
+    """
     if request.lengths and least < math.inf:
         least *= best_cycles(request, costs)[-1] * (1 + 1e-12)
-    return ALGORITHMS[name].may_take(least, request, costs)
+    return ALGORITHMS[name].may_take(least / (1 + request.finds_index), request, costs)
 
 
 def _serving_name(algorithm: str, collective: str) -> str:
     name, serve = resolve_alias(algorithm, collective), serving(collective)
     if name not in serve:
+        is_plain = collective in COLLECTIVES
+        why = ALGORITHMS[name].why_not if is_plain else "that needs an algorithm of its own"
         raise NotApplicableError(
-            f"{name} does not apply to {collective}: {ALGORITHMS[name].why_not}. "
+            f"{name} does not apply to {collective}: {why}. "
             f"Choose from: {', '.join([BEST, *serve])}."
         )
     return name
@@ -196,9 +202,10 @@ def _race(
     names: list[str],
     tried: dict[str, Outcome],
     try_one: Callable[..., Trial],
+    least: float = math.inf,
 ) -> Choice | None:
     """Try each algorithm, note its outcome in `tried`, and return the best that fits."""
-    fastest, least = list[Choice](), math.inf
+    fastest = list[Choice]()
     # Trees are the slowest to build and to route, so others first set a time for them to beat.
     traits = {name: ALGORITHMS[name].traits for name in names}
     for name in sorted(names, key=lambda name: (traits[name].seldom_wins, traits[name].has_root)):
@@ -249,13 +256,16 @@ def _try(name: str, entry: Algorithm, request: Request, costs: Costs, to_beat: f
         return _try_tailored(name, entry, request, costs, to_beat)
     try:
         own = entry.recipe(request, costs)
-        outcome = cost_as_alternative(name, request, own, costs)
         if entry.traits.costed_only:
-            return own, outcome
-        if outcome.cycles > to_beat and not surely_fits(request, own, costs.machine):
+            return own, cost_as_alternative(name, request, own, costs)
+        # A tree is never faster than its model, so one that loses by that need not be simulated.
+        timed = own.cycles(costs, request.words) if own.tree else 0
+        if timed <= to_beat:
+            timed = cost_as_alternative(name, request, own, costs).cycles
+        if timed > to_beat and not surely_fits(request, own, costs.machine):
             return None, None
         check_fit(request, own, costs.machine)
-        return own, outcome
+        return own, cost_as_alternative(name, request, own, costs)
     except UnroutableError as reason:
         with suppress(NotApplicableError):
             if builds := _plainer_builds(entry, request, costs):
@@ -282,9 +292,16 @@ def _try_tailored(
     recipe, outcome = _try(name, entry, simpler, costs, bar)
     if recipe is None:
         return None, outcome
-    if request.lengths and not recipe.any_length:
-        return None, FIXES_LENGTH
     judge = partial(cost_as_alternative, name, request, costs=costs)
+    try:
+        able, refusal = [for_lengths(request, recipe, costs.machine)], ""
+    except NotApplicableError as reason:
+        able, refusal = [], str(reason).removesuffix(".")
+    if request.lengths and not recipe.any_length:  # another shape may suit the shorter ones better
+        able += _scaled_variants(entry, request, costs)
+    if not able:
+        return None, refusal
+    recipe = min(able, key=lambda each: score(judge(each)))
     plain = judge(recipe)
     for asked in (request, *_plainer_requests(request)):
         found = tailored_recipe(entry, asked, costs, recipe, lambda each: score(judge(each)))
@@ -296,6 +313,16 @@ def _try_tailored(
             check_fit(request, found, costs.machine)
             return found, outcome
     return replace(recipe, optimality=""), plain
+
+
+def _scaled_variants(entry: Algorithm, request: Request, costs: Costs) -> Iterator[Recipe]:
+    """Yield those of the algorithm's other recipes that serve the list of lengths, and fit."""
+    longest = replace(request, lengths=(), starts=None)
+    for build in entry.variants(longest, costs) if entry.variants else ():
+        with suppress(NotApplicableError):
+            recipe = for_lengths(request, build(), costs.machine)
+            check_fit(request, recipe, costs.machine)
+            yield recipe
 
 
 def _plainer_builds(entry: Algorithm, request: Request, costs: Costs) -> list[Callable[[], Recipe]]:

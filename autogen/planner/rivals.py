@@ -21,9 +21,10 @@ def cost_rivals(
     def outcome(name: str) -> Outcome:
         return known[name] if name in known else rival_outcome(name, request, costs)
 
-    wanted = {*rivals(request.collective, request.scope), own}
+    wanted = {*rivals(request.job, request.scope), own}
     names = [name for name in dict.fromkeys([*ALGORITHMS, own]) if name in wanted]
     rare = [name for name in names if name != own and ALGORITHMS[name].traits.seldom_wins]
+    rare *= request.job == request.collective  # a special job has few rivals, so all are listed
     found = {name: outcome(name) for name in names if name not in rare}
     runnable = (each for each in found.values() if not (isinstance(each, str) or each.costed_only))
     least = min(map(score, runnable), default=math.inf)

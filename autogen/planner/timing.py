@@ -21,14 +21,20 @@ from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.planner.doubts import Doubt, doubt_of
 from waferfold.autogen.planner.fit import routed
-from waferfold.autogen.spec.request import Request, costs_as_called, slowest_op
+from waferfold.autogen.spec.request import (
+    Request,
+    calls_of,
+    costs_as_called,
+    index_cycles,
+    slowest_op,
+)
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.activity import doing
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError
 
-_WHOLE_MOVES = 30_000_000  # a larger plan is run task by task
+WHOLE_MOVES = 30_000_000  # a larger plan is run task by task
 _MOVES_A_STEP = 20  # what it costs to set a step up
 _SETTLED_TO = 0.1  # cycles: the timer's passes stop about this near to their answer
 # A close model, and a tree's formula, stand if the simulator is within this share or these cycles.
@@ -53,6 +59,10 @@ def time_of(request: Request, recipe: Recipe, costs: Costs, is_own: bool = False
 def time_at(length: int, request: Request, recipe: Recipe, costs: Costs, is_own: bool) -> Time:
     """Time a recipe at one of the request's lengths."""
     alone = request.at_length(length)
+    if request.finds_index:
+        first, second = (time_at(length, each, recipe, costs, is_own) for each in calls_of(request))
+        between = index_cycles(costs.machine, alone.words) if recipe.stages else 0
+        return replace(first, cycles=first.cycles + between + second.cycles)
     called = costs_as_called(request, costs, alone.words)
     modelled = float(recipe.cycles(called, alone.words, alone.ready))
     if costs.own_model is not None:  # the simulator knows only the machine
@@ -62,12 +72,17 @@ def time_at(length: int, request: Request, recipe: Recipe, costs: Costs, is_own:
         return Time(modelled)
     called = recipe.charged(called, alone.words)
     run = partial(_simulated, alone, recipe, called, modelled, doubt.value)
-    if (simulated := recipe.remembered((alone, called), run)) is None:
+    # The op counts only by its rate and its launch, which the costs hold.
+    if (simulated := recipe.remembered((replace(alone, op="sum", ops=()), called), run)) is None:
         return Time(modelled, caveat=_TOO_LARGE if doubt is Doubt.TANGLED else "")
-    agrees = abs(simulated - modelled) <= max(_AGREES_WITHIN * simulated, _AGREES_CYCLES)
-    if simulated == modelled or (agrees and (recipe.tree or doubt is Doubt.CLOSE)):
+    may_stand = recipe.tree or doubt is Doubt.CLOSE
+    if simulated == modelled or (may_stand and agree(simulated, modelled)):
         return Time(modelled)
     return Time(simulated, "simulated")
+
+
+def agree(simulated: float, modelled: float) -> bool:
+    return abs(simulated - modelled) <= max(_AGREES_WITHIN * simulated, _AGREES_CYCLES)
 
 
 def _simulated(
@@ -85,8 +100,7 @@ def _simulated(
         if any(stage.outline(request.words) for stage in recipe.stages):
             return None
         schedule = recipe.schedule(request.words, request.output_words)
-        moves = sum(copies.corners.size * _moves(copies.task) for _, copies in schedule)
-        if moves <= min(most, _WHOLE_MOVES):
+        if moves_of(schedule) <= min(most, WHOLE_MOVES):
             by_kinds = routed(request, recipe, machine).program
             program = in_step_order(by_kinds, schedule.pe_of_each_step())
             return _run(program, request, machine, starts).cycles
@@ -116,6 +130,11 @@ class _TaskSimulator:
             np.maximum.at(free[number], pes, own.min() + run.ended + machine.gap_cycles)
             ends[number] = own.min() + run.cycles
         return free, ends
+
+
+def moves_of(schedule: Schedule) -> int:
+    """Return the work of simulating a schedule, in words that are moved over a link or a port."""
+    return sum(copies.corners.size * _moves(copies.task) for _, copies in schedule)
 
 
 def _moves(task: Task) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from waferfold.autogen.ir.program import Program, in_step_order
+from waferfold.autogen.ir.program import Case, Program, in_step_order
 from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_another, stacked, tiled
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.planner.parts import Part
@@ -43,12 +43,15 @@ def whole_program(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]
         return programs[0]
     shapes, kinds = tuple(dict.fromkeys(own.grid for own in programs)), np.empty(grid.size, int)
     routes, filters, steps, first_kind = list[Steps](), list[Steps](), list[Steps](), 0
+    cases = list[Case]()
     for part, own in zip(parts, programs, strict=True):
         kinds[part.pes] = first_kind + own.kind_of
         for tables, table in ((routes, own.routes), (filters, own.filters), (steps, own.steps)):
             tables.append(table.copy())
             tables[-1]["pe"] += first_kind
         steps[-1]["by_columns"] *= 1 + shapes.index(own.grid)
+        steps[-1]["case"] += len(cases) * bool(own.cases)
+        cases += own.cases
         first_kind += own.examples.size
     program = Program(
         grid,
@@ -59,6 +62,7 @@ def whole_program(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]
         stacked(filters),
         shapes,
         kinds,
+        tuple(cases),
     )
     return program.with_kinds(numbered_by_first_use(kinds)[0])
 

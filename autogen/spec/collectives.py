@@ -3,7 +3,8 @@
 A *group* is the PEs that work together: the whole grid, or one line of it. In most collectives a
 word stays in its place in the vector, and ends as the combination of that word over all the PEs of
 the group that held it before. In others words *move*: each word of a second buffer, the output,
-ends as a copy of some word of some PE's vector, or else is left as it was.
+ends as a copy of some word of some PE's vector, or else is left as it was. In a halo for a tile,
+the vector itself stands for the output.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,8 +18,10 @@ from waferfold.autogen.spec.moves import (
     Motion,
     Moves,
     all_to_all_moves,
+    exchange_moves,
+    exchange_output,
     halo_moves,
-    halo_slots,
+    halo_output,
     shift_moves,
 )
 from waferfold.perfmodel.machine.grid import Grid, Point
@@ -35,13 +38,14 @@ class Contract:
     groups:        [group, member], the PEs that work together
     before, after: [member, 2], where the slice of words that each member holds begins and ends
     list_moves:    if words move, it yields where they go, a few moves for each PE at a time.
-                   `after` is then a slice of the output
+    output_words:  the length of the output, if there is one. `after` is then a slice of that
     """
 
     groups: Ints
     before: Ints
     after: Ints
     list_moves: Callable[[], Iterator[Moves]] | None = None
+    output_words: int = 0
 
     @cached_property
     def moves(self) -> Moves | None:
@@ -51,13 +55,9 @@ class Contract:
         columns = zip(*(vars(batch).values() for batch in self.list_moves()), strict=True)
         return Moves(*map(np.concatenate, columns))
 
-    @property
-    def output_words(self) -> int:
-        return 0 if self.list_moves is None else int(self.after.max())
-
     def result_address(self, words: int) -> int:
         """Where the result's buffer begins in a PE's memory. The output follows the vector."""
-        return 0 if self.list_moves is None else words
+        return words if self.output_words else 0
 
     def sources(self, member: int, word: int) -> list[tuple[int, int]]:
         """The members, and the words of their vectors, that one word of the result is made of."""
@@ -74,13 +74,13 @@ class Collective:
     """A kind of collective, defined by who holds the words `before` and `after` it.
 
     moves: if words move, where they go, for a group's grid and a vector's words
-    slots: how many vectors the output then has room for
+    output: the words of the output then, for the same
     """
 
     before: Holders
     after: Holders
     moves: Callable[[Grid, int, Motion], Iterator[Moves]] | None = None
-    slots: Callable[[Grid, Motion], int] = lambda grid, motion: 1
+    output: Callable[[Grid, int, Motion], int] = lambda grid, words, motion: words
 
     @property
     def reduces(self) -> bool:
@@ -100,7 +100,7 @@ class Collective:
         return not self.in_pieces and self.moves is None
 
     def output_words(self, grid: Grid, words: int, motion: Motion) -> int:
-        return 0 if self.moves is None else words * self.slots(grid, motion)
+        return 0 if self.moves is None else self.output(grid, words, motion)
 
     def contract(
         self, groups: Ints, grid: Grid, root: Point, words: int, motion: Motion = NO_MOTION
@@ -109,8 +109,9 @@ class Collective:
         before = holdings(self.before, grid, root, words)
         if self.moves is None:
             return Contract(groups, before, holdings(self.after, grid, root, words))
-        after = holdings(self.after, grid, root, self.output_words(grid, words, motion))
-        return Contract(groups, before, after, partial(self.moves, grid, words, motion))
+        output = self.output_words(grid, words, motion)
+        after = holdings(self.after, grid, root, output or words)
+        return Contract(groups, before, after, partial(self.moves, grid, words, motion), output)
 
 
 COLLECTIVES = {
@@ -123,8 +124,11 @@ COLLECTIVES = {
     "gather": Collective("pieces", "root"),
     "all-to-all": Collective("all", "all", all_to_all_moves),
     "shift": Collective("all", "all", shift_moves),
-    "halo": Collective("all", "all", halo_moves, lambda *where: len(halo_slots(*where))),
+    "halo": Collective("all", "all", halo_moves, halo_output),
+    "exchange": Collective("all", "all", exchange_moves, exchange_output),
 }
+# Those that a grid and a length are enough to describe. An exchange has its list.
+REGULAR = tuple(name for name in COLLECTIVES if name != "exchange")
 
 
 def holdings(holders: Holders, grid: Grid, root: Point, words: int) -> Ints:

@@ -76,7 +76,8 @@ def groups_at(request: Request, corners: Ints) -> Groups:
         own = starts.cycles[pes]
         alike, latest = bool(np.all(np.diff(own) == np.diff(own[0]))), own.max(axis=0)
         starts = Starts(latest) if latest.any() else None
-    is_cut_halo = request.collective == "halo" and shape.is_line and not scope.is_line
+    is_cut_halo = request.collective == "halo" and not request.motion.tile
+    is_cut_halo = is_cut_halo and shape.is_line and not scope.is_line
     motion = replace(request.motion, all_sides=is_cut_halo)
     alone = replace(
         request, grid=shape, axis="both", block=None, root=root, starts=starts, motion=motion

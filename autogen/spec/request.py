@@ -16,11 +16,17 @@ from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 
-OPS = ("sum", "max", "min")
+OPS = ("sum", "max", "min", "prod", "argmax", "argmin")
+# These ops also find the winner's index, by a second call. Each has the op of its first call here.
+ARG_OPS = {"argmax": "max", "argmin": "min"}
+# The jobs that need algorithms of their own, beside the plain collectives.
+ANY_ROOT_REDUCE, ANY_ROOT_BROADCAST = "a reduce to any root", "a broadcast from any root"
+ARG_REDUCE = "a reduce with an index"
 AXES = ("both", "x", "y")
 
 # A step that is given its length sizes a send and a receive, and then finds where each one lies.
-_DESCRIPTORS_A_STEP = 3
+DESCRIPTORS_A_STEP = 3
+_BRANCH_CYCLES = 4  # assumed: a comparison and a jump
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Request:
     starts:     the cycle at which each PE starts; if None, all start at cycle 0
     lengths:    every length, if one set of routes must serve several. `vector` has the longest
     ops:        every op, if the code must offer several. `op` is the first
+    any_root:   each call names its root, and the time is that of the worst
+    is_in_blocks: whether the groups are blocks. It stays set in the request for one of them
     """
 
     collective: str
@@ -54,6 +62,8 @@ class Request:
     starts: Starts | None = None
     lengths: tuple[int, ...] = ()
     ops: tuple[str, ...] = ()
+    any_root: bool = False
+    is_in_blocks: bool = False
 
     def __post_init__(self) -> None:
         if self.root is None and self.kind.rooted:
@@ -62,6 +72,19 @@ class Request:
     @property
     def kind(self) -> Collective:
         return COLLECTIVES[self.collective]
+
+    @property
+    def job(self) -> str:
+        """What an algorithm must serve: the collective, or a special form of it."""
+        if self.collective == "reduce" and self.finds_index:
+            return ARG_REDUCE
+        if self.any_root:
+            return ANY_ROOT_REDUCE if self.kind.reduces else ANY_ROOT_BROADCAST
+        return self.collective
+
+    @property
+    def finds_index(self) -> bool:
+        return self.op in ARG_OPS and self.kind.reduces
 
     @property
     def routing(self) -> str:
@@ -110,8 +133,11 @@ class Request:
     def least_bytes(self) -> int:
         """The bytes of the buffers that every plan needs: the vector and any output.
 
-        An all-to-all on a rectangle also needs scratch as long as the vector.
+        An all-to-all on a rectangle also needs scratch as long as the vector. An argmax needs that
+        too, and the indices.
         """
+        if self.finds_index:
+            return 3 * self.vector.bytes
         needs_scratch = self.message_count > 1 and not self.scope.is_line
         scratch = self.vector.bytes if needs_scratch else 0
         return self.vector.bytes + scratch + self.output_words * self.vector.word_bytes
@@ -155,6 +181,7 @@ def costs_as_called(request: Request, costs: Costs, words: int | None = None) ->
     The words of a long vector hide that work, but nothing does at the launch.
 
     The SDK has no min, so a PE negates its vector before and after. That counts as launch too.
+    A choice among three kinds of arithmetic takes each step one more branch.
     """
     machine, price = costs.machine, costs.machine.descriptor_cycles
     launch, gap = machine.launch_cycles, machine.gap_cycles
@@ -162,12 +189,30 @@ def costs_as_called(request: Request, costs: Costs, words: int | None = None) ->
         gap += price
     elif request.kind.moves and request.lengths:
         launch += price
-        gap += max(_DESCRIPTORS_A_STEP * price - (words or request.words), 0)
-    elif request.kind.reduces and "min" in request.all_ops and machine.negate_cycles:
-        launch += 2 * math.ceil(machine.negate_cycles * (words or request.words))
-    else:
+        gap += max(DESCRIPTORS_A_STEP * price - (words or request.words), 0)
+    elif request.kind.reduces:
+        ops = set(request.all_ops)
+        launch += ("min" in ops) * 2 * math.ceil(machine.negate_cycles * (words or request.words))
+        branch = _BRANCH_CYCLES * bool(price and {"sum", "prod"} < ops)
+        launch, gap = launch + branch, gap + branch
+    if (launch, gap) == (machine.launch_cycles, machine.gap_cycles):
         return costs
     return replace(costs, machine=replace(machine, launch_cycles=launch, gap_cycles=gap))
+
+
+def calls_of(request: Request) -> tuple[Request, Request]:
+    """Return the two calls of an argmax: one for the value, and then one for the least index."""
+    return replace(request, op=ARG_OPS[request.op]), replace(request, op="max", starts=None)
+
+
+def copy_cycles(machine: Wafer, words: int) -> int:
+    """Return the cycles in which a PE copies words, which it does as fast as it negates them."""
+    return machine.descriptor_cycles + math.ceil(machine.negate_cycles * words)
+
+
+def index_cycles(machine: Wafer, words: int) -> int:
+    """Return an argmax's cycles beside its two calls: a copy, and two loops over the elements."""
+    return copy_cycles(machine, words) + 2 * machine.descriptor_cycles * (words + 1)
 
 
 def narrowed_budget(request: Request, machine: Wafer) -> Budget | None:

@@ -12,7 +12,7 @@ from waferfold.perfmodel.machine.base import FORMAT, Machine
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.perfmodel.machine.wafer import RATE_KEYS, TIMING_KEYS, Wafer
-from waferfold.support.documents import Document, check_format, read_toml, validated
+from waferfold.support.documents import Document, check_format, in_lower_case, read_toml, validated
 from waferfold.support.errors import InputError, choose, located, nearest, quoted
 from waferfold.support.files import PathLike
 
@@ -121,10 +121,7 @@ def _find(machine: MachineLike) -> Machine:
         except InputError:
             if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long name)
                 raise
-    document = read_toml(path)
-    keys = {key.lower(): value for key, value in document.items()}
-    if len(keys) < len(document):
-        raise InputError(f"{path} gives a key twice, in two letter cases. Keep one.")
+    keys = in_lower_case(read_toml(path), path)
     if str(keys.get("wafer")).lower().endswith(".toml"):
         keys["wafer"] = str(path.parent / str(keys["wafer"]))  # beside the file that names it
     return machine_from_dict({"name": path.stem, **keys}, path)

@@ -152,12 +152,15 @@ class Wafer(Machine):
         Parameters
         ----------
         op
-            "sum", "max" or "min". A min is the max of the negated values.
+            Its name, such as "sum". A min is the max of the negated values.
         vector
             The vector, whose type says what a word holds.
         """
         if op == "sum":
             return self.add_cycles
+        if op == "prod":  # the SDK multiplies 16-bit floats as fast as it adds, and f32 one by one
+            is_single = DTYPE_BYTES[vector.dtype] == 4 and self.add_cycles
+            return max(self.add_cycles, 1) if is_single else self.add_cycles
         if DTYPE_BYTES[vector.dtype] == 4:
             return self.max_cycles
         return self.max16_cycles if vector.packed else self.max16_cycles / 2

@@ -294,7 +294,9 @@ class Builtins:
 
     def at_load_to_dsr(self, register, dsd, config=None):
         dsr = register.data
-        require(all(dsr not in each.registers for each in self.pe.running), f"{dsr} is in use")
+        # Code that follows a blocking operation runs, on a chip, only once that has ended.
+        busy = (each for each in self.pe.running if each.options.get("is_async"))
+        require(all(dsr not in each.registers for each in busy), f"{dsr} is in use")
         require(dsr not in self.pe.fifo_registers, f"{dsr} is a FIFO's")
         require(dsd.type != "mem4d_dsd", "a mem4d_dsd needs an XDSR too")
         require(dsd.type != ("fabin_dsd" if dsr[0] == "dsr_dest" else "fabout_dsd"), "a wrong DSR")

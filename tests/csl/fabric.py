@@ -119,6 +119,15 @@ class Fabric:
         self.filters[x, y] += bool(self.switches[x, y, color].filter)
         require(self.filters[x, y] <= 5, "a router has too few filters")
 
+    def reroute(self, x, y, color, route):
+        """Write a switch's first route. Wavelets that wait at its new input can then move."""
+        switch = self.switches[x, y, color]
+        require(switch.position == 0, "a route is written while its switch has moved")
+        is_sent = self.buffers[x, y, color, RAMP]
+        require(not is_sent, "a route is written before the PE's own wavelets have left")
+        switch.routes[0] = _bits(route)
+        self._busy[x, y, color] = None
+
     def _delay(self, port):
         return self.ramp if port == RAMP else self.ramp + 1 if port is None else self.hop
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from csl.fabric import RAMP, Fabric, Wavelet
 from csl.pe import Pe
+from csl.prices import DISPATCH
 from csl.syntax import require
 from csl.values import Value, bits_in
 
@@ -16,11 +17,16 @@ _ROW_MAJOR, _COL_MAJOR = "C", "F"
 class Runtime:
     """Stands in for `SdkRuntime`. `after_launch(pes)` may check the PEs, or spoil their memory.
 
-    `timing` is the cycles of a hop and of a ramp, and `params` are those of the layout.
+    `timing` is the cycles of a hop and of a ramp, and `params` are those of the layout. Without
+    `timing`, the `seed` decides who stalls. `launches` has each one's function and cycles,
+    in which the code of an example of ours is free, unless it times itself.
     """
 
-    def __init__(self, files, arch, timing=None, after_launch=None, top="layout.csl", params=None):
-        self.fabric, self.pes, self.after_launch = Fabric(arch, timing), {}, after_launch
+    def __init__(
+        self, files, arch, timing=None, after_launch=None, top="layout.csl", params=None, seed=0
+    ):
+        self.fabric, self.pes, self.after_launch = Fabric(arch, timing, seed), {}, after_launch
+        self.launches = []
         self.layout = Pe(files, self.fabric)
         self.layout.load(top, **{k: Value(v, "comptime_int") for k, v in (params or {}).items()})
         for place, code in self.layout.tiles.items():
@@ -38,13 +44,18 @@ class Runtime:
         return name
 
     def launch(self, name, *arguments, **_):
+        began = self.fabric.now
         for pe in self.pes.values():
-            pe.unblocked = 0
+            pe.unblocked, function = 0, pe.exports[self.get_id(name)]
+            is_free = name in ("run_once", "run_with", "run_stages")
+            pe.language.unpriced = function.data.module if is_free else None
             values = (Value(int(each), "i16", False) for each in arguments)
-            pe.start_task(pe.exports[self.get_id(name)], *values)
+            pe.start_task(function, *values)
         self.run()
         pes = list(self.pes.values())
         require(all(pe.unblocked == 1 for pe in pes), "every PE must hand back to the host, once")
+        ended = max(pe.endings[-1][0] for pe in pes)
+        self.launches.append((name, ended - began - DISPATCH))
         if self.after_launch:
             self.after_launch(pes)
 

@@ -28,7 +28,7 @@ from csl.values import (
 )
 
 _TYPES = (
-    *(*INTEGERS, "f16", "bf16", "f32", "bool", "void", "anytype", "color"),
+    *(*INTEGERS, "f16", "bf16", "f32", "bool", "void", "anytype", "color", "direction"),
     *("input_queue", "output_queue", "local_task_id", "data_task_id", "control_task_id"),
     *("mem1d_dsd", "mem4d_dsd", "fabin_dsd", "fabout_dsd", "dsr_dest", "dsr_src0", "dsr_src1"),
 )
@@ -97,7 +97,10 @@ class Module:
 
 @dataclass
 class Language:
-    """The code of one PE, or of the layout. `builtins` has a method `at_x` for each `@x`."""
+    """The code of one PE, or of the layout. `builtins` has a method `at_x` for each `@x`.
+
+    The code of the module `unpriced` takes no time.
+    """
 
     builtins: Any
     meter: prices.Meter
@@ -105,6 +108,7 @@ class Language:
     scope: ChainMap | None = None
     is_comptime: bool = False
     inlined_at: tuple = ()
+    unpriced: Module | None = None
 
     def run(self, node):
         require(node.kind in _METHODS, f"the interpreter does not know a {node.kind}")
@@ -124,7 +128,7 @@ class Language:
         return self._inside(module, ChainMap(), True)
 
     def _charge(self, node, price, times=1):
-        if not self.is_comptime:
+        if not self.is_comptime and self.module is not self.unpriced:
             self.meter.place = node, self.inlined_at
             self.meter.charge(price, times)
 
@@ -171,7 +175,10 @@ class Language:
             array.store(index, coerced(value, array.dtype).data)
             self._charge(node, prices.WORD, bits_in(array.dtype) // 16)
             return VOID
-        variable = self._variable(target.words[0])
+        if target.kind == "dereference_expression":
+            variable = self._pointed_to(target)
+        else:
+            variable = self._variable(target.words[0])
         require(variable.is_mutable, f"{target.words[0]} is a constant")
         require(
             not (variable.is_global and self.is_comptime), "a global var is set at compile time"
@@ -358,6 +365,10 @@ class Language:
             array, index, known = self._element(operand)
             self._charge(node, prices.WORD, int(not known and index != 0))
             return Value(Pointer(array, array.checked(index)), f"*{array.dtype}", known)
+        if sign == "&" and operand.kind == "identifier":
+            variable = self._variable(operand.words[0])
+            if variable.is_mutable and not isinstance(variable.value.data, Array):
+                return Value(variable, f"*{variable.value.type}", variable.is_global)
         value = self.run(operand)
         if sign == "&":
             is_array = isinstance(value.data, Array)
@@ -365,6 +376,15 @@ class Language:
         if sign == "-":
             return self._operate(node, "-", Value(0, "comptime_int"), value)
         return replace(value, data=not coerced(value, "bool").data)
+
+    def _pointed_to(self, node):
+        """Only a pointer that the compiler knows is followed, which costs nothing."""
+        pointer = self.run(node.parts[0])
+        require(pointer.known and isinstance(pointer.data, Variable), "a pointer is not known")
+        return pointer.data
+
+    def _dereference_expression(self, node):
+        return self._read(node, self._pointed_to(node))
 
     def _binary_expression(self, node):
         (left, right), (sign,) = node.parts, node.words
@@ -438,7 +458,7 @@ class Language:
             return coerced(items, kind)
         length, dtype = shape_of(kind)
         require(length == len(items.data), f"an array of {length} has {len(items.data)} items")
-        return array_of(dtype, items.data)
+        return items if dtype == "direction" else array_of(dtype, items.data)
 
     def _builtin_type(self, node):
         if node.words[0] not in _TYPES:

@@ -1,10 +1,12 @@
 """The parts of the SDK's libraries that our programs, and the official ones that we run, call."""
 
+from functools import partial
+
 from csl import prices
 from csl.fabric import NOP, PORTS, SWITCH_ADV, SWITCH_RST
 from csl.operations import Descriptor, encoded_command
 from csl.syntax import require
-from csl.values import Value
+from csl.values import Value, plain
 
 _READING_THE_CLOCK = prices.Price(10, 3)
 
@@ -69,6 +71,7 @@ def _memcpy_params(pe, params):
 def _memcpy(pe, streams):
     def unblock():
         pe.unblocked += 1
+        pe.note_callback()
 
     def to_host(color, extent, queue):
         fabric = {"output_queue": queue.data, "is_memcpys": True}
@@ -83,7 +86,13 @@ def _tile_config(pe, params):
     def rebind(side):
         return lambda queue, color, *_: pe.queues[side].update({queue.data: color.data})
 
+    def reset_routes(color, routes):
+        require(routes.known, "new routes must be known at compile time")
+        pe.meter.charge(prices.REROUTE)
+        pe.later(partial(pe.fabric.reroute, *pe.place, color.data, plain(routes)))
+
     return _members(
+        color_config=_members(reset_routes=reset_routes),
         input_queue_config=_members(encode_input_queue=rebind("input")),
         output_queue_config=_members(encode_output_queue=rebind("output")),
         queue_flush=_members(exit=lambda queue: None),

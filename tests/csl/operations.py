@@ -20,6 +20,8 @@ OPERATIONS = {
     "fadds": (("f32",), 2, np.add),
     "faddh": (HALVES, 2, np.add),
     "add16": (("i16",), 2, np.add),
+    "fmuls": (("f32",), 2, np.multiply),
+    "fmulh": (HALVES, 2, np.multiply),
     "fmaxs": (("f32",), 2, np.maximum),
     "fmaxh": (HALVES, 2, np.maximum),
     "fnegs": (("f32",), 1, np.negative),
@@ -138,6 +140,10 @@ class Operation:
             word = sum(value << 16 * half for half, value in enumerate(values))
             advances = self.done + len(values) == self.length and dsd.fabric.get("advance_switch")
             self.pe.fabric.put(self._buffers[id(dsd)], Wavelet(word, advances))
+
+    def run_through(self):
+        while self.done < self.length:
+            self.step()
 
     def step(self):
         if not all(map(self.pe.fabric.first, self.inputs)):

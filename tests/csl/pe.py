@@ -86,13 +86,14 @@ class Pe:
 
     def issue(self, operation):
         if not operation.queues:  # it works on memory alone, while the code waits
-            while operation.done < operation.length:
-                operation.step()
+            if all(each.options.get("is_async") for each in self.running):
+                operation.run_through()
+            else:  # the code has run ahead of a blocking operation
+                self.later(operation.run_through)
             self.meter.cycles += operation.length
             self._gap_began = self.meter.cycles
             return
         is_async = operation.options.get("is_async")
-        require(is_async or not operation.inputs, "the interpreter cannot block on a receive")
         for other in self.running if is_async else ():
             require(other.microthread != operation.microthread, "a microthread is shared")
             require(not set(other.queues) & set(operation.queues), "a queue is shared")

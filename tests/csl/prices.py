@@ -25,6 +25,7 @@ MOST_EDITS = 2  # that one operation is charged for, since 28 cycles were measur
 SEND = Price(3)
 RECEIVE = Price(1)
 BLOCKING = Price(6)
+REROUTE = Price(10, 6)  # a call that loads a register of the router, masks it and stores it
 
 
 class Meter:

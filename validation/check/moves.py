@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from waferfold.autogen.ir.cells import cells_of
+from waferfold.autogen.ir.cells import cells_of, check_cell_count
 from waferfold.autogen.ir.schedule import Copies, Schedule
 from waferfold.autogen.ir.steps import ADDS, SEND, stacked
 from waferfold.autogen.spec.collectives import Contract
@@ -17,18 +17,18 @@ from waferfold.support.arrays import Ints, occurring, spread
 from waferfold.support.errors import CheckError
 from waferfold.validation.check.task import refuse_at, run_task
 
-_MOST_CELLS = 256  # with more, as in an all-to-all, following the expanded steps is quicker
-
 
 def follow_moves(schedule: Schedule, contract: Contract) -> None:
     """Raise CheckError unless each word is seen to end where it is due, and no other changes."""
     assert contract.list_moves is not None
     grid, first = schedule.grid, next(contract.list_moves())
     slices = [task.steps[name] for task in schedule.tasks for name in ("offset", "words")]
+    if any(np.any(task.steps["stride"] != 1) for task in schedule.tasks):
+        slices.append(np.ones(1, np.int64))
     unit = int(np.gcd.reduce(np.concatenate([[schedule.words], first.words[:1], *slices])))
-    count = schedule.buffers.words // unit
-    if count > _MOST_CELLS:
-        raise CheckError("its words move in too many slices to be followed by their tasks.")
+    count, result = schedule.buffers.words // unit, contract.result_address(schedule.words) // unit
+    if sum(copies.corners.size for _, copies in schedule) == 1:
+        raise CheckError("a task that is not repeated is quicker to follow by its steps.")
 
     written: dict[int, Ints] = {}
 
@@ -40,6 +40,8 @@ def follow_moves(schedule: Schedule, contract: Contract) -> None:
     for phase in schedule.phases:
         effects = [(copies, _effect(schedule, copies, unit)) for copies in phase.copies]
         _refuse_races(phase.copies, unit, schedule)
+        cells = {to for _, effect in effects for to, _ in effect}
+        check_cell_count(grid.size * len(cells | written.keys()))
         updates = [
             (to, copies.pes(grid, takers), sources(cell, copies.pes(grid, givers)))
             for copies, effect in effects
@@ -53,12 +55,12 @@ def follow_moves(schedule: Schedule, contract: Contract) -> None:
     for batch in contract.list_moves():
         members, lands, origins, leaves = batch.each(unit)
         for cell in occurring(lands).tolist():
-            own, at = lands == cell, cell + schedule.words // unit
+            own, at = lands == cell, cell + result
             pes = members[own]
             wrong = sources(at, pes) != origins[own] * count + leaves[own]
             refuse_at(grid, wrong, "ends with wrong words in its output", pes)
             written[at][pes] = pes * count + at  # seen, so now as if it had never changed
-    for cell in range((schedule.words + contract.output_words) // unit):
+    for cell in written.keys() & range((schedule.words + contract.output_words) // unit):
         changed = sources(cell, everywhere) != everywhere * count + cell
         refuse_at(grid, changed, "has words written over that must stay as they were")
 
@@ -67,7 +69,7 @@ def _effect(schedule: Schedule, copies: Copies, unit: int) -> dict[tuple[int, in
     """Run a task. For each cell that it writes from another, return [taker or giver, pair]."""
     task = replace(copies.task, words=schedule.words, output_words=schedule.output_words)
     steps = task.steps
-    is_plain = (steps["action"] & ADDS == 0) & (steps["stride"] == 1) & (steps["by_columns"] == 0)
+    is_plain = (steps["action"] & ADDS == 0) & (steps["by_columns"] == 0)
     if copies.offsets.any() or task.has_windows or not is_plain.all():
         raise CheckError("only plain copies of words can be followed by their tasks.")
     cells = cells_of(task, np.array([unit]), alike=True)
@@ -88,7 +90,7 @@ def _refuse_races(phase: Sequence[Copies], unit: int, schedule: Schedule) -> Non
         steps = stacked([copies.task.steps for copies in phase])
         which, nth = spread(steps["words"] // unit)
         cells, sends = (
-            schedule.buffers.addresses(steps)[which] // unit + nth,
+            schedule.buffers.addresses(steps)[which] // unit + nth * steps["stride"][which],
             steps["action"][which] == SEND,
         )
         races = np.isin(cells[sends], cells[~sends]).any()

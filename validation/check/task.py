@@ -67,7 +67,7 @@ def check_task(task: Task, contract: Contract, origins: Origins | None = None) -
         expected = start.sum(axis=1, where=held(contract.before), keepdims=True)
     else:
         members, lands, sources, leaves = moves.each(int(edges[1]))
-        lands += task.words // edges[1]
+        lands += contract.result_address(task.words) // edges[1]
         # The input must stay as it was, and so must the output where no word is due.
         expected, is_result = start.copy(), is_result | held(contract.before)
         expected[:, members, lands] = start[:, sources, leaves]

@@ -23,7 +23,9 @@ _OPS: dict[str, tuple[np.ufunc, float]] = {
     "sum": (np.add, 0),
     "max": (np.maximum, -np.inf),
     "min": (np.minimum, np.inf),
+    "prod": (np.multiply, 1),
 }
+_LARGE_FACTORS = 4  # of a product, which 3 to this power must leave exact in every type
 _CHUNK_WORDS = 2**16
 
 
@@ -44,6 +46,17 @@ def decode(words: Words, vector: Vector) -> Floats:
     return half_values(vector.dtype)[halves]
 
 
+def encode(elements: NDArray[Any], vector: Vector) -> Words:
+    """The inverse of `decode`, for elements that the vector's type holds exactly."""
+    if DTYPE_BYTES[vector.dtype] == 4:
+        return elements.astype(np.float32 if vector.dtype == "f32" else np.int32).view(np.int32)
+    if vector.dtype == "bf16":
+        halves = (elements.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    else:
+        halves = elements.astype(np.float16 if vector.dtype == "f16" else np.int16).view(np.uint16)
+    return halves.view(np.int32) if vector.packed else halves.astype(np.int32)
+
+
 def data_bytes(contract: Contract, words: int) -> int:
     """Estimate a run's bytes of data: `words` for each PE, and float64 arrays to check them."""
     results = len(contract.groups) if contract.moves is None else contract.groups.size
@@ -54,9 +67,15 @@ def random_memory(pes: int, vector: Vector, op: str, seed: int, words: int = 0) 
     """Return random memory as [PE, address], with the vector's words or `words` if that is more.
 
     No float is smaller than 1 in size, so that a lost contribution shows. Where a long sum of
-    full-precision floats would round by more than 1, the floats are all +1 or -1.
+    full-precision floats would round by more than 1, the floats are all +1 or -1. So are most of
+    the factors of a product, which would otherwise overflow.
     """
     words = max(words, vector.words)
+    if op == "prod":
+        rng, shape = np.random.default_rng(seed), (pes, words * (1 + vector.packed))
+        factors = rng.choice(np.array([-1, 1], np.int8), shape)
+        factors[rng.integers(pes, size=(_LARGE_FACTORS, shape[1])), np.arange(shape[1])] *= 3
+        return encode(factors, vector)
     bits = np.random.SFC64(seed).random_raw((pes * words + 1) // 2)
     memory: Words = bits.view(np.int32)[: pes * words].reshape(pes, words)
     if vector.dtype in UNIT_ROUNDOFF:

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from waferfold.autogen.algorithms.moving.tile_halo import TileHalo
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.stage import STORED_IF_SET, Stage
 from waferfold.autogen.analysis.pace import LineTimes, pace_of
@@ -142,5 +143,7 @@ def _rounds(pes: int, radius: int) -> Iterator[tuple[int, Ints, Ints]]:
 
 def halo_recipe(request: Request, _: Costs) -> Recipe:
     grid, motion = request.scope, request.motion
-    stages = (Halo(grid, motion.radius, motion.all_sides),) if grid.size > 1 else ()
-    return Recipe(grid, (0, 0), stages)
+    stage: Stage = Halo(grid, motion.radius, motion.all_sides)
+    if (tile := motion.tile) is not None:
+        stage = TileHalo(grid, (tile.width, tile.height), motion.radius, motion.corners)
+    return Recipe(grid, (0, 0), (stage,) if grid.size > 1 else ())

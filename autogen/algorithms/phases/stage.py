@@ -23,6 +23,7 @@ _MOST_PES_WITHOUT_SUMS = 16_384  # on each side of the grid
 @dataclass(frozen=True)
 class InPhases(Stage):
     kind = "phases"
+    scales = True
     shares_links = False
 
     grid: Grid

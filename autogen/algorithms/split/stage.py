@@ -19,6 +19,7 @@ _FAN_IN, _ROUTE_POSITIONS = {1: 2, 2: 3}, {1: 1, 2: 3}
 
 @dataclass(frozen=True)
 class SplitStage(Stage):
+    scales = True
     shares_links = False
     spines: ClassVar[int]
 

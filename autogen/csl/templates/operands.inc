@@ -3,9 +3,9 @@
 {% set mode2 = ", .simd_mode = .{ .simd_32 = true }" if is_16_bit else "" %}
 {% set mode3 = ", .simd_mode = .{ ." ~ ("simd_max" if vector.packed else "simd_off") ~ " = true }" if is_16_bit else "" %}
 {% macro output(more2, more3) %}
-  const queue = @get_output_queue(PROGRAMS[OUTPUTS + 2 * link]);
+  const queue = @get_output_queue({{ "params.output_queues[PROGRAMS[OUTPUTS + link]]" if in_kernel else "PROGRAMS[OUTPUTS + 2 * link]" }});
 {% if machine.architecture != "wse3" %}
-  const c = @get_color(PROGRAMS[OUTPUTS + 2 * link + 1]);
+  const c = @get_color(PROGRAMS[OUTPUTS + {{ "link" if in_kernel else "2 * link + 1" }}]);
 {% endif %}
 {% set start = ".{ .extent = 1, .output_queue = queue" %}
   const dsd = @get_dsd(fabout_dsd, {{ by_chip(machine, start ~ ", .fabric_color = c" ~ more2 ~ " }", start ~ more3 ~ " }") }});
@@ -50,7 +50,7 @@ inline fn {{ name }}{{ suffix }}(comptime count: i16) mem4d_dsd {
 
 // A PE numbers its inputs from 0, and its outputs too. Each is a queue with its colour.
 inline fn from(comptime link: u32, count: i16) fabin_dsd {
-  const queue = @get_input_queue(PROGRAMS[INPUTS + 2 * link]);
+  const queue = @get_input_queue({{ "params.input_queues[PROGRAMS[INPUTS + link]]" if in_kernel else "PROGRAMS[INPUTS + 2 * link]" }});
 {% set start = ".{ .extent = 1, .input_queue = queue" %}
   const dsd = @get_dsd(fabin_dsd, {{ by_chip(machine, start ~ mode2 ~ " }", start ~ mode3 ~ " }") if is_16_bit else start ~ " }" }});
   return @set_dsd_length(dsd, @as(u16, count));

@@ -3,29 +3,32 @@
 {% set sending = "send_" if has_send_thread else "" %}
 {% set op = " op: i16," if calling.takes_op else "" %}
 {% macro combined(target, first) %}
+{% set others = combine | dictsort | rejectattr(0, "in", ("sum", "prod")) | map("last") | unique | list %}
+{% set tested = combine | dictsort(reverse=true) | selectattr(0, "in", ("sum", "prod")) | list %}
 {% if calling.takes_op %}
-  if (op == SUM) {
-    {{ combine.sum }}({{ target }}, {{ first }}, src1, .{ .async = true });
+{% for name, builtin in tested[:None if others else -1] %}
+  {{ "} else " if not loop.first }}if (op == {{ name | upper }}) {
+    {{ builtin }}({{ target }}, {{ first }}, src1, ASYNC);
+{% endfor %}
   } else {
-    {{ combine.get("max") or combine.min }}({{ target }}, {{ first }}, src1, .{ .async = true });
+    {{ others[0] if others else tested[-1][1] }}({{ target }}, {{ first }}, src1, ASYNC);
   }
 {%- else %}
-  {{ combine.values() | first }}({{ target }}, {{ first }}, src1, .{ .async = true });
+  {{ combine.values() | first }}({{ target }}, {{ first }}, src1, ASYNC);
 {%- endif %}
 {% endmacro %}
-const dest = @get_dsr(dsr_dest, params.dsr_id);
-const src0 = @get_dsr(dsr_src0, params.dsr_id);
-const src1 = @get_dsr(dsr_src1, params.dsr_id);
-{% if has_send_thread %}
-const send_dest = @get_dsr(dsr_dest, params.send_dsr_id);
-const send_src1 = @get_dsr(dsr_src1, params.send_dsr_id);
+{% for name in ("dest", "src0", "src1", "send_dest", "send_src1")[:5 if has_send_thread else 3] %}
+const {{ name }} = {{ "params." ~ name if in_kernel else "@get_dsr(dsr_%s, params.%sdsr_id)" % (name[-4:], name[:-4]) }};
+{% endfor %}
+{% if program.rewritten_colors %}
+const router = @import_module("<tile_config>").color_config;
 {% endif %}
 {% if "send" in used %}
 
 inline fn send(output: fabout_dsd, comptime ending: anytype) void {
   @load_to_dsr({{ sending }}dest, output, ending);
   @load_to_dsr({{ sending }}src1, {{ sending }}slice);
-  {{ move }}({{ sending }}dest, {{ sending }}src1, .{ .async = true });
+  {{ move }}({{ sending }}dest, {{ sending }}src1, ASYNC);
 }
 {% endif %}
 {% if "send_again" in used %}
@@ -33,7 +36,7 @@ inline fn send(output: fabout_dsd, comptime ending: anytype) void {
 // A register still holds the slice.
 inline fn send_again(output: fabout_dsd, comptime ending: anytype) void {
   @load_to_dsr({{ sending }}dest, output, ending);
-  {{ move }}({{ sending }}dest, {{ sending }}src1, .{ .async = true });
+  {{ move }}({{ sending }}dest, {{ sending }}src1, ASYNC);
 }
 {% endif %}
 {% if "receive" in used %}
@@ -41,7 +44,7 @@ inline fn send_again(output: fabout_dsd, comptime ending: anytype) void {
 inline fn receive(input: fabin_dsd, comptime ending: anytype) void {
   @load_to_dsr(dest, slice);
   @load_to_dsr(src1, input, ending);
-  {{ move }}(dest, src1, .{ .async = true });
+  {{ move }}(dest, src1, ASYNC);
 }
 {% endif %}
 {% if "combine" in used %}
@@ -66,8 +69,8 @@ inline fn combine_again(input: fabin_dsd,{{ op }} comptime ending: anytype) void
 
 inline fn send_on(input: fabin_dsd, output: fabout_dsd, comptime ending: anytype) void {
   @load_to_dsr(dest, output, ending);
-  @load_to_dsr(src1, input, .{ .async = true });
-  {{ move }}(dest, src1, .{ .async = true });
+  @load_to_dsr(src1, input, ASYNC);
+  {{ move }}(dest, src1, ASYNC);
 }
 {% endif %}
 {% if "combine_and_send_on" in used %}
@@ -76,7 +79,7 @@ inline fn send_on(input: fabin_dsd, output: fabout_dsd, comptime ending: anytype
 inline fn combine_and_send_on(input: fabin_dsd, output: fabout_dsd,{{ op }} comptime ending: anytype) void {
   @load_to_dsr(dest, output, ending);
   @load_to_dsr(src0, slice);
-  @load_to_dsr(src1, input, .{ .async = true });
+  @load_to_dsr(src1, input, ASYNC);
 {{ combined("dest", "src0") }}
 }
 {% endif %}
@@ -108,7 +111,7 @@ const fifo = @allocate_fifo(fifo_buffer, if (params.fifo_dsr_id == 0) .{} else .
 
 inline fn fill_fifo(input: fabin_dsd, comptime ending: anytype) void {
   @load_to_dsr(src1, input, ending);
-  {{ move }}(fifo, src1, .{ .async = true });
+  {{ move }}(fifo, src1, ASYNC);
 }
 {% endif %}
 {% if "combine_into_fifo" in used %}
@@ -130,7 +133,7 @@ inline fn combine_into_fifo(input: fabin_dsd,{{ op }} comptime ending: anytype) 
 
 inline fn drain_fifo(output: fabout_dsd, comptime ending: anytype) void {
   @load_to_dsr({{ sending }}dest, output, ending);
-  {{ move }}({{ sending }}dest, fifo, .{ .async = true });
+  {{ move }}({{ sending }}dest, fifo, ASYNC);
 }
 {% endif %}
 {% if "as_command" in used %}
@@ -146,11 +149,19 @@ const {{ name }} = @get_dsd(mem1d_dsd, .{ .base_address = &{{ name }}_word, .ext
 inline fn {{ prefix }}command(output: fabout_dsd, word: mem1d_dsd, comptime ending: anytype) void {
   @load_to_dsr({{ prefix }}dest, output, ending);
   @load_to_dsr({{ prefix }}src1, word);
-  @mov32({{ prefix }}dest, {{ prefix }}src1, .{ .async = true });
+  @mov32({{ prefix }}dest, {{ prefix }}src1, ASYNC);
 }
 {% endfor %}
 {% endif %}
-{% if "min" in ops %}
+{% if not kind.moves %}
+
+fn copy(source: [*]{{ dtype }}, target: [*]{{ dtype }}, length: i16) void {
+  @load_to_dsr(dest, at(elements(length), target, 0));
+  @load_to_dsr(src1, at(elements(length), source, 0));
+  {{ move }}(dest, src1);
+}
+{% endif %}
+{% if "min" in ops or "argmin" in ops %}
 
 // The SDK has no min, so it is the max of the negated elements.
 fn negate(buffer: [*]{{ dtype }}, length: i16) void {

@@ -6,11 +6,10 @@
 {% macro folded(name, pes) %}if ({{ name }} % 2 == 0) {{ name }} / 2 else {{ pes - 1 }} - {{ name }} / 2{% endmacro %}
 // PEs share a program by working out their own slices, once. The vector is cut into CHUNKS along {{ outer }},
 // and each chunk into SHARES along {{ inner }}.
-const position = @import_module("<layout>");
 const WORDS: i32 = {{ vector.words }};
 const CHUNKS: i32 = {{ sharing.chunks }};
 const SHARES: i32 = {{ sides[1] }};
-const NEEDS_PLACING = switch (ROLE) {
+const NEEDS_PLACING = {{ "params.holds and " if in_kernel }}switch (ROLE) {
 {{ (placed | map(attribute="name") | map("upper") | join(", ") ~ " => true,") | wordwrap(96) | indent(2, true) }}
   else => false,
 };
@@ -42,8 +41,8 @@ fn place() void {
 }
 
 fn find_shares() void {
-  const x: i32 = {{ within("@as(i32, position.get_x_coord()) - @as(i32, params.x0)", tables.tile.width, request.grid.width) }};
-  const y: i32 = {{ within("@as(i32, position.get_y_coord()) - @as(i32, params.y0)", tables.tile.height, request.grid.height) }};
+  const x: i32 = {{ within("@as(i32, position.get_x_coord()) - @as(i32, params.x0)", program.grid.width, grid.width) }};
+  const y: i32 = {{ within("@as(i32, position.get_y_coord()) - @as(i32, params.y0)", program.grid.height, grid.height) }};
 {% if sharing.outer_is_folded or sharing.inner_is_folded %}
   // A folded ring counts its PEs as 0, 2, 4, ..., 5, 3, 1.
 {% endif %}
@@ -63,16 +62,5 @@ fn find_shares() void {
 fn start_of(share: i32) i16 {
   const chunk_start = even_start(WORDS, CHUNKS, share / SHARES);
   const chunk_words = even_start(WORDS, CHUNKS, share / SHARES + 1) - chunk_start;
-  const word = @as(i16, chunk_start + even_start(chunk_words, SHARES, share % SHARES));
-{% if vector.ends_in_half_word %}
-  return if (2 * word < LENGTH) 2 * word else LENGTH; // the last word holds only one
-{% else %}
-  return {{ "2 * word" if vector.packed else "word" }};
-{% endif %}
-}
-
-// Where one of some even parts begins. The first parts are the larger.
-fn even_start(words: i32, parts: i32, index: i32) i32 {
-  const spare = words % parts;
-  return index * (words / parts) + (if (index < spare) index else spare);
+  return first_element(chunk_start + even_start(chunk_words, SHARES, share % SHARES));
 }

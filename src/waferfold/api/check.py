@@ -12,6 +12,7 @@ from waferfold.api.plan.files import load_plan
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
+from waferfold.autogen.ir.cases import at_root
 from waferfold.autogen.ir.program import ADVANCE_OWN, Program
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.resources import Resources, resources_of
@@ -25,6 +26,7 @@ from waferfold.support.activity import doing
 from waferfold.support.errors import InputError
 from waferfold.support.files import PathLike
 from waferfold.support.report import Facts, Report, Reportable, quantity
+from waferfold.validation.check.cases import check_cases
 from waferfold.validation.check.routes import check_routes
 from waferfold.validation.check.schedule import check_schedule
 
@@ -76,11 +78,15 @@ class Check(Reportable):
 
     @cached_property
     def _by_kinds(self) -> Program:
-        return whole_program(self.plan.grid, parts_of(self.plan), self._programs)
+        parts = parts_of(self.plan)
+        programs = [
+            at_root(own, p.recipe.root) for own, p in zip(self._programs, parts, strict=True)
+        ]
+        return whole_program(self.plan.grid, parts, programs)
 
     @property
     def _resources(self) -> Resources:
-        return resources_of(self._programs, self.plan.request.vector)
+        return self.plan.resources or resources_of(self._programs, self.plan.request.vector)
 
     def report(self) -> Report:
         return Report(
@@ -125,13 +131,20 @@ def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check
 def _proved(plan: Plan, part: Part) -> Program:
     """Prove one group of a part. Its routes stay within it, so the others are copies."""
     request, recipe, schedule = part.request, part.recipe, part.schedule()
+    if recipe.with_cases(request.words) is not None:
+        with doing("checking each root"), declining(plan.algorithm):
+            program = routed(request, recipe, plan.machine).program
+            check_cases(program, request, plan.machine)
+        return program
+    if request.job != request.collective and recipe.stages:
+        request = replace(request, collective="allreduce")  # any PE may need the result
     with doing("checking the steps"):
         check_schedule(schedule, request.scope_contract(recipe.root))
     with doing("routing"), declining(plan.algorithm):
         if any(stage.outline(request.words) for stage in recipe.stages):
             own = route(schedule, plan.machine, request.budget)
         else:
-            own = routed(request, recipe, plan.machine)
+            own = routed(part.request, recipe, plan.machine)
     with doing("checking the routes"):
         check_routes(own, plan.machine)
     return own.program

@@ -2,22 +2,25 @@
 
 import json
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from waferfold.api.check import check, plan_on
 from waferfold.api.plan.budget import IdsLike, listed_ids
 from waferfold.api.plan.chip_report import call_text, chip_facts, machine_facts
 from waferfold.api.plan.facts import parts_of, rechosen
 from waferfold.api.plan.motion import check_moves_fit
+from waferfold.api.plan.move_lists import read_moves
 from waferfold.api.plan.options import LengthsLike, PlanOptions, read_lengths
 from waferfold.api.plan.report import length_tables, plan_title, with_caveat
 from waferfold.api.plan.result import Plan, own_keys
 from waferfold.api.plan.run import find_plan, warn_of_budget
 from waferfold.autogen.csl import limits, placement, stamps, writer
+from waferfold.autogen.csl.module import Module, Tile, module_of
+from waferfold.autogen.ir.program import Program
 from waferfold.autogen.spec.budget import COUNTED, listed
+from waferfold.perfmodel.machine.files import load_wafer
 from waferfold.perfmodel.machine.grid import GridLike, PointLike, as_point
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, NotApplicableError
@@ -74,14 +77,7 @@ class Emission(Reportable):
         force
             Also replace files that `emit` did not write, or that have been edited since.
         """
-        there = {} if force else texts_in(path, self.files)
-        ours = stamps.unedited(there)
-        kept = [
-            name for name, text in there.items() if name not in ours and text != self.files[name]
-        ]
-        if kept:
-            raise InputError(_would_replace(path, kept))
-        write_folder(path, self.files)
+        save_files(self.files, path, force)
 
     def report(self) -> Report:
         used, plan = self.resources, self.plan
@@ -170,7 +166,7 @@ def emit(
     tasks = () if task_id is None else listed_ids("the task id", task_id)
     dsrs = () if dsr_id is None else listed_ids("the DSR id", dsr_id)
     if plan is None:
-        if collective is None or grid is None or length is None:
+        if collective is None or grid is None or (length is None and not options.get("tile")):
             raise InputError("emit needs a collective with its grid and length, or a saved plan.")
         plan = _new_plan(collective, grid, length, PlanOptions.of("emit", options))
     elif options or (collective, grid, length) != (None, None, None):
@@ -197,7 +193,7 @@ def _emission(
     module_only: bool,
 ) -> Emission:
     request, machine = plan.request, plan.machine
-    module = writer.module_of(request, _tile(plan))
+    module = module_of_plan(plan, check(plan)._programs)
     program = module.tile.program
     task_ids = placement.task_ids(tasks, program, machine)
     has_second = module.has_send_task or (module.threads > 1 and len(tasks) > 1)
@@ -213,6 +209,7 @@ def _emission(
         "output_bytes": request.output_words * request.vector.word_bytes,
         "pe_programs": len(module.tables.programs),
         "code_bytes": module.cast.most_bytes,
+        "may_block": module.may_block,
     }
     risks = limits.risks(program, machine)
     facts = {
@@ -230,18 +227,20 @@ def _emission(
     return Emission(plan, stamps.stamped(files), resources, risks)
 
 
-def _tile(plan: Plan) -> writer.Tile:
-    """Prove a plan, and return one group of it if all are alike, or else the whole grid."""
-    checked, parts = check(plan), parts_of(plan)
-    any_length = all(part.recipe.any_length for part in parts)
-    if parts[1:]:
-        roots = np.concatenate([part.roots for part in parts])
-        return writer.Tile(checked._by_kinds, roots, plan.root, plan.has_root, True, any_length, [])
-    program, sharings = checked._programs[0], [stage.sharing() for stage in plan.recipe.stages]
-    roots = np.array([program.grid.index(plan.root)])
-    return writer.Tile(
-        program, roots, plan.root, plan.has_root, False, any_length, [*filter(None, sharings)]
-    )
+def module_of_plan(plan: Plan, programs: Sequence[Program], in_kernel: bool = False) -> Module:
+    """Return the code of a plan, from the proved program of one group of each of its parts."""
+    has_root = plan.has_root and not plan.request.any_root
+    tile = Tile.of(plan.grid, parts_of(plan), programs, has_root)
+    return module_of(plan.request, tile, in_kernel)
+
+
+def save_files(files: Mapping[str, str], path: PathLike, force: bool) -> None:
+    """Write stamped files. Unless by `force`, none replaces one that is a user's or is edited."""
+    there = {} if force else texts_in(path, files)
+    ours = stamps.unedited(there)
+    if kept := [name for name, text in there.items() if name not in ours and text != files[name]]:
+        raise InputError(_would_replace(path, kept))
+    write_folder(path, files)
 
 
 def _would_replace(path: PathLike, names: list[str]) -> str:
@@ -253,15 +252,20 @@ def _would_replace(path: PathLike, names: list[str]) -> str:
     )
 
 
-def _new_plan(collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions) -> Plan:
+def _new_plan(
+    collective: str, grid: GridLike, length: LengthsLike | None, options: PlanOptions
+) -> Plan:
     """Plan for `emit`. A request that no plan could make emittable is refused before the search."""
-    request, costs = replace(options, starts=None).request(collective, grid, 1)
-    length = read_lengths(length)
-    request = replace(request, vector=options.vector(length))
+    length = None if length is None else read_lengths(length)
+    options = replace(options, moves=None if options.moves is None else read_moves(options.moves))
+    # A vector that is too long is refused below, with the length that can be emitted.
+    machine = load_wafer(options.machine)
+    roomy = replace(options, starts=None, machine=replace(machine, memory_bytes=10**15))
+    request, _ = roomy.request(collective, grid, length)
     if request.routing == COUNTED:
         _refuse("counted routes are for an idealised router. Choose switched or static")
-    check_moves_fit(request, costs.machine)
-    _refuse(limits.why_no_operation(request) or limits.why_no_room(request, costs.machine))
+    check_moves_fit(request, machine)
+    _refuse(limits.why_no_operation(request) or limits.why_no_room(request, machine))
     plan = find_plan(collective, grid, length, options)
     return plan if plan.not_emitted else warn_of_budget(plan)
 
@@ -270,8 +274,7 @@ def _as_the_chip_sends(plan: Plan) -> Plan:
     """Pack a stored plan's 16-bit elements, if the chip cannot send them unpacked."""
     request = plan.request
     if not all(
-        limits.is_packed_when_written(request, plan.machine, p.recipe.any_length)
-        for p in parts_of(plan)
+        limits.is_packed_when_written(request, plan.machine, p.recipe) for p in parts_of(plan)
     ):
         return plan
     warnings.warn(

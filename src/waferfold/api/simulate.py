@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from waferfold.api.check import Check, check, plan_on
 from waferfold.api.plan.chip_report import machine_facts
@@ -23,7 +24,15 @@ from waferfold.autogen.fabric.run import (
     run_program,
 )
 from waferfold.autogen.planner.whole_grid import step_ranks
-from waferfold.autogen.spec.request import Request, costs_as_called, slowest_op, with_op
+from waferfold.autogen.spec.request import (
+    Request,
+    calls_of,
+    costs_as_called,
+    index_cycles,
+    slowest_op,
+    with_op,
+)
+from waferfold.autogen.spec.starts import Starts
 from waferfold.perfmodel.machine.files import MachineLike
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import choose, whole_number
@@ -252,13 +261,15 @@ def simulate(
     """
     links, seed = choose("links", links, LINKS), whole_number("the seed", seed, least=0)
     began, plan = time.perf_counter(), plan_on(plan, machine)
-    first = _run(plan, links, seed, progress)
+    run = _run_with_index if plan.request.finds_index else _run
+    first = run(plan, links, seed, progress)
     calls = [first._call]
     for request in _other_calls(plan.request, plan.machine):
         # Every call pays for the list of lengths, but only for its own op.
-        costs = costs_as_called(replace(plan.request, op="sum", ops=()), plan.costs, request.words)
+        shared = replace(plan.request, op="sum", ops=())
+        costs = costs_as_called(shared, plan.costs, request.words)
         called = Plan.of(request, with_op(request, costs), rechosen(plan))
-        calls.append(_run(called, links, seed, progress)._call)
+        calls.append(run(called, links, seed, progress)._call)
     calls.sort(key=lambda call: call.length)
     return replace(first, wall_seconds=time.perf_counter() - began, calls=tuple(calls))
 
@@ -273,8 +284,43 @@ def _other_calls(request: Request, machine: Wafer) -> list[Request]:
     ]
 
 
-def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simulation:
-    """Simulate the plan at its longest length, with its slowest op."""
+def _run_with_index(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simulation:
+    """Simulate an argmax's two calls. Between them each PE offers its index where it has won."""
+    whole, pes = replace(plan.request, collective="allreduce", any_root=False), plan.grid.size
+    costs = plan.costs
+    for_value, for_index = calls_of(whole)
+    own = np.random.default_rng(seed).integers(-pes, pes, (pes, whole.words)).astype(np.float32)
+    best = own.copy()
+    first = _run(Plan.of(for_value, costs, rechosen(plan)), links, seed, progress, best)
+    if not first.cycles:
+        return replace(first, checked=check(plan))
+
+    keys = np.where(own == best, -np.arange(pes, dtype=np.float32)[:, None], np.float32(-pes))
+    ended = np.zeros(pes, np.int64)
+    np.maximum.at(ended, first.checked.program.steps["pe"], first.run.ended)
+    later = replace(for_index, starts=Starts(ended + index_cycles(plan.machine, whole.words)))
+    second = _run(Plan.of(later, costs, rechosen(plan)), links, seed, progress, keys)
+    winners = getattr(np, whole.op)
+    is_right = first.correct and all(
+        np.all(-keys[group] == group[winners(own[group], axis=0)])
+        for part in parts_of(plan)
+        for group in part.pes
+    )
+    both = replace(first.run, cycles=second.cycles, link_load=2 * first.run.link_load)
+    return Simulation(check(plan), both, replace(first.comparison, correct=is_right), links, 0.0)
+
+
+def _run(
+    plan: Plan,
+    links: str,
+    seed: int,
+    progress: Progress | None,
+    vectors: NDArray[np.float32] | None = None,
+) -> Simulation:
+    """Simulate the plan at its longest length, with its slowest op.
+
+    The PEs start with any `vectors`, and leave their results there.
+    """
     vector, op, starts = (
         plan.request.vector,
         slowest_op(plan.request, plan.machine),
@@ -293,6 +339,8 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
     if earliest:  # a program ranks only the steps within each phase
         program.steps["rank"] = step_ranks(checked.schedule, parts)
     memory = data.random_memory(plan.grid.size, vector, op, seed, words)
+    if vectors is not None:
+        memory[:, : vector.words] = vectors.view(np.int32)
     expected = [data.expected_values(memory, contract, vector, op) for contract in contracts]
     cycles = None if starts is None else starts.cycles
     run_on = partial(
@@ -304,6 +352,8 @@ def _run(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simula
         pes = [part.pes.ravel() for part, own in zip(parts, charged, strict=True) if own == other]
         again = run_on(machine=other, memory=np.zeros_like(memory))
         run = run.with_steps_of(again, np.isin(program.steps["pe"], np.concatenate(pes)))
+    if vectors is not None:
+        vectors[:] = memory[:, : vector.words].view(np.float32)
     rounded = run.rounded
     if any(task.moves_words for part in parts for task in part.schedule().tasks):
         rounded = data.rounded_on_the_way(checked.schedule, rounded)

@@ -40,9 +40,7 @@ def emit(
     module_only: Annotated[
         bool, Option("--module-only", help="Write just the module's two files, with no example.")
     ] = False,
-    force: Annotated[
-        bool, Option("--force", help="Also replace files that are your own, or that you edited.")
-    ] = False,
+    force: options.Force = False,
     format: options.Format = "text",
 ) -> None:
     """Write a plan as a CSL module, with an example that runs it."""

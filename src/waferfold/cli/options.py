@@ -60,6 +60,9 @@ Machines = Annotated[
         help="Repeat it for each machine.  [default: the built-in ones]",
     ),
 ]
+Force = Annotated[
+    bool, Option("--force", help="Also replace files that are your own, or that you edited.")
+]
 SavedPlan = Annotated[str, Argument(metavar="PLAN.json", help="What plan --out saved.")]
 OtherMachine = Annotated[
     str | None,

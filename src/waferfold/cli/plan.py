@@ -17,7 +17,7 @@ def plan(
     *,
     collective: Annotated[str, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)],
     grid: Annotated[str, shared.GRID],
-    length: Annotated[str, shared.LENGTH],
+    length: Annotated[str | None, shared.LENGTH] = None,
     machine: shared.Machine = None,
     algorithm: shared.Algorithm = None,
     flags: shared.PlanFlags,

@@ -8,8 +8,8 @@ from typer import Option
 from waferfold.cli.options import GroupSize
 
 COLLECTIVES = (
-    "reduce, broadcast, allreduce, reduce-scatter, all-gather, scatter, gather, all-to-all, shift "
-    "or halo."
+    "reduce, broadcast, allreduce, reduce-scatter, all-gather, scatter, gather, all-to-all, shift, "
+    "halo or exchange."
 )
 GRID = Option("--grid", metavar="W[xH]", help="A row of W PEs, or W by H.")
 LENGTH = Option(
@@ -36,7 +36,11 @@ Algorithm = Annotated[
 ]
 Root = Annotated[
     str | None,
-    Option("--root", metavar="X[,Y]", help="The root: 0,0 unless told, or allreduce's best."),
+    Option(
+        "--root",
+        metavar="X[,Y]|any",
+        help="The root: 0,0 unless told, or allreduce's best. With any, each call names it.",
+    ),
 ]
 Radius = Annotated[
     str | None, Option("--radius", metavar="R", help="How far a halo reaches.  [default: 1]")
@@ -67,7 +71,11 @@ class PlanFlags:
         Option(metavar="DX[,DY]", help="PEs start so many cycles later, east and south."),
     ] = None
     op: Annotated[
-        str | None, Option(metavar="sum|max|min", help="How to combine; or a list.  [default: sum]")
+        str | None,
+        Option(
+            metavar="OP",
+            help="sum (the default), max, min or prod, or a list; or argmax or argmin.",
+        ),
     ] = None
     dtype: Annotated[
         str | None, Option(metavar="TYPE", help="f32 (the default), i32, f16, bf16 or i16.")
@@ -99,6 +107,15 @@ class PlanFlags:
         bool, Option("--folded", help="With --wrap: count a line's PEs as 0, 2, 4, ..., 5, 3, 1.")
     ] = False
     radius: Radius = None
+    tile: Annotated[
+        str | None,
+        Option(metavar="WxH", help="A halo fills the ghost cells of a 2D array so large."),
+    ] = None
+    corners: Annotated[bool, Option("--corners", help="With --tile: fill the corners too.")] = False
+    moves: Annotated[
+        str | None,
+        Option(metavar="FILE", help="An exchange's CSV of from_x, from_y, to_x and to_y."),
+    ] = None
 
     def given(self, **more: str | None) -> dict[str, Any]:
         """Return those of these options, and of `more`, that the user gave."""

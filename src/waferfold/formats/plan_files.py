@@ -29,6 +29,7 @@ _READ_APART = (
     *("alternatives", "left_out", "budget", "simulation", "busiest_link", "timing_caveat"),
     *("resources", "not_emitted", "packed_cycles", "folded_cycles", "phases"),
     *("starts", "other_blocks", "cycles_ignoring_starts", "held_up_by", "from_best_root"),
+    "moves",
 )
 
 
@@ -90,6 +91,9 @@ class SavedPlan(SavedChoice):
     wrap: bool = False
     folded: bool = False
     radius: int | None = None
+    tile: tuple[int, int] | None = None
+    corners: bool = False
+    any_root: bool = False
     machine: dict[str, Any] | str
     cost_model: _Expressions | None = None
 
@@ -142,7 +146,7 @@ def read_corners(request: Request, others: list[OtherBlocks]) -> list[Ints]:
 
 def root_within(root: Point, request: Request) -> Point | None:
     """The root that was saved for some other blocks, if their request leaves it free."""
-    if request.root not in (None, root) and request.kind.rooted:
+    if request.root not in (None, root) and request.kind.rooted and not request.any_root:
         raise CheckError(f"the root of its {request.grid} blocks is {request.root}, not {root}.")
     return as_point("the root of other_blocks", root, request.grid)
 

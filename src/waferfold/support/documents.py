@@ -57,6 +57,14 @@ def read_json(path: PathLike, max_bytes: int = MAX_FILE_BYTES) -> Document:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
+def in_lower_case(table: Mapping[Any, Any], where: object) -> Document:
+    """Return a table with its keys in lower case."""
+    found = {str(key).lower(): value for key, value in table.items()}
+    if len(found) < len(table):
+        raise InputError(f"{where} gives a key twice, in two letter cases. Keep one.")
+    return found
+
+
 def check_format(found: object, known: int) -> None:
     """Refuse a stored file of a format that this version does not know."""
     if type(found) is not int or found < 1:

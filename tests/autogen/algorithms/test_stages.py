@@ -11,6 +11,7 @@ import pytest
 from expansion import as_timed, cycles_with_links, plain_cycles
 from move_cases import MOVES
 from own_algorithms import in_turn
+from plan_cases import special_request
 from rivals import RUNNABLE
 
 import waferfold as wf
@@ -25,6 +26,7 @@ from waferfold.autogen.ir.layers import links_used
 from waferfold.autogen.ir.schedule import Schedule, whole
 from waferfold.autogen.ir.steps import RECEIVE, SEND, make_steps
 from waferfold.autogen.ir.task import Task
+from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.perfmodel.machine.grid import Grid, Point
 
 
@@ -35,7 +37,11 @@ def random_plans(rng, count):
         root = rng.choice([None, (0, 0), (rng.randrange(grid[0]), rng.randrange(grid[1]))])
         options = {"machine": rng.choice(["wse2", "wse3", "wse2-ideal"]), "root": root}
         length, collective = rng.choice([1, 2, 7, 60, 400]), rng.choice(ALGORITHMS[name].serves)
-        if collective in MOVES:
+        if special := special_request(rng, collective, *grid, length) if max(grid) > 1 else None:
+            collective, options = special[0], options | {"root": None} | special[1]
+        elif collective not in COLLECTIVES or collective == "exchange":
+            continue
+        elif collective in MOVES:
             length, options["root"] = min(length, 7) * grid[0] * grid[1], None
             options["offset"] = (2, -1) if collective == "shift" else None
         try:
@@ -51,8 +57,8 @@ def random_plans(rng, count):
 def test_every_closed_form_is_what_the_steps_give(count, least):
     seen = Counter()
     for plan in random_plans(random.Random(0), count):
-        if plan.collective in MOVES:
-            continue  # their links are shared, so test_moves.py holds them to the simulator
+        if plan.request.kind.moves or plan.request.any_root:
+            continue  # other tests hold these to the simulator
         words, grid = plan.request.words, plan.grid
         costs = plan.recipe.charged(plan.costs, words)
         listed = as_timed(cycles_with_links(plan.schedule(), costs), plan.machine)
@@ -70,7 +76,7 @@ def test_every_closed_form_is_what_the_steps_give(count, least):
         kind
         for kind, stage in STAGES.items()
         if (stage.cycles, stage.terms) != (Stage.cycles, Stage.terms)
-    } - {*MOVES, "vendor"}
+    } - {*MOVES, "vendor", "steered", "leaders-reduce", "leaders-broadcast"}
     assert closed >= {"tree-reduce", "flood", "ring", "one-spine", "two-spines"}
     assert min(seen[kind] for kind in closed) >= least, seen
 
@@ -91,8 +97,11 @@ def test_an_algorithm_is_the_same_under_another_name(name, monkeypatch):
         collective = ALGORITHMS[algorithm].serves[0]
         length = 20 if collective in MOVES else 9
         options["offset"] = 3 if collective == "shift" else None
+        grid = "5x4"
+        if special := special_request(random.Random(0), collective, 20, 1, length):
+            grid, collective, options = 20, special[0], options | special[1]
         try:
-            plan = wf.plan(collective, "5x4", length, algorithm=algorithm, **options)
+            plan = wf.plan(collective, grid, length, algorithm=algorithm, **options)
         except wf.NotApplicableError as refusal:
             return str(refusal).removeprefix(algorithm)
         notes = [row[1:] for row in plan.report().blocks[1].rows if row[0] == algorithm]

@@ -88,10 +88,13 @@ def test_no_plan_beats_its_floor(seed):
 def test_no_other_step_but_a_rings_is_charged(collective):
     takes_a_list = collective in ("reduce", "allreduce", "broadcast")
     job = collective, "4x3", [3, 24] if takes_a_list else 24
-    options = {"offset": 2} if collective == "shift" else {}
+    options = {"shift": {"offset": 2}, "exchange": {"moves": [(0, 0, 3, 2)]}}.get(collective, {})
     plan, free = (wf.plan(*job, machine=each, **options) for each in (FULL_DUPLEX, uncharged()))
+    sliced = (
+        ("ring", "phases", "split") if takes_a_list else ("ring",)
+    )  # a list scales their slices
     rivals = [
-        [row for row in each.alternatives if row.algorithm != "ring"] for each in (plan, free)
+        [row for row in each.alternatives if row.algorithm not in sliced] for each in (plan, free)
     ]
     assert (rivals[0], plan.floor_cycles) == (rivals[1], free.floor_cycles)
     assert wf.simulate(plan).cycles == wf.simulate(free).cycles

@@ -168,9 +168,9 @@ class TestPlantedFaults:
 
     def test_a_command_where_advance_switch_would_do(self, machine):
         emitted = wf.emit("reduce", 16, 4, machine=machine, algorithm="tree")
-        by_descriptor = r"send\(to_and_advance(\(0, 4\), WAKE\);\s+next = )callback;\s+}"
+        by_descriptor = r"send\(to_and_advance(\(0, 4\), WAKE\);\s+next = )done;\s+}"
         by_command = r"""send(to\1advancing; }
-            fn advancing() void { command(as_command(0), own, WAKE); next = callback; }
+            fn advancing() void { command(as_command(0), own, WAKE); next = done; }
             const opcode = control.opcode.SWITCH_ADV;
             var own_word = [1]u32{ control.encode_single_payload(opcode, true, {}, 0) };
             const own = @get_dsd(mem1d_dsd, .{ .base_address = &own_word, .extent = 1 });"""

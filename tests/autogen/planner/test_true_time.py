@@ -111,7 +111,7 @@ def test_a_simulated_time_says_so_everywhere(cli):
     ],
 )
 def test_a_plan_too_large_to_run_whole_is_simulated_task_by_task(job, options, monkeypatch):
-    monkeypatch.setattr(timing, "_WHOLE_MOVES", 0)
+    monkeypatch.setattr(timing, "WHOLE_MOVES", 0)
     plan = wf.plan(*job, **options)
     assert plan.basis == "simulated"
     assert_true_time(plan)

@@ -19,6 +19,8 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def options_for(collective):
+    if collective == "exchange":
+        return {"moves": [(0, 0, 9, 3), (9, 3, 0, 0), (15, 15, 0, 0)]}
     return {"offset": (1, 0), "wrap": True} if collective == "shift" else {}
 
 

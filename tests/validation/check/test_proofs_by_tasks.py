@@ -57,7 +57,8 @@ def test_what_the_expanded_steps_prove_the_tasks_do(name):
         schedule, contract = schedule_of(plan), plan.contract()
         check_task(schedule.expanded(), contract)
         check_schedule(schedule, contract)
-        if not passes(prove_by_tasks, schedule, contract):
+        is_one_task = plan.request.kind.moves and sum(c.corners.size for _, c in schedule) == 1
+        if not (is_one_task or passes(prove_by_tasks, schedule, contract)):
             unproved.add(plan.collective)
     assert unproved == LEFT_TO_THE_EXPANSION.get(name, set())
 

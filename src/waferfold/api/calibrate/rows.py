@@ -151,6 +151,8 @@ def _request(row: Row, machine: Wafer) -> Request:
         raise InputError("a row cannot hold starts. Name its saved plan in a plan column.")
     collective = row.text("collective") if row.has("collective") else "reduce"
     collective, grid = choose("collective", collective, COLLECTIVES), _grid(row)
+    if collective == "exchange":
+        raise InputError("a row cannot hold moves. Name its saved plan in a plan column.")
     has = partial(_has_option, row, collective)
     given: dict[str, Any] = {column: _text(row, column) for column in filter(has, _AS_TEXT)}
     given |= {column: row.whole(column) for column in filter(has, _AS_NUMBERS)}
@@ -162,7 +164,7 @@ def _request(row: Row, machine: Wafer) -> Request:
     roomy = replace(machine, width=None, height=None, memory_bytes=10**15)
     root = _root(row, options.block_within(grid))
     options = replace(options, machine=roomy, root=root, routing=None if moves else COUNTED)
-    request, _ = options.request_as_given(collective, grid, row.whole("length"))
+    request, _ = options.request(collective, grid, row.whole("length"), as_given=True)
     check_moves_fit(request, machine)
     for column, place in zip(("root_x", "root_y"), request.root or (0, 0), strict=True):
         if row.has("root") and row.has(column) and row.whole(column) != place:

@@ -20,13 +20,13 @@ IdsLike = str | int | Iterable[int]
 
 def with_budget(
     request: Request,
-    costs: Costs,
+    machine: Wafer,
     routing: str | None,
     colors: IdsLike | None,
     queues: IdsLike | None,
 ) -> Request:
     """The request with its budget. What is not listed is all that the machine leaves free."""
-    whole = Budget.whole(costs.machine, choose("routing", routing or SWITCHED, ROUTINGS))
+    whole = Budget.whole(machine, choose("routing", routing or SWITCHED, ROUTINGS))
     if whole.routing == COUNTED and colors is None and queues is None:
         return request
     budget = replace(
@@ -35,8 +35,8 @@ def with_budget(
         queues=whole.queues if queues is None else listed_ids("queues", queues),
     )
     request = replace(request, budget=budget)
-    if narrowed_budget(request, costs.machine):
-        budget.check_free(costs.machine)
+    if narrowed_budget(request, machine):
+        budget.check_free(machine)
     return request
 
 
@@ -99,7 +99,7 @@ def _least_budget(request: Request, costs: Costs, algorithm: str) -> Usage | Non
     """The fewest queues that would do, and the fewest colours with those."""
     whole = Budget.whole(costs.machine, request.routing)
     queues = sorted(whole.queues, key=lambda queue: queue not in costs.machine.output_queues)
-    names = candidate_names(request.collective, request.scope) if algorithm == BEST else [algorithm]
+    names = candidate_names(request.job, request.scope) if algorithm == BEST else [algorithm]
 
     standing = replace(request, starts=None)
 

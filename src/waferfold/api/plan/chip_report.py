@@ -27,7 +27,7 @@ def chip_facts(
         "routing": routing if verbose or routing != _ROUTINGS[SWITCHED] else "",
         "16-bit": _packing(plan, compares),
         "calls": call_text(plan),
-        "code": f"cannot be emitted: {plan.not_emitted}" if plan.not_emitted else _negation(plan),
+        "code": f"cannot be emitted: {plan.not_emitted}" if plan.not_emitted else _own_work(plan),
     }
     return [(name, text) for name, text in facts.items() if text]
 
@@ -63,7 +63,7 @@ def _packing(plan: PlanFacts, compares: bool) -> str:
     if plan.request.vector.packed and plan.machine.always_packs:
         return "packed two to a word, since the SDK documents no unpacked mode for WSE-2"
     if (
-        is_packed_when_written(plan.request, plan.machine, plan.recipe.any_length)
+        is_packed_when_written(plan.request, plan.machine, plan.recipe)
         and not plan.traits.costed_only
     ):
         return "timed one to a word; WSE-2 sends two, so emit writes it packed"
@@ -77,7 +77,12 @@ def _packing(plan: PlanFacts, compares: bool) -> str:
     )
 
 
-def _negation(plan: PlanFacts) -> str:
+def _own_work(plan: PlanFacts) -> str:
+    """What a PE does beside its steps."""
+    if plan.request.finds_index:
+        return (
+            "one call finds the value, and a second the least index that has it, both in this time"
+        )
     if not (plan.request.kind.reduces and "min" in plan.request.all_ops):
         return ""
     return "the SDK has no min, so each PE negates its vector before and after, in this time"

@@ -24,7 +24,7 @@ def emit_arguments(request: Request, options: PlanOptions) -> tuple[str, ...]:
     """
     grid, lengths = request.grid, request.lengths or (request.vector.length,)
     arguments = [request.collective, "--grid", str(grid.width if grid.height == 1 else grid)]
-    arguments += ["--length", ",".join(map(str, lengths))]
+    arguments += [] if request.motion.tile else ["--length", ",".join(map(str, lengths))]
     for option in fields(options):
         value, flag = getattr(options, option.name), f"--{option.name.replace('_', '-')}"
         if value is None or (isinstance(value, str) and value == option.default):
@@ -45,11 +45,11 @@ def _as_typed(name: str, value: object, request: Request) -> str | None:
     if isinstance(value, Wafer):
         is_built_in = value.name in built_in_names() and value == load_wafer(value.name)
         return value.name if is_built_in else None
-    if name in ("machine", "algorithm", "cost_model", "tree", "starts"):
+    if name in ("machine", "algorithm", "cost_model", "tree", "starts", "moves"):
         return None
     if name == "dtype":  # it may be NumPy's type
         return request.vector.dtype
-    if name == "block":
+    if name in ("block", "tile"):
         return str(as_grid(value))  # type: ignore[arg-type]
     # These may have been given as iterators, which are used up by now.
     if name == "op":

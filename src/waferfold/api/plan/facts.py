@@ -15,6 +15,7 @@ from waferfold.autogen.algorithms.vendor import COSTED_ONLY
 from waferfold.autogen.analysis.floors import floor_cycles
 from waferfold.autogen.analysis.terms import side_by_side
 from waferfold.autogen.analysis.traffic import SharedLink
+from waferfold.autogen.csl.limits import bytes_of_buffers
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.planner.lengths import worst_ratio
@@ -104,7 +105,7 @@ class PlanFacts:
 
     @property
     def root(self) -> Point:
-        """The root's (x, y), counted within a line or block."""
+        """The root's (x, y), counted within a line or block. With "any", it is the worst one."""
         return self.recipe.root
 
     @property
@@ -175,7 +176,7 @@ class PlanFacts:
         """If it runs in phases: what each does, and the cycle by which it has ended everywhere."""
         part, words = self._parts[0], self.request.words
         labels = [] if self.traits.costed_only else [p.label for p in part.schedule().phases]
-        if not any(labels):
+        if not any(labels) or self.request.finds_index:
             return ()
         ends = self.recipe.phase_ends(part.called_costs, words, part.request.ready)
         # The phases are modelled, and so must be brought to end with a time that is simulated.
@@ -225,9 +226,11 @@ class PlanFacts:
         if self.traits.costed_only:
             return None
         try:
-            return resources_of([part.program for part in self._parts], self.request.vector)
+            programs = [part.program for part in self._parts]
         except UnroutableError:
             return None
+        memory = bytes_of_buffers(self.request, programs, [part.recipe for part in self._parts])
+        return replace(resources_of(programs, self.request.vector), memory_bytes=memory)
 
     @cached_property
     def not_emitted(self) -> str:
@@ -256,6 +259,8 @@ class PlanFacts:
     def packed_cycles(self) -> float | None:
         """For 16-bit elements that travel one to a word, the cycles if they were packed."""
         vector = self.request.vector
+        if self.request.motion.tile or self.request.motion.listed:
+            return None  # packing changes which slices there can be
         if vector.word_bytes > 2 or vector.length % (2 * self.request.message_count or 1):
             return None
         packed = replace(self.request, vector=replace(vector, packed=True))

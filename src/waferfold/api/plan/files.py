@@ -13,7 +13,7 @@ from waferfold.api.plan import own
 from waferfold.api.plan.budget import choose_within_budget
 from waferfold.api.plan.facts import parts_of
 from waferfold.api.plan.motion import check_moves_fit
-from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.options import ANY_ROOT, PlanOptions
 from waferfold.api.plan.part import PartFacts
 from waferfold.api.plan.result import Plan, routed_plan
 from waferfold.autogen.algorithms.flood import Flood
@@ -23,6 +23,7 @@ from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.algorithms.tree_reduce import TreeReduce
 from waferfold.autogen.algorithms.written import ListedSteps
 from waferfold.autogen.ir.task import Task
+from waferfold.autogen.planner.lengths import for_lengths
 from waferfold.autogen.planner.race import Choice, choose_algorithm
 from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.autogen.spec.groups import groups_at
@@ -42,9 +43,16 @@ from waferfold.formats.plan_files import (
 from waferfold.formats.plan_format_1 import format_1_recipe
 from waferfold.formats.plan_stages import stages_from_list
 from waferfold.perfmodel.machine.files import machine_from_dict
+from waferfold.perfmodel.machine.grid import as_point
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.documents import Document
-from waferfold.support.errors import InputError, NotApplicableError, choose, located
+from waferfold.support.errors import (
+    CheckError,
+    InputError,
+    NotApplicableError,
+    choose,
+    located,
+)
 from waferfold.support.files import PathLike
 from waferfold.support.report import number, printable
 from waferfold.validation.check.schedule import check_schedule
@@ -57,7 +65,7 @@ if TYPE_CHECKING:
 _OPTIONS = (
     *("root", "axis", "op", "dtype", "packed"),
     *("max_fan_in", "group_size", "routing", "colors", "queues"),
-    *("offset", "wrap", "folded", "radius", "block", "skew"),
+    *("offset", "wrap", "folded", "radius", "block", "skew", "tile", "corners"),
 )
 
 
@@ -102,7 +110,9 @@ def _rebuild(saved: SavedPlan, document: Document) -> Plan:
         read_other_blocks(each, n) for n, each in enumerate(objects_at(document, "other_blocks"), 1)
     ]
     corners = read_corners(request, [blocks for blocks, _ in others])
-    told_root = request.root
+    told_root = (
+        as_point("the root", saved.root, request.scope) if request.any_root else request.root
+    )
     if saved.root_is_free and not request.kind.rooted:
         request = replace(request, root=None)
 
@@ -132,6 +142,8 @@ def _request(saved: SavedPlan, document: Document) -> tuple[Request, Costs]:
     machine, options = saved.machine, {key: getattr(saved, key) for key in _OPTIONS}
     if COLLECTIVES[choose("collective", saved.collective, COLLECTIVES)].moves:
         options["root"] = None
+    if saved.any_root:
+        options["root"] = ANY_ROOT
     # A list of one says no more than the key beside it, which may have been edited.
     lengths = [each.length for each in saved.lengths] if saved.lengths[1:] else [saved.length]
     if saved.ops[1:]:
@@ -140,12 +152,15 @@ def _request(saved: SavedPlan, document: Document) -> tuple[Request, Costs]:
         raise InputError(f"its length, {saved.length:,}, must be the longest of its lengths.")
     if not isinstance(starts := document.get("starts"), list | None):
         raise InputError("the key 'starts' must list the cycles of each row of PEs, or be null.")
+    if not isinstance(moves := document.get("moves"), list | None):
+        raise InputError("the key 'moves' must list the moves of an exchange.")
     request, costs = PlanOptions(
         machine=machine if isinstance(machine, str) else machine_from_dict(machine, "machine"),
         cost_model=_cost_model(saved),
         starts=starts,
+        moves=moves,
         **options,
-    ).request_as_given(saved.collective, saved.grid, lengths)
+    ).request(saved.collective, saved.grid, lengths, as_given=True)
     check_moves_fit(request, costs.machine)
     return request, costs
 
@@ -163,6 +178,7 @@ def _choice(
             recipe = replace(bare, stages=stages)
         if recipe is not None:
             _check_parts(name, request, costs, recipe)
+            recipe = for_lengths(request, recipe, costs.machine)
     if recipe is None:
         if name not in ALGORITHMS:
             raise InputError(f"format 1 cannot hold the steps of {name}. Save the plan again.")
@@ -185,9 +201,12 @@ def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> N
     """Enough for the recipe to be timed. Steps and unusual stages are proved too."""
     listed = [stage.columns for stage in recipe.stages if isinstance(stage, ListedSteps)]
     for steps in listed:
-        check_steps(Task(recipe.grid, request.words, steps), request.output_words)
+        task = Task(recipe.grid, request.words, steps, request.output_words)
+        check_steps(task, request.output_words)
     for stage in recipe.stages:
         stage.check(request, costs)
+    if request.job != request.collective and not _serves_job(request, recipe):
+        raise NotApplicableError(f"its stages do not serve {request.job}")
     if recipe.tree is not None:
         check_caps(request, recipe.tree)
     if listed:
@@ -195,6 +214,16 @@ def _check_parts(name: str, request: Request, costs: Costs, recipe: Recipe) -> N
     elif not _is_usual(name, request, recipe):
         with suppress(NotApplicableError):  # too large to check
             _prove(request, recipe)
+
+
+def _serves_job(request: Request, recipe: Recipe) -> bool:
+    """Whether a recipe has a case for every root, or else leaves its result on every PE."""
+    if recipe.with_cases(request.words) or not all(stage.has_steps for stage in recipe.stages):
+        return True
+    with suppress(CheckError):
+        _prove(replace(request, collective="allreduce"), recipe)
+        return request.kind.reduces or not recipe.stages
+    return False
 
 
 def _is_usual(name: str, request: Request, recipe: Recipe) -> bool:

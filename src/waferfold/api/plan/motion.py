@@ -1,12 +1,20 @@
-"""The options and the limits of the collectives that move words: all-to-all, shift and halo."""
+"""The options and the limits of the collectives that only move words."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from waferfold.autogen.spec.groups import corners_by_shape
 from waferfold.autogen.spec.moves import Motion
 from waferfold.autogen.spec.request import Request
-from waferfold.perfmodel.machine.grid import MAX_PES, PointLike, signed_parts, x_and_y
+from waferfold.perfmodel.machine.grid import (
+    MAX_PES,
+    GridLike,
+    PointLike,
+    as_grid,
+    signed_parts,
+    x_and_y,
+)
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.errors import InputError, quoted, whole_number
 
@@ -54,11 +62,40 @@ def read_motion(
     return Motion((east, south), bool(wrap), bool(folded))
 
 
+def with_tile(motion: Motion, collective: str, tile: GridLike | None, corners: bool) -> Motion:
+    """Add a halo's tile, if it has one."""
+    if corners not in (True, False):
+        raise InputError(f"corners must be True or False, not {quoted(corners)}.")
+    if tile is None:
+        if corners:
+            raise InputError(
+                "--corners is only for a halo with a --tile. Add that, or leave it out."
+            )
+        return motion
+    if collective != "halo":
+        raise InputError(f"--tile is only for a halo. Leave it out for {collective}.")
+    cells = as_grid(tile, "tile")
+    if motion.radius > min(cells.width, cells.height):
+        raise InputError(
+            f"a radius of {motion.radius} reaches past the next PE's {cells} tile. Choose a larger "
+            "tile, or a smaller radius."
+        )
+    return replace(motion, tile=cells, corners=bool(corners))
+
+
 def motion_keys(request: Request) -> dict[str, Any]:
     """The options that make the request's motion, as a saved plan holds them."""
     motion = request.motion
     if request.collective == "shift":
         return {"offset": list(motion.offset), "wrap": motion.wrap, "folded": motion.folded}
+    if motion.listed is not None:
+        return {"moves": motion.listed.as_rows(request.scope, 1 + request.vector.packed)}
+    if (tile := motion.tile) is not None:
+        return {
+            "radius": motion.radius,
+            "tile": [tile.width, tile.height],
+            "corners": motion.corners,
+        }
     return {"radius": motion.radius} if request.collective == "halo" else {}
 
 
@@ -66,6 +103,20 @@ def check_moves_fit(request: Request, machine: Wafer) -> None:
     """Refuse a length that cannot be cut into messages, and buffers that a PE has no room for."""
     grid, vector, messages = request.scope, request.vector, request.message_count
     if not messages:
+        return
+    if (tile := request.motion.tile) is not None:
+        if vector.packed and (tile.width % 2 or request.motion.radius % 2):
+            raise InputError(
+                "16-bit elements travel two to a word, so the tile's width and the radius must "
+                "both be even. Change them, or use f32."
+            )
+        return
+    if request.motion.listed is not None and not vector.ends_in_half_word:
+        if request.least_bytes > machine.memory_bytes:
+            raise InputError(
+                f"the input and the output of this exchange take {request.least_bytes:,} bytes, "
+                f"and a PE of {machine.name} has {machine.memory_bytes:,}. Send less to one PE."
+            )
         return
     if messages > 1 and max(grid.width, grid.height) > MAX_ALL_TO_ALL_SIDE:
         raise InputError(f"an all-to-all is planned for up to {MAX_ALL_TO_ALL_SIDE:,} PEs a side.")

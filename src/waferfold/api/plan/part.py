@@ -45,7 +45,7 @@ class PartFacts(Part):
     def why_not_written(self) -> str:
         own = (stage.why_not_written(self.request.vector) for stage in self.recipe.stages)
         try:
-            on_chip = self.request, self.costs.machine, self.program, self.recipe.any_length
+            on_chip = self.request, self.costs.machine, self.program, self.recipe
         except UnroutableError as reason:  # it is known to fit, but is too large to route
             return str(reason)
         return next(filter(None, own), "") or why_not_written(*on_chip)

@@ -12,6 +12,7 @@ from waferfold.api.plan.starts_report import start_facts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.exports.sketch import sketch
 from waferfold.autogen.spec.request import Request, slowest_op
+from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.machine.vector import DTYPE_BYTES
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.vendor import overhead_basis
@@ -28,14 +29,23 @@ _TIMED_AS = {"simulator": "the vendor's simulator", "hardware": "real hardware"}
 
 
 def plan_title(plan: PlanFacts) -> str:
-    request = plan.request
+    lines = f"each {group_name(plan.request)} of " if group_name(plan.request) else ""
+    pes = "1 PE" if plan.grid.size == 1 else f"{plan.grid} PEs"
+    return f"{_what(plan.request)} on {lines}{pes} of {plan.machine.name}"
+
+
+def call_title(plan: PlanFacts, origin: Point, grid: Grid) -> str:
+    """Describe a plan that lies at `origin` in a kernel's grid."""
+    places = [f"each {group_name(plan.request)}"] * bool(group_name(plan.request))
+    places += [f"{plan.grid} PEs at {origin}"] * (plan.grid != grid)
+    return _what(plan.request) + f" on {' of '.join(places)}" * bool(places)
+
+
+def _what(request: Request) -> str:
     ops = ", ".join(request.all_ops)
     op = f" ({ops})" if request.kind.reduces and ops != "sum" else ""
-    lines = f"each {group_name(request)} of " if group_name(request) else ""
-    pes = "1 PE" if plan.grid.size == 1 else f"{plan.grid} PEs"
-    what = f"{plan.collective}{op}{_reach(request)}"
     vector = f"up to {request.vector}" if request.lengths else str(request.vector)
-    return f"{what} of {vector} on {lines}{pes} of {plan.machine.name}"
+    return f"{request.collective}{op}{_reach(request)} of {vector}"
 
 
 def plan_report(plan: PlanFacts, verbose: bool = False) -> Report:
@@ -75,6 +85,12 @@ def with_caveat(time: str, plan: PlanFacts) -> str:
 def _reach(request: Request) -> str:
     """How far a shift or a halo goes, for the title."""
     motion = request.motion
+    if request.any_root:
+        return " (any root)"
+    if motion.listed is not None:
+        return f" ({quantity(motion.listed.words.size, 'move')})"
+    if motion.tile is not None:
+        return f" ({motion.tile} tile, radius {motion.radius}{', corners' * motion.corners})"
     if request.collective == "halo":
         return f" (radius {motion.radius})"
     if request.collective != "shift":
@@ -145,6 +161,11 @@ def _root(plan: PlanFacts) -> str:
         "x": f"x = {x} in {which} row",
         "y": f"y = {y} in {which} column",
     }[request.axis]
+    if request.any_root:
+        is_worst = plan.traits.costed_only or plan.recipe.with_cases(request.words)
+        return "named by each call; " + (
+            f"the time is for the worst, {where}" if is_worst else "all take as long"
+        )
     searched = request.root is None and plan.traits.chooses_root
     left_the_corner = parts[0].outcome.root not in (None, (0, 0)) and plan.algorithm in ALGORITHMS
     return f"{where}, chosen by the search" if searched or left_the_corner else where
@@ -213,10 +234,12 @@ def _constants_by_basis(plan: PlanFacts) -> dict[str, list[str]]:
     op, is_narrow = slowest_op(request, machine), DTYPE_BYTES[request.vector.dtype] < 4
     max_key = "max16_cycles" if is_narrow else "max_cycles"
     in_force = {
-        "descriptor_cycles": parts_of(plan)[0].called_costs.machine.gap_cycles > machine.gap_cycles,
+        "descriptor_cycles": parts_of(plan)[0].called_costs.machine.gap_cycles > machine.gap_cycles
+        or request.any_root
+        or request.finds_index,
         "word_cycles": machine.word_cycles != 1,
-        "add_cycles" if op == "sum" else max_key: plan.costs.op_cycles,
-        "negate_cycles": request.kind.reduces and op == "min" and machine.negate_cycles,
+        "add_cycles" if op in ("sum", "prod") else max_key: plan.costs.op_cycles,
+        "negate_cycles": request.kind.reduces and op in ("min", "argmin") and machine.negate_cycles,
     }
     for key in filter(in_force.get, in_force):
         by_basis[machine.basis(key)].append(

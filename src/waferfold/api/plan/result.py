@@ -148,6 +148,7 @@ def own_keys(plan: Plan) -> dict[str, Any]:
         "grid": [plan.grid.width, plan.grid.height],
         "root": list(plan.root),
         "root_is_free": request.root is None,
+        **({"any_root": True} if request.any_root else {}),
         "axis": request.axis,
         "block": request.block and [request.block.width, request.block.height],
         "op": request.op,

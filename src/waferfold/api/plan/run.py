@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from waferfold.api.plan.budget import IdsLike, choose_within_budget
 from waferfold.api.plan.emit_command import emit_arguments
 from waferfold.api.plan.motion import check_moves_fit
+from waferfold.api.plan.move_lists import MovesLike
 from waferfold.api.plan.options import LengthsLike, PlanOptions
 from waferfold.api.plan.own import own_algorithm_in_groups, own_tree_in_groups
 from waferfold.api.plan.result import Plan, routed_plan
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 def plan(
     collective: str,
     grid: GridLike,
-    length: LengthsLike,
+    length: LengthsLike | None = None,
     *,
     machine: MachineLike = DEFAULT_WAFER,
     algorithm: str | Written = BEST,
@@ -54,6 +55,9 @@ def plan(
     block: GridLike | None = None,
     starts: StartsLike | None = None,
     skew: PointLike | None = None,
+    moves: MovesLike | None = None,
+    tile: GridLike | None = None,
+    corners: bool = False,
 ) -> Plan:
     """Find the fastest way to run a collective that the chip's routers can run.
 
@@ -61,21 +65,24 @@ def plan(
     ----------
     collective
         "reduce", "broadcast", "allreduce", "reduce-scatter", "all-gather", "gather", "scatter",
-        "all-to-all", "shift" or "halo".
+        "all-to-all", "shift", "halo" or "exchange".
     grid
         The PEs: a row, as `512`, or a rectangle, as `"64x32"` or `(64, 32)`.
     length
-        Elements in the whole vector. With a list, one set of routes serves every length.
+        Elements in the whole vector. With a list, one set of routes serves every length. A halo
+        for a `tile` needs none.
     machine
         A built-in name, a TOML file or a `Wafer`. The default is "wse2".
     algorithm
         "best", an algorithm's name, or your own function of a `Builder`.
     root
         The root's x, or (x, y). It is (0, 0) by default, but an allreduce may choose its own.
+        With "any", each call of a reduce or a broadcast names its root.
     axis
         "x" runs the collective on every row by itself, and "y" on every column.
     op
-        "sum", "max" or "min", or a list of those for the emitted module to offer.
+        "sum", "max", "min" or "prod", or a list of those for the emitted module to offer. "argmax"
+        and "argmin" also find the index that won.
     dtype
         "f32", "i32", "f16", "bf16" or "i16".
     packed
@@ -100,7 +107,7 @@ def plan(
     folded
         With `wrap`, each line counts its PEs as 0, 2, 4, ..., 5, 3, 1.
     radius
-        How many PEs a halo reaches each way; 1 by default.
+        How many PEs a halo reaches each way, or with a `tile` how many cells; 1 by default.
     block
         Run the collective on every block of this size by itself.
     starts
@@ -109,6 +116,14 @@ def plan(
     skew
         In place of `starts`: each PE starts so many cycles after its western and its northern
         neighbour.
+    moves
+        What an exchange moves: a CSV file, or a list. A move is a dict or a tuple of `from_x`,
+        `from_y`, `to_x` and `to_y`, and maybe `offset`, `stride`, `length` and `to_offset`.
+    tile
+        For a halo, the cells of a 2D array on each PE, as `"16x8"`. Its edges then go straight into
+        the neighbours' ghost cells.
+    corners
+        With a `tile`, also fill the ghost cells in the corners.
 
     Returns
     -------
@@ -144,19 +159,24 @@ def plan(
         block=block,
         starts=starts,
         skew=skew,
+        moves=moves,
+        tile=tile,
+        corners=corners,
     )
     return warn_of_budget(find_plan(collective, grid, length, options))
 
 
 @doing("planning")
-def find_plan(collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions) -> Plan:
+def find_plan(
+    collective: str, grid: GridLike, length: LengthsLike | None, options: PlanOptions
+) -> Plan:
     """Plan without any warning. `plan`, `emit` and `sweep` all begin here."""
     found = _chosen_plan(collective, grid, length, options)
     return replace(found, _emit_arguments=emit_arguments(found.request, options))
 
 
 def _chosen_plan(
-    collective: str, grid: GridLike, length: LengthsLike, options: PlanOptions
+    collective: str, grid: GridLike, length: LengthsLike | None, options: PlanOptions
 ) -> Plan:
     algorithm, tree = options.algorithm, options.tree
     if not callable(algorithm):

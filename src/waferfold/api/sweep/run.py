@@ -9,7 +9,8 @@ from itertools import chain, product
 from numbers import Integral
 from typing import Any
 
-from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.move_lists import read_moves
+from waferfold.api.plan.options import ANY_ROOT, PlanOptions, is_any_root
 from waferfold.api.plan.own import own_name
 from waferfold.api.plan.run import find_plan
 from waferfold.api.plan.starts import read_starts, starts_on
@@ -17,7 +18,7 @@ from waferfold.api.simulate import simulate as simulate_plan
 from waferfold.api.sweep.files import Checkpoint
 from waferfold.api.sweep.machines import MachinesLike, SetLike, what_ifs
 from waferfold.api.sweep.result import Sweep
-from waferfold.api.sweep.settings import sweep_settings
+from waferfold.api.sweep.settings import any_request, sweep_settings
 from waferfold.autogen.algorithms.table import BEST, choices, is_costed_only, serving
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.spec.budget import COUNTED, ROUTINGS, SWITCHED
@@ -90,7 +91,7 @@ def sweep(
     **options
         Options of `plan`, which hold at every point: `axis`, `op`, `dtype`, `packed`, `max_fan_in`,
         `group_size`, `routing`, `colors`, `queues`, `cost_model`, `offset`, `wrap`, `folded`,
-        `radius`, `block`, `starts` and `skew`.
+        `radius`, `block`, `starts`, `skew` and `moves`.
 
     Returns
     -------
@@ -108,7 +109,11 @@ def sweep(
     if COLLECTIVES[collective].moves and root is not None:
         raise InputError(f"{collective} has no root. Leave that out.")
     grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
-    algorithms = _algorithms(algorithm, collective, simulate)
+    if shared.tile is not None:
+        raise InputError("a tile fixes the length, so there is none to sweep. Plan each tile.")
+    shared = replace(shared, moves=None if shared.moves is None else read_moves(shared.moves))
+    job = any_request(collective, replace(shared, root=root), machines[0].wafer)[0].job
+    algorithms = _algorithms(algorithm, job, simulate)
     if (count := len(machines) * len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
         raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}. Sweep in parts.")
     if (jobs := whole_number("jobs", jobs)) > MAX_JOBS:
@@ -250,8 +255,8 @@ def _algorithms(value: object, collective: str, simulate: bool) -> dict[str, str
 
 def _root_text(root: PointLike | None, grids: list[Grid]) -> str | None:
     """Return the root as text for the file, after checking that it lies in one of the grids."""
-    if root is None:
-        return None
+    if root is None or is_any_root(root):
+        return None if root is None else ANY_ROOT
     x, y = as_point("the root", root, None)
     is_pair = ranges.is_list(root)
     if not any(grid.holds((x, y)) or (not is_pair and x < grid.height) for grid in grids):

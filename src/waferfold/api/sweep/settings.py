@@ -3,22 +3,37 @@
 from dataclasses import replace
 
 from waferfold.api.plan.motion import offset_numbers
-from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.move_lists import read_moves
+from waferfold.api.plan.options import PlanOptions, is_any_root
 from waferfold.api.plan.starts import StartsLike, StartsTable, read_starts, skew_numbers
 from waferfold.api.sweep.machines import WhatIf
 from waferfold.autogen.spec.budget import COUNTED, Budget
+from waferfold.autogen.spec.request import Request
 from waferfold.formats.sweep_rows import Settings
 from waferfold.formats.sweep_versions import short_hash, stored_forms
 from waferfold.perfmodel.machine.grid import as_grid
+from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
+
+
+def any_request(collective: str, given: PlanOptions, machine: Wafer) -> tuple[Request, Costs]:
+    """Return a request on one PE. An option that would fail at every point raises here, once."""
+    anywhere = replace(
+        given,
+        machine=machine,
+        root=given.root if is_any_root(given.root) else None,
+        starts=None,
+        skew=None,
+        moves=None if given.moves is None else [(0, 0, 0, 0)],
+    )
+    return anywhere.request(collective, 1, 2)
 
 
 def sweep_settings(
     collective: str, given: PlanOptions, what_if: WhatIf, root: str | None, simulate: bool
 ) -> tuple[Settings, list[Settings]]:
     """The settings on one machine, and each way that the first release may have written them."""
-    # An option that would fail at every point raises here, instead of giving a failed row for each.
-    anywhere = replace(given, machine=what_if.wafer, root=None, starts=None, skew=None)
-    request, costs = anywhere.request(collective, 1, 1)
+    request, costs = any_request(collective, given, what_if.wafer)
     # An offset or a skew of one number follows each grid's direction, so it is kept as given.
     offset = None if given.offset is None else ",".join(map(str, offset_numbers(given.offset)))
     skew = None if given.skew is None else ",".join(map(str, skew_numbers(given.skew)))
@@ -39,6 +54,8 @@ def sweep_settings(
         "block": given.block is not None and as_grid(given.block),
         "starts": starts,
         "skew": skew,
+        "moves": given.moves is not None
+        and short_hash({"rows": read_moves(given.moves).rows.tolist()}),
     }
     model = costs.own_model and short_hash(costs.own_model.to_dict())
     last = {"cost_model": model, "simulate": bool(simulate)}

@@ -1,0 +1,1 @@
+"""Algorithms for a root that each call names."""

@@ -1,0 +1,1 @@
+"""Algorithms for an exchange: any fixed list of moves."""
