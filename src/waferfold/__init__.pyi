@@ -12,6 +12,8 @@ from .api.emit import Emission as Emission
 from .api.emit import emit as emit
 from .api.formula.result import Formula as Formula
 from .api.formula.run import formula as formula
+from .api.kernel.result import Kernel as Kernel
+from .api.kernel.run import kernel as kernel
 from .api.machines import machines as machines
 from .api.plan.files import load_plan as load_plan
 from .api.plan.result import Plan as Plan

@@ -1,0 +1,61 @@
+"""What each run of a call is charged, and which root it takes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from waferfold.autogen.kernel.calls import Outline, Run, Variant
+from waferfold.autogen.planner.parts import Part
+from waferfold.autogen.spec.request import calls_of, costs_as_called, index_cycles, with_op
+from waferfold.perfmodel.model.costs import Costs
+from waferfold.support.arrays import Ints
+
+
+def passes(variant: Variant, part: Part) -> list[Costs]:
+    """Return the costs of each pass through a part's steps. An argmax makes two."""
+    request, found = part.request, list[Costs]()
+    for each in calls_of(request) if request.finds_index else [request]:
+        costs = costs_as_called(each, with_op(request, variant.costs))
+        costs = part.recipe.charged(costs, request.words)
+        if found:
+            launch = costs.machine.launch_cycles + index_cycles(
+                variant.costs.machine, request.words
+            )
+            costs = replace(costs, machine=replace(costs.machine, launch_cycles=launch))
+        found.append(costs)
+    return found
+
+
+def launched_runs(
+    outline: Outline, variants: Sequence[Variant]
+) -> Iterator[tuple[Run, Variant, Ints]]:
+    """Yield each run, and for each PE the cycles from the start of its stage until it can begin.
+
+    A PE makes the calls of a stage one after another, and counts those that run at once.
+    """
+    machine, mirrors = outline.machine, {each: _mirrored(each) for each in variants}
+    made, launch = [0] * len(variants), np.zeros(outline.grid.size, np.int64)
+    for run in outline.runs():
+        variant, own = variants[run.call], np.full_like(launch, machine.launch_cycles)
+        for part in variant.parts:
+            own[variant.pes(outline.grid)[part.pes]] = passes(variant, part)[
+                0
+            ].machine.launch_cycles
+        counting = machine.descriptor_cycles // 2 * outline.at_once[run.call].any()
+        launch = own + counting + launch * (run.place > 0)
+        # A root that stayed put would let one run follow close behind the last, which is too kind.
+        yield run, mirrors[variant] if made[run.call] % 2 else variant, launch
+        made[run.call] += 1
+
+
+def _mirrored(variant: Variant) -> Variant:
+    """Return a call that names its root, with that at the other end. Any other call is itself."""
+    if not any(program.cases for program in variant.programs):
+        return variant
+    parts = []
+    for part in variant.parts:
+        (x, y), grid = part.recipe.root, part.recipe.grid
+        recipe = part.recipe.from_root((grid.width - 1 - x, grid.height - 1 - y))
+        parts.append(replace(part, choice=replace(part.choice, recipe=recipe)))
+    return replace(variant, parts=parts)

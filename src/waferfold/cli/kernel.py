@@ -1,0 +1,50 @@
+"""`waferfold kernel`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import waferfold
+from waferfold.cli import options
+from waferfold.support.errors import CheckError, InputError
+
+
+def kernel(
+    file: Annotated[str, Argument(metavar="FILE.toml", help="The kernel's calls and their order.")],
+    machine: Annotated[
+        str | None,
+        Option("--machine", metavar="NAME|FILE", help="Plan for this machine, not the file's."),
+    ] = None,
+    simulate: Annotated[
+        bool, Option("--simulate", help="Also run the whole order word by word.")
+    ] = False,
+    timeline: Annotated[str | None, options.picture("--timeline", "Draw the timeline")] = None,
+    out: Annotated[
+        str | None, Option("--out", metavar="FOLDER", help="Write the module and an example here.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        Option("--name", metavar="NAME", help="Start the module's file names with this."),
+    ] = None,
+    module_only: Annotated[
+        bool, Option("--module-only", help="Write just the module, with no example.")
+    ] = False,
+    force: options.Force = False,
+    format: options.Format = "text",
+) -> None:
+    """Plan all the calls of a kernel together, and write them as one CSL module."""
+    if module_only and out is None:
+        raise InputError("--module-only says what to write. Add --out FOLDER.")
+    result = waferfold.kernel(
+        file,
+        machine=machine,
+        name=name,
+        simulate=simulate,
+        out=out,
+        module_only=module_only,
+        force=force,
+    )
+    options.save_plot(result.plot, timeline)
+    options.show(result, format)
+    if result.simulation and not result.simulation.correct:
+        raise CheckError("the simulated results differ from NumPy's.")
