@@ -58,6 +58,7 @@ nav:
       - concepts/time.md
       - glossary.md
   - Guides:
+      - guides/kernels.md
       - guides/decoder.md
       - guides/solver.md
       - guides/transpose.md
@@ -79,6 +80,8 @@ nav:
       - algorithms/streaming.md
       - algorithms/all-to-all.md
       - algorithms/shift-and-halo.md
+      - algorithms/exchange.md
+      - algorithms/any-root.md
       - algorithms/vendor.md
   - Reference:
       - reference/api.md

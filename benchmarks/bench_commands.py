@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 # command, seconds, megabytes
 TARGETS = [
@@ -21,6 +22,7 @@ TARGETS = [
     ("crossover optimal two-phase --grid 512", 5, None),
     ("plan halo --grid 750x994 --length 256", 3, None),
     ("plan reduce --grid 1000000 --length 256 --machine wse2-ideal", 10, None),
+    *((f"kernel {path}", 15, None) for path in sorted(Path("examples").glob("*.toml"))),
 ]
 
 

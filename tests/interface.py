@@ -24,6 +24,7 @@ FOR_DEVELOPERS = ("architecture", "adding-an-algorithm")
 # The pages that name a command's JSON keys. Its result's documented attributes are keys too.
 KEY_PAGES = {
     "plan": ("reference/files",),
+    "kernel": ("reference/files",),
     "formula": ("reference/files",),
     "crossover": ("reference/files",),
     "compare": ("reference/files",),
@@ -128,7 +129,10 @@ def results():
     on_devices = wf.train(machine="dgx-a100", **job)
     allreduce = wf.compare("allreduce", bytes=8, machines="anton3")
     training = wf.compare("train", machines="cs2:1", **job)
+    calls = {"a": {"collective": "reduce", "length": 2}}
+    kernel = wf.kernel({"grid": 4, "calls": calls}, simulate=True)
     return {
+        "kernel": (kernel, {"call": kernel.calls[0], "simulation": kernel.simulation}),
         "plan": (plan, {"five_term": plan.five_term, "alternative": plan.alternatives[0]}),
         "simulate": (wf.simulate(plan), {}),
         "check": (wf.check(plan), {}),

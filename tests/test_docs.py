@@ -65,7 +65,8 @@ def test_python_examples_and_machine_files(page, tmp_path):
     for language, content in re.findall(FENCE, page.read_text(), re.S):
         if language == "toml":
             (tmp_path / "shown.toml").write_text(content)
-            assert waferfold.load_machine(tmp_path / "shown.toml").name == "shown"
+            load = waferfold.kernel if "[calls." in content else waferfold.load_machine
+            assert load(tmp_path / "shown.toml").name == "shown"
         assert language != "python" or content.startswith(">>> ")
     assert doctest.testfile(str(page), module_relative=False).failed == 0
 

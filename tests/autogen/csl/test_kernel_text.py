@@ -1,9 +1,14 @@
 """A kernel's emitted text, run in the interpreter with random delays and no barrier, and timed."""
 
 import re
+import tomllib
 
+import numpy as np
 import pytest
+from conftest import ROOT
+from csl.host import Runtime
 from csl.syntax import CslError
+from csl.values import from_bits, to_bits
 from kernel_cases import EXAMPLE_NAMES, LEFT, NORM, STEP, UP, random_kernels, small_example
 
 import waferfold as wf
@@ -85,3 +90,26 @@ def test_any_name_gives_a_function_of_its_own(name, run_kernel):
     assert len(defined) == len(set(defined))
     assert kernel.calls[1].function in set(defined) - {name}
     run_kernel(kernel)
+
+
+@pytest.mark.parametrize("machine", ["wse2", "wse3"])
+def test_the_manual_s_summa_multiplies(machine):
+    page, side, tile = (ROOT / "docs" / "guides" / "kernels.md").read_text(), 4, 3
+    page = page.replace("= 64;", f"= {side};").replace("= 14;", f"= {tile};")
+    shown = dict(re.findall(r"`(\w+\.\w+)`:\n\n```\w+\n(.*?)```", page, re.S))
+    keys = tomllib.loads(shown.pop("summa.toml").replace("196", str(tile**2)))
+    kernel = wf.kernel(keys | {"grid": (side, side)}, machine=machine, name="summa")
+    runtime, where = (
+        Runtime(kernel.files(module_only=True) | shown, machine),
+        (0, 0, side, side, tile**2),
+    )
+
+    def tiles(matrix):
+        return matrix.reshape(side, tile, side, tile).swapaxes(1, 2).ravel()
+
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, side * tile, side * tile))
+    for name, matrix in (("a", a), ("b", b)):
+        runtime.memcpy_h2d(name, to_bits(tiles(matrix), "f32"), *where, data_type=32)
+    runtime.launch("summa")
+    runtime.memcpy_d2h(c := np.zeros(a.size, np.uint32), "c", *where, data_type=32)
+    assert np.array_equal(from_bits(c, "f32"), tiles(a @ b))

@@ -1,18 +1,13 @@
 """One set of routes for several lengths and ops, and several such modules in one kernel."""
 
 import random
-import re
-import shlex
 
 import numpy as np
 import pytest
 import reference
-from conftest import ROOT
 from csl.cases import read
-from csl.host import Runtime
-from csl.kernel import UNWRITTEN
+from csl.kernel import UNWRITTEN, run_modules
 from csl.syntax import CslError
-from csl.values import from_bits, to_bits
 from move_cases import moved
 
 import waferfold as wf
@@ -201,21 +196,24 @@ def test_your_own_function_is_for_one_length():
         wf.plan("reduce", 4, [2, 8], algorithm=lambda s: s.chain(reversed(s.pes), add=True))
 
 
-def documented_kernel(grid):
-    """The three modules of docs/guides/decoder.md on a grid, and the files that are shown there."""
-    page = re.sub(r"\\\n\s*", "", (ROOT / "docs/guides/decoder.md").read_text())
-    modules = []
-    for line in re.findall(r"^    waferfold emit allreduce (.*)", page, re.M):
-        words = shlex.split(line.replace("--module-only", "--module_only yes"))
-        options = {flag[2:]: value for flag, value in zip(words[::2], words[1::2], strict=True)}
-        modules.append(wf.emit("allreduce", **options | {"grid": grid, "out": None}))
-    return modules, dict(re.findall(r"`(\w+\.csl)`:\n\n```zig\n(.*?)```", page, re.S))
+def three_modules(grid):
+    """A decoder's modules, each on colours and queues of its own."""
+    job = {"grid": grid, "axis": "x", "machine": "wse3", "module_only": True}
+    return {
+        "norm": wf.emit(
+            "allreduce", length="1,8", op="sum,max", colors="0-2", queues="2,3", name="norm", **job
+        ),
+        "attend": wf.emit(
+            "allreduce", length="32,64", colors="3-5", queues="4,5", name="attend", **job
+        ),
+        "feed": wf.emit("allreduce", length=128, colors="6-8", queues="6,7", name="feed", **job),
+    }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("grid", ["420x2", "150x3"])
 def test_three_modules_each_take_no_longer_than_alone(grid):
-    modules, _ = documented_kernel(grid)
+    modules = list(three_modules(grid).values())
     for key in ("colors", "input_queues", "output_queues", "dsr_ids"):
         ids = [number for each in modules for number in each.resources[key]]
         assert len(ids) == len(set(ids))
@@ -232,20 +230,13 @@ def test_three_modules_each_take_no_longer_than_alone(grid):
         )
 
 
-def test_the_documented_kernel_runs():
-    (modules, files), rng = documented_kernel("14x2"), np.random.default_rng(0)
-    files["layout.csl"] = files["layout.csl"].replace("420", "14", 1).replace("420", "2", 1)
-    for module in modules:
-        files = module.files | files
-    kernel = Runtime(files, "wse3")
-    calls = {"scores": (8, 1, np.max), "heads": (64, 48, np.sum), "hidden": (128, 128, np.sum)}
-    data = {name: rng.integers(-9, 9, (2, 14, size)) for name, (size, *_) in calls.items()}
-    for name, values in data.items():
-        where = 0, 0, 14, 2, values.shape[2]
-        kernel.memcpy_h2d(name, to_bits(values, "f32").ravel(), *where, data_type=32)
-    kernel.launch("decode")
-    for name, (size, length, op) in calls.items():
-        words, expected = np.zeros(28 * size, np.uint32), data[name]
-        kernel.memcpy_d2h(words, name, 0, 0, 14, 2, size, data_type=32)
-        expected[..., :length] = op(expected[..., :length], axis=1, keepdims=True)
-        assert np.array_equal(from_bits(words, "f32").reshape(expected.shape), expected)
+def test_three_modules_run_in_one_kernel():
+    modules = three_modules("14x2")
+    files = {name: text for each in modules.values() for name, text in each.files.items()}
+    params = {name: {"x0": 0, "y0": 0, "task_id": 8 + n} for n, name in enumerate(modules)}
+    calls = [("norm", 1, "max"), ("attend", 48, "sum"), "feed"]
+    kernel = run_modules(files, "wse3", (14, 2), params, 128, calls=calls)
+    for before, after, length, op in zip(
+        kernel.before, kernel.after, (1, 48, 128), (np.max, np.sum, np.sum), strict=True
+    ):
+        assert np.all(after[..., :length] == op(before[..., :length], axis=1, keepdims=True))
