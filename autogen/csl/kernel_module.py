@@ -19,7 +19,8 @@ _TAKEN = re.compile(
     r"|export|extern|false|fn|for|if|inline|layout|link(section|name)|noinline|or|packed|param"
     r"|return|struct|switch|task|true|type|union|var|void|while|[a-z]{1,2}(8|16|32|64)|\w+_dsd"
     r"|\w+_id|dsr_\w+|\w+_queue|[A-Z][A-Z0-9_]+|wf_\w+|params|callback|buffer|input|output|index|length|op"
-    r"|root(_[xy])?"
+    r"|root(_[xy])?|async|await|asm|catch|defer|error|null|opaque|orelse|pub|resume|suspend|test"
+    r"|try|undefined|unreachable|volatile"
 )
 
 
@@ -55,7 +56,7 @@ class Compiled:
     def task_ids(self) -> list[int]:
         spare = [self.shares.spare_task_id] if self.placed_calls else []
         own = [task for strand in self.shares.strands for task in strand.task_ids]
-        return sorted(task for task in own + spare if task is not None)
+        return sorted(task for task in (*own, *spare, self.shares.skip_task_id) if task is not None)
 
     @cached_property
     def resources(self) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from waferfold.autogen.csl.writer import (
     rendered,
 )
 from waferfold.autogen.kernel.calls import Variant
-from waferfold.autogen.kernel.routes import joint_kinds, joint_routes, on_grid
-from waferfold.autogen.kernel.sharing import Shares
+from waferfold.autogen.kernel.routes import joint_routes, on_grid
+from waferfold.autogen.kernel.sharing import Shares, joint_kinds
 from waferfold.autogen.spec.request import OPS
 from waferfold.support.arrays import Ints, distinct_rows
 
@@ -51,6 +51,11 @@ def write_kernel(
         "ops": {op: code for code, op in enumerate(OPS) if op in ops},
         "programs": np.column_stack([queues_of, *(own + 1 for own in numbers)])[examples].tolist(),
         "queue_rows": queue_rows,
+        "at_once": [
+            " and ".join(compiled.functions[call] for call in stage)
+            for stage in dict.fromkeys(outline.order)
+            if stage[1:]
+        ],
         "untested": UNTESTED,
     }
     files = {
@@ -91,7 +96,6 @@ def _call_file(compiled: Compiled, call: int, facts: Mapping[str, object]) -> st
         **module_values(module, outline.machine, in_kernel=True),
         "title": f"The call {outline.names[call]} of {facts['title']}",
         "name": compiled.name,
-        "fills_kernel": module.request.grid == outline.grid,
         "runs_at_once": bool(outline.at_once[call].any()),
     }
     return rendered("module_pe.csl", values)

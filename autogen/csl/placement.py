@@ -50,7 +50,10 @@ class ClockSignal:
 
 def check_place(name: str, origin: Point, grid: Grid, machine: Wafer) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name):
-        raise InputError(f"the name must be up to 40 letters, digits and _, not {quoted(name)}.")
+        raise InputError(
+            f"the name must be up to 40 letters, digits and _, and begin with a letter, not "
+            f"{quoted(name)}."
+        )
     width, height = machine.width or _LONGEST_SIDE, machine.height or _LONGEST_SIDE
     if any(origin) and (origin[0] + grid.width > width or origin[1] + grid.height > height):
         raise InputError(

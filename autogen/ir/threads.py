@@ -95,3 +95,7 @@ class Threads:
     def overlap(self) -> bool:
         """Whether any PE ever has two operations in flight."""
         return bool(self.run_beside(np.ones(self.receiving.size + self.sending.size, bool)).any())
+
+
+def thread_count(steps: Steps) -> int:
+    return 1 + Threads.of(operations(steps)[0]).overlap

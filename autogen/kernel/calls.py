@@ -4,7 +4,7 @@ The order is a list of *stages*. The calls of a stage run at once, and a PE begi
 own part in the one before has ended. A *run* is one call in one stage.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -83,7 +83,9 @@ class Outline:
     """A kernel apart from its plans. `order` has each stage's calls, as indices of `names`.
 
     at_once: [call, call], whether two calls ever run at once
-    strands: each call's *strand*. Calls of one never run at once, and share tasks and registers
+    meet:    [call, call], whether their rectangles have a PE in common
+    strands: each call's *strand*. No PE runs two of one at once, so they share tasks and registers
+    has_outside: whether any call leaves out some PEs
     """
 
     grid: Grid
@@ -92,22 +94,34 @@ class Outline:
     names: tuple[str, ...]
     order: Order
     at_once: Bools
+    meet: Bools
     strands: list[int]
+    has_outside: bool
 
     @classmethod
     def of(
-        cls, grid: Grid, machine: Wafer, free: Free, names: tuple[str, ...], order: Order
+        cls,
+        grid: Grid,
+        machine: Wafer,
+        free: Free,
+        places: Mapping[str, tuple[Point, Grid]],
+        order: Order,
     ) -> Self:
-        at_once, strands = np.zeros((len(names), len(names)), bool), [0] * len(names)
+        """`places` has each call's origin and grid, by its name."""
+        at_once, strands = np.zeros((len(places), len(places)), bool), [0] * len(places)
         for calls in order:
             at_once[np.ix_(calls, calls)] = True
         np.fill_diagonal(at_once, False)
-        if at_once.any():
+        firsts = np.array([origin for origin, _ in places.values()])
+        stops = firsts + [(own.width, own.height) for _, own in places.values()]
+        meet = np.all((firsts[:, None] < stops) & (firsts < stops[:, None]), axis=2)
+        if np.any(at_once & meet):
             import networkx as nx  # it is slow to load
 
-            colors = nx.greedy_color(nx.from_numpy_array(at_once), "DSATUR")
-            strands = [colors[call] for call in range(len(names))]
-        return cls(grid, machine, free, names, order, at_once, strands)
+            colors = nx.greedy_color(nx.from_numpy_array(at_once & meet), "DSATUR")
+            strands = [colors[call] for call in range(len(places))]
+        has_outside = any(own != grid for _, own in places.values())
+        return cls(grid, machine, free, tuple(places), order, at_once, meet, strands, has_outside)
 
     def runs(self) -> Iterator[Run]:
         for stage, calls in enumerate(self.order):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from waferfold.autogen.ir.threads import Threads, operations
+from waferfold.autogen.ir.threads import thread_count
 from waferfold.autogen.kernel.calls import Variant
 from waferfold.autogen.lowering.kinds import Marks, hashed
 from waferfold.autogen.lowering.queues import Ends, QueueDemand
@@ -66,7 +66,8 @@ class Footprint:
         own = position, routes["source"], routes["targets"], routes["ring"], is_rewritten
         np.add.at(marks, at(routes["pe"], routes["color"]), hashed(*own))
         switches[np.searchsorted(colors, routes["color"][position > 0])] = True
-        counts, is_filtered = (filters[name] for name in ("start", "period", "kept")), marks < 0
+        counts = (filters[name] for name in ("start", "period", "kept"))
+        is_filtered = np.zeros(shape, bool)
         np.add.at(marks, at(filters["pe"], filters["color"]), hashed(*counts))
         is_filtered[at(filters["pe"], filters["color"])] = True
 
@@ -102,7 +103,7 @@ class Footprint:
             rows=rows,
             columns=columns,
             sorts=sorts[np.ix_(some_rows, some_columns)],
-            threads=1 + Threads.of(operations(steps)[0]).overlap,
+            threads=thread_count(steps),
             has_fifo=bool(steps["fifo"].any()),
         )
 

@@ -101,14 +101,14 @@ def joint_program(
     grid, machine, runs = outline.grid, outline.machine, list(outline.runs())
     check_size(sum(variants[run.call].program.count_steps() for run in runs))
     machine = replace(machine, gap_cycles=min(machine.gap_cycles, machine.launch_cycles))
-    checked = {run for each in (runs, runs[::-1]) for run in {r.call: r for r in each}.values()}
+    lasts, firsts = {run.call: run for run in runs}, {run.call: run for run in reversed(runs)}
     words = max(variant.program.buffers.words for variant in variants)  # all other runs use these
     sequence = _Sequence(machine, np.full(grid.size, -1), np.zeros(grid.size, np.int64))
     regions, counted, hops = list[Region](), list[Steps](), 0
     tables, rates, stage, waits = [], [], [], list[tuple[Ints, Ints, Ints]]()
     for run, variant, launch in launched_runs(outline, variants):
         program, address = _on_the_chip(variant, shares.colors[run.call], grid, shares), 0
-        if is_checked and run in checked:
+        if is_checked and run in (firsts[run.call], lasts[run.call]):
             regions.append(Region(variant, address := words, program.buffers))
             words += program.buffers.words
         if rewritten := [shares.colors[run.call][c] for c in variant.program.rewritten_colors]:

@@ -7,9 +7,9 @@ import numpy as np
 from waferfold.autogen.ir.program import PE_STEP, Program, rows_of, switch_keys
 from waferfold.autogen.ir.steps import Buffers, Steps, stacked
 from waferfold.autogen.kernel.calls import Variant
-from waferfold.autogen.kernel.sharing import Shares
+from waferfold.autogen.kernel.sharing import Shares, joint_kinds
 from waferfold.perfmodel.machine.grid import Grid
-from waferfold.support.arrays import Ints, numbered_by_first_use
+from waferfold.support.arrays import Ints
 
 
 def joint_routes(grid: Grid, variants: Sequence[Variant], shares: Shares) -> Program:
@@ -32,14 +32,6 @@ def on_grid(grid: Grid, variant: Variant, numbers: Ints) -> Ints:
     found = np.full(grid.size, -1)
     found[variant.pes(grid)] = numbers
     return found
-
-
-def joint_kinds(numbers: Sequence[Ints]) -> tuple[Ints, Ints]:
-    """Number the PEs that agree in all of some numbers, and return the first PE of each too."""
-    kinds = examples = np.zeros_like(numbers[0])
-    for own in numbers:
-        kinds, examples = numbered_by_first_use(kinds * (own.max() + 2) + own + 1)
-    return kinds, examples
 
 
 def _once(tables: list[Steps]) -> Steps:

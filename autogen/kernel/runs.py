@@ -27,26 +27,45 @@ def passes(variant: Variant, part: Part) -> list[Costs]:
     return found
 
 
+def launch_of(variant: Variant) -> Ints:
+    """Return the launch of each PE of a call's rectangle."""
+    found = np.zeros(variant.request.grid.size, np.int64)
+    for part in variant.parts:
+        found[part.pes] = passes(variant, part)[0].machine.launch_cycles
+    return found
+
+
 def launched_runs(
     outline: Outline, variants: Sequence[Variant]
 ) -> Iterator[tuple[Run, Variant, Ints]]:
     """Yield each run, and for each PE the cycles from the start of its stage until it can begin.
 
-    A PE makes the calls of a stage one after another, and counts those that run at once.
+    A PE makes the calls of a stage one after another, and counts those that may run at once.
     """
-    machine, mirrors = outline.machine, {each: _mirrored(each) for each in variants}
-    made, launch = [0] * len(variants), np.zeros(outline.grid.size, np.int64)
+    grid, machine = outline.grid, outline.machine
+    mirrors = {each: _mirrored(each) for each in variants}
+    made, spent = [0] * len(variants), np.zeros(grid.size, np.int64)
     for run in outline.runs():
-        variant, own = variants[run.call], np.full_like(launch, machine.launch_cycles)
-        for part in variant.parts:
-            own[variant.pes(outline.grid)[part.pes]] = passes(variant, part)[
-                0
-            ].machine.launch_cycles
+        variant = variants[run.call]
+        if not run.place:
+            spent = _skipping(outline, [variants[call] for call in outline.order[run.stage]])
         counting = machine.descriptor_cycles // 2 * outline.at_once[run.call].any()
-        launch = own + counting + launch * (run.place > 0)
+        spent[variant.pes(grid)] += launch_of(variant) + counting
+        launch = np.maximum(spent, machine.launch_cycles)
         # A root that stayed put would let one run follow close behind the last, which is too kind.
         yield run, mirrors[variant] if made[run.call] % 2 else variant, launch
         made[run.call] += 1
+
+
+def _skipping(outline: Outline, stage: Sequence[Variant]) -> Ints:
+    """Return the cycles in which each PE skips those calls of a stage that it is outside of.
+
+    Each takes a test, and all together one task. That is charged before its own calls.
+    """
+    skipped = np.full(outline.grid.size, len(stage))
+    for variant in stage:
+        skipped[variant.pes(outline.grid)] -= 1
+    return (skipped + 2) * (skipped > 0) * (outline.machine.descriptor_cycles // 4)
 
 
 def _mirrored(variant: Variant) -> Variant:

@@ -27,7 +27,7 @@ class Effort(NamedTuple):
     """How far to look for options. Slow plans and large ones take long to time.
 
     slack: how many times slower than a call's best they may be
-    fewer_queues: if set, a large call is planned only once more, on so many queues fewer
+    fewer_queues: a large call is planned just once more, on so many fewer. None spares nothing
     """
 
     slack: float

@@ -3,7 +3,8 @@
 Two calls may use one colour at a router if both set it up just alike, and they never run at once.
 That is safe with no barrier. A router reads one input at a time for each colour, and moves only on
 what it reads, so no delay can change what it does. Each call leaves the routers as it found them,
-so the calls do what they would if each ended everywhere before the next began.
+so the calls do what they would if each ended everywhere before the next began. Routes that PEs
+rewrite are shared only with their like, for the reasons in `algorithms/any_root/steered.py`.
 
 A queue belongs to one colour on its PE, so calls that share a colour there share its queue too.
 """
@@ -48,7 +49,8 @@ class Shares:
     sort_of: for each PE, its sort. PEs of one sort have the same queues
     queues:  [input or output, sort, colour], the queue's id or -1
     filters: the most at one router
-    spare_task_id: one more that the calls leave free, for work when the program loads
+    skip_task_id: the task by which a PE skips a call that it is outside of, if there is one
+    spare_task_id: one more that is left free, for work when the program loads
     """
 
     colors: list[Ints]
@@ -57,6 +59,7 @@ class Shares:
     filters: int
     strands: list[Ids]
     fifo_dsr_id: int | None
+    skip_task_id: int | None
     spare_task_id: int | None
 
     @property
@@ -136,13 +139,26 @@ def memory_shortage(
     outline: Outline, variants: Sequence[Variant], code_bytes: Sequence[int] = ()
 ) -> Shortage | None:
     """A PE holds each call's code and own buffers, and those that are passed in any one stage."""
-    largest = max(outline.order, key=lambda calls: sum(variants[c].passed_bytes for c in calls))
+    together = (
+        [other for other in calls if outline.meet[call, other]]
+        for calls in set(outline.order)
+        for call in calls
+    )
+    largest = max(sorted(together), key=lambda calls: sum(variants[c].passed_bytes for c in calls))
     uses = [v.own_bytes + v.passed_bytes * (call in largest) for call, v in enumerate(variants)]
     needed, has = sum(uses) + code_beyond_reserve(sum(code_bytes)), outline.machine.unreserved_bytes
     if needed <= has:
         return None
     uses = [own + code for own, code in zip_longest(uses, code_bytes, fillvalue=0)]
     return Shortage("byte", needed, has, {call: own for call, own in enumerate(uses) if own})
+
+
+def joint_kinds(numbers: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """Number the PEs that agree in all of some numbers, and return the first PE of each too."""
+    kinds = examples = np.zeros_like(numbers[0])
+    for own in numbers:
+        kinds, examples = numbered_by_first_use(kinds * (own.max() + 2) + own + 1)
+    return kinds, examples
 
 
 def _joint_sorts(footprints: Sequence[Footprint]) -> tuple[list[Ints], Ints, Ints, Ints]:
@@ -155,9 +171,7 @@ def _joint_sorts(footprints: Sequence[Footprint]) -> tuple[list[Ints], Ints, Int
     own = {
         f: f.sorts[np.ix_(f.rows[some_rows], f.columns[some_columns])].ravel() for f in footprints
     }
-    joint = firsts = np.zeros(some_rows.size * some_columns.size, np.int64)
-    for footprint, sorts in own.items():
-        joint, firsts = numbered_by_first_use(joint * len(footprint.routes) + sorts)
+    joint, firsts = joint_kinds(list(own.values()))
     return [own[f][firsts] for f in footprints], rows, columns, joint.reshape(some_rows.size, -1)
 
 
@@ -249,7 +263,7 @@ def _demand(takes: Ints, gives: Ints, beside: Ints) -> tuple[QueueDemand, list[t
 def _fewest_queues(outline: Outline, demand: QueueDemand) -> tuple[Ints, Ints] | None:
     """Meet the demand with as few ids as will do, which leaves the most to the user."""
     machine, budget = outline.machine, outline.free.budget
-    ids = sorted(budget.queues, key=lambda queue: queue not in machine.output_queues)
+    ids = list(budget.outputs_first(machine))
     for count in range(max(demand.inputs.most, demand.outputs.most, 1), len(ids) + 1):
         outputs = [queue for queue in ids[:count] if queue in machine.output_queues]
         if (met := demand.met_by(ids[:count], outputs, machine)) is not None:
@@ -259,8 +273,8 @@ def _fewest_queues(outline: Outline, demand: QueueDemand) -> tuple[Ints, Ints] |
 
 def _tasks_and_registers(
     outline: Outline, footprints: Sequence[Footprint], colors: Ints
-) -> tuple[list[Ids], int | None, int | None] | Shortage:
-    """Return each strand's ids, the FIFO's DSR id, and a spare task id."""
+) -> tuple[list[Ids], int | None, int | None, int | None] | Shortage:
+    """Return each strand's ids, and those of a FIFO, of the task that skips and of a spare task."""
     machine, free = outline.machine, outline.free
     with_fifos = {call: 1 for call, footprint in enumerate(footprints) if footprint.has_fifo}
     if len(with_fifos) > (fifos := min(machine.fifos, 1)):
@@ -270,8 +284,8 @@ def _tasks_and_registers(
     # On WSE-2, a wavelet would activate the task that has its colour's number.
     tasks = [each for each in free.task_ids if machine.architecture == "wse3" or each not in colors]
     needed, uses = int(threads.sum()), {call: f.threads for call, f in enumerate(footprints)}
-    if needed > len(tasks):
-        return Shortage("task id", needed, len(tasks), uses)
+    if needed + outline.has_outside > len(tasks):
+        return Shortage("task id", needed + outline.has_outside, len(tasks), uses)
     if needed + len(with_fifos) > len(free.dsr_ids):
         uses = {call: count + (call in with_fifos) for call, count in uses.items()}
         return Shortage("DSR id", needed + len(with_fifos), len(free.dsr_ids), uses)
@@ -280,4 +294,6 @@ def _tasks_and_registers(
         Ids(tuple(tasks[first : first + count]), free.dsr_ids[first : first + count])
         for first, count in zip(firsts, threads.tolist(), strict=True)
     ]
-    return strands, free.dsr_ids[needed] if with_fifos else None, next(iter(tasks[needed:]), None)
+    rest = iter(tasks[needed:])
+    skip = next(rest) if outline.has_outside else None
+    return strands, free.dsr_ids[needed] if with_fifos else None, skip, next(rest, None)

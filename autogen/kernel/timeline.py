@@ -20,7 +20,7 @@ from waferfold.autogen.ir.schedule import Copies, Schedule, spread_over
 from waferfold.autogen.ir.steps import RECEIVES, SENDS
 from waferfold.autogen.kernel.calls import Outline, Variant
 from waferfold.autogen.kernel.joint import Joint, joint_program
-from waferfold.autogen.kernel.runs import launched_runs, passes
+from waferfold.autogen.kernel.runs import launch_of, launched_runs, passes
 from waferfold.autogen.kernel.sharing import Shares
 from waferfold.autogen.planner.parts import Part
 from waferfold.autogen.planner.timing import WHOLE_MOVES, agree, moves_of
@@ -75,10 +75,7 @@ def modelled_timeline(outline: Outline, variants: Sequence[Variant]) -> Timeline
     @cache
     def unmodelled(variant: Variant) -> float:
         """What the call's printed time has beyond the timer's, as where it was simulated."""
-        launch = np.zeros(variant.request.grid.size)
-        for part in variant.parts:
-            launch[part.pes] = passes(variant, part)[0].machine.launch_cycles
-        ends, is_busy = _ends(variant, schedules(variant), launch)
+        ends, is_busy = _ends(variant, schedules(variant), launch_of(variant).astype(np.float64))
         return variant.cycles - float(ends[is_busy].max())
 
     free = before = np.zeros(grid.size)

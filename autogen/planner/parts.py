@@ -4,14 +4,13 @@ Most plans have one part. Blocks that an edge cuts down are another, and so are 
 a way of their own.
 """
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import BEST
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.planner.race import Choice, DeclinedError, choose_algorithm
+from waferfold.autogen.planner.race import EVERYONE, Choice, DeclinedError, Field, choose_algorithm
 from waferfold.autogen.spec.collectives import Contract
 from waferfold.autogen.spec.groups import Groups, partition
 from waferfold.autogen.spec.request import Request
@@ -54,21 +53,18 @@ class Part:
 
 
 def choose_for_groups(
-    request: Request, costs: Costs, algorithm: str, most: float = math.inf
+    request: Request, costs: Costs, algorithm: str, among: Field = EVERYONE
 ) -> Chosen:
-    """Choose an algorithm for each kind of group (block or line) in the grid.
-
-    `best` looks only for those that score at `most`.
-    """
+    """Choose an algorithm for each kind of group (block or line) in the grid."""
     chosen = []
     for groups in partition(request):
         choose = choose_algorithm if groups.request.grid == request.scope else _choose_or_best
-        chosen.append((groups.corners, choose(groups.request, costs, algorithm, most)))
+        chosen.append((groups.corners, choose(groups.request, costs, algorithm, among)))
     return chosen
 
 
-def _choose_or_best(request: Request, costs: Costs, algorithm: str, most: float) -> Choice:
+def _choose_or_best(request: Request, costs: Costs, algorithm: str, among: Field) -> Choice:
     """Use the named algorithm, or the best if it does not suit a group that an edge cuts down."""
     with suppress(DeclinedError):
-        return choose_algorithm(request, costs, algorithm, most)
-    return choose_algorithm(request, costs, BEST, most)
+        return choose_algorithm(request, costs, algorithm, among)
+    return choose_algorithm(request, costs, BEST, among)

@@ -41,6 +41,9 @@ class DeclinedError(NotApplicableError):
     def __str__(self) -> str:
         return f"{self.algorithm} does not apply: {self.reason}. Try best."
 
+    def reworded(self, message: str) -> NotApplicableError:
+        return NotApplicableError(message)
+
 
 @dataclass(frozen=True)
 class Alternative:
@@ -91,12 +94,24 @@ class Choice:
         return time_of(request, self.recipe, costs, is_own=self.algorithm not in ALGORITHMS)
 
 
+@dataclass(frozen=True)
+class Field:
+    """Whom `best` chooses from: all that apply, but those `left_out` or that score over `most`."""
+
+    most: float = math.inf
+    left_out: frozenset[str] = frozenset()
+
+
+EVERYONE = Field()
+
+
 def choose_algorithm(
-    request: Request, costs: Costs, algorithm: str = BEST, most: float = math.inf
+    request: Request, costs: Costs, algorithm: str = BEST, among: Field = EVERYONE
 ) -> Choice:
-    """The named algorithm's recipe, or the fastest of all that apply and score at `most`."""
+    """The named algorithm's recipe, or the fastest of all that apply."""
     if algorithm == BEST:
-        return choose_fastest(request, costs, candidate_names(request.job, request.scope), most)
+        names = [n for n in candidate_names(request.job, request.scope) if n not in among.left_out]
+        return choose_fastest(request, costs, names, among.most)
     name, tried = _serving_name(algorithm, request.job), dict[str, Outcome]()
     if (choice := _race(request, costs, [name], tried, _try_as_named)) is None:
         raise DeclinedError(name, str(tried[name]))

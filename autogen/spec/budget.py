@@ -74,6 +74,10 @@ class Budget:
     def output_queues(self, machine: Wafer) -> tuple[int, ...]:
         return tuple(queue for queue in self.queues if queue in machine.output_queues)
 
+    def outputs_first(self, machine: Wafer) -> tuple[int, ...]:
+        """Return the queues in the order in which a budget of fewer should keep them."""
+        return tuple(sorted(self.queues, key=lambda queue: queue not in machine.output_queues))
+
     def check_free(self, machine: Wafer) -> None:
         for noun, ids, free in (
             ("colour", self.colors, machine.colors),

@@ -91,6 +91,45 @@ def test_kin_take_one_tree_where_their_own_do_not_fit():
     )
 
 
+@pytest.mark.parametrize(
+    ("axes", "reserve"), [("xy", {}), ("x", {"dsr_ids": "2-7"}), ("x", {"task_ids": "8-19"})]
+)
+def test_a_call_does_without_a_fifo_or_a_second_thread_at_little_cost(axes, reserve):
+    calls = {axis: {"collective": "allreduce", "length": 2000, "axis": axis} for axis in axes}
+    kernel = kernel_of(grid="8x8", reserve=reserve, **calls)
+    assert sum_of_bests(kernel) < kernel.cycles < 1.1 * sum_of_bests(kernel)
+    assert kernel.simulation.correct
+
+
+def test_calls_whose_rectangles_do_not_meet_take_no_more_ids_than_one(run_kernel):
+    rows = {f"row{y}": SHIFT | {"length": 8, "grid": "4x1", "origin": [0, y]} for y in range(5)}
+    kernel, one = kernel_of([list(rows), "row0"], "4x6", **rows), kernel_of(grid=4, a=SHIFT)
+    for key in ("colors", "queues", "dsr_ids"):
+        assert kernel.resources[key] == one.resources[key]
+    assert kernel.simulation.correct
+    run_kernel(kernel)
+    assert max(cycles for _, cycles in run_kernel(kernel, timed=True).launches) <= kernel.cycles
+
+
+def test_a_pe_outside_a_call_touches_none_of_its_buffers(run_kernel):
+    call = {"collective": "allreduce", "length": 4, "op": "argmin", "grid": "2x2"}
+    runtime = run_kernel(kernel_of(grid="3x2", a=call), timed=True)
+    assert 10 * runtime.pes[2, 0].meter.cycles < runtime.pes[1, 0].meter.cycles
+
+
+@pytest.mark.parametrize("collective", ["scatter", "all-to-all"])
+def test_with_no_filter_left_a_call_takes_static_routes(collective):
+    kernel = kernel_of(grid=8, reserve={"filters": 6}, a={"collective": collective, "length": 64})
+    assert (kernel.resources["filters"], kernel.simulation.correct) == (0, True)
+
+
+def test_a_refusal_names_the_least_that_would_do():
+    call = {"collective": "allreduce", "length": 4}
+    with pytest.raises(wf.NotApplicableError, match="need 3 colours, and 2 are free"):
+        kernel_of(grid="4x4", reserve={"colors": "2-23"}, a=call)
+    assert len(kernel_of(grid="4x4", reserve={"colors": "3-23"}, a=call).resources["colors"]) == 3
+
+
 def test_the_simulation_notices_calls_that_share_a_colour_wrongly():
     compiled = kernel_of([["a", "b"]], a=SHIFT, b=SHIFT)._compiled
     shares = replace(compiled.shares, colors=[compiled.shares.colors[0]] * 2)
@@ -158,6 +197,15 @@ def with_norm(**keys):
         (with_norm(origin=[4, 0], grid="3x3"), "calls.norm: .* runs off the kernel's 6x4"),
         (with_norm(routing="counted"), "calls.norm: counted routes"),
         (with_norm(dtype="i32"), "calls.norm: it cannot be emitted: the SDK has no vector"),
+        (with_norm(algorithm="ring"), "calls.norm: ring does not apply"),
+        (with_norm(algorithm=float("nan")), "calls.norm: unknown algorithm"),
+        (with_norm(length=None), "calls.norm: .* such as length 256"),
+        (with_norm(tree="t.json"), "a file cannot give a tree"),
+        (with_norm(routing=""), "unknown routing"),
+        (
+            {"grid": 4, "calls": {"a": NORM | {"dtype": "f16"}, "b": SHIFT | {"dtype": "bf16"}}},
+            "a is of f16 and b of bf16",
+        ),
         (7, "a kernel is the path of a TOML file, or a dict"),
     ],
 )
@@ -196,7 +244,7 @@ def test_the_command_reports_simulates_draws_and_writes(cli, tmp_path):
     )
     assert run.status == 0
     for text in ("best alone", "left for you", "equal to NumPy's", "4x3 PEs at (2, 1)"):
-        assert text in run.out
+        assert text in " ".join(run.out.split())
     calls = [f"step_{name}_pe.csl" for name in ("norm", "left", "up", "swap")]
     module = {"step_layout.csl", "step_pe.csl", *calls}
     example = {"README.md", "kernel.csl", "layout.csl", "run.py", "timeline.svg"}

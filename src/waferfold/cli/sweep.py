@@ -25,7 +25,10 @@ def sweep(
     grid: Annotated[
         str, Option("--grid", metavar="LIST", help="Such as 4..512 or 8x8,16x4. A range doubles.")
     ],
-    length: Annotated[str, Option("--length", metavar="LIST", help="Such as 1,64..4096.")],
+    length: Annotated[
+        str | None,
+        Option("--length", metavar="LIST", help="Such as 1,64..4096. A tile needs none."),
+    ] = None,
     machine: Annotated[
         str | None,
         Option("--machine", metavar="LIST", help="Built-in machines, or files.  [default: wse2]"),

@@ -21,6 +21,9 @@ class WaferfoldError(Exception):
     unknown collective 'reduse'. Did you mean 'reduce'?
     """
 
+    def reworded(self, message: str) -> "WaferfoldError":
+        return type(self)(message)
+
 
 class InputError(WaferfoldError, ValueError):
     """The request or a file is wrong. The message names the cause and the cure."""
@@ -44,7 +47,7 @@ def located(where: object) -> Iterator[None]:
     try:
         yield
     except WaferfoldError as error:
-        raise type(error)(f"{where}: {error}") from None
+        raise error.reworded(f"{where}: {error}") from None
 
 
 def quoted(value: object) -> str:

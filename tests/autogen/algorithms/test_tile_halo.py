@@ -50,3 +50,13 @@ def test_ghost_cells_are_the_neighbours_edges_and_nothing_else_changes(seed):
 def test_a_tile_that_cannot_be_is_refused(options, message):
     with pytest.raises(wf.InputError, match=message):
         wf.plan("halo", "4x4", **options)
+
+
+def test_a_sweep_takes_a_tile_and_resumes_only_with_the_same(tmp_path):
+    job = {"collective": "halo", "grid": "3x3,4x2", "out": tmp_path / "rows.csv"}
+    rows = wf.sweep(**job, tile="4x6", corners=True).rows
+    plans = [wf.plan("halo", grid, tile="4x6", corners=True) for grid in ("3x3", "4x2")]
+    assert sorted(row.cycles for row in rows) == sorted(plan.cycles for plan in plans)
+    assert wf.sweep(**job, tile="4x6", corners=True).resumed == 2
+    with pytest.raises(wf.InputError, match="Choose another file"):
+        wf.sweep(**job, tile="6x4", corners=True)

@@ -81,7 +81,9 @@ def test_an_order_whose_arrays_do_not_all_fit_is_run_in_legs(run_kernel):
     assert len(run_kernel(kernel).launches) == 3 * 2
 
 
-@pytest.mark.parametrize("name", ["while", "buffer", "x-sum", "SUM", "norm_with", "wf_norm", "f32"])
+@pytest.mark.parametrize(
+    "name", ["while", "buffer", "x-sum", "SUM", "norm_with", "wf_norm", "f32", "async"]
+)
 def test_any_name_gives_a_function_of_its_own(name, run_kernel):
     kernel = wf.kernel({"grid": "3x2", "machine": "wse3", "calls": {"norm": NORM, name: UP}})
     defined = re.findall(

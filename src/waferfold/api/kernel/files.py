@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from waferfold.api.plan.budget import listed_ids
 from waferfold.api.plan.move_lists import read_moves
 from waferfold.api.plan.options import LengthsLike, PlanOptions
+from waferfold.autogen.algorithms.table import BEST, choices
 from waferfold.autogen.csl.placement import DSR_IDS, TASK_IDS
 from waferfold.autogen.kernel.calls import Free, Order, Outline
 from waferfold.autogen.spec.budget import COUNTED, Budget
@@ -19,7 +21,14 @@ from waferfold.perfmodel.machine.grid import Grid, Point, as_grid, as_point
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support.documents import Document, check_format, in_lower_case, read_toml
-from waferfold.support.errors import InputError, choose, located, quoted, whole_number
+from waferfold.support.errors import (
+    InputError,
+    WaferfoldError,
+    choose,
+    located,
+    quoted,
+    whole_number,
+)
 from waferfold.support.files import PathLike, expanded
 
 KernelLike = PathLike | Mapping[str, Any]
@@ -60,6 +69,7 @@ class Asked:
 
 def read_kernel(kernel: KernelLike, machine: MachineLike | None) -> tuple[Outline, list[Asked]]:
     """Check all that can be checked before any call is planned."""
+    machine = None if machine is None else load_wafer(machine)
     if isinstance(kernel, Mapping):
         return _kernel_of(kernel, Path(), machine)
     if not isinstance(kernel, str | os.PathLike):
@@ -89,9 +99,30 @@ def _kernel_of(
     with located("reserve"):
         free = _left_free(_table("it", keys.get("reserve", {}), _RESERVED), wafer)
     for name, table in tables.items():
-        with located(f"calls.{name}"):
+        with in_call(name):
             calls.append(_call(_table("it", table, _CALL_KEYS), grid, wafer, folder))
-    return Outline.of(grid, wafer, free, names, order), calls
+    _check_one_half_type(names, calls)
+    places = {name: (call.origin, call.grid) for name, call in zip(names, calls, strict=True)}
+    return Outline.of(grid, wafer, free, places, order), calls
+
+
+@contextmanager
+def in_call(name: str) -> Iterator[None]:
+    """Put a call's table in front of any error, which then names keys in place of flags."""
+    try:
+        yield
+    except WaferfoldError as error:
+        message = re.sub(r"--([a-z][a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
+        raise error.reworded(f"calls.{name}: {message}") from None
+
+
+def _check_one_half_type(names: Sequence[str], calls: Sequence[Asked]) -> None:
+    users = {call.request.vector.dtype: name for name, call in zip(names, calls, strict=True)}
+    if {"f16", "bf16"} <= users.keys():
+        raise InputError(
+            f"{users['f16']} is of f16 and {users['bf16']} of bf16, and a program is built for "
+            "only one of those. Give both one dtype."
+        )
 
 
 def _table(what: str, table: object, known: Iterable[str]) -> Document:
@@ -179,6 +210,10 @@ def _call(keys: Document, grid: Grid, machine: Wafer, folder: Path) -> Asked:
     if (moves := keys.get("moves")) is not None:
         keys["moves"] = read_moves(folder / expanded(moves) if isinstance(moves, str) else moves)
     collective, length = keys.pop("collective"), keys.pop("length", None)
+    if isinstance(keys.get("tree"), str | list | Mapping):
+        raise InputError("a file cannot give a tree. Name an algorithm, or give a dict in Python.")
+    if not callable(keys.setdefault("algorithm", BEST)):
+        keys["algorithm"] = choose("algorithm", keys["algorithm"], choices())
     options = PlanOptions(machine=machine, **keys)
     request, _ = options.request(collective, own, length)
     if request.routing == COUNTED:

@@ -5,11 +5,11 @@ them all. Each plan that is found for one is offered to the rest.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 
 from waferfold.api.kernel.files import Asked
+from waferfold.api.kernel.leaner import leaner_plans
 from waferfold.api.plan.facts import parts_of
 from waferfold.api.plan.result import Plan
 from waferfold.autogen.algorithms.table import (
@@ -17,19 +17,14 @@ from waferfold.autogen.algorithms.table import (
     BEST,
     VIA_ALLREDUCE,
     as_allreduce,
-    choices,
 )
 from waferfold.autogen.csl.limits import bytes_of_buffers
 from waferfold.autogen.kernel.calls import Outline, Variant
 from waferfold.autogen.kernel.search import Effort, Option
-from waferfold.autogen.planner.parts import choose_for_groups
 from waferfold.autogen.planner.race import Choice, best_cycles, score
 from waferfold.autogen.spec.request import ANY_ROOT_REDUCE, Request
 from waferfold.perfmodel.machine.grid import Point
 from waferfold.perfmodel.machine.vector import Vector
-from waferfold.support.errors import NotApplicableError, choose
-
-_QUICK_PES = 4096  # a larger group takes seconds to plan within each budget
 
 
 def variant_of(plan: Plan, origin: Point) -> Variant:
@@ -57,8 +52,9 @@ def list_kin(
     for calls in sets.values():
         first, plans = asked[calls[0]], list(dict.fromkeys(best[call] for call in calls))
         if algorithm := _algorithm(first):
-            for plan in list(_leaner_plans(outline, plans, algorithm, effort)):
-                plans += [plan] * (not any(_is_repeat(plan, other) for other in plans))
+            for plan in list(leaner_plans(outline, plans, algorithm, effort)):
+                if not any(_is_repeat(plan, other) for other in plans):
+                    plans.append(plan)
         kin = {call: best[call] for call in calls}
         found.append(list(filter(None, (_offered(plan, kin, first.origin) for plan in plans))))
     return found
@@ -68,7 +64,7 @@ def _algorithm(asked: Asked) -> str | None:
     """The name that was asked for, or None for the user's own algorithm or tree."""
     if callable(asked.options.algorithm) or asked.options.tree is not None:
         return None
-    return choose("algorithm", asked.options.algorithm, choices())
+    return asked.options.algorithm
 
 
 def _kin_key(asked: Asked) -> object:
@@ -83,47 +79,10 @@ def _kin_key(asked: Asked) -> object:
 def _is_repeat(plan: Plan, other: Plan) -> bool:
     """Whether another plan has the same recipes, takes as much of the chip, and serves as many."""
     mine, theirs = (
-        [(p.recipe.stages, p.program.queues) for p in parts_of(x)] for x in (plan, other)
+        [(p.recipe.stages, p.program.queues, len(p.program.colors)) for p in parts_of(x)]
+        for x in (plan, other)
     )
     return mine == theirs and plan.routing == other.routing and _serves(other, plan.request)
-
-
-def _leaner_plans(
-    outline: Outline, kin: list[Plan], algorithm: str, effort: Effort
-) -> Iterator[Plan]:
-    """Yield plans within the free colours, on fewer and fewer queues."""
-    machine, free = outline.machine, outline.free.budget
-    queues = sorted(free.queues, key=lambda queue: queue not in machine.output_queues)
-    for request, like in _requests(kin, algorithm):
-        count, most = len(queues), effort.slack * (1 if request.lengths else like.cycles)
-        is_hurried = effort.fewer_queues is not None and request.scope.size > _QUICK_PES
-        if is_hurried:
-            count = max(min(count, _queues_of(like) - (effort.fewer_queues or 0)), 1)
-        name = like.algorithm if is_hurried and request.job == like.request.job else algorithm
-        with suppress(NotApplicableError):
-            while count and free.colors:
-                budget = replace(free, queues=tuple(queues[:count]), routing=request.routing)
-                asked = replace(request, budget=budget)
-                yield (
-                    plan := Plan.of(
-                        asked, like.costs, choose_for_groups(asked, like.costs, name, most)
-                    )
-                )
-                count = 0 if is_hurried else _queues_of(plan) - 1
-
-
-def _queues_of(plan: Plan) -> int:
-    return max(len(part.program.queues) for part in parts_of(plan))
-
-
-def _requests(kin: list[Plan], algorithm: str) -> Iterator[tuple[Request, Plan]]:
-    """Yield the requests for the shortest, middle and longest vector, each with its best plan."""
-    by_words = {(plan.request.words, plan.request.job): plan for plan in kin}
-    own = [by_words[key] for key in sorted(by_words)]
-    for plan in dict.fromkeys([own[0], own[len(own) // 2], own[-1]]):
-        yield plan.request, plan
-        if plan.request.job == ANY_ROOT_REDUCE and algorithm == BEST and own[1:]:
-            yield as_allreduce(plan.request), plan
 
 
 def _offered(source: Plan, kin: dict[int, Plan], origin: Point) -> Option:

@@ -24,6 +24,7 @@ _IDS = {
     "dsr_ids": "DSR ids",
 }
 _SKETCH_WIDTH = 72
+_ONE_NUMBERING = "A colour's data task has its number here, so use an id as a colour or as a task."
 
 
 def kernel_title(kernel: KernelFacts) -> str:
@@ -48,6 +49,7 @@ def kernel_report(kernel: KernelFacts) -> Report:
             "on as soon as it can, so the stages overlap.",
             _sketch(kernel),
             _table_of_ids(kernel.resources),
+            _ONE_NUMBERING * (kernel.machine.architecture != "wse3"),
         ],
     )
 

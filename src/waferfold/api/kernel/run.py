@@ -8,7 +8,7 @@ from pathlib import Path
 
 from waferfold.api.check import check
 from waferfold.api.emit import module_of_plan
-from waferfold.api.kernel.files import Asked, KernelLike, read_kernel
+from waferfold.api.kernel.files import Asked, KernelLike, in_call, read_kernel
 from waferfold.api.kernel.kin import list_kin, plan_of, variant_of
 from waferfold.api.kernel.result import Kernel
 from waferfold.api.kernel.simulation import simulate_kernel
@@ -22,7 +22,7 @@ from waferfold.autogen.kernel.search import choose_variants
 from waferfold.autogen.kernel.sharing import Shares, Shortage, memory_shortage
 from waferfold.perfmodel.machine.files import MachineLike
 from waferfold.support.activity import doing
-from waferfold.support.errors import NotApplicableError, located
+from waferfold.support.errors import NotApplicableError
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder
 from waferfold.support.report import number, quantity
@@ -111,7 +111,7 @@ def _best_plans(outline: Outline, asked: Sequence[Asked]) -> list[Plan]:
         if (first := next(n for n, each in enumerate(asked) if each.is_like(own))) < len(plans):
             plans.append(plans[first])
             continue
-        with located(f"calls.{name}"), doing(name):
+        with in_call(name), doing(name):
             plans.append(find_plan(own.collective, own.grid, own.length, own.options))
             if reason := plans[-1].not_emitted:
                 raise NotApplicableError(f"it cannot be emitted: {reason}.")
@@ -141,12 +141,13 @@ def _refusal(outline: Outline, shortage: Shortage) -> NotApplicableError:
     what, names = shortage.what, outline.names
     wants = ", ".join(f"{names[call]} ({number(count)})" for call, count in shortage.calls.items())
     where = "" if shortage.pe is None else f" at PE {outline.grid.point(shortage.pe)}"
-    cure = "Reserve fewer, or let fewer calls run at once, or leave one out"
+    cure = "Reserve fewer, or " + "let fewer calls run at once, or " * bool(outline.at_once.any())
+    cure += "leave a call out"
     if what == "byte":
         where, cure = " of a PE's memory", "Use shorter vectors, or fewer calls"
     return NotApplicableError(
-        f"the calls do not fit {outline.machine.name}: even on their leanest plans they need "
-        f"{quantity(shortage.needed, what)}{where}, and {number(shortage.free)} "
+        f"the calls do not fit {outline.machine.name}: on the leanest plans that were found "
+        f"they need {quantity(shortage.needed, what)}{where}, and {number(shortage.free)} "
         f"{'is' if shortage.free == 1 else 'are'} free. The calls that want them are {wants}. "
         f"{cure}."
     )

@@ -26,7 +26,9 @@ def with_budget(
     queues: IdsLike | None,
 ) -> Request:
     """The request with its budget. What is not listed is all that the machine leaves free."""
-    whole = Budget.whole(machine, choose("routing", routing or SWITCHED, ROUTINGS))
+    whole = Budget.whole(
+        machine, SWITCHED if routing is None else choose("routing", routing, ROUTINGS)
+    )
     if whole.routing == COUNTED and colors is None and queues is None:
         return request
     budget = replace(
@@ -98,15 +100,13 @@ def over_budget(request: Request, machine: Wafer, subject: str, needs: Usage) ->
 def _least_budget(request: Request, costs: Costs, algorithm: str) -> Usage | None:
     """The fewest queues that would do, and the fewest colours with those."""
     whole = Budget.whole(costs.machine, request.routing)
-    queues = sorted(whole.queues, key=lambda queue: queue not in costs.machine.output_queues)
+    queues = whole.outputs_first(costs.machine)
     names = candidate_names(request.job, request.scope) if algorithm == BEST else [algorithm]
 
     standing = replace(request, starts=None)
 
     def fits(color_count: int, queue_count: int) -> bool:
-        budget = replace(
-            whole, colors=whole.colors[:color_count], queues=tuple(queues[:queue_count])
-        )
+        budget = replace(whole, colors=whole.colors[:color_count], queues=queues[:queue_count])
         for name in names:
             with suppress(NotApplicableError):
                 return bool(choose_for_groups(replace(standing, budget=budget), costs, name))

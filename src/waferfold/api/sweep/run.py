@@ -44,7 +44,7 @@ _Task = tuple[RowKey, Wafer, str | Written]  # a point, with its machine and its
 def sweep(
     collective: str,
     grid: GridLike | Iterable[GridLike],
-    length: int | str | Iterable[int | str],
+    length: int | str | Iterable[int | str] | None = None,
     *,
     algorithm: str | Written | Iterable[str | Written] = BEST,
     machine: MachinesLike = DEFAULT_WAFER,
@@ -68,7 +68,8 @@ def sweep(
     collective
         The collective to plan, such as `"reduce"`.
     grid, length
-        Lists of grids and of lengths. As in `plan`, a tuple of two numbers is one grid.
+        Lists of grids and of lengths. As in `plan`, a tuple of two numbers is one grid. A halo
+        for a `tile` needs no length.
     algorithm
         A list of names, in which `"all"` is each that serves the collective. It may also hold
         functions of a `Builder`, whose rows are never resumed, and run in this process.
@@ -108,9 +109,12 @@ def sweep(
     collective, machines = choose("collective", collective, COLLECTIVES), what_ifs(machine, set)
     if COLLECTIVES[collective].moves and root is not None:
         raise InputError(f"{collective} has no root. Leave that out.")
+    if shared.tile is not None:  # it has a length of its own
+        tiled = PlanOptions(machine=machines[0].wafer, tile=shared.tile, radius=shared.radius)
+        length = tiled.request(collective, 1, length)[0].vector.length
+    if length is None:
+        raise InputError("a sweep needs the vector's lengths, such as --length 1..1024.")
     grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
-    if shared.tile is not None:
-        raise InputError("a tile fixes the length, so there is none to sweep. Plan each tile.")
     shared = replace(shared, moves=None if shared.moves is None else read_moves(shared.moves))
     job = any_request(collective, replace(shared, root=root), machines[0].wafer)[0].job
     algorithms = _algorithms(algorithm, job, simulate)

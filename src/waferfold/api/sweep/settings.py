@@ -26,7 +26,7 @@ def any_request(collective: str, given: PlanOptions, machine: Wafer) -> tuple[Re
         skew=None,
         moves=None if given.moves is None else [(0, 0, 0, 0)],
     )
-    return anywhere.request(collective, 1, 2)
+    return anywhere.request(collective, 1, 2 if given.tile is None else None)
 
 
 def sweep_settings(
@@ -51,6 +51,8 @@ def sweep_settings(
         "wrap": motion.wrap,
         "folded": motion.folded,
         "radius": motion.radius > 1 and motion.radius,
+        "tile": motion.tile,
+        "corners": motion.corners,
         "block": given.block is not None and as_grid(given.block),
         "starts": starts,
         "skew": skew,
