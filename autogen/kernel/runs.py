@@ -65,7 +65,7 @@ def _skipping(outline: Outline, stage: Sequence[Variant]) -> Ints:
     skipped = np.full(outline.grid.size, len(stage))
     for variant in stage:
         skipped[variant.pes(outline.grid)] -= 1
-    return (skipped + 2) * (skipped > 0) * (outline.machine.descriptor_cycles // 4)
+    return np.where(skipped > 0, (skipped + 2) * (outline.machine.descriptor_cycles // 4), 0)
 
 
 def _mirrored(variant: Variant) -> Variant:

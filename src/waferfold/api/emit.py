@@ -29,7 +29,7 @@ from waferfold.support.outputs import check_folder, texts_in, write_folder
 from waferfold.support.report import Facts, Report, Reportable, quantity
 
 _TIMED_ON = {None: "", "simulator": "; for the vendor's simulator", "hardware": "; for hardware"}
-_IDS = {
+ID_LABELS = {
     "colors": "colours",
     "input_queues": "input queues",
     "output_queues": "output queues",
@@ -86,7 +86,7 @@ class Emission(Reportable):
             ("time", _predicted(plan)),
             *machine_facts(plan),
             *chip_facts(plan, compares=False),
-            *((label, listed(used[key])) for key, label in _IDS.items()),
+            *((label, listed(used[key])) for key, label in ID_LABELS.items()),
             ("PE programs", f"{used['pe_programs']:,} distinct"),
             ("code size", f"at most {used['code_bytes']:,} bytes on a PE (estimated)"),
             *(("risk", risk) for risk in self.risks),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from waferfold.api.emit import ID_LABELS
 from waferfold.api.kernel.facts import KernelCall, KernelFacts
 from waferfold.api.plan.chip_report import machine_facts
 from waferfold.api.plan.report import call_title
@@ -16,13 +17,6 @@ from waferfold.support.report import (
     quantity,
 )
 
-_IDS = {
-    "colors": "colours",
-    "input_queues": "input queues",
-    "output_queues": "output queues",
-    "task_ids": "task ids",
-    "dsr_ids": "DSR ids",
-}
 _SKETCH_WIDTH = 72
 _ONE_NUMBERING = "A colour's data task has its number here, so use an id as a colour or as a task."
 
@@ -98,9 +92,9 @@ def _sketch(kernel: KernelFacts) -> Verbatim:
 
 def _table_of_ids(taken: dict[str, Any]) -> Table:
     def column(own: dict[str, Any]) -> list[str]:
-        ids = [id_ranges(own[key], shortest=3) or "none" for key in _IDS]
+        ids = [id_ranges(own[key], shortest=3) or "none" for key in ID_LABELS]
         return [*ids, number(own["filters"]), f"{own['memory_bytes']:,} bytes"]
 
-    labels = [*_IDS.values(), "filters at a router", "memory (estimated)"]
+    labels = [*ID_LABELS.values(), "filters at a router", "memory (estimated)"]
     rows = list(zip(labels, column(taken), column(taken["left"]), strict=True))
     return Table(("", "the module takes", "left for you"), rows, "lll")
