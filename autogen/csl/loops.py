@@ -26,7 +26,8 @@ _BYTES = {
     r"\bown_\w+ = ": 36,
     r"\bown_(first|from|to)_\d+[,)]": 8,
     r"\bcall_(op|length)\b": 24,
-    r"\bscaled\(|\breset_routes\(": 32,
+    r"\breset_routes\(": 32,
+    r"\bscaled\(": 16,
     r"\bif \(|\bOWN\[|turn_\d+ \+=|\bstart_of\(": 12,
     r"(next|next_send|_mark|turn_\d+) = |@block": 4,
 }

@@ -80,7 +80,7 @@ def cut_to_match(steps: Steps, addresses: Ints, transfer: Ints) -> tuple[Steps, 
 
     That suffices where each word lands at the address that it left.
     """
-    if np.any(np.abs(steps["stride"]) != 1):
+    if np.any((np.abs(steps["stride"]) != 1) & (steps["words"] > 1)):
         raise CheckError("where steps take windows of streams, every stride must be 1 or -1.")
     words, is_reversed = steps["words"].astype(np.int64), steps["stride"] < 0
     low = (transfer << 32) + addresses - is_reversed * (words - 1)

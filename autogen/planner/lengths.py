@@ -10,8 +10,10 @@ import numpy as np
 from waferfold.autogen.algorithms.entry import Algorithm, Build
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.ir.scaling import SCALE_BITS
+from waferfold.autogen.ir.threads import code_beyond_reserve
 from waferfold.autogen.lowering.filters import wire_windows
 from waferfold.autogen.lowering.laying import Streams
+from waferfold.autogen.planner.fit import routed
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.wafer import Wafer, room_for_plan
 from waferfold.perfmodel.model.costs import Costs
@@ -26,6 +28,7 @@ _LENGTH_RATIO = 1.05
 # time. A search counts as quick up to `_QUICK_WORK`: a line of 1,750 PEs, or 220x220.
 _CAPS, _QUICK_WORK = (2, 3, 4, 5), 50_000
 _QUICK_TRIES, _SLOW_TRIES = 12, 5
+_BYTES_A_STEP = 230  # a bound on what `csl/loops.py` estimates for a step that scales its slice
 
 
 def for_lengths(request: Request, recipe: Recipe, machine: Wafer) -> Recipe:
@@ -42,9 +45,11 @@ def for_lengths(request: Request, recipe: Recipe, machine: Wafer) -> Recipe:
         raise NotApplicableError(FIXES_LENGTH)
     if scaled.padding_words > request.at_length(request.lengths[0]).words:
         raise NotApplicableError(f"some of its slices are empty at length {request.lengths[0]:,}")
+    most_steps = int(np.bincount(routed(request, scaled, machine).program.steps["pe"]).max())
     beside = (scaled.padding_words + int(steps["fifo"].max())) * vector.word_bytes
+    beside += code_beyond_reserve(_BYTES_A_STEP * (most_steps + 2))
     if vector.bytes + beside > room_for_plan(machine, vector.bytes):
-        raise NotApplicableError("a PE has no room to pad a vector that is too short to slice")
+        raise NotApplicableError("a PE has no room for the code that scales its slices")
     return scaled
 
 

@@ -42,8 +42,12 @@ class InPhases(Stage):
         return Sharing(shape.chunks, shape.turned, shape.outer.folded, shape.inner.folded)
 
     def is_rough(self, costs: Costs, is_late: bool) -> bool:
-        """A late PE stalls a scatter's multicast, and with it pieces that are for others."""
-        return is_late and self.collective == "scatter"
+        """A late PE stalls a scatter's multicast, and with it pieces that are for others.
+
+        It also lets rings that follow one another overlap, and so share the PEs' ramps.
+        """
+        has_two_rings = self.collective == "allreduce" and not self.shape.trees
+        return is_late and (self.collective == "scatter" or has_two_rings)
 
     def describe(self) -> str:
         return "the phases below, in each of which rows or columns work side by side"

@@ -25,7 +25,8 @@ inline fn scale_to(length: i16) void {
 {% endif %}
 }
 
-inline fn scaled(edge: i16) i16 {
+// Every step calls this twice, so it is kept out of line to save memory.
+fn scaled(edge: i16) i16 {
 {% if vector.packed %}
   const element = @as(i16, (@as(i32, (edge + 1) >> 1) * ratio) >> {{ SCALE_BITS }}) << 1;
   return if (element < last_edge) element else last_edge; // the last word may hold only one
