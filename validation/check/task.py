@@ -166,6 +166,7 @@ def _faults_of_windows(steps: Steps, source: Steps) -> Iterator[tuple[Bools, str
     yield ~fits, "has a period that does not suit its words"
     inside = (steps["skip"] >= 0) & (steps["skip"] + (runs - 1) * period + run <= length)
     yield receives & ~inside, "receives words that its stream does not have"
+    yield (action & DRAINS > 0) & (steps["skip"] != 0), "skips words of a FIFO"
     fills, drains = (np.flatnonzero(action & bit) for bit in (FILLS, DRAINS))
     fills, drains = (own[np.argsort(steps["pe"][own], kind="stable")] for own in (fills, drains))
     in_turn = np.array_equal(steps["sender"][drains], fills)
@@ -200,7 +201,7 @@ def _follow(
 ) -> int:
     """Run the steps on fingerprints. Returns a step that races with one before it, or -1."""
     sent = (spans[:, 1] - spans[:, 0]) // spans[:, 2] * (action & GIVES > 0)
-    stream_at, streams = np.cumsum(sent) - sent, np.empty(np.sum(sent), np.uint64)
+    stream_at, streams = np.cumsum(sent) - sent, np.zeros(np.sum(sent), np.uint64)
     # The last step that wrote each cell, and the last plain send that read it.
     written, read = np.full(state.shape, -1, np.int32), np.full(state.shape, -1, np.int32)
     # For each step, its PE's latest receive and latest send that are sure to have ended.
