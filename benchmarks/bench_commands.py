@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+EXAMPLES = Path(os.path.relpath(Path(__file__).parent.parent / "examples"))
+
 # command, seconds, megabytes
 TARGETS = [
     ("--help", 0.3, None),
@@ -22,7 +24,7 @@ TARGETS = [
     ("crossover optimal two-phase --grid 512", 5, None),
     ("plan halo --grid 750x994 --length 256", 3, None),
     ("plan reduce --grid 1000000 --length 256 --machine wse2-ideal", 10, None),
-    *((f"kernel {path}", 15, None) for path in sorted(Path("examples").glob("*.toml"))),
+    *((f"kernel {path}", 15, None) for path in sorted(EXAMPLES.glob("*.toml"))),
 ]
 
 

@@ -29,6 +29,12 @@ def assert_near_the_simulator(plan, run):
     assert abs(plan.cycles - run.cycles) <= max(0.03 * run.cycles, 5), (plan.request, plan.machine)
 
 
+def assert_simulates_as_planned(plan):
+    run = wf.simulate(plan)
+    assert run.correct
+    assert plan.floor_cycles <= run.cycles == pytest.approx(plan.cycles, rel=0.03, abs=5)
+
+
 def modelled(plan):
     """The timer's cycles for a plan of one part, even if it prints the simulator's."""
     return plan.recipe.cycles(plan.costs, plan.request.words, plan.request.ready)

@@ -6,6 +6,7 @@ It is what a saved plan holds. Its schedule follows from it, for any length that
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from waferfold.autogen.algorithms.split_shape import SplitShape
@@ -78,7 +79,8 @@ class Recipe:
         machine, price = costs.machine, costs.machine.descriptor_cycles
         if not price:
             return costs
-        # Nothing hides the scaling of each thread's first step, nor the division before it.
+        # Scaling the first slices to the call's length comes before any word moves, so it is part
+        # of the launch. Later steps scale theirs while words are moving.
         lookups = 2 * DESCRIPTORS_A_STEP if self.longest else sum(s.lookups for s in self.stages)
         launch = machine.launch_cycles + price * lookups
 
@@ -87,15 +89,19 @@ class Recipe:
             own = replace(machine, launch_cycles=launch, gap_cycles=machine.gap_cycles + extra)
             return replace(costs, machine=replace(own, descriptor_cycles=0))
 
+        @cache
+        def cycles(extra: int) -> float:
+            return self.cycles(longer_by(extra), words)
+
         if self.longest:
             missing: float = unhidden_cycles(self.schedule(words), DESCRIPTORS_A_STEP * price)
         elif code := sum(each.code_cycles(costs, words) for each in self.stages):
-            missing = launch + code - self.cycles(longer_by(0), words)
+            missing = launch + code - cycles(0)
         else:
             missing = 0
         if missing <= 0:
             return longer_by(0) if lookups else costs
-        gaps = (self.cycles(longer_by(price), words) - self.cycles(longer_by(0), words)) / price
+        gaps = (cycles(price) - cycles(0)) / price
         return longer_by(math.ceil(missing / gaps) if gaps else 0)
 
     @property

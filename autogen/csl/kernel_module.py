@@ -18,7 +18,8 @@ _TAKEN = re.compile(
     r"align|and|anyopaque|anytype|bool|break|color|comptime\w*|const|continue|direction|else|enum"
     r"|export|extern|false|fn|for|if|inline|layout|link(section|name)|noinline|or|packed|param"
     r"|return|struct|switch|task|true|type|union|var|void|while|[a-z]{1,2}(8|16|32|64)|\w+_dsd"
-    r"|\w+_id|dsr_\w+|\w+_queue|[A-Z][A-Z0-9_]+|wf_\w+|params|callback|buffer|input|output|index|length|op"
+    r"|\w+_id|dsr_\w+|\w+_queue|[A-Z][A-Z0-9_]+|wf_\w+"
+    r"|params|callback|buffer|input|output|index|length|op"
     r"|root(_[xy])?|async|await|asm|catch|defer|error|null|opaque|orelse|pub|resume|suspend|test"
     r"|try|undefined|unreachable|volatile"
 )

@@ -20,7 +20,7 @@ from waferfold.autogen.kernel.sharing import Shares, joint_kinds
 from waferfold.autogen.spec.request import OPS
 from waferfold.support.arrays import Ints, distinct_rows
 
-_STAGE_BYTES = 64  # assumed: the example's code for one run
+_RUN_BYTES = 64  # assumed: the example's code for one run
 
 
 def write_kernel(
@@ -36,6 +36,7 @@ def write_kernel(
     program_of, examples = joint_kinds([queues_of, *numbers])
     routes = joint_routes(outline.grid, compiled.variants, shares)
     ops = {op for each in compiled.modules if each.takes_calls for op in each.request.all_ops}
+    modules = [module_values(each, outline.machine, in_kernel=True) for each in compiled.modules]
     values = {
         **facts,
         **layout_values(routes, program_of),
@@ -47,7 +48,7 @@ def write_kernel(
         "machine": outline.machine,
         "resources": compiled.resources,
         "offered": list(map(offered, compiled.functions, compiled.modules)),
-        "modules": [module_values(module, outline.machine) for module in compiled.modules],
+        "modules": modules,
         "ops": {op: code for code, op in enumerate(OPS) if op in ops},
         "programs": np.column_stack([queues_of, *(own + 1 for own in numbers)])[examples].tolist(),
         "queue_rows": queue_rows,
@@ -63,7 +64,7 @@ def write_kernel(
         f"{name}_pe.csl": rendered("kernel/module_pe.csl", values),
     }
     for call, function in enumerate(compiled.functions):
-        files[f"{name}_{function}_pe.csl"] = _call_file(compiled, call, facts)
+        files[f"{name}_{function}_pe.csl"] = _call_file(compiled, call, modules[call], facts)
     if not module_only:
         values |= _example_values(compiled)
         names = ("README.md", "kernel.csl", "layout.csl", "run.py")
@@ -89,11 +90,12 @@ def _queue_table(shares: Shares) -> tuple[list[list[list[tuple[int, int]]]], Int
     return rows, which[shares.sort_of]
 
 
-def _call_file(compiled: Compiled, call: int, facts: Mapping[str, object]) -> str:
+def _call_file(
+    compiled: Compiled, call: int, own: Mapping[str, object], facts: Mapping[str, object]
+) -> str:
     outline = compiled.outline
-    module = compiled.modules[call]
     values = {
-        **module_values(module, outline.machine, in_kernel=True),
+        **own,
         "title": f"The call {outline.names[call]} of {facts['title']}",
         "name": compiled.name,
         "runs_at_once": bool(outline.at_once[call].any()),
@@ -105,7 +107,7 @@ def _example_values(compiled: Compiled) -> dict[str, object]:
     """A call that takes several lengths or ops is given the next of each in each run."""
     outline, modules = compiled.outline, compiled.modules
     runs, made = list(outline.runs()), [0] * len(modules)
-    room = compiled.resources["left"]["memory_bytes"] - _STAGE_BYTES * len(runs)
+    room = compiled.resources["left"]["memory_bytes"] - _RUN_BYTES * len(runs)
     example = example_of(outline, modules, compiled.functions, room)
     stages: list[list[dict[str, object]]] = [[] for _ in outline.order]
     for run in runs:

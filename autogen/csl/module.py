@@ -118,6 +118,11 @@ class Module:
         return bool(self.request.lengths or self.request.ops)
 
     @property
+    def takes_op(self) -> bool:
+        """Whether `run_with` has an op among its parameters."""
+        return self.request.kind.reduces and not self.request.finds_index
+
+    @property
     def starters(self) -> list[str]:
         """The functions that start the collective."""
         plain = ["run", "run_with"][: 1 + self.takes_calls]
@@ -160,7 +165,7 @@ class Module:
         found += [("index", "[*]i32")] * request.finds_index
         numbers = []
         if "_with" in function:
-            numbers = ["length", *["op"] * (request.kind.reduces and not request.finds_index)]
+            numbers = ["length", *["op"] * self.takes_op]
         if request.any_root:
             numbers += ["root"] if request.scope.is_line else ["root_x", "root_y"]
         return found + [(name, "i16") for name in numbers]

@@ -153,7 +153,7 @@ def _run_with_meaning(module: Module) -> str:
     how = f"for a length of {length}, which its slices fix"
     if module.calling.is_resized:
         how = f"on the first `length` elements, from 1 to {length}"
-    if kind.reduces and not request.finds_index:
+    if module.takes_op:
         how += ", with the op " + " or ".join(op.upper() for op in request.all_ops)
     sentences = [f"run_with({arguments}) does the same {how}."]
     if kind.moves and request.vector.packed:

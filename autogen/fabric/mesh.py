@@ -26,7 +26,7 @@ _ENDS = IN_FIFO + 1
 class Ordering:
     """How the steps of a kernel's calls follow each other. Each array has an entry for each step.
 
-    strand:  the calls of one stage run at once, each on a strand of its own
+    strand:  its call's. Calls that run at once on a PE have different ones (see `kernel/calls.py`)
     delay:   the cycles that it waits beyond the gap
     pace:    which of `paces` it has. Those are the cycles that a word takes
     join:    the steps of one PE in one stage share a number, counting from 0

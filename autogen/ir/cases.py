@@ -18,6 +18,7 @@ from waferfold.autogen.ir.program import (
     SHARED_COLUMNS,
     Case,
     Program,
+    by_switch,
     switch_keys,
 )
 from waferfold.autogen.ir.steps import RECEIVES, SENDS, Buffers, Steps, in_sequence, make_steps
@@ -82,7 +83,7 @@ class CaseWriter:
     def program(self) -> Program:
         steps, routes = in_sequence(self.grid.size, self._lists), np.concatenate(self._routes)
         steps["rank"] = np.arange(steps.size)
-        routes = routes[np.argsort(switch_keys(routes), kind="stable")]
+        routes = by_switch(routes)
         hops = self.buffers.input * (self.grid.size - 1)  # at least: they depend on the root
         return Program(self.grid, self.buffers, routes, steps, hops, cases=tuple(self._cases))
 

@@ -40,13 +40,14 @@ FILTER = np.dtype([(name, np.int32) for name in ("pe", "color", "start", "period
 MAX_FILTER_PERIOD = 2**15
 
 # A program's step is a task's step, with colours and queues (-1 for none) in place of its
-# sender. A stream of lower `rank` is consumed earlier. `case` is 0, or the number of the
-# one of its program's cases that it belongs to.
+# sender. A stream of lower `rank` is consumed earlier. Where each call names the root, `case`
+# says which of the program's `cases` the step belongs to, counting from 1. Otherwise it is 0.
 SHARED_COLUMNS = ("pe", "action", *SLICE_COLUMNS, "after", "fifo")
 _OWN_COLUMNS = ("in_color", "out_color", "in_queue", "out_queue", "ending", "rank", "case")
 PE_STEP = np.dtype([(name, np.int32) for name in (*SHARED_COLUMNS, *_OWN_COLUMNS)])
 
 
+# More hops than any grid has, so a `Case` that has this as a bound has no bound on that side.
 FAR = 2**15 - 1
 ANYWHERE = (-FAR, FAR)
 
@@ -120,8 +121,7 @@ class Program:
             replace(case, rewrites=tuple((int(colors[c]), rx, tx) for c, rx, tx in case.rewrites))
             for case in self.cases
         )
-        routes = routes.take(np.argsort(switch_keys(routes), kind="stable"))
-        return replace(self, routes=routes, filters=filters, steps=steps, cases=cases)
+        return replace(self, routes=by_switch(routes), filters=filters, steps=steps, cases=cases)
 
     @property
     def rewritten_colors(self) -> set[int]:
@@ -193,6 +193,11 @@ def rows_of(table: NDArray[Any], pes: Ints) -> NDArray[Any]:
 def switch_keys(table: NDArray[Any]) -> Ints:
     """Return a key for the switch of each route or filter. Keys sort by PE, then by colour."""
     return np.asarray(table["pe"].astype(np.int64) << 16 | table["color"])
+
+
+def by_switch(routes: NDArray[Any]) -> NDArray[Any]:
+    """Sort routes by PE and colour. Those of one switch keep their order."""
+    return routes.take(np.argsort(switch_keys(routes), kind="stable"))
 
 
 def _ids_in(*columns: NDArray[Any]) -> list[int]:

@@ -13,8 +13,7 @@ from waferfold.autogen.fabric.mesh import Ordering
 from waferfold.autogen.fabric.run import Progress, Words, run_program
 from waferfold.autogen.fabric.run import Run as Simulated
 from waferfold.autogen.ir.by_columns import homes
-from waferfold.autogen.ir.cases import at_root
-from waferfold.autogen.ir.program import RAMP, Program, switch_keys
+from waferfold.autogen.ir.program import RAMP, Program, by_switch, switch_keys
 from waferfold.autogen.ir.steps import (
     ADDS,
     INPUT,
@@ -33,7 +32,7 @@ from waferfold.autogen.kernel.calls import Outline, Variant
 from waferfold.autogen.kernel.routes import joint_routes
 from waferfold.autogen.kernel.runs import launched_runs, passes
 from waferfold.autogen.kernel.sharing import Shares
-from waferfold.autogen.planner.whole_grid import whole_program
+from waferfold.autogen.planner.whole_grid import program_at_roots
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -117,7 +116,7 @@ def joint_program(
         steps, delay, rate = _steps_of_passes(program, variant, address, machine)
         tables.append(steps)
         rates.append(rate)
-        hops += program.link_hops * (1 + variant.request.finds_index)
+        hops += program.link_hops * variant.request.passes
         stage.append((steps, delay, launch))
         if len(stage) == len(outline.order[run.stage]):
             waits, stage = waits + sequence.stage(stage), []
@@ -126,8 +125,7 @@ def joint_program(
     routes = fixed.routes
     if counted:
         kept = routes[~np.isin(switch_keys(routes), switch_keys(stacked(counted)))]
-        routes = stacked([kept, *counted])
-        routes = routes.take(np.argsort(switch_keys(routes), kind="stable"))
+        routes = by_switch(stacked([kept, *counted]))
     shapes = (grid,) * max(len(variant.program.shapes) for variant in variants)
     steps = one_after_another(tables)
     program = Program(grid, Buffers(words), routes, steps, hops, fixed.filters, shapes)
@@ -141,9 +139,7 @@ def joint_program(
 
 def _on_the_chip(variant: Variant, colors: Ints, grid: Grid, shares: Shares) -> Program:
     """Return a run's operations for each of its PEs, on the kernel's grid, colours and queues."""
-    pairs = zip(variant.programs, variant.parts, strict=True)
-    own = [at_root(program, part.recipe.root) for program, part in pairs]
-    program = whole_program(variant.request.grid, variant.parts, own)
+    program = program_at_roots(variant.request.grid, variant.parts, variant.programs)
     program, pes = program.recolored(colors).with_kinds(None), variant.pes(grid)
     steps = operations(program.steps)[0]
     for table in (program.routes, steps):

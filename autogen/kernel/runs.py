@@ -52,7 +52,8 @@ def launched_runs(
         counting = machine.descriptor_cycles // 2 * outline.at_once[run.call].any()
         spent[variant.pes(grid)] += launch_of(variant) + counting
         launch = np.maximum(spent, machine.launch_cycles)
-        # A root that stayed put would let one run follow close behind the last, which is too kind.
+        # With the same root each time, a run would follow close behind the last. Real kernels move
+        # the root, so every second run has it at the other end.
         yield run, mirrors[variant] if made[run.call] % 2 else variant, launch
         made[run.call] += 1
 

@@ -27,7 +27,8 @@ class Effort(NamedTuple):
     """How far to look for options. Slow plans and large ones take long to time.
 
     slack: how many times slower than a call's best they may be
-    fewer_queues: a large call is planned just once more, on so many fewer. None spares nothing
+    fewer_queues: a large call is planned just once more, on so many fewer queues. With None, every
+                  call is planned on each smaller budget, of colours too
     """
 
     slack: float
@@ -77,7 +78,7 @@ def choose_variants(
 
     `list_kin` gives the options of each set of kin. It is called only if the `best` do not fit.
     """
-    search, leanest = _Search(outline), best
+    search = _Search(outline)
     if not isinstance(lack := search.shares(best), Shortage):
         return best, lack
     for effort in (
@@ -125,15 +126,14 @@ def _improved(
 ) -> tuple[list[Option], Choice] | None:
     """Open one more option, maybe in place of another. Return the fastest such change that fits."""
     kept = [opened, *(opened[:n] + opened[n + 1 :] for n in range(len(opened)))]
-    changes = {}
+    changes, to_beat = {}, search.cost(choice)
     for option, others in product(options, kept):
-        if (found := search.choice([*others, option])) and search.cost(found) < search.cost(choice):
+        if (found := search.choice([*others, option])) and search.cost(found) < to_beat:
             changes[found] = [*others, option]
     for found in sorted(changes, key=search.cost):
         if len(search.tried) >= _MOST_TRIES and found not in search.tried:
             return None
         if search.fits(found):
-            return [
-                each for each in changes[found] if any(found[c] is v for c, v in each.items())
-            ], found
+            used = [each for each in changes[found] if any(found[c] is v for c, v in each.items())]
+            return used, found
     return None

@@ -54,12 +54,12 @@ def timeline_of(outline: Outline, variants: Sequence[Variant], shares: Shares) -
     with doing("simulating, to time it"):
         joint = joint_program(outline, variants, shares, is_checked=False)
         memory = np.zeros((outline.grid.size, joint.program.buffers.words), np.int32)
-        simulated = simulated_timeline(joint, joint.run(memory))
+        simulated = _simulated_timeline(joint, joint.run(memory))
     is_close = all(map(agree, simulated.ended, modelled.ended))
     return modelled if is_close else simulated
 
 
-def simulated_timeline(joint: Joint, run: Simulated) -> Timeline:
+def _simulated_timeline(joint: Joint, run: Simulated) -> Timeline:
     firsts = np.flatnonzero(np.diff(joint.run_of, prepend=-1))
     began, ended = np.minimum.reduceat(run.began, firsts), np.maximum.reduceat(run.ended, firsts)
     return Timeline(tuple(began.tolist()), tuple(ended.tolist()), "simulated")
@@ -67,10 +67,13 @@ def simulated_timeline(joint: Joint, run: Simulated) -> Timeline:
 
 def modelled_timeline(outline: Outline, variants: Sequence[Variant]) -> Timeline:
     grid, began, ended = outline.grid, [], []
-    schedules, stretches = (
-        cache(_schedules),
-        cache(lambda calls: _stretches(outline, variants, calls)),
-    )
+    schedules = cache(_schedules)
+
+    @cache
+    def stretches(calls: tuple[int, ...]) -> list[float]:
+        if not calls[1:]:
+            return [0.0]
+        return _stretches([_loads(outline, variants[n], schedules(variants[n])) for n in calls])
 
     @cache
     def unmodelled(variant: Variant) -> float:
@@ -121,26 +124,21 @@ def _ends(variant: Variant, schedules: list[Schedule], starts: Floats) -> tuple[
     return ends, is_busy
 
 
-def _stretches(
-    outline: Outline, variants: Sequence[Variant], calls: tuple[int, ...]
-) -> list[float]:
+def _stretches(loads: list[Floats]) -> list[float]:
     """Return the cycles that each call of a stage loses to the others.
 
     Calls take turns at a link or a port, so each waits there for as many of another's words as it
     has of its own, at most.
     """
-    if not calls[1:]:
-        return [0.0]
-    loads = [_loads(outline, variants[call]) for call in calls]
     shared = (sum(np.minimum(own, other) for other in loads) for own in loads)
     return [float(np.max(all_) - own.max()) for all_, own in zip(shared, loads, strict=True)]
 
 
-def _loads(outline: Outline, variant: Variant) -> Floats:
+def _loads(outline: Outline, variant: Variant, schedules: list[Schedule]) -> Floats:
     """Return [link or port, PE]: the cycles for which a call's words hold each."""
     grid, machine = variant.request.grid, outline.machine
     own = np.zeros((RAMP + 2, grid.size))
-    for schedule in _schedules(variant):
+    for schedule in schedules:
         for _, copies in schedule:
             task, steps = copies.task, copies.task.steps[~copies.is_fused]
             receives, sends = (steps["action"] & port > 0 for port in (RECEIVES, SENDS))
@@ -152,4 +150,4 @@ def _loads(outline: Outline, variant: Variant) -> Floats:
                 row[copies.pes(grid)] += words.ravel()
     found = np.zeros((len(own), outline.grid.size))
     found[:, variant.pes(outline.grid)] = own * machine.word_cycles
-    return found * (1 + variant.request.finds_index)
+    return found * variant.request.passes

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from waferfold.autogen.ir.program import PE_STEP, ROUTE, SHARED_COLUMNS, Program, switch_keys
+from waferfold.autogen.ir.program import PE_STEP, ROUTE, SHARED_COLUMNS, Program, by_switch
 from waferfold.autogen.ir.schedule import Schedule
 from waferfold.autogen.ir.steps import ANY_CHANNEL, KEEPS
 from waferfold.autogen.lowering.bundles import wirings
@@ -170,8 +170,7 @@ def _task_program(site: Site, wiring: Wiring, colors: Ints) -> Program:
     steps["rank"][task.transfers[0]] = np.arange(steps.size)
     routes, filters = wiring.routes.copy(), wiring.filters.copy()
     routes["color"], filters["color"] = colors[routes["color"]], colors[filters["color"]]
-    routes = routes.take(np.argsort(switch_keys(routes), kind="stable"))
-    return Program(task.grid, task.buffers, routes, steps, wiring.link_hops, filters)
+    return Program(task.grid, task.buffers, by_switch(routes), steps, wiring.link_hops, filters)
 
 
 def _over_budget(needs: list[Usage | None], machine: Wafer) -> UnroutableError:

@@ -10,7 +10,13 @@ from dataclasses import dataclass, replace
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import BEST
 from waferfold.autogen.ir.schedule import Schedule
-from waferfold.autogen.planner.race import EVERYONE, Choice, DeclinedError, Field, choose_algorithm
+from waferfold.autogen.planner.race import (
+    EVERYONE,
+    Choice,
+    DeclinedError,
+    Entrants,
+    choose_algorithm,
+)
 from waferfold.autogen.spec.collectives import Contract
 from waferfold.autogen.spec.groups import Groups, partition
 from waferfold.autogen.spec.request import Request
@@ -53,7 +59,7 @@ class Part:
 
 
 def choose_for_groups(
-    request: Request, costs: Costs, algorithm: str, among: Field = EVERYONE
+    request: Request, costs: Costs, algorithm: str, among: Entrants = EVERYONE
 ) -> Chosen:
     """Choose an algorithm for each kind of group (block or line) in the grid."""
     chosen = []
@@ -63,7 +69,7 @@ def choose_for_groups(
     return chosen
 
 
-def _choose_or_best(request: Request, costs: Costs, algorithm: str, among: Field) -> Choice:
+def _choose_or_best(request: Request, costs: Costs, algorithm: str, among: Entrants) -> Choice:
     """Use the named algorithm, or the best if it does not suit a group that an edge cuts down."""
     with suppress(DeclinedError):
         return choose_algorithm(request, costs, algorithm, among)

@@ -95,18 +95,18 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Field:
-    """Whom `best` chooses from: all that apply, but those `left_out` or that score over `most`."""
+class Entrants:
+    """Which algorithms `best` may choose: none that is `left_out`, or that scores over `most`."""
 
     most: float = math.inf
     left_out: frozenset[str] = frozenset()
 
 
-EVERYONE = Field()
+EVERYONE = Entrants()
 
 
 def choose_algorithm(
-    request: Request, costs: Costs, algorithm: str = BEST, among: Field = EVERYONE
+    request: Request, costs: Costs, algorithm: str = BEST, among: Entrants = EVERYONE
 ) -> Choice:
     """The named algorithm's recipe, or the fastest of all that apply."""
     if algorithm == BEST:
@@ -183,23 +183,19 @@ def score(alternative: Alternative) -> float:
 
 
 def may_win(name: str, least: float, request: Request, costs: Costs) -> bool:
-    """Return False only if the algorithm is sure to score worse than `least`.
-
-    An argmax takes its steps twice.
-    """
+    """Return False only if the algorithm is sure to score worse than `least`."""
     if request.lengths and least < math.inf:
         least *= best_cycles(request, costs)[-1] * (1 + 1e-12)
-    return ALGORITHMS[name].may_take(least / (1 + request.finds_index), request, costs)
+    return ALGORITHMS[name].may_take(least / request.passes, request, costs)
 
 
-def _serving_name(algorithm: str, collective: str) -> str:
-    name, serve = resolve_alias(algorithm, collective), serving(collective)
+def _serving_name(algorithm: str, job: str) -> str:
+    name, serve = resolve_alias(algorithm, job), serving(job)
     if name not in serve:
-        is_plain = collective in COLLECTIVES
+        is_plain = job in COLLECTIVES
         why = ALGORITHMS[name].why_not if is_plain else "that needs an algorithm of its own"
         raise NotApplicableError(
-            f"{name} does not apply to {collective}: {why}. "
-            f"Choose from: {', '.join([BEST, *serve])}."
+            f"{name} does not apply to {job}: {why}. Choose from: {', '.join([BEST, *serve])}."
         )
     return name
 
@@ -274,13 +270,13 @@ def _try(name: str, entry: Algorithm, request: Request, costs: Costs, to_beat: f
         if entry.traits.costed_only:
             return own, cost_as_alternative(name, request, own, costs)
         # A tree is never faster than its model, so one that loses by that need not be simulated.
-        timed = own.cycles(costs, request.words) if own.tree else 0
-        if timed <= to_beat:
-            timed = cost_as_alternative(name, request, own, costs).cycles
-        if timed > to_beat and not surely_fits(request, own, costs.machine):
+        surely_loses = own.tree and own.cycles(costs, request.words) > to_beat
+        outcome = None if surely_loses else cost_as_alternative(name, request, own, costs)
+        loses = outcome is None or outcome.cycles > to_beat
+        if loses and not surely_fits(request, own, costs.machine):
             return None, None
         check_fit(request, own, costs.machine)
-        return own, cost_as_alternative(name, request, own, costs)
+        return own, outcome or cost_as_alternative(name, request, own, costs)
     except UnroutableError as reason:
         with suppress(NotApplicableError):
             if builds := _plainer_builds(entry, request, costs):
@@ -316,8 +312,7 @@ def _try_tailored(
         able += _scaled_variants(entry, request, costs)
     if not able:
         return None, refusal
-    recipe = min(able, key=lambda each: score(judge(each)))
-    plain = judge(recipe)
+    recipe, plain = min(((each, judge(each)) for each in able), key=lambda pair: score(pair[1]))
     for asked in (request, *_plainer_requests(request)):
         found = tailored_recipe(entry, asked, costs, recipe, lambda each: score(judge(each)))
         if found is None or score(outcome := judge(found)) > score(plain):

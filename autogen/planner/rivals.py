@@ -24,7 +24,8 @@ def cost_rivals(
     wanted = {*rivals(request.job, request.scope), own}
     names = [name for name in dict.fromkeys([*ALGORITHMS, own]) if name in wanted]
     rare = [name for name in names if name != own and ALGORITHMS[name].traits.seldom_wins]
-    rare *= request.job == request.collective  # a special job has few rivals, so all are listed
+    if request.job != request.collective:
+        rare = []  # a job such as a reduce to any root has few rivals, so all are listed
     found = {name: outcome(name) for name in names if name not in rare}
     runnable = (each for each in found.values() if not (isinstance(each, str) or each.costed_only))
     least = min(map(score, runnable), default=math.inf)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from waferfold.autogen.ir.cases import at_root
 from waferfold.autogen.ir.program import Case, Program, in_step_order
 from waferfold.autogen.ir.steps import Buffers, Steps, check_size, one_after_another, stacked, tiled
 from waferfold.autogen.ir.task import Task
@@ -65,6 +66,12 @@ def whole_program(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]
         tuple(cases),
     )
     return program.with_kinds(numbered_by_first_use(kinds)[0])
+
+
+def program_at_roots(grid: Grid, parts: Sequence[Part], programs: Sequence[Program]) -> Program:
+    """As `whole_program`. Where each call names the root, that of each part's recipe is taken."""
+    rooted = [at_root(own, part.recipe.root) for own, part in zip(programs, parts, strict=True)]
+    return whole_program(grid, parts, rooted)
 
 
 def expanded_program(program: Program, parts: Sequence[Part]) -> Program:

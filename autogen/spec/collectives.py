@@ -37,7 +37,7 @@ class Contract:
 
     groups:        [group, member], the PEs that work together
     before, after: [member, 2], where the slice of words that each member holds begins and ends
-    list_moves:    if words move, it yields where they go, a few moves for each PE at a time.
+    list_moves:    for a collective that only moves words, yields its moves in small batches
     output_words:  the length of the output, if there is one. `after` is then a slice of that
     """
 

@@ -87,6 +87,11 @@ class Request:
         return self.op in ARG_OPS and self.kind.reduces
 
     @property
+    def passes(self) -> int:
+        """How often a call takes its steps. An argmax does so for the value, then for the index."""
+        return 2 if self.finds_index else 1
+
+    @property
     def routing(self) -> str:
         return COUNTED if self.budget is None else self.budget.routing
 

@@ -107,7 +107,7 @@ class LeadersReduce(_Sectioned):
             "out_color": _IN_SECTION + members % 2,
         }
         for takes_result in (True, False):
-            span = (1 - members % self.section, after) if takes_result else (-FAR, FAR)
+            span = (1 - members % self.section, after) if takes_result else ANYWHERE
             self._case(writer, members, span)
             writer.step(members, np.where(after > 0, FORWARD, SEND), False, **chain)
             if takes_result:

@@ -12,14 +12,13 @@ from waferfold.api.plan.files import load_plan
 from waferfold.api.plan.own import declining
 from waferfold.api.plan.report import plan_title
 from waferfold.api.plan.result import Plan
-from waferfold.autogen.ir.cases import at_root
 from waferfold.autogen.ir.program import ADVANCE_OWN, Program
 from waferfold.autogen.ir.task import Task
 from waferfold.autogen.lowering.resources import Resources, resources_of
 from waferfold.autogen.lowering.routing import route
 from waferfold.autogen.planner.fit import routed
 from waferfold.autogen.planner.parts import Part
-from waferfold.autogen.planner.whole_grid import expanded_program, whole_program
+from waferfold.autogen.planner.whole_grid import expanded_program, program_at_roots
 from waferfold.autogen.spec.budget import COUNTED
 from waferfold.perfmodel.machine.files import MachineLike, load_wafer
 from waferfold.support.activity import doing
@@ -78,11 +77,7 @@ class Check(Reportable):
 
     @cached_property
     def _by_kinds(self) -> Program:
-        parts = parts_of(self.plan)
-        programs = [
-            at_root(own, p.recipe.root) for own, p in zip(self._programs, parts, strict=True)
-        ]
-        return whole_program(self.plan.grid, parts, programs)
+        return program_at_roots(self.plan.grid, parts_of(self.plan), self._programs)
 
     @property
     def _resources(self) -> Resources:
@@ -130,7 +125,7 @@ def check(plan: Plan | PathLike, *, machine: MachineLike | None = None) -> Check
 
 def _proved(plan: Plan, part: Part) -> Program:
     """Prove one group of a part. Its routes stay within it, so the others are copies."""
-    request, recipe, schedule = part.request, part.recipe, part.schedule()
+    request, recipe = part.request, part.recipe
     if recipe.with_cases(request.words) is not None:
         with doing("checking each root"), declining(plan.algorithm):
             program = routed(request, recipe, plan.machine).program
@@ -138,6 +133,7 @@ def _proved(plan: Plan, part: Part) -> Program:
         return program
     if request.job != request.collective and recipe.stages:
         request = replace(request, collective="allreduce")  # any PE may need the result
+    schedule = part.schedule()
     with doing("checking the steps"):
         check_schedule(schedule, request.scope_contract(recipe.root))
     with doing("routing"), declining(plan.algorithm):

@@ -287,11 +287,10 @@ def _other_calls(request: Request, machine: Wafer) -> list[Request]:
 def _run_with_index(plan: Plan, links: str, seed: int, progress: Progress | None) -> Simulation:
     """Simulate an argmax's two calls. Between them each PE offers its index where it has won."""
     whole, pes = replace(plan.request, collective="allreduce", any_root=False), plan.grid.size
-    costs = plan.costs
     for_value, for_index = calls_of(whole)
     own = np.random.default_rng(seed).integers(-pes, pes, (pes, whole.words)).astype(np.float32)
     best = own.copy()
-    first = _run(Plan.of(for_value, costs, rechosen(plan)), links, seed, progress, best)
+    first = _run(Plan.of(for_value, plan.costs, rechosen(plan)), links, seed, progress, best)
     if not first.cycles:
         return replace(first, checked=check(plan))
 
@@ -299,7 +298,7 @@ def _run_with_index(plan: Plan, links: str, seed: int, progress: Progress | None
     ended = np.zeros(pes, np.int64)
     np.maximum.at(ended, first.checked.program.steps["pe"], first.run.ended)
     later = replace(for_index, starts=Starts(ended + index_cycles(plan.machine, whole.words)))
-    second = _run(Plan.of(later, costs, rechosen(plan)), links, seed, progress, keys)
+    second = _run(Plan.of(later, plan.costs, rechosen(plan)), links, seed, progress, keys)
     winners = getattr(np, whole.op)
     is_right = first.correct and all(
         np.all(-keys[group] == group[winners(own[group], axis=0)])

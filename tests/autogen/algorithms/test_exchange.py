@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from csl.cases import read
 from csl.kernel import UNWRITTEN
+from expansion import assert_simulates_as_planned
 from move_cases import random_moves
 from write_moves import as_csv, move_lists
 
@@ -39,13 +40,7 @@ def test_a_seeded_list_simulates_right_and_its_text_does_what_loops_do(seed):
     emitted = wf.emit(
         "exchange", (width, height), length, moves=moves, machine=CHIPS[seed % 2], **narrow
     )
-    run = wf.simulate(emitted.plan)
-    assert run.correct
-    assert (
-        emitted.plan.floor_cycles
-        <= run.cycles
-        == pytest.approx(emitted.plan.cycles, rel=0.03, abs=5)
-    )
+    assert_simulates_as_planned(emitted.plan)
     kernel = read(emitted, runs=2, seed=seed)
     for before, output in zip(
         kernel.before[:, :, :width], kernel.output[:, :, :width], strict=True

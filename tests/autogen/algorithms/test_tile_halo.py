@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from csl.cases import read
+from expansion import assert_simulates_as_planned
 
 import waferfold as wf
 
@@ -16,13 +17,7 @@ def test_ghost_cells_are_the_neighbours_edges_and_nothing_else_changes(seed):
     across, down = radius + rng.randrange(4), radius + rng.randrange(4)
     options = {"radius": radius, "corners": corners, "machine": ("wse2", "wse3")[seed % 2]}
     emitted = wf.emit("halo", (width, height), tile=(across, down), **options)
-    run = wf.simulate(emitted.plan)
-    assert run.correct
-    assert (
-        emitted.plan.floor_cycles
-        <= run.cycles
-        == pytest.approx(emitted.plan.cycles, rel=0.03, abs=5)
-    )
+    assert_simulates_as_planned(emitted.plan)
 
     kernel, shape = read(emitted, seed=seed), (height, width, down + 2 * radius, -1)
     before, after = (each[0, :, :width].reshape(shape) for each in (kernel.before, kernel.after))

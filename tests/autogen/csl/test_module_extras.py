@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from csl.cases import MACHINES, read
+from expansion import assert_simulates_as_planned
 from move_cases import random_moves
 
 import waferfold as wf
@@ -37,9 +38,7 @@ MOVES = random_moves(np.random.default_rng(1), 5, 3, 20, 30)
 )
 def test_the_text_is_right_and_takes_no_longer_than_is_printed(job, options, machine, run_example):
     emitted = wf.emit(*job, machine=machine, **options)
-    run = wf.simulate(emitted.plan)
-    assert run.correct
-    assert run.cycles == pytest.approx(emitted.plan.cycles, rel=0.03, abs=5)
+    assert_simulates_as_planned(emitted.plan)
     runtime = run_example(emitted)
     cycles = max(cycles for name, cycles in runtime.launches if name != "run_timed")
     assert 0.45 * emitted.plan.cycles <= cycles <= 1.05 * emitted.plan.cycles

@@ -87,9 +87,9 @@ class KernelFacts:
 
     @cached_property
     def calls(self) -> tuple[KernelCall, ...]:
-        """Each call: its `name`, `function`, `plan` and `origin`, and its times from a start on all
-        its PEs together. Those are its `cycles` here, its `best_cycles` alone, and any
-        `vendor_cycles`."""
+        """Each call's `name`, `function`, `plan` and `origin`, with three times: its `cycles` in
+        this kernel, its `best_cycles` with the chip to itself, and any `vendor_cycles`. Each counts
+        from a start on all its PEs together."""
         compiled, outline = self._compiled, self._compiled.outline
         cycles = [variant.cycles for variant in compiled.variants]
         for stage in dict.fromkeys(each for each in outline.order if each[1:]):

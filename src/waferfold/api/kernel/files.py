@@ -181,7 +181,8 @@ def _left_free(reserve: Document, machine: Wafer) -> Free:
     def left(key: str, ids: Iterable[int]) -> tuple[int, ...]:
         kept = reserve.get(key, ())
         is_empty = isinstance(kept, str | list | tuple | range) and not kept
-        return tuple(each for each in ids if is_empty or each not in listed_ids(key, kept))
+        reserved = () if is_empty else listed_ids(key, kept)
+        return tuple(each for each in ids if each not in reserved)
 
     whole = Budget.whole(machine)
     budget = replace(

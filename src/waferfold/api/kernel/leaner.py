@@ -11,7 +11,7 @@ from waferfold.autogen.ir.threads import thread_count
 from waferfold.autogen.kernel.calls import Outline
 from waferfold.autogen.kernel.search import Effort
 from waferfold.autogen.planner.parts import choose_for_groups
-from waferfold.autogen.planner.race import Field
+from waferfold.autogen.planner.race import Entrants
 from waferfold.autogen.spec.budget import STATIC, Budget
 from waferfold.autogen.spec.request import ANY_ROOT_REDUCE, Request
 from waferfold.support.errors import NotApplicableError
@@ -28,7 +28,7 @@ def leaner_plans(
     """
     machine, free = outline.machine, outline.free.budget
     for request, like in _requests(kin, algorithm):
-        field = Field(effort.slack * (1 if request.lengths else like.cycles))
+        among = Entrants(effort.slack * (1 if request.lengths else like.cycles))
         budget = replace(free, queues=free.outputs_first(machine), routing=request.routing)
         if effort.fewer_queues is None:
             whole = Budget.whole(machine)
@@ -36,15 +36,15 @@ def leaner_plans(
                 budget = Budget(whole.colors, whole.outputs_first(machine), routing)
                 for ids in ("queues", "colors"):
                     yield from _on_fewer(
-                        ids, replace(request, budget=budget), like, algorithm, field
+                        ids, replace(request, budget=budget), like, algorithm, among
                     )
         elif request.scope.size <= _QUICK_PES:
-            yield from _on_fewer("queues", replace(request, budget=budget), like, algorithm, field)
+            yield from _on_fewer("queues", replace(request, budget=budget), like, algorithm, among)
         else:
             count = max(_taken("queues", like) - effort.fewer_queues, 1)
             asked = replace(request, budget=replace(budget, queues=budget.queues[:count]))
             is_same_way = request.job == like.request.job and not _is_heavy(like)
-            yield from _lighter(asked, like, like.algorithm if is_same_way else algorithm, field)
+            yield from _lighter(asked, like, like.algorithm if is_same_way else algorithm, among)
 
 
 def _requests(kin: list[Plan], algorithm: str) -> Iterator[tuple[Request, Plan]]:
@@ -58,25 +58,25 @@ def _requests(kin: list[Plan], algorithm: str) -> Iterator[tuple[Request, Plan]]
 
 
 def _on_fewer(
-    ids: str, request: Request, like: Plan, algorithm: str, field: Field
+    ids: str, request: Request, like: Plan, algorithm: str, among: Entrants
 ) -> Iterator[Plan]:
     """Plan again and again, each time with fewer of the budget's `ids` than a plan last took."""
-    while request.budget and (plans := list(_lighter(request, like, algorithm, field))):
+    while request.budget and (plans := list(_lighter(request, like, algorithm, among))):
         yield from plans
         has = getattr(request.budget, ids)
         count = min(max(_taken(ids, plan) for plan in plans), len(has)) - 1
         request = replace(request, budget=replace(request.budget, **{ids: has[:count]}))
 
 
-def _lighter(request: Request, like: Plan, algorithm: str, field: Field) -> Iterator[Plan]:
+def _lighter(request: Request, like: Plan, algorithm: str, among: Entrants) -> Iterator[Plan]:
     """Yield the fastest plan, and while that is heavy the fastest by any other algorithm."""
     with suppress(NotApplicableError):
         while request.budget and request.budget.colors and request.budget.queues:
-            chosen = choose_for_groups(request, like.costs, algorithm, field)
+            chosen = choose_for_groups(request, like.costs, algorithm, among)
             yield (plan := Plan.of(request, like.costs, chosen))
             if algorithm != BEST or not _is_heavy(plan):
                 return
-            field = replace(field, left_out=field.left_out | {plan.algorithm})
+            among = replace(among, left_out=among.left_out | {plan.algorithm})
 
 
 def _is_heavy(plan: Plan) -> bool:

@@ -18,7 +18,7 @@ from waferfold.support.report import (
 )
 
 _SKETCH_WIDTH = 72
-_ONE_NUMBERING = "A colour's data task has its number here, so use an id as a colour or as a task."
+_ONE_NUMBERING = "On this chip, a number that is left may be a colour or a task id, but not both."
 
 
 def kernel_title(kernel: KernelFacts) -> str:

@@ -92,14 +92,15 @@ def _name_of(kernel: KernelLike) -> str:
 
 def _planned(name: str, outline: Outline, asked: Sequence[Asked]) -> Kernel:
     best = _best_plans(outline, asked)
-    alone = {plan: variant_of(plan, own.origin) for plan, own in zip(best, asked, strict=True)}
+    origins = {plan: own.origin for plan, own in zip(best, asked, strict=True)}
+    alone = {plan: variant_of(plan, origin) for plan, origin in origins.items()}
     with doing("sharing out the chip"):
         options = partial(list_kin, outline, asked, best)
         variants, shares = choose_variants(outline, tuple(map(alone.__getitem__, best)), options)
     if isinstance(shares, Shortage):
         raise _refusal(outline, shares)
     compiled = Compiled(name, outline, variants, shares, _modules(variants, shares))
-    if shortage := _late_shortage(compiled, shares):
+    if shortage := _late_shortage(compiled):
         raise _refusal(outline, shortage)
     return Kernel(compiled, tuple(best))
 
@@ -128,9 +129,9 @@ def _modules(variants: Sequence[Variant], shares: Shares) -> list[Module]:
     ]
 
 
-def _late_shortage(compiled: Compiled, shares: Shares) -> Shortage | None:
+def _late_shortage(compiled: Compiled) -> Shortage | None:
     """What can run out only once the code is written: room for it, and a task for work at load."""
-    if compiled.placed_calls and shares.spare_task_id is None:
+    if compiled.placed_calls and compiled.shares.spare_task_id is None:
         taken = len(compiled.task_ids)
         return Shortage("task id", taken + 1, taken, dict.fromkeys(compiled.placed_calls, 1))
     code = [module.cast.most_bytes for module in compiled.modules]

@@ -92,7 +92,7 @@ def sweep(
     **options
         Options of `plan`, which hold at every point: `axis`, `op`, `dtype`, `packed`, `max_fan_in`,
         `group_size`, `routing`, `colors`, `queues`, `cost_model`, `offset`, `wrap`, `folded`,
-        `radius`, `block`, `starts`, `skew` and `moves`.
+        `radius`, `tile`, `corners`, `moves`, `block`, `starts` and `skew`.
 
     Returns
     -------
