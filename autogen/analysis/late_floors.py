@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from waferfold.autogen.analysis.bound import LATE_START, Bound, tightest
 from waferfold.autogen.spec.collectives import holdings
 from waferfold.autogen.spec.moves import Motion, MoveList, halo_senders, paired
 from waferfold.autogen.spec.request import Request
@@ -13,7 +14,7 @@ from waferfold.support.arrays import Floats, Ints
 Duty = tuple[Ints, Ints]
 
 
-def late_floor(request: Request, starts: Floats, latency: Floats, standing: float) -> float:
+def late_floor(request: Request, starts: Floats, latency: Floats, standing: Bound) -> Bound:
     """Return the floor when each PE begins at its cycle in `starts`, without the launch.
 
     `standing` is the floor if all start at once, and `latency` the least for each distance.
@@ -24,8 +25,9 @@ def late_floor(request: Request, starts: Floats, latency: Floats, standing: floa
         for holders in (request.kind.before, request.kind.after)
     )
     duties = _moving(request) if request.kind.moves else _in_place(request, before, after)
-    ends = (np.max(starts + n + latency[hops], where=n > 0, initial=0) for n, hops in duties)
-    return float(max(starts[before > 0].min() + standing, *ends))
+    ends = np.max([np.where(n > 0, starts + n + latency[hops], 0) for n, hops in duties], axis=0)
+    latest = Bound(ends.max(), LATE_START, f"the ports of PE {grid.point(ends.argmax())}")
+    return tightest(standing.at(starts[before > 0].min() + standing.cycles), latest)
 
 
 def words_at_ports(request: Request) -> tuple[Ints, Ints]:

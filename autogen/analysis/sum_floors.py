@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 
+from waferfold.autogen.analysis.bound import ALL_PORTS, DEPTH, LOAD, Bound, port_of, tightest
 from waferfold.autogen.spec.collectives import piece_sizes
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.machine.grid import Grid, Point
@@ -17,15 +18,18 @@ from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 
 
-def sum_floor(request: Request, costs: Costs) -> float:
+def sum_floor(request: Request, costs: Costs) -> Bound:
     """Return the larger of the bounds by a sum's depth, and by the load on the ports."""
     delays = least_delays(costs, request.words, request.scope.diameter)
     work, starts = _work_of_a_pe(request, costs), request.ready
-    standing = max(_by_depth(request, costs, delays), work, _busiest_port(request, costs, delays))
+    load = Bound(max(work, _busiest_port(request, costs, delays)), LOAD, ALL_PORTS)
+    standing = tightest(_by_depth(request, costs, delays), load)
     if starts is None:
         return standing
     late = _by_depth(request, costs, delays, starts)
-    return max(float(starts.min()) + standing, float(starts.mean()) + work, late)
+    return tightest(
+        standing.at(starts.min() + standing.cycles), load.at(starts.mean() + work), late
+    )
 
 
 def corners(grid: Grid) -> set[Point]:
@@ -42,20 +46,20 @@ def counts_turns(costs: Costs) -> bool:
 
 def _by_depth(
     request: Request, costs: Costs, delays: Delays, starts: Floats | None = None
-) -> float:
+) -> Bound:
     """A PE's results pass its port in turn, and none before a whole sum can be made there."""
     if delays.through <= 0:  # under a user's model, adds may cost nothing
-        return 0
+        return Bound()
     grid, ends = request.scope, []
-    for pe, words in _results(request).items():
+    for pe, words in sorted(_results(request).items()):
         if starts is None:
             first = _earliest_sum(grid, pe, delays)
         else:
             first = _earliest_late_sum(grid, pe, delays, starts)
         if costs.own_model is not None:  # nothing else rounds such a floor
             first = math.floor(round(first, 6))
-        ends.append(first + words * costs.machine.word_cycles)
-    return max(ends)
+        ends.append(Bound(first + words * costs.machine.word_cycles, DEPTH, port_of(pe)))
+    return tightest(*ends)
 
 
 def _results(request: Request) -> dict[Point, int]:

@@ -9,6 +9,7 @@ in which that may not hold.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -30,6 +31,20 @@ TaskTimer = Callable[[Task, Costs, Floats], _Times]
 _MOST_PASSES = 8
 
 
+@dataclass(frozen=True, eq=False)
+class TimedCopies:
+    """When the PEs of some copies could begin, and when they were ready for more.
+
+    Both `ready` and `free` are [pattern, PE]. Copy c has the pattern `which[c]`, `delays[c]` later.
+    """
+
+    copies: Copies
+    ready: Floats
+    free: Floats
+    which: Ints
+    delays: Floats
+
+
 def phase_ends(
     schedule: Schedule, costs: Costs, starts: Floats | None = None, timer: TaskTimer | None = None
 ) -> list[float]:
@@ -41,13 +56,23 @@ def phase_ends(
     return _run_phases(schedule, costs, ready, timer, to_the_end=False)[0]
 
 
-def free_after(schedule: Schedule, costs: Costs, starts: Floats) -> Floats:
-    """Return the cycle at which each PE is ready for more, without the launch."""
-    return np.asarray(_run_phases(schedule, costs, starts, None, to_the_end=True)[1].max(axis=0))
+def free_after(
+    schedule: Schedule, costs: Costs, starts: Floats, log: list[TimedCopies] | None = None
+) -> Floats:
+    """Return the cycle at which each PE is ready for more, without the launch.
+
+    The times of each phase's copies are added to `log`.
+    """
+    return np.asarray(_run_phases(schedule, costs, starts, None, True, log)[1].max(axis=0))
 
 
 def _run_phases(
-    schedule: Schedule, costs: Costs, starts: Floats, timer: TaskTimer | None, to_the_end: bool
+    schedule: Schedule,
+    costs: Costs,
+    starts: Floats,
+    timer: TaskTimer | None,
+    to_the_end: bool,
+    log: list[TimedCopies] | None = None,
 ) -> tuple[list[float], Floats]:
     """Return each phase's end, and [port, PE]: when that port is free.
 
@@ -74,6 +99,8 @@ def _run_phases(
             patterns, which, delays = start_patterns(ready)
             later, done = (timer or task_times)(copies.task, costs, patterns)
             end = max(end, float(np.max(done[which] + delays)))
+            if log is not None:
+                log.append(TimedCopies(copies, patterns, later, which, delays))
             for own, port in zip(free, () if is_last else ports, strict=False):
                 users = _users(copies.task, port)
                 places = copies.corners, spread_over(copies.task.grid, grid)[users]
@@ -112,8 +139,8 @@ def task_times(task: Task, costs: Costs, ready: Floats) -> tuple[Floats, Floats]
     if task.timing is not None:
         return task.timing(costs, ready)
     segments, free, ends = task.segments, ready.copy(), np.zeros(len(ready))
-    pe, gaps = segments.steps["pe"].astype(np.int64), _gaps(segments, costs)
-    timed, spans = _timer_of(segments, costs, gaps), _spans(segments.steps, costs)
+    pe, gaps = segments.steps["pe"].astype(np.int64), gaps_after(segments, costs)
+    timed, spans = _timer_of(segments, costs, gaps), spans_of(segments.steps, costs)
     for run in range(len(ready)):
         _, end = _with_turns(segments, costs, spans, partial(timed, ready[run, pe]))
         np.maximum.at(free[run], pe, end + gaps)
@@ -124,7 +151,7 @@ def task_times(task: Task, costs: Costs, ready: Floats) -> tuple[Floats, Floats]
 def step_starts(task: Task, costs: Costs) -> Floats:
     """Return when each step starts if all PEs begin at once, with the launch."""
     segments = task.segments
-    start = costs.launch + _all_at_once(segments, costs)[0]
+    start = costs.launch + segment_times(segments, costs)[0]
     return start if segments.cut is None else start[np.diff(segments.cut.origin, prepend=-1) != 0]
 
 
@@ -139,13 +166,15 @@ def latencies(task: Task, costs: Costs) -> Floats:
 def is_held_up(task: Task, costs: Costs) -> bool:
     """Whether, if all its PEs begin at once, any step stalls or takes turns with another."""
     segments = task.segments
-    start, end = _all_at_once(segments, costs)
-    return bool(np.any(end - start > _spans(segments.steps, costs) + 1e-6))
+    start, end = segment_times(segments, costs)
+    return bool(np.any(end - start > spans_of(segments.steps, costs) + 1e-6))
 
 
-def _all_at_once(segments: Task, costs: Costs) -> _Times:
-    timed, steps = _timer_of(segments, costs, _gaps(segments, costs)), segments.steps
-    return _with_turns(segments, costs, _spans(steps, costs), partial(timed, np.zeros(steps.size)))
+def segment_times(segments: Task, costs: Costs, ready: Floats | None = None) -> _Times:
+    """Return when each segment starts and ends, if each PE may start at `ready`, or else at 0."""
+    timed, steps = _timer_of(segments, costs, gaps_after(segments, costs)), segments.steps
+    earliest = np.zeros(steps.size) if ready is None else ready[steps["pe"]]
+    return _with_turns(segments, costs, spans_of(steps, costs), partial(timed, earliest))
 
 
 def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
@@ -155,14 +184,14 @@ def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
     return windows[np.divmod(copies.corners, grid.width)].reshape(-1, own.size)
 
 
-def _spans(steps: Steps, costs: Costs) -> Floats:
+def spans_of(steps: Steps, costs: Costs) -> Floats:
     """Return the cycles that each step takes if nothing holds it up."""
     return np.asarray(
         steps["words"] * np.where(steps["action"] & ADDS, costs.word, costs.moving.word), np.float64
     )
 
 
-def _gaps(segments: Task, costs: Costs) -> Floats:
+def gaps_after(segments: Task, costs: Costs) -> Floats:
     """Return the idle time after each segment. Of those of one step, only the last has any."""
     steps, cut = segments.steps, segments.cut
     words = steps["words"] if cut is None else cut.whole_words[cut.origin]

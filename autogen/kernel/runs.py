@@ -7,24 +7,14 @@ import numpy as np
 
 from waferfold.autogen.kernel.calls import Outline, Run, Variant
 from waferfold.autogen.planner.parts import Part
-from waferfold.autogen.spec.request import calls_of, costs_as_called, index_cycles, with_op
+from waferfold.autogen.planner.timing import costs_of_passes
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Ints
 
 
 def passes(variant: Variant, part: Part) -> list[Costs]:
     """Return the costs of each pass through a part's steps. An argmax makes two."""
-    request, found = part.request, list[Costs]()
-    for each in calls_of(request) if request.finds_index else [request]:
-        costs = costs_as_called(each, with_op(request, variant.costs))
-        costs = part.recipe.charged(costs, request.words)
-        if found:
-            launch = costs.machine.launch_cycles + index_cycles(
-                variant.costs.machine, request.words
-            )
-            costs = replace(costs, machine=replace(costs.machine, launch_cycles=launch))
-        found.append(costs)
-    return found
+    return costs_of_passes(part.request, part.recipe, variant.costs)
 
 
 def launch_of(variant: Variant) -> Ints:

@@ -6,13 +6,13 @@ wherever the kernel is small enough.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from waferfold.autogen.analysis.timer import free_after
+from waferfold.autogen.analysis.passes import Pass
 from waferfold.autogen.analysis.traffic import words_on_links
 from waferfold.autogen.fabric.run import Run as Simulated
 from waferfold.autogen.ir.program import RAMP
@@ -26,7 +26,7 @@ from waferfold.autogen.planner.parts import Part
 from waferfold.autogen.planner.timing import WHOLE_MOVES, agree, moves_of
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.support.activity import doing
-from waferfold.support.arrays import Bools, Floats
+from waferfold.support.arrays import Floats, Ints
 
 # The model is least sure of calls that run at once, so more work is spent on simulating those.
 _MOVES_AT_ONCE = 4 * WHOLE_MOVES
@@ -66,8 +66,17 @@ def _simulated_timeline(joint: Joint, run: Simulated) -> Timeline:
 
 
 def modelled_timeline(outline: Outline, variants: Sequence[Variant]) -> Timeline:
-    grid, began, ended = outline.grid, [], []
-    schedules = cache(_schedules)
+    began, ended = [], []
+    for own, lost in timed_runs(outline, variants):
+        began.append(math.ceil(min(_busy(each, each.ready).min(initial=np.inf) for each in own)))
+        last = max(_busy(each, each.ended).max(initial=0) for each in own)
+        ended.append(math.ceil(round(last + lost, 1)))
+    return Timeline(tuple(began), tuple(ended), "modelled")
+
+
+def timed_runs(outline: Outline, variants: Sequence[Variant]) -> Iterator[tuple[list[Pass], float]]:
+    """Yield the passes of each run, and the cycles that it loses beyond their steps."""
+    grid, schedules = outline.grid, cache(_schedules)
 
     @cache
     def stretches(calls: tuple[int, ...]) -> list[float]:
@@ -78,21 +87,21 @@ def modelled_timeline(outline: Outline, variants: Sequence[Variant]) -> Timeline
     @cache
     def unmodelled(variant: Variant) -> float:
         """What the call's printed time has beyond the timer's, as where it was simulated."""
-        ends, is_busy = _ends(variant, schedules(variant), launch_of(variant).astype(np.float64))
-        return variant.cycles - float(ends[is_busy].max())
+        starts = launch_of(variant).astype(np.float64)
+        own = _passes(variant, schedules(variant), variant.pes(grid), starts)
+        return variant.cycles - max(float(_busy(each, each.ended).max(initial=0)) for each in own)
 
     free = before = np.zeros(grid.size)
     for run, variant, launch in launched_runs(outline, variants):
         before = before if run.place else free
         starts, pes = before + launch, variant.pes(grid)
-        ends, is_busy = _ends(variant, schedules(variant), starts[pes])
-        more = unmodelled(variants[run.call]) + stretches(outline.order[run.stage])[run.place]
-        ends[is_busy] += more
+        own = _passes(variant, schedules(variant), pes, starts[pes], outline.names[run.call])
+        lost = unmodelled(variants[run.call]) + stretches(outline.order[run.stage])[run.place]
         free = np.maximum(free, starts)
-        free[pes] = np.maximum(free[pes], ends)
-        began.append(math.ceil(starts[pes][is_busy].min()))
-        ended.append(math.ceil(round(ends[is_busy].max(), 1)))
-    return Timeline(tuple(began), tuple(ended), "modelled")
+        for each in own:
+            busy = pes[each.is_busy]
+            free[busy] = np.maximum(free[busy], _busy(each, each.ended) + lost)
+        yield own, lost
 
 
 def _schedules(variant: Variant) -> list[Schedule]:
@@ -112,16 +121,21 @@ def _for_all_groups(part: Part, grid: Grid) -> Schedule:
     return replace(own, grid=grid, phases=phases)
 
 
-def _ends(variant: Variant, schedules: list[Schedule], starts: Floats) -> tuple[Floats, Bools]:
-    """Return when each PE of a call ends it, and whether it has any steps."""
-    ends, is_busy = starts.copy(), np.zeros(starts.size, bool)
+def _passes(
+    variant: Variant, schedules: list[Schedule], pes: Ints, starts: Floats, name: str = ""
+) -> list[Pass]:
+    """Return the passes of each part of a call, whose PEs end their launch at `starts`."""
+    found = []
     for part, schedule in zip(variant.parts, schedules, strict=True):
+        ends = starts
         for number, costs in enumerate(passes(variant, part)):
-            ready = ends + costs.machine.launch_cycles * number
-            free = free_after(schedule, costs, ready)
-            ends = np.where(free > ready, free - costs.machine.gap_cycles, ends)
-            is_busy |= free > ready
-    return ends, is_busy
+            found.append(own := Pass(schedule, costs, pes, ends + costs.launch * number, name))
+            ends = np.where(own.is_busy, own.ended, ends)
+    return found
+
+
+def _busy(own: Pass, cycles: Floats) -> Floats:
+    return cycles[own.is_busy]
 
 
 def _stretches(loads: list[Floats]) -> list[float]:

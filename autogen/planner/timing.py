@@ -27,6 +27,7 @@ from waferfold.autogen.spec.request import (
     costs_as_called,
     index_cycles,
     slowest_op,
+    with_op,
 )
 from waferfold.autogen.spec.starts import Starts
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -96,6 +97,18 @@ def _time_of_two_calls(request: Request, recipe: Recipe, costs: Costs, is_own: b
     return time_of(replace(for_index, starts=Starts(ended + between)), recipe, costs, is_own)
 
 
+def costs_of_passes(request: Request, recipe: Recipe, costs: Costs) -> list[Costs]:
+    """Return the costs of each pass through a recipe's steps. An argmax makes two."""
+    found = list[Costs]()
+    for each in calls_of(request) if request.finds_index else [request]:
+        own = recipe.charged(costs_as_called(each, with_op(request, costs)), request.words)
+        if found:
+            launch = own.machine.launch_cycles + index_cycles(costs.machine, request.words)
+            own = replace(own, machine=replace(own.machine, launch_cycles=launch))
+        found.append(own)
+    return found
+
+
 def agree(simulated: float, modelled: float) -> bool:
     return abs(simulated - modelled) <= max(_AGREES_WITHIN * simulated, _AGREES_CYCLES)
 
@@ -115,6 +128,8 @@ def _simulated(
         if any(stage.outline(request.words) for stage in recipe.stages):
             return None
         schedule = recipe.schedule(request.words, request.output_words)
+        if sum(map(_moves_at_ports, schedule.tasks)) > most:  # the links are slow to count
+            return None
         if moves_of(schedule) <= min(most, WHOLE_MOVES):
             by_kinds = routed(request, recipe, machine).program
             program = in_step_order(by_kinds, schedule.pe_of_each_step())
@@ -153,8 +168,11 @@ def moves_of(schedule: Schedule) -> int:
 
 
 def _moves(task: Task) -> int:
-    steps = task.steps
-    return int(words_on_links(task).sum() + 2 * steps["words"].sum()) + _MOVES_A_STEP * steps.size
+    return int(words_on_links(task).sum()) + _moves_at_ports(task)
+
+
+def _moves_at_ports(task: Task) -> int:
+    return 2 * int(task.steps["words"].sum()) + _MOVES_A_STEP * task.steps.size
 
 
 def _run(program: Program, request: Request, machine: Wafer, starts: Floats | None) -> Run:
