@@ -40,7 +40,7 @@ class Leg(NamedTuple):
 
 
 def critical_path(passes: Sequence[tuple[Pass, float]], starts: Floats | None = None) -> list[Leg]:
-    """Return the legs in order of time, from cycle 0.
+    """Return the legs in order of time, from cycle 0 until the timer ends the last pass.
 
     Each pass comes with the cycles that it loses beyond its steps, as to a call that runs at once.
     `starts` has any late starts of the whole grid's PEs.
@@ -59,13 +59,36 @@ def critical_path(passes: Sequence[tuple[Pass, float]], starts: Floats | None = 
         start = 0.0 if starts is None else float(starts[wanted])
         legs.append(Leg(LAUNCH, start, cycle, wanted, wanted, after))
         legs.append(Leg(WAITING, 0.0, start, wanted, wanted, after))
-    return [leg for leg in legs[::-1] if abs(leg.ended - leg.began) > _TIE]
+    return _cut_at(legs[::-1], legs[0].ended if legs else 0)
+
+
+def ending_at(path: Sequence[Leg], cycles: float) -> list[Leg]:
+    """Return the path for a time that is not the timer's, as where streams share a link.
+
+    The timer gives each stream its links to itself, so any more time was spent waiting.
+    """
+    if not path:
+        return []
+    last = path[-1]
+    return _cut_at(
+        [*path, Leg(WAITING, last.ended, cycles, last.target, last.target, last.call)], cycles
+    )
+
+
+def _cut_at(path: Sequence[Leg], cycle: float) -> list[Leg]:
+    """End each leg by the next one's start, and the last by `cycle`. Drop those left empty."""
+    legs = []
+    for leg in reversed(path):
+        if cycle - leg.began > _TIE:
+            legs.append(leg._replace(ended=cycle))
+            cycle = leg.began
+    return legs[::-1]
 
 
 def _last_to_end(
     passes: Sequence[tuple[Pass, float]], wanted: int | None, by: float
 ) -> tuple[int, int] | None:
-    """Return the pass, and the PE in it, that end last by some cycle: on the `wanted` PE, or any."""
+    """Return the pass and its PE that end last by some cycle: on the `wanted` PE, or any."""
     found = []
     for number, (own, lost) in enumerate(passes):
         counts = own.is_busy & (own.ended + lost <= by + _TIE)
@@ -185,12 +208,10 @@ class _Walk:
 
     def _late_receiver(self, step: int, seen: set[int]) -> int:
         """Return the step downstream whose late start stalled this one, or else this one."""
-        order, transfer = self.task.transfers
+        (order, transfer), action = self.task.transfers, self.task.steps["action"]
         due, latest = {step: float(self.start[step])}, (_TIE, step)
         for at in order[transfer[order] == transfer[step]].tolist():
-            if (sender := int(self.senders[at])) in due and self.task.steps["action"][
-                at
-            ] & RECEIVES:
+            if (sender := int(self.senders[at])) in due and action[at] & RECEIVES:
                 due[at] = due[sender] + self.latency[at]
                 is_late = self.start[at] > self.start[sender] + self.latency[at] + _TIE
                 if is_late and self.start[at] < self.end[step] and at not in seen:

@@ -25,6 +25,8 @@ class Pass:
     pes:   where it lies in the whole grid
     ready: the cycle at which its launch is over
     call:  the name of a kernel's call
+
+    Unless it is `for_all`, only the PE that ends last is sure to have all its steps timed.
     """
 
     schedule: Schedule
@@ -32,6 +34,7 @@ class Pass:
     pes: Ints
     ready: Floats
     call: str = ""
+    for_all: bool = True
 
     @property
     def timed(self) -> list[TimedCopies]:
@@ -76,4 +79,4 @@ class Pass:
     @cached_property
     def _run(self) -> tuple[list[TimedCopies], Floats]:
         log: list[TimedCopies] = []
-        return log, free_after(self.schedule, self.costs, self.ready, log)
+        return log, free_after(self.schedule, self.costs, self.ready, log, self.for_all)

@@ -9,7 +9,7 @@ in which that may not hold.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +19,7 @@ from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.ir.schedule import Copies, Schedule, spread_over
 from waferfold.autogen.ir.steps import ADDS, RECEIVE, RECEIVES, SENDS, Steps
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.spec.starts import start_patterns
+from waferfold.autogen.spec.starts import critical_pe, start_patterns
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints, occurring
@@ -29,6 +29,7 @@ from waferfold.support.jit import kernel
 _Times = tuple[Floats, Floats]
 TaskTimer = Callable[[Task, Costs, Floats], _Times]
 _MOST_PASSES = 8
+_MANY_COPIES = 100  # it is quicker to time fewer than to find the one that ends last
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +58,18 @@ def phase_ends(
 
 
 def free_after(
-    schedule: Schedule, costs: Costs, starts: Floats, log: list[TimedCopies] | None = None
+    schedule: Schedule,
+    costs: Costs,
+    starts: Floats,
+    log: list[TimedCopies] | None = None,
+    for_all: bool = True,
 ) -> Floats:
     """Return the cycle at which each PE is ready for more, without the launch.
 
-    The times of each phase's copies are added to `log`.
+    The times of each phase's copies are added to `log`. Unless it is `for_all`, the last phase may
+    leave out copies that end before another.
     """
-    return np.asarray(_run_phases(schedule, costs, starts, None, True, log)[1].max(axis=0))
+    return np.asarray(_run_phases(schedule, costs, starts, None, True, log, for_all)[1].max(axis=0))
 
 
 def _run_phases(
@@ -73,6 +79,7 @@ def _run_phases(
     timer: TaskTimer | None,
     to_the_end: bool,
     log: list[TimedCopies] | None = None,
+    for_all: bool = True,
 ) -> tuple[list[float], Floats]:
     """Return each phase's end, and [port, PE]: when that port is free.
 
@@ -92,6 +99,8 @@ def _run_phases(
             if is_last and len(ready) > 1:
                 # Only the latest end matters now, and each PE's latest start in any copy gives it.
                 ready = ready.max(axis=0, keepdims=True)
+            if not for_all and phase is schedule.phases[-1] and len(ready) > _MANY_COPIES:
+                copies, ready = _last_to_end(copies, costs, ready)
             busy = _users(copies.task, RECEIVES | SENDS)
             if not isinstance(busy, slice):  # PEs with no steps would make alike copies differ
                 own, ready = ready[:, busy], np.empty_like(ready)
@@ -107,6 +116,16 @@ def _run_phases(
                 _raise_to.sized(ready.size)(own, *places, later[:, users], which, delays)
         ends.append(end)
     return ends, free
+
+
+def _last_to_end(copies: Copies, costs: Costs, ready: Floats) -> tuple[Copies, Floats]:
+    """Narrow copies to the one in which the PE that the end waits for is latest."""
+
+    def end(own: Floats) -> float:
+        return float(task_times(copies.task, costs, own[None])[1][0])
+
+    copy = [ready[:, critical_pe(end, ready.max(axis=0))].argmax()]
+    return replace(copies, corners=copies.corners[copy], offsets=copies.offsets[copy]), ready[copy]
 
 
 def _ready(

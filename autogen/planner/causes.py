@@ -20,6 +20,7 @@ from waferfold.autogen.planner.parts import Part
 from waferfold.autogen.planner.timing import costs_of_passes
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
+from waferfold.support.report import plain
 
 Parts = dict[str, float]
 
@@ -37,10 +38,11 @@ def passes_of(part: Part, costs: Costs, starts: Floats | None) -> list[Pass]:
     pes = part.pes[0 if starts is None else np.argmax(starts[part.groups.corners])]
     ended, passes = np.zeros(pes.size) if starts is None else starts[pes], []
     schedule = part.schedule()
-    for own in costs_of_passes(part.request, part.recipe, costs):
-        passes.append(last := Pass(schedule, own, pes, ended + own.launch))
-        ended = np.where(last.is_busy, last.ended, ended)
-    return passes
+    *firsts, last = costs_of_passes(part.request, part.recipe, costs)
+    for own in firsts:
+        passes.append(first := Pass(schedule, own, pes, ended + own.launch))
+        ended = np.where(first.is_busy, first.ended, ended)
+    return [*passes, Pass(schedule, last, pes, ended + last.launch, for_all=False)]
 
 
 def parts_of_path(path: Iterable[Leg]) -> Parts:
@@ -50,7 +52,7 @@ def parts_of_path(path: Iterable[Leg]) -> Parts:
     return parts
 
 
-def parts_by_slopes(part: Part, costs: Costs) -> Parts:
+def parts_by_slopes(part: Part, costs: Costs, cycles: float) -> Parts:
     """Return the parts of a plan with no path, from how its time grows with each constant."""
     request, recipe = part.request, part.recipe
     passes, parts = costs_of_passes(request, recipe, costs), dict.fromkeys(CAUSES, 0.0)
@@ -69,17 +71,21 @@ def parts_by_slopes(part: Part, costs: Costs) -> Parts:
         parts[WORDS] += (
             growth(word_cycles=own.word + machine.word_cycles) * own.word / machine.word_cycles
         )
+    # What grows with no constant is the set-up of the vendor's calls, or a wait for a late start.
+    rest, late = max(cycles - sum(parts.values()), 0), 0.0
+    if request.ready is not None:
+        late = min(cycles - sum(recipe.cycles(own, request.words) for own in passes), rest)
+    parts[WAITING] = late if part.choice.traits.costed_only else rest
+    parts[LAUNCH] += rest - parts[WAITING]
     return parts
 
 
-def summing_to(cycles: float, parts: Parts, rest: str = WAITING) -> Parts:
-    """Return the parts, made to sum to `cycles`, and whole if that is.
+def summing_to(cycles: float, parts: Parts) -> Parts:
+    """Return parts that sum to about `cycles`, rounded so that they do exactly.
 
-    What they lack goes to the cause `rest`. What they have too much comes off that first.
+    They are whole if `cycles` is. Rounding the running total keeps each within a cycle.
     """
-    parts = {cause: round(own, None if cycles % 1 == 0 else 6) for cause, own in parts.items()}
-    left = cycles - sum(parts.values())
-    for cause in dict.fromkeys([rest, WAITING, WORDS, GAPS, RAMPS, HOPS, LAUNCH]):
-        own = parts[cause] + left
-        parts[cause], left = max(own, 0), min(own, 0)
-    return parts
+    totals = np.round(np.cumsum([*parts.values()]), 0 if cycles % 1 == 0 else 6).clip(max=cycles)
+    totals[totals == totals[-1]] = cycles
+    shares = np.diff(totals, prepend=0).round(6)
+    return dict(zip(parts, map(plain, shares), strict=True))

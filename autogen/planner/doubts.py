@@ -36,8 +36,8 @@ def doubt_of(
     if (crosses and is_own) or (recipe.shares_links and _is_tangled(request, recipe, costs)):
         return Doubt.TANGLED
     # Where a send and a receive take turns, the timer rounds each up to whole cycles. The
-    # simulator rounds only their sum.
-    rounds_twice = machine.word_cycles % 1 and not machine.full_duplex
+    # simulator rounds only their sum. No PE of a tree has both at once.
+    rounds_twice = machine.word_cycles % 1 and not machine.full_duplex and not recipe.tree
     is_rough = any(stage.is_rough(costs, is_late) for stage in recipe.stages)
     lacks_queues = recipe.leans_on_queues and (is_narrow or request.routing == COUNTED)
     if is_own or crosses or rounds_twice or is_rough or lacks_queues:

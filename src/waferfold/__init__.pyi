@@ -10,6 +10,7 @@ from .api.crossover.result import Crossover as Crossover
 from .api.crossover.run import crossover as crossover
 from .api.emit import Emission as Emission
 from .api.emit import emit as emit
+from .api.explanation.result import Explanation as Explanation
 from .api.formula.result import Formula as Formula
 from .api.formula.run import formula as formula
 from .api.kernel.result import Kernel as Kernel

@@ -18,6 +18,8 @@ def kernel(
     simulate: Annotated[
         bool, Option("--simulate", help="Also run the whole order word by word.")
     ] = False,
+    explain: options.Explain = False,
+    space_time: options.PathPicture = None,
     timeline: Annotated[str | None, options.picture("--timeline", "Draw the timeline")] = None,
     out: Annotated[
         str | None, Option("--out", metavar="FOLDER", help="Write the module and an example here.")
@@ -35,6 +37,7 @@ def kernel(
     """Plan all the calls of a kernel together, and write them as one CSL module."""
     if module_only and out is None:
         raise InputError("--module-only says what to write. Add --out FOLDER.")
+    options.check_apart({"--timeline": timeline, "--space-time": space_time})
     result = waferfold.kernel(
         file,
         machine=machine,
@@ -45,6 +48,6 @@ def kernel(
         force=force,
     )
     options.save_plot(result.plot, timeline)
-    options.show(result, format)
+    options.show(result, format, options.explained(result.explain, explain, space_time))
     if result.simulation and not result.simulation.correct:
         raise CheckError("the simulated results differ from NumPy's.")

@@ -4,6 +4,7 @@ Sizes arrive as text and the library reads them, so both give the same messages.
 """
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import wraps
@@ -14,12 +15,14 @@ from typer import Argument, Option
 
 from waferfold.cli.progress import say
 from waferfold.support.activity import doing
-from waferfold.support.errors import choose
+from waferfold.support.errors import InputError, choose
 from waferfold.support.outputs import IMAGE_SUFFIXES, check_output
 from waferfold.support.report import Report, Reportable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from waferfold import Explanation
 
 
 def _format(name: str) -> str:
@@ -94,6 +97,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def check_apart(paths: Mapping[str, str | None]) -> None:
+    """Refuse two options that name one file, since the second would write over the first."""
+    taken = dict[str, str]()
+    for option, path in paths.items():
+        if path and (owner := taken.setdefault(os.path.realpath(path), option)) != option:
+            raise InputError(f"{option} and {owner} both name {path}. Choose another file.")
+
+
 def save_plot(plot: Callable[[], "Figure"], path: str | None) -> None:
     """Draw only if a file was named."""
     if path is not None:
@@ -121,3 +132,20 @@ def show(
         else:
             text = "\n\n".join(map(str, (report() if report else result, *more.values())))
     say(text)
+
+
+Explain = Annotated[
+    bool, Option("--explain", help="Say where the cycles go, and what a better chip would gain.")
+]
+PathPicture = Annotated[str | None, picture("--space-time", "Draw the critical path against time")]
+
+
+def explained(
+    explain: Callable[[], "Explanation"], is_wanted: bool, picture: str | None
+) -> dict[str, Reportable]:
+    """Draw the critical path if a picture is named, and return the `more` that `show` takes."""
+    if not is_wanted and picture is None:
+        return {}
+    explanation = explain()
+    save_plot(explanation.plot, picture)
+    return {"explanation": explanation} if is_wanted else {}

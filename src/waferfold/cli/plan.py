@@ -22,6 +22,8 @@ def plan(
     algorithm: shared.Algorithm = None,
     flags: shared.PlanFlags,
     simulate: shared.Simulate = False,
+    explain: options.Explain = False,
+    space_time: options.PathPicture = None,
     out: Annotated[
         str | None,
         Option("--out", metavar="FILE", help="Save as .json, .dot, .graphml, .svg, .png or .pdf."),
@@ -37,13 +39,15 @@ def plan(
 
     if out is not None:
         check_output(out, PLAN_SUFFIXES)
+    options.check_apart({"--out": out, "--space-time": space_time})
     result = waferfold.plan(
         collective, grid, length, **flags.given(machine=machine, algorithm=algorithm)
     )
     simulation = run_with_bar(result) if simulate else None
     if out is not None:
         result.save(out)
-    more = {} if simulation is None else {"simulation": simulation}
+    more = options.explained(result.explain, explain, space_time)
+    more |= {} if simulation is None else {"simulation": simulation}
     options.show(result, format, more, partial(result.report, verbose))
     if simulation is not None:
         fail_if_wrong(simulation)

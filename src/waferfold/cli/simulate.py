@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -10,7 +9,7 @@ from typer import Option
 import waferfold
 from waferfold.cli import options
 from waferfold.support.activity import doing
-from waferfold.support.errors import CheckError, InputError
+from waferfold.support.errors import CheckError
 from waferfold.support.outputs import check_output
 
 if TYPE_CHECKING:
@@ -29,7 +28,8 @@ def simulate(
         str | None, Option("--trace", metavar="FILE", help="Write a .json trace for Perfetto.")
     ] = None,
     space_time: Annotated[
-        str | None, options.picture("--space-time", "Draw the root's row against time")
+        str | None,
+        options.picture("--space-time", "Draw the root's row, or with --explain the path"),
     ] = None,
     link_load: Annotated[
         str | None,
@@ -37,6 +37,7 @@ def simulate(
             "--link-load", metavar="FILE", help="The words on each link: .csv, .svg, .png or .pdf."
         ),
     ] = None,
+    explain: options.Explain = False,
     format: options.Format = "text",
 ) -> None:
     """Run a saved plan word by word on a simulated mesh."""
@@ -45,14 +46,9 @@ def simulate(
     for path, suffixes in ((trace, [".json"]), (link_load, LINK_LOAD_SUFFIXES)):
         if path is not None:
             check_output(path, suffixes)
-    taken = {os.path.realpath(plan): "the plan"}
-    for option, path in (
-        ("--trace", trace),
-        ("--space-time", space_time),
-        ("--link-load", link_load),
-    ):
-        if path and (owner := taken.setdefault(os.path.realpath(path), option)) != option:
-            raise InputError(f"{option} and {owner} both name {path}. Choose another file.")
+    options.check_apart(
+        {"the plan": plan, "--trace": trace, "--space-time": space_time, "--link-load": link_load}
+    )
     loaded = waferfold.load_plan(plan)
     if trace is not None:
         from waferfold.validation.simulator.trace import check_trace_size
@@ -61,10 +57,11 @@ def simulate(
     result = run_with_bar(loaded, machine=machine, links=links, seed=seed)
     if trace is not None:
         result.save_trace(trace)
-    options.save_plot(result.plot_space_time, space_time)
+    more = options.explained(result.plan.explain, explain, space_time if explain else None)
+    options.save_plot(result.plot_space_time, None if explain else space_time)
     if link_load is not None:
         result.save_link_load(link_load)
-    options.show(result, format)
+    options.show(result, format, more)
     fail_if_wrong(result)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from waferfold.api.kernel.files import Asked
 from waferfold.api.kernel.kin import plan_of
 from waferfold.api.kernel.simulation import KernelSimulation
 from waferfold.api.plan.facts import parts_of
@@ -52,6 +53,7 @@ class KernelFacts:
 
     _compiled: Compiled
     _best: tuple[Plan, ...]
+    _asked: tuple[Asked, ...]
     simulation: KernelSimulation | None = None
 
     @property

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.emit import save_files
+from waferfold.api.explanation.result import Explanation
+from waferfold.api.kernel.explain import explain_kernel
 from waferfold.api.kernel.facts import KernelCall, KernelFacts
 from waferfold.api.kernel.report import kernel_report, kernel_title
 from waferfold.api.plan.report import call_title
@@ -73,6 +75,10 @@ class Kernel(KernelFacts, Reportable):
             Also replace files that waferfold did not write, or that have been edited since.
         """
         save_files(self.files(module_only), path, force)
+
+    def explain(self) -> Explanation:
+        """Return where the order's cycles go, and what a better machine would gain."""
+        return explain_kernel(self)
 
     def plot(self) -> Figure:
         """Return a matplotlib figure of the timeline."""

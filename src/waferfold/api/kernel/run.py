@@ -3,29 +3,24 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from waferfold.api.check import check
 from waferfold.api.emit import module_of_plan
-from waferfold.api.kernel.files import Asked, KernelLike, in_call, read_kernel
-from waferfold.api.kernel.kin import list_kin, plan_of, variant_of
+from waferfold.api.kernel.files import Asked, KernelLike, read_kernel
+from waferfold.api.kernel.kin import plan_of
+from waferfold.api.kernel.planning import plan_calls, refusal
 from waferfold.api.kernel.result import Kernel
 from waferfold.api.kernel.simulation import simulate_kernel
-from waferfold.api.plan.result import Plan
-from waferfold.api.plan.run import find_plan
 from waferfold.autogen.csl.kernel_module import Compiled
 from waferfold.autogen.csl.module import Module
 from waferfold.autogen.csl.placement import check_place
 from waferfold.autogen.kernel.calls import Outline, Variant
-from waferfold.autogen.kernel.search import choose_variants
 from waferfold.autogen.kernel.sharing import Shares, Shortage, memory_shortage
 from waferfold.perfmodel.machine.files import MachineLike
 from waferfold.support.activity import doing
-from waferfold.support.errors import NotApplicableError
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder
-from waferfold.support.report import number, quantity
 
 
 def kernel(
@@ -91,32 +86,11 @@ def _name_of(kernel: KernelLike) -> str:
 
 
 def _planned(name: str, outline: Outline, asked: Sequence[Asked]) -> Kernel:
-    best = _best_plans(outline, asked)
-    origins = {plan: own.origin for plan, own in zip(best, asked, strict=True)}
-    alone = {plan: variant_of(plan, origin) for plan, origin in origins.items()}
-    with doing("sharing out the chip"):
-        options = partial(list_kin, outline, asked, best)
-        variants, shares = choose_variants(outline, tuple(map(alone.__getitem__, best)), options)
-    if isinstance(shares, Shortage):
-        raise _refusal(outline, shares)
+    best, variants, shares = plan_calls(outline, asked)
     compiled = Compiled(name, outline, variants, shares, _modules(variants, shares))
     if shortage := _late_shortage(compiled):
-        raise _refusal(outline, shortage)
-    return Kernel(compiled, tuple(best))
-
-
-def _best_plans(outline: Outline, asked: Sequence[Asked]) -> list[Plan]:
-    """Plan each call as if it had the chip to itself. Calls that are just alike share a plan."""
-    plans = list[Plan]()
-    for name, own in zip(outline.names, asked, strict=True):
-        if (first := next(n for n, each in enumerate(asked) if each.is_like(own))) < len(plans):
-            plans.append(plans[first])
-            continue
-        with in_call(name), doing(name):
-            plans.append(find_plan(own.collective, own.grid, own.length, own.options))
-            if reason := plans[-1].not_emitted:
-                raise NotApplicableError(f"it cannot be emitted: {reason}.")
-    return plans
+        raise refusal(outline, shortage)
+    return Kernel(compiled, tuple(best), tuple(asked))
 
 
 @doing("writing CSL")
@@ -136,19 +110,3 @@ def _late_shortage(compiled: Compiled) -> Shortage | None:
         return Shortage("task id", taken + 1, taken, dict.fromkeys(compiled.placed_calls, 1))
     code = [module.cast.most_bytes for module in compiled.modules]
     return memory_shortage(compiled.outline, compiled.variants, code)
-
-
-def _refusal(outline: Outline, shortage: Shortage) -> NotApplicableError:
-    what, names = shortage.what, outline.names
-    wants = ", ".join(f"{names[call]} ({number(count)})" for call, count in shortage.calls.items())
-    where = "" if shortage.pe is None else f" at PE {outline.grid.point(shortage.pe)}"
-    cure = "Reserve fewer, or " + "let fewer calls run at once, or " * bool(outline.at_once.any())
-    cure += "leave a call out"
-    if what == "byte":
-        where, cure = " of a PE's memory", "Use shorter vectors, or fewer calls"
-    return NotApplicableError(
-        f"the calls do not fit {outline.machine.name}: on the leanest plans that were found "
-        f"they need {quantity(shortage.needed, what)}{where}, and {number(shortage.free)} "
-        f"{'is' if shortage.free == 1 else 'are'} free. The calls that want them are {wants}. "
-        f"{cure}."
-    )

@@ -8,6 +8,7 @@ from typing import Any
 from waferfold.api.plan.part import PartFacts
 from waferfold.autogen.lowering.resources import resources_of
 from waferfold.autogen.planner.parts import choose_for_groups
+from waferfold.autogen.planner.race import EVERYONE, Entrants
 from waferfold.autogen.planner.timing import Time
 from waferfold.autogen.spec.budget import COUNTED, STATIC, Budget, Usage
 from waferfold.autogen.spec.groups import groups_at
@@ -90,16 +91,20 @@ def budget_cost(
     return BudgetCost(used, cap, plain(min(free or cycles, cycles)), tighter, fewer)
 
 
-def cycles_of(request: Request, costs: Costs, algorithm: str) -> float | None:
+def cycles_of(
+    request: Request, costs: Costs, algorithm: str, among: Entrants = EVERYONE
+) -> float | None:
     """Return the cycles of an algorithm's plan, or None if it does not apply."""
-    time = planned_time(request, costs, algorithm)
+    time = planned_time(request, costs, algorithm, among)
     return None if time is None else plain(time.cycles)
 
 
-def planned_time(request: Request, costs: Costs, algorithm: str) -> Time | None:
+def planned_time(
+    request: Request, costs: Costs, algorithm: str, among: Entrants = EVERYONE
+) -> Time | None:
     costs = with_op(request, costs)  # packing changes what a word holds
     try:
-        chosen = choose_for_groups(request, costs, algorithm)
+        chosen = choose_for_groups(request, costs, algorithm, among)
     except NotApplicableError:
         return None
     times = (own.time(groups_at(request, at).request, costs) for at, own in chosen)

@@ -12,7 +12,8 @@ from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.algorithms.vendor import COSTED_ONLY
-from waferfold.autogen.analysis.floors import floor_cycles
+from waferfold.autogen.analysis.bound import Bound, tightest
+from waferfold.autogen.analysis.floors import floor_of
 from waferfold.autogen.analysis.terms import side_by_side
 from waferfold.autogen.analysis.traffic import SharedLink
 from waferfold.autogen.csl.limits import bytes_of_buffers
@@ -62,6 +63,7 @@ class PlanFacts:
     _parts: tuple[PartFacts, ...]
     why_counted: str = ""  # why real routers cannot run it, if they were asked for
     _emit_arguments: tuple[str, ...] = ()  # those with which `waferfold emit` writes this very plan
+    _named: str = ""  # the algorithm that was asked for, if it was one of ours. It is not saved
 
     @classmethod
     def of(
@@ -168,8 +170,7 @@ class PlanFacts:
     @cached_property
     def floor_cycles(self) -> float:
         """The floor: a time that no algorithm can beat."""
-        latest = (latest_group(self.request, part.groups) for part in self._parts)
-        return plain(max(floor_cycles(group.request, self.costs) for group in latest))
+        return plain(binding_floor(self).cycles)
 
     @cached_property
     def phases(self) -> tuple[tuple[str, float], ...]:
@@ -344,6 +345,12 @@ class PlanFacts:
 
 def _slowest_by_length(parts: Iterable[Iterable[float]]) -> tuple[float, ...]:
     return tuple(plain(max(each)) for each in zip(*parts, strict=True))
+
+
+def binding_floor(plan: PlanFacts) -> Bound:
+    """The bound that sets the plan's floor."""
+    latest = (latest_group(plan.request, part.groups) for part in plan._parts)
+    return tightest(*(floor_of(group.request, plan.costs) for group in latest))
 
 
 def ignoring_starts(plan: PlanFacts) -> PlanFacts | None:

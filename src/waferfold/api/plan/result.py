@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.explanation.result import Explanation
 from waferfold.api.plan.budget import moved_to, over_budget
+from waferfold.api.plan.explain import explain_plan
 from waferfold.api.plan.facts import PlanFacts, parts_of, rechosen
 from waferfold.api.plan.groups_report import group_name
 from waferfold.api.plan.motion import check_moves_fit, motion_keys
@@ -93,6 +95,10 @@ class Plan(PlanFacts, Reportable):
             "from_best_root": self.from_best_root and _rival_keys(self.from_best_root),
             "left_out": self.left_out,
         }
+
+    def explain(self) -> Explanation:
+        """Return where the cycles go, which floor binds, and what a better machine would gain."""
+        return explain_plan(self)
 
     def plot(self) -> Figure:
         """Return a matplotlib figure of who sends to whom."""

@@ -186,7 +186,7 @@ def _chosen_plan(
     if tree is None:
         if callable(algorithm):
             return routed_plan(request, costs, own_algorithm_in_groups(request, costs, algorithm))
-        return Plan.of(*choose_within_budget(request, costs, algorithm))
+        return replace(Plan.of(*choose_within_budget(request, costs, algorithm)), _named=algorithm)
     if algorithm != BEST:
         raise InputError("give a tree or an algorithm, not both.")
     told_root = None if options.root is None else request.root

@@ -1,0 +1,1 @@
+"""Why a plan or a kernel takes the time that it does."""
