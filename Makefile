@@ -21,10 +21,11 @@ test-sdk: .venv/has-test
 	SDK_EXAMPLES="$(SDK_EXAMPLES)" $(BIN)/pytest -n auto tests/autogen/csl/test_official_programs.py
 
 docs: .venv/has-docs
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	$(BIN)/zensical build --clean
 
+# JupyterLab serves nothing above its root, and the notebooks link to ../docs.
 notebooks: .venv/has-notebooks
-	$(BIN)/jupyter lab notebooks/1-first-plan.ipynb
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/1-first-plan.ipynb
 
 # The notebooks' stored outputs, and the manual's pictures and page of commands.
 refresh: .venv/has-test-slow
@@ -62,7 +63,7 @@ bench-wafer: .venv/has-core
 	$(BIN)/python benchmarks/side_by_side.py
 
 clean:
-	rm -rf .venv build dist *.egg-info src/*.egg-info
+	rm -rf .venv .cache build dist *.egg-info src/*.egg-info
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
