@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import bench_new_algorithm as example
@@ -85,6 +86,13 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     assert [page for page in PAGES[1:] if f"({page_id(page)})" not in README.read_text()] == []
     assert sum(shown is not None for page in PAGES for _, shown in commands(page)) >= 8
+
+
+def test_the_site_s_menu_lists_every_page():
+    """Zensical builds a page that the menu lacks without a word."""
+    menu = tomllib.loads((ROOT / "zensical.toml").read_text())["project"]["nav"]
+    listed = re.findall(r"[\w/-]+\.md", json.dumps(menu))
+    assert sorted(listed) == sorted(page.relative_to(DOCS).as_posix() for page in PAGES[1:])
 
 
 @pytest.mark.slow

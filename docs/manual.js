@@ -1,0 +1,6 @@
+// From the disk, search would need a script from the network. The pages load none, so hide its box.
+if (location.protocol === "file:") {
+  for (const part of document.querySelectorAll('.md-search, .md-header [for="__search"]')) {
+    part.style.display = "none";
+  }
+}
