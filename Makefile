@@ -4,7 +4,7 @@ BIN := .venv/bin
 SHOWN := best-allreduce models-and-measurements cs3-timings vendor-library split-gain ratio-to-floor \
 	routes time-by-length
 
-.PHONY: demo test test-slow test-sdk lint docs notebooks refresh bench bench-wafer clean
+.PHONY: demo test test-slow test-sdk lint docs docs-serve notebooks refresh bench bench-wafer clean
 
 demo: .venv/has-core
 	$(BIN)/waferfold plan reduce --grid 750x994 --length 256
@@ -22,6 +22,11 @@ test-sdk: .venv/has-test
 
 docs: .venv/has-docs
 	$(BIN)/zensical build --clean
+
+# The search needs a server. This one also builds again when a page changes.
+DOCS_ADDRESS ?= 127.0.0.1:8000
+docs-serve: .venv/has-docs
+	$(BIN)/zensical serve --dev-addr $(DOCS_ADDRESS)
 
 # JupyterLab serves nothing above its root, and the notebooks link to ../docs.
 notebooks: .venv/has-notebooks
