@@ -4,7 +4,7 @@ BIN := .venv/bin
 SHOWN := best-allreduce models-and-measurements cs3-timings vendor-library split-gain ratio-to-floor \
 	routes time-by-length
 
-.PHONY: demo test test-slow test-sdk lint docs notebooks refresh bench bench-wafer clean
+.PHONY: demo test test-slow test-sdk lint docs docs-serve notebooks refresh bench bench-wafer clean
 
 demo: .venv/has-core
 	$(BIN)/waferfold plan reduce --grid 750x994 --length 256
@@ -21,10 +21,16 @@ test-sdk: .venv/has-test
 	SDK_EXAMPLES="$(SDK_EXAMPLES)" $(BIN)/pytest -n auto tests/autogen/csl/test_official_programs.py
 
 docs: .venv/has-docs
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	$(BIN)/zensical build --clean
 
+# The search needs a server. This one also builds again when a page changes.
+DOCS_ADDRESS ?= 127.0.0.1:8000
+docs-serve: .venv/has-docs
+	$(BIN)/zensical serve --dev-addr $(DOCS_ADDRESS)
+
+# JupyterLab serves nothing above its root, and the notebooks link to ../docs.
 notebooks: .venv/has-notebooks
-	$(BIN)/jupyter lab notebooks/1-first-plan.ipynb
+	$(BIN)/jupyter lab --ServerApp.root_dir=. notebooks/1-first-plan.ipynb
 
 # The notebooks' stored outputs, and the manual's pictures and page of commands.
 refresh: .venv/has-test-slow
@@ -62,7 +68,7 @@ bench-wafer: .venv/has-core
 	$(BIN)/python benchmarks/side_by_side.py
 
 clean:
-	rm -rf .venv build dist *.egg-info src/*.egg-info
+	rm -rf .venv .cache build dist *.egg-info src/*.egg-info
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
