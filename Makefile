@@ -48,6 +48,7 @@ refresh: .venv/has-test-slow
 	$(BIN)/waferfold plan reduce --grid 7x6 --length 60 --machine wse3 --algorithm twins --out docs/images/twins-spines.png
 	$(BIN)/waferfold plan reduce --grid 8x8 --length 900 --algorithm twins --out docs/images/twins-spiral.png
 	$(BIN)/waferfold plan reduce --grid 32 --length 8 --out docs/images/optimal.png
+	$(BIN)/waferfold plan reduce --grid 16 --length 32 --space-time docs/images/critical-path.png
 	$(BIN)/waferfold plan allreduce --grid 8 --length 4096 --algorithm ring --out docs/images/ring.png
 	$(BIN)/waferfold plan halo --grid 6x4 --length 16 --out docs/images/halo.png
 	$(BIN)/waferfold kernel examples/gemv.toml --timeline docs/images/kernel-timeline.png

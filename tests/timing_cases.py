@@ -28,13 +28,18 @@ CASES += [case for case in CASES if case[1] in MOVES or case[0] in ("streaming",
 
 def timing_case(seed, side=9):
     """A plan by each algorithm for each of its collectives in turn."""
+    return timing_request(seed, side)[0]
+
+
+def timing_request(seed, side):
+    """Return such a plan, with the arguments and the options that made it."""
     rng, (name, collective) = random.Random(seed), CASES[seed * 37 % len(CASES)]
     for _ in range(200):
         job, options = _request(rng, collective, side)
         with suppress(wf.InputError):
             plan = wf.plan(*job, algorithm=name, **options)
             if plan.recipe.stages and plan.resources:
-                return plan
+                return plan, job, options | {"algorithm": name}
     raise AssertionError(f"{name} declined every request")
 
 
