@@ -5,11 +5,11 @@ the terms can be counted on the tree itself.
 """
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sympy import Add, Dummy, Max, Min, Rational, factor_terms, sqrt, sympify
+from sympy import Add, Dummy, Max, Rational, factor_terms, sqrt, srepr
 
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -19,8 +19,14 @@ from waferfold.perfmodel.model.cost_model import (
     CostModel,
     machine_values,
 )
-from waferfold.perfmodel.model.costs import Costs
-from waferfold.perfmodel.model.expressions import Expr, ExprLike, as_expression, evaluate
+from waferfold.perfmodel.model.expressions import (
+    Expr,
+    ExprLike,
+    as_expression,
+    evaluate,
+    substitute,
+)
+from waferfold.perfmodel.model.own_symbols import SymbolsLike, declare, revalued
 from waferfold.perfmodel.model.symbols import T_R, B, C, D, E, H, L, N, P, S, W, g, o
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, choose, quoted
@@ -36,6 +42,7 @@ LAYOUTS = {
     "all-lines": "Every row works on B words, and every column too. The terms cover both.",
     "rows": "Every row works on B words by itself.",
 }
+_LINE_BY_LINE = ("x-y", "columns-rows", "column-rows", "all-lines", "rows")
 
 Terms = Mapping[str, Expr]
 
@@ -71,10 +78,13 @@ class Pattern:
     broadcasts
         Whether a broadcast from the corner follows, which makes a reduce an allreduce.
     exact
-        A sympy expression, if there is one, for its cycles on a row under exact timing, without the
-        launch.
+        Its cycles on a row under exact timing, without the launch, if you know them. This may also
+        use the machine's `l`, `T_R`, `K` and `g`.
     exact_in_turns
         The same on a machine without full duplex, if that differs.
+    symbols
+        Symbols of your own that the expressions use: their names, or a dict of their values. A
+        sympy symbol need not be listed. They stay symbols in `formula` and `crossover`.
 
     Examples
     --------
@@ -94,16 +104,31 @@ class Pattern:
     layout: str = "x-y"
     collective: str = "reduce"
     broadcasts: bool = False
-    exact: Expr | None = None
-    exact_in_turns: Expr | None = None
+    exact: ExprLike | None = None
+    exact_in_turns: ExprLike | None = None
+    symbols: SymbolsLike = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError(f"a pattern's name must be some text, not {quoted(self.name)}.")
         object.__setattr__(self, "layout", choose("layout", self.layout, LAYOUTS))
-        for term in TERMS:
-            checked = as_expression(f"the {term}", getattr(self, term), (P, B, S))
-            object.__setattr__(self, term, checked)
+        times = [name for name in ("exact", "exact_in_turns") if getattr(self, name) is not None]
+        values, own = declare(self.symbols, (getattr(self, name) for name in (*TERMS, *times)))
+        object.__setattr__(self, "symbols", values)
+        for name in (*TERMS, *times):
+            allowed = P, B, S, *(MACHINE_SYMBOLS if name in times else ()), *own
+            what = f"the {name} time" if name in times else f"the {name}"
+            object.__setattr__(self, name, as_expression(what, getattr(self, name), allowed))
+
+    def with_values(self, /, **values: float) -> "Pattern":
+        """Return the same pattern, with values for symbols of your own.
+
+        Parameters
+        ----------
+        **values
+            Each symbol's value, by its name.
+        """
+        return replace(self, symbols=revalued(self.symbols, values, self.name))
 
     @property
     def has_groups(self) -> bool:
@@ -133,8 +158,10 @@ class Pattern:
         """
         return Add(*(_time(terms, model) for terms in self.phases(None, group_size).values()))
 
-    def exact_time(self, grid: Grid | None, machine: Wafer | None = None) -> Expr | None:
-        """Return the cycles under exact timing, with the launch, or None if they have no formula.
+    def exact_time(
+        self, grid: Grid | None, machine: Wafer | None = None, group_size: int | None = None
+    ) -> Expr | None:
+        """Return `exact` on a grid, with the launch, or None if the pattern states no such time.
 
         Parameters
         ----------
@@ -142,6 +169,8 @@ class Pattern:
             The grid, or None for a row. On a rectangle the columns go first, and then the rows.
         machine
             The wafer, if its words do not take a cycle each, or it lacks full duplex.
+        group_size
+            The value of `S`. The default is `sqrt(P)`.
         """
         if (exact := self.exact) is None or self.broadcasts:
             return None
@@ -150,9 +179,14 @@ class Pattern:
                 exact = self.exact_in_turns
             if machine.word_cycles != 1:
                 exact = _substitute("the time", exact, {B: B * Rational(str(machine.word_cycles))})
+        exact = _substitute("the time", exact, {S: group_size or sqrt(P)})
         if grid is None or grid.is_line:
             return o + exact
-        in_rows = {P: W} if self.layout in ("all-lines", "rows") else {P: W, B: B / H}
+        if self.layout == "snake":
+            return o + _substitute("the time", exact, {P: W * H})
+        if self.layout not in _LINE_BY_LINE:
+            return None
+        in_rows = {P: W, B: B / H} if self.layout.startswith("column") else {P: W}
         columns, rows = (_substitute("the time", exact, at) for at in ({P: H}, in_rows))
         return o + rows if self.layout == "rows" else o + columns + g + rows
 
@@ -198,22 +232,32 @@ def broadcast_phase(grid: Grid | None) -> dict[str, Terms]:
     return {"broadcast": terms}
 
 
-def total_time(phases: Mapping[str, Terms], costs: Costs) -> Expr:
+def total_time(phases: Mapping[str, Terms], machine: Wafer, model: CostModel) -> Expr:
     """Return the sum of the phases' cycles, with numbers for all the machine's symbols but T_R."""
-    figures = {key: value for key, value in machine_values(costs.machine).items() if key != T_R}
+    figures = {key: value for key, value in machine_values(machine).items() if key != T_R}
     times = (
-        _substitute("the time", _time(terms, costs.model, costs.word), figures)
+        _substitute("the time", _time(terms, model, machine.word_cycles), figures)
         for terms in phases.values()
     )
     return Add(*(time.replace(Max, _pruned_max) for time in times))
 
 
-def value_at(what: str, expression: Expr, costs: Costs, grid: Grid, words: ArrayLike) -> Floats:
+def values_of(
+    machine: Wafer, grid: Grid | None, own: Mapping[str, float | None]
+) -> dict[str, float]:
+    """Return the value of each symbol that has one, by its name, but for the length."""
+    sizes = {P: grid.size, W: grid.width, H: grid.height} if grid else {}
+    known = {str(symbol): value for symbol, value in (machine_values(machine) | sizes).items()}
+    return known | {name: value for name, value in own.items() if value is not None}
+
+
+def value_at(
+    what: str, expression: Expr, known: Mapping[str, float], grid: Grid, words: ArrayLike
+) -> Floats:
     """Evaluate a term or a time at the given sizes. It is 0 on one PE, which sends nothing."""
     if grid.size == 1:
         return np.zeros(np.shape(words))
-    sizes = {P: grid.size, W: grid.width, H: grid.height, B: words}
-    values = evaluate(expression, {**machine_values(costs.machine), **sizes})
+    values = evaluate(expression, {**known, B: words})
     if not np.all(np.isfinite(values)):
         length = np.asarray(words)[~np.isfinite(values)][0]
         raise InputError(
@@ -244,18 +288,10 @@ def _time(terms: Terms, model: CostModel, word_cycles: float = 1) -> Expr:
 
 
 def _substitute(what: str, expression: Expr, values: Mapping[Expr, ExprLike]) -> Expr:
-    """Substitute as xreplace does, but refuse huge powers and leave Max and Min unevaluated."""
-
-    def build(part: Expr) -> Expr:
-        if part.is_Atom:
-            return sympify(values.get(part, part), strict=True)
-        parts = [build(inner) for inner in part.args]
-        if part.is_Pow and parts[1].is_Number and abs(parts[1]) > 256:
-            raise ValueError
-        return part.func(*parts, **({"evaluate": False} if part.func in (Max, Min) else {}))
-
+    """Substitute, and check the result. Two own symbols of one name become one."""
     try:
-        return as_expression(what, build(expression), (P, W, H, B, *MACHINE_SYMBOLS))
+        changed = substitute(expression, values)
+        return as_expression(what, changed, sorted(changed.free_symbols, key=srepr))
     except (ValueError, TypeError):
         raise InputError(
             f"{what} has no finite value. Look for a division by zero, such as links of 0, "
@@ -265,7 +301,9 @@ def _substitute(what: str, expression: Expr, values: Mapping[Expr, ExprLike]) ->
 
 def _pruned_max(*rivals: Expr) -> Expr:
     """Return a Max without the arguments that provably never win with 2 or more PEs a side."""
-    shift = {size: 2 + Dummy(nonnegative=True) for size in (P, W, H)}
+    signless = {s for rival in rivals for s in rival.free_symbols if not s.is_nonnegative}
+    shift = {own: Dummy(nonnegative=True) for own in signless}
+    shift |= {size: 2 + Dummy(nonnegative=True) for size in (P, W, H)}
     kept = list(rivals)
     for rival in rivals:
         if any(o != rival and (o - rival).xreplace(shift).is_nonnegative for o in kept):

@@ -6,7 +6,8 @@ of one step. `costs.py` gives these expressions' values on a machine.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from sympy import Max
 
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.expressions import Expr, ExprLike, as_expression, evaluate
+from waferfold.perfmodel.model.own_symbols import SymbolsLike, declare, revalued
 from waferfold.perfmodel.model.symbols import T_R, B, C, D, E, K, L, N, d, g, l, o
 from waferfold.support.arrays import Floats
 from waferfold.support.errors import InputError, quoted
@@ -39,28 +41,49 @@ class CostModel:
         The time from the start of a PE's step on `B` words to the start of its next step.
     launch
         The time that is paid once for each collective.
+    symbols
+        Symbols of your own that the formulas use: their names, or a dict of their values. A sympy
+        symbol need not be listed. They stay symbols in `formula` and `crossover`, and a plan needs
+        a value for each, of 0 or more.
 
     Examples
     --------
     >>> import waferfold as wf
     >>> wf.CostModel(message="B + 3*d + K").message
     B + 2*T_R + 3*d + 1
+    >>> turns = wf.CostModel(step="B + g + tau", symbols="tau")
+    >>> wf.plan("reduce", 3, 60, algorithm="star", cost_model=turns.with_values(tau=10)).cycles
+    220
     """
 
     five_term: ExprLike = Max(C, E / N + l * L, evaluate=False) + K * D
     message: ExprLike = B + d * l + K
     step: ExprLike = B + g
     launch: ExprLike = o
+    symbols: SymbolsLike = ()
 
     def __post_init__(self) -> None:
-        for name, own in _SYMBOLS_BY_FIELD.items():
-            allowed = (*own, *MACHINE_SYMBOLS)
+        values, own = declare(self.symbols, (getattr(self, name) for name in _SYMBOLS_BY_FIELD))
+        object.__setattr__(self, "symbols", values)
+        for name, usual in _SYMBOLS_BY_FIELD.items():
+            allowed = (*usual, *MACHINE_SYMBOLS, *own)
             checked = as_expression(f"the cost model's {name}", getattr(self, name), allowed)
             object.__setattr__(self, name, checked)
 
-    def to_dict(self) -> dict[str, str]:
-        """Return each formula as text, by its name."""
-        return {field.name: str(getattr(self, field.name)) for field in fields(self)}
+    def with_values(self, /, **values: float) -> "CostModel":
+        """Return the same model, with values for symbols of your own.
+
+        Parameters
+        ----------
+        **values
+            Each symbol's value, by its name.
+        """
+        return replace(self, symbols=revalued(self.symbols, values, "the cost model"))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return each formula as text, by its name, and any `symbols` with their values."""
+        formulas = {name: str(getattr(self, name)) for name in _SYMBOLS_BY_FIELD}
+        return formulas | ({"symbols": dict(self.symbols)} if self.symbols else {})
 
 
 DEFAULT_MODEL = CostModel()
@@ -82,13 +105,23 @@ def as_cost_model(model: CostModel | None) -> CostModel:
     return model or DEFAULT_MODEL
 
 
+def check_values(model: CostModel) -> None:
+    """Refuse a model that cannot give numbers, since a symbol of its own has no value."""
+    if missing := [name for name, value in model.symbols if value is None]:
+        example = ", ".join(f"{name}=1" for name in missing)
+        raise InputError(
+            f"the cost model has no value for {' or '.join(missing)}. "
+            f"Give it as in model.with_values({example})."
+        )
+
+
 def model_cycles(
     model: CostModel, name: str, machine: Wafer, values: Mapping[str, ArrayLike], least: ArrayLike
 ) -> Floats:
     """Evaluate one of a model's formulas, given the `values` of its symbols by their names."""
     expression = getattr(model, name)
     own = {symbol: values[symbol.name] for symbol in _SYMBOLS_BY_FIELD[name]}
-    cycles = evaluate(expression, {**machine_values(machine), **own})
+    cycles = evaluate(expression, {**machine_values(machine), **dict(model.symbols), **own})
     if not np.all(np.isfinite(cycles) & (cycles >= np.asarray(least))):
         bound = "B, the time of the words themselves" if name in ("message", "step") else "0"
         raise InputError(

@@ -35,9 +35,14 @@ class Costs:
         if self.op_cycles <= self.machine.word_cycles:
             object.__setattr__(self, "op_cycles", 0)
         if self.own_model is not None:
-            from waferfold.perfmodel.model.cost_model import DEFAULT_MODEL, as_cost_model
+            from waferfold.perfmodel.model.cost_model import (
+                DEFAULT_MODEL,
+                as_cost_model,
+                check_values,
+            )
 
-            if as_cost_model(self.own_model) == DEFAULT_MODEL:
+            check_values(as_cost_model(self.own_model))
+            if self.own_model == DEFAULT_MODEL:
                 object.__setattr__(self, "own_model", None)
 
     @property

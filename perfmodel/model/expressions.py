@@ -58,7 +58,7 @@ _NUMPY: dict[Any, Callable[..., Any]] = {
     sympy.Gt: np.greater,
     sympy.Ge: np.greater_equal,
 }
-_FUNCTIONS: dict[str, Callable[..., Expr]] = {
+FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "max": sympy.Max,
     "min": sympy.Min,
     "sqrt": sympy.sqrt,
@@ -100,24 +100,50 @@ def as_expression(what: str, value: ExprLike, allowed: Sequence[Expr]) -> Expr:
         raise InputError(f"{what} must be arithmetic, in sympy or as text, not {quoted(value)}.")
     for part in sympy.preorder_traversal(value):
         if part.is_Symbol and part.name not in known:
-            raise InputError(f"{what} uses {quoted(part.name)}. It may use {', '.join(known)}.")
+            raise InputError(
+                f"{what} uses {quoted(part.name)}. It may use {', '.join(known)}, and names of "
+                "your own that you list in `symbols`, or with --symbol."
+            )
         finite = part.is_number and part.is_Atom and part.is_real
         if not (part.is_Symbol or finite or part is sympy.true or type(part) in _NUMPY):
             raise InputError(
                 f"{what} holds {quoted(str(part))}, which has no real value here. "
-                f"Use + - * / ** and {', '.join(_FUNCTIONS)}."
+                f"Use + - * / ** and {', '.join(FUNCTIONS)}."
             )
     renamed = {old: known[old.name] for old in value.free_symbols if old != known[old.name]}
-    return value.xreplace(renamed) if renamed else value
+    return substitute(value, renamed)
+
+
+def substitute(expression: Expr, values: Mapping[Expr, ExprLike]) -> Expr:
+    """Substitute as xreplace does, but leave Max and Min as they are written.
+
+    A huge power raises ValueError.
+    """
+    if expression in values:
+        return sympy.sympify(values[expression], strict=True)
+    parts = [substitute(part, values) for part in expression.args]
+    if all(new is old for new, old in zip(parts, expression.args, strict=True)):
+        return expression
+    if expression.is_Pow and parts[1].is_Number and abs(parts[1]) > 256:
+        raise ValueError
+    return rebuilt(expression, parts)
+
+
+def rebuilt(expression: Expr, parts: Sequence[Expr]) -> Expr:
+    """Return the same function of other `parts`, without sympy's slow comparisons of them."""
+    compares = isinstance(expression, sympy.Max | sympy.Min | sympy.Rel | sympy.Piecewise)
+    if compares and not all(part.is_number for part in parts):
+        return expression.func(*parts, evaluate=False)
+    return expression.func(*parts)
 
 
 def evaluate(expression: Expr, values: Mapping[Expr, ArrayLike]) -> Floats:
-    """The expression's value, broadcast over arrays as NumPy does."""
-    arrays = {symbol: np.asarray(value, np.float64) for symbol, value in values.items()}
+    """The expression's value, broadcast over arrays as NumPy does. Symbols match by name."""
+    arrays = {str(symbol): np.asarray(value, np.float64) for symbol, value in values.items()}
 
     def walk(part: Expr) -> Any:
         if part.is_Symbol:
-            return arrays[part]
+            return arrays[part.name]
         if part.is_Atom:
             return True if part is sympy.true else float(part)
         if part.is_Mul:  # divide last, so that whole quotients come out whole
@@ -157,7 +183,7 @@ def _parse(what: str, text: str, known: Mapping[str, Expr]) -> Expr:
             case ast.Call(ast.Name(name), arguments, []) if name.lower() == "piecewise":
                 return sympy.Piecewise(*map(piece, arguments))
             case ast.Call(ast.Name(name), arguments, []):
-                return _FUNCTIONS[name.lower()](*map(build, arguments))
+                return FUNCTIONS[name.lower()](*map(build, arguments))
         raise ValueError
 
     def piece(node: ast.AST) -> tuple[Expr, Expr]:
@@ -177,7 +203,7 @@ def _parse(what: str, text: str, known: Mapping[str, Expr]) -> Expr:
     except _UNREADABLE:
         raise InputError(
             f"cannot read {what}, {quoted(text)}. Write arithmetic such as 'B*(P-1)/2', with "
-            f"exponents up to {MAX_EXPONENT} and the functions {', '.join(_FUNCTIONS)}."
+            f"exponents up to {MAX_EXPONENT} and the functions {', '.join(FUNCTIONS)}."
         ) from None
 
 

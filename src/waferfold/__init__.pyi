@@ -40,6 +40,7 @@ from .perfmodel.machine.grid import Grid as Grid
 from .perfmodel.machine.wafer import Wafer as Wafer
 from .perfmodel.model import symbols as symbols
 from .perfmodel.model.cost_model import CostModel as CostModel
+from .perfmodel.model.printing import latex as latex
 from .support.errors import CheckError as CheckError
 from .support.errors import InputError as InputError
 from .support.errors import NotApplicableError as NotApplicableError

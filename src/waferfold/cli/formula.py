@@ -21,7 +21,7 @@ def formula(
         Argument(
             metavar="NAME",
             help="A pattern such as chain, tree, two-phase, folded-ring, streaming or phases; a "
-            "collective; autogen; lower-bound; or a name for your own.",
+            "collective; split or twins; floor; autogen; lower-bound; or a name for your own.",
         ),
     ],
     grid: Annotated[
@@ -46,14 +46,23 @@ def formula(
     energy: Annotated[str | None, _term("energy", "hops, summed over all words")] = None,
     contention: Annotated[str | None, _term("contention", "the most words at one PE")] = None,
     links: Annotated[str | None, _term("links", "the directed links in use")] = None,
+    symbol: Annotated[
+        list[str] | None,
+        Option(
+            "--symbol",
+            metavar="NAME[=VALUE]",
+            help="A symbol of your own pattern, or the value of a parameter such as k. Repeat it "
+            "for each.",
+        ),
+    ] = None,
     latex: Annotated[bool, Option("--latex", help="The same as --format latex.")] = False,
     format: Annotated[
         str, Option("--format", metavar="text|json|latex", help="How to print the result.")
     ] = "text",
 ) -> None:
-    """Print a pattern's five terms and its modelled time.
+    """Print a pattern's exact time as a formula, and its five terms.
 
-    For a pattern of your own, give all five terms as expressions in P, B and S.
+    For a pattern of your own, give all five terms as expressions in P, B, S and any --symbol.
     """
     format = choose("format", format, ("text", "json", "latex"))
     own = {
@@ -66,7 +75,12 @@ def formula(
     missing = [f"--{term}" for term, text in own.items() if text is None]
     if 0 < len(missing) < len(own):
         raise InputError(f"a pattern of your own needs all five terms. Add {', '.join(missing)}.")
-    pattern = name if missing else waferfold.Pattern(name, *own.values())
+    parts = [each.partition("=") for each in symbol or ()]
+    values = {key.strip(): value for key, sign, value in parts if sign}
+    if missing and len(values) < len({key.strip() for key, _, _ in parts}):
+        raise InputError("--symbol needs NAME=VALUE, unless it is for a pattern of your own.")
+    names = [key.strip() for key, _, _ in parts]
+    pattern = name if missing else waferfold.Pattern(name, *own.values(), symbols=names)
     result = waferfold.formula(
         pattern,
         grid,
@@ -77,6 +91,7 @@ def formula(
         group_size=group_size,
         offset=offset,
         radius=radius,
+        values=values,
     )
     if format == "latex" or (latex and format == "text"):  # the JSON holds the LaTeX already
         say(result.typeset())

@@ -39,6 +39,7 @@ class _Expressions(Record):
     message: str
     step: str
     launch: str
+    symbols: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

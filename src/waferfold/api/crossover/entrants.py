@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass
 
-from waferfold.api.formula.subjects import ALIASES, FORMULA_NAMES, Search, collective_of, find
+from waferfold.api.formula.subjects import (
+    ALIASES,
+    EXACT_ONLY,
+    FLOOR,
+    FORMULA_NAMES,
+    Search,
+    collective_of,
+    find,
+)
 from waferfold.api.plan.own import own_name
 from waferfold.autogen.algorithms.table import BEST, choices, resolve_alias, serving
 from waferfold.autogen.algorithms.written import Written
@@ -21,6 +29,9 @@ _ALGORITHMS = {
     **{formula: algorithm for algorithm, formula in ALIASES.items()},
 }
 
+# These have exact formulas for several collectives, and so do what the other side does.
+_FOLLOWERS = (FLOOR, "split", "twins")
+
 
 @dataclass(frozen=True)
 class Entrant:
@@ -34,6 +45,13 @@ class Entrant:
     collective: str
     formula: Pattern | Search | None
     algorithm: str | Written | None
+
+    @property
+    def exactly(self) -> Pattern | Search | None:
+        """What its exact formula is looked up by."""
+        if self.formula is None and isinstance(self.algorithm, str) and self.name in EXACT_ONLY:
+            return find(self.name, self.collective)
+        return self.formula
 
     @property
     def has_curve(self) -> bool:
@@ -64,7 +82,7 @@ def _canonical(subject: Subject) -> Subject:
 
 
 def _formula(subject: Subject, collective: str | None) -> Pattern | Search | None:
-    if not isinstance(subject, str | Pattern):
+    if not isinstance(subject, str | Pattern) or subject in _FOLLOWERS:
         return None
     try:
         return find(subject, collective)
@@ -77,7 +95,7 @@ def _formula(subject: Subject, collective: str | None) -> Pattern | Search | Non
 
 def _serves(subject: Subject, collective: str) -> bool:
     if isinstance(subject, str):
-        return subject == BEST or resolve_alias(subject, collective) in serving(collective)
+        return subject in (BEST, FLOOR) or resolve_alias(subject, collective) in serving(collective)
     return not isinstance(subject, Pattern)
 
 

@@ -4,10 +4,12 @@ import math
 from dataclasses import replace
 
 from waferfold.api.crossover.entrants import Entrant
+from waferfold.api.formula.subjects import FLOOR
 from waferfold.api.plan.facts import PlanFacts, is_from_corner, parts_of
 from waferfold.api.plan.options import PlanOptions
 from waferfold.api.plan.run import find_plan
-from waferfold.autogen.algorithms.table import ALGORITHMS
+from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
+from waferfold.autogen.analysis.floors import floor_cycles
 from waferfold.autogen.planner.timing import time_of
 from waferfold.perfmodel.formulas.crossover import Effort
 from waferfold.perfmodel.machine.grid import Grid
@@ -24,11 +26,12 @@ class Planned:
     def __init__(self, entrant: Entrant, grid: Grid, options: PlanOptions) -> None:
         assert entrant.algorithm is not None
         offset = 1 if entrant.collective == "shift" else None  # the offset of shift's formula
+        algorithm = BEST if entrant.algorithm == FLOOR else entrant.algorithm
         self.entrant, self.grid = entrant, grid
         self.notes: dict[str, None] = {}
         self.is_simulated = False
         self.refusal: InputError | None = None
-        self._options = replace(options, algorithm=entrant.algorithm, offset=offset)
+        self._options = replace(options, algorithm=algorithm, offset=offset)
         self._times: dict[int, tuple[float, float]] = {}
         self._fixed: PlanFacts | None = None
         request, costs = self._options.request(entrant.collective, grid, 1)
@@ -86,6 +89,17 @@ class Planned:
         self.is_simulated |= plan.basis == "simulated"
         if plan.timing_caveat:
             self.notes[f"At some lengths, the time of {name} is only a lower bound."] = None
+
+
+class Floor(Planned):
+    """A side that takes the collective's floor at each length."""
+
+    @property
+    def is_searched(self) -> bool:
+        return False
+
+    def cycles(self, length: int) -> float:
+        return floor_cycles(*self._options.request(self.entrant.collective, self.grid, length))
 
 
 def lengths_and_effort(sides: list[Planned]) -> tuple[range, Effort]:

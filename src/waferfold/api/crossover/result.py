@@ -1,21 +1,21 @@
 """A crossover: the exact-timing answer, and the five-term one beside it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import sympy
-
 from waferfold.api.crossover.exact import ExactCrossover, winner_keys
+from waferfold.api.crossover.solved import Solved
 from waferfold.api.formula.subjects import describe
 from waferfold.perfmodel.formulas import crossover as solver
+from waferfold.perfmodel.formulas.solving import Solution
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import MAX_LENGTH
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.expressions import Expr
-from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
+from waferfold.support.report import Block, Report, Reportable, Table, number, plain
 
 MAX_LISTED = 12
 
@@ -24,8 +24,8 @@ MAX_LISTED = 12
 class Crossover(Reportable):
     """The vector lengths at which the faster of two algorithms changes.
 
-    `exact` is the answer under exact timing, and all the rest is the five-term model's. Both are
-    modelled.
+    What begins with `exact` is the answer under exact timing, and all the rest is the five-term
+    model's. Both are modelled.
 
     Attributes
     ----------
@@ -57,9 +57,11 @@ class Crossover(Reportable):
     group_size: int | None
     lengths: tuple[float, ...] = ()
     stretches: tuple[solver.Stretch, ...] = ()
-    solution: solver.Solution | None = None
+    solution: Solution | None = None
     notes: tuple[str, ...] = ()
     _find_exact: Callable[[], ExactCrossover] | None = field(default=None, compare=False)
+    _solve_exactly: Callable[[], Solved | None] | None = field(default=None, compare=False)
+    _own: Mapping[str, float | None] = field(default_factory=dict, compare=False)
 
     @cached_property
     def exact(self) -> ExactCrossover | None:
@@ -76,20 +78,40 @@ class Crossover(Reportable):
 
     @property
     def expression(self) -> Expr | None:
-        """Without a grid, the crossover length in `P` and `T_R`, or None if there is no formula.
+        """The five-term crossover length as a formula, or None if there is none.
 
-        If there are several cases, the first whose condition holds applies.
+        It is in `P` and `T_R` without a grid. With one, it is in symbols of your own that have no
+        value. If there are several cases, the first whose condition holds applies.
         """
-        if not self._cases:
-            return None
-        pieces = [(case.length, case.condition) for case in self._cases]
-        if pieces[0][1] is sympy.true:
-            return pieces[0][0]
-        return sympy.Piecewise(*pieces, evaluate=False)
+        return self._five_terms.expression
 
     @property
-    def _cases(self) -> tuple[solver.Case, ...]:
-        return self.solution.cases if self.solution else ()
+    def latex(self) -> str | None:
+        """`expression` in LaTeX."""
+        return self._five_terms.latex
+
+    @property
+    def exact_expression(self) -> Expr | None:
+        """The same under exact timing, so with `g` and `l` too. It is None where `exact` is not."""
+        return self._solved and self._solved.expression
+
+    @property
+    def exact_latex(self) -> str | None:
+        """`exact_expression` in LaTeX."""
+        return self._solved.latex if self._solved else None
+
+    @property
+    def exact_conditions(self) -> dict[str, bool | None]:
+        """What the two exact formulas need, each with whether it holds, or None if that depends."""
+        return dict(self._solved.conditions) if self._solved else {}
+
+    @cached_property
+    def _solved(self) -> Solved | None:
+        return None if self._solve_exactly is None else self._solve_exactly()
+
+    @property
+    def _five_terms(self) -> Solved:
+        return Solved(self.names, self.solution)
 
     def winner(self, lead: int | None) -> str | None:
         """Return the name of the algorithm that a lead stands for, or None for a tie.
@@ -107,22 +129,25 @@ class Crossover(Reportable):
         if (exact := self.exact) is not None:
             lead = f"Exact timing, as in `plan` ({exact.basis}): {exact.verdict}"
             blocks += [lead, _table(exact.stretches, exact.winner), " ".join(exact.notes)]
+        if (solved := self._solved) is not None:
+            needs = [
+                f"{t} (not so here)" if met is False else t for t, met in solved.conditions.items()
+            ]
+            holds = f"That is so if {'; '.join(needs)}." if needs and solved.solution else ""
+            blocks += [f"Exact timing: {solved.verdict}", *solved.facts()]
+            blocks.append(" ".join(filter(None, [holds, *solved.notes])))
         verdict = self._verdict()
-        if exact is not None:
+        if blocks:
             verdict = f"The five-term model: {re.sub('^The', 'the', verdict)}"
-        blocks += [
-            verdict,
-            *map(self._case_facts, self._cases),
-            _table(self.stretches, self.winner),
-        ]
+        blocks += [verdict, *self._five_terms.facts(), _table(self.stretches, self.winner)]
         machine = self.machine.timing_note
         notes = " ".join([*self.notes, f"{machine}."] if machine else self.notes)
-        at = describe(self.machine, self.grid, None, self.group_size)
+        at = describe(self.machine, self.grid, None, self.group_size, self._own)
         return Report(f"{' against '.join(self.names)}: {at}", [*blocks, notes])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as `--format json` prints it."""
-        expression = self.expression
+        expression, exact = self.expression, self.exact_expression
         return {
             "patterns": list(self.names),
             "machine": self.machine.name,
@@ -134,18 +159,17 @@ class Crossover(Reportable):
             "lengths": [plain(length) for length in self.lengths],
             "winners": winner_keys(self.stretches, self.winner),
             "expression": None if expression is None else str(expression),
-            "latex": None if expression is None else sympy.latex(expression),
-            "cases": [
-                {
-                    "length": str(case.length),
-                    "condition": str(case.condition),
-                    "winner_above": self.winner(case.lead_above),
-                }
-                for case in self._cases
-            ],
+            "latex": self.latex,
+            "cases": self._five_terms.case_keys(),
+            "exact_verdict": self._solved and self._solved.verdict,
+            "exact_expression": None if exact is None else str(exact),
+            "exact_latex": self.exact_latex,
+            "exact_cases": self._solved.case_keys() if self._solved else [],
+            "exact_conditions": self.exact_conditions,
+            "symbols": dict(self._own),
             "exact": self.exact and self.exact.to_dict(),
             "basis": "modelled",
-            "notes": list(self.notes),
+            "notes": [*(self._solved.notes if self._solved else ()), *self.notes],
         }
 
     def _verdict(self) -> str:
@@ -153,26 +177,11 @@ class Crossover(Reportable):
             listed = "; ".join(number(length) for length in self.lengths[:MAX_LISTED])
             more = " and more" if len(self.lengths) > MAX_LISTED else ""
             return f"The winner changes at B = {listed}{more} (modelled)."
-        if self._cases:
-            return "Their modelled times meet at this B. Give a grid for a number."
-        lead = self.stretches[0].lead if self.stretches else self.solution and self.solution.lead
-        if lead is None and self.solution and self.solution.gap is not None:
-            first, second = self.names
-            return f"They never cross: {first} takes {self.solution.gap} cycles more than {second}."
-        if not isinstance(lead, int):
-            return "There is no closed form for a crossing. Give a grid for numbers."
-        last = self.stretches[0].last if self.stretches else MAX_LENGTH
+        if not self.stretches:
+            return re.sub("^the(?=[yri])", "The", self._five_terms.verdict)
+        lead, last = self.stretches[0].lead, self.stretches[0].last
         lengths = f"at every length up to {last:,}" if last < MAX_LENGTH else "at every length"
         return f"{f'{self.winner(lead)} wins' if lead else 'They tie'} {lengths} (modelled)."
-
-    def _case_facts(self, case: solver.Case) -> Facts:
-        rows = [("B", str(case.length))]
-        if case.condition is not sympy.true:
-            rows.append(("if", " and ".join(sorted(map(str, sympy.And.make_args(case.condition))))))
-        lead = case.lead_above or 1
-        wins = f"{self.winner(-lead)} below, {self.winner(lead)} above"
-        unless = "" if case.lead_above else f", if {case.slope} > 0; else the reverse"
-        return Facts([*rows, ("winner", wins + unless)])
 
 
 def _table(stretches: Sequence[solver.Stretch], winner: Callable[[int], str | None]) -> Table | str:

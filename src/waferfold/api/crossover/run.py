@@ -8,11 +8,14 @@ import numpy as np
 
 from waferfold.api.crossover.entrants import Entrant, Subject, entrants
 from waferfold.api.crossover.exact import exact_crossover
-from waferfold.api.crossover.planned import Planned, lengths_and_effort
+from waferfold.api.crossover.planned import Floor, Planned, lengths_and_effort
 from waferfold.api.crossover.result import Crossover
+from waferfold.api.crossover.solved import solve_exactly, solve_five_terms
 from waferfold.api.formula.subjects import (
     BROADCAST_NOTE,
+    FLOOR,
     MODEL_NOTE,
+    Given,
     Search,
     is_uneven,
     read_sizes,
@@ -21,18 +24,16 @@ from waferfold.api.formula.subjects import (
 from waferfold.api.plan.options import PlanOptions
 from waferfold.perfmodel.formulas import crossover as solver
 from waferfold.perfmodel.formulas.named_patterns import PATTERNS
-from waferfold.perfmodel.formulas.patterns import Pattern, total_time, value_at
+from waferfold.perfmodel.formulas.patterns import Pattern, value_at
 from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.machine.grid import Grid, GridLike, PointLike
 from waferfold.perfmodel.model.cost_model import CostModel
-from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError
 
 MAX_SEARCH_PES = 4096
 
 Progress = Callable[[int, int], None]
 _Answer = tuple[list[float], list[solver.Stretch]]
-_BESIDE_EXACT = "The five-term model leaves out the gap g and the launch o."
 
 
 def crossover(
@@ -54,7 +55,7 @@ def crossover(
     first, second
         Each is an algorithm that `plan` takes, or a name or a `Pattern` that `formula` takes.
     grid
-        The PEs, such as `512` or `"64x64"`. Without a grid, the answer is a five-term formula.
+        The PEs, such as `512` or `"64x64"`. Without a grid, the answers are formulas.
     collective
         The collective that both do. `"allreduce"` follows a reduce with its broadcast, so that it
         can be set against a ring. By default a side with a formula does that formula's collective,
@@ -64,7 +65,8 @@ def crossover(
     group_size
         The section size `S`, for `two-phase` or your own pattern.
     cost_model
-        Your own cost formulas.
+        Your own cost formulas. Symbols of your own stay in the answer, until they and the grid
+        have values.
     root
         As for `plan`. It needs a grid, and a formula keeps its root in a corner.
     progress
@@ -73,7 +75,8 @@ def crossover(
     Returns
     -------
     Crossover
-        The five-term model's answer, with the answer under exact timing as `exact`.
+        The five-term model's answer, with the answer under exact timing as `exact`, or as
+        `exact_expression` if it is a formula.
 
     Examples
     --------
@@ -86,61 +89,77 @@ def crossover(
     formulas = [each.formula for each in pair if each.formula is not None and each.has_curve]
     is_grouped = any(each.algorithm == "two-phase" for each in pair)
     grouped = [*formulas, PATTERNS["two-phase"]] if is_grouped else formulas
-    costs, mesh, size = read_sizes(grouped, grid, None, machine, group_size, cost_model)
-    asked = Crossover((pair[0].name, pair[1].name), costs.machine, mesh, size)
+    given = read_sizes(grouped, grid, None, machine, group_size, cost_model)
+    mesh, size, names = given.grid, given.group_size, (pair[0].name, pair[1].name)
+    if mesh is None and root is not None:
+        raise InputError("a root needs a grid. Give one, or leave the root out.")
+    options = PlanOptions(machine=given.machine, cost_model=given.model, root=root)
+    planned = [_planned(each, given, options) for each in pair]
+    asked = Crossover(names, given.machine, mesh, size, _own=given.own)
+    asked = _five_term_answer(asked, pair, planned, given, progress)
     notes = [p.note for p in formulas if isinstance(p, Search)]
     if any(p.broadcasts for p in formulas):
         notes.append(BROADCAST_NOTE)
-    if mesh is None:
-        if root is not None:
-            raise InputError("a root needs a grid. Give one, or leave the root out.")
-        return replace(asked, solution=_solve(formulas, costs, size), notes=(*notes, MODEL_NOTE))
-
-    options = PlanOptions(machine=costs.machine, cost_model=cost_model, root=root)
-    planned = [_planned(each, mesh, options, size) for each in pair]
-    if len(formulas) == 2:
-        lengths, found = _by_formulas(formulas, costs, mesh, size)
-    else:
-        lengths, found = _by_plans(pair, planned, costs, mesh, size, progress)
-    notes += _notes(pair, formulas, mesh, size)
+    if mesh and asked.stretches:
+        notes += _notes(pair, formulas, mesh, size)
     if root is not None and formulas:
         notes.append("A formula keeps its root in a corner.")
-    if lengths and lengths[-1] > (most := costs.machine.memory_bytes // 4):
-        notes.append(f"A PE of {costs.machine.name} holds only {most:,} words.")
+    if asked.lengths and asked.lengths[-1] > (most := given.machine.memory_bytes // 4):
+        notes.append(f"A PE of {given.machine.name} holds only {most:,} words.")
     both = [each for each in planned if each is not None]
+    subjects = [each.exactly for each in pair if each.exactly is not None]
     if crowded := [each for each in both if each.unit > each.longest]:
         notes.append(f"There is no exact answer: a PE has no room for {crowded[0].unit:,} blocks.")
-        both = []
-    if len(both) == 2:
+    elif len(both) == 2:
         asked = replace(asked, _find_exact=partial(exact_crossover, both, progress))
-    notes.append(_BESIDE_EXACT if len(both) == 2 else MODEL_NOTE)
-    return replace(asked, lengths=tuple(lengths), stretches=tuple(found), notes=tuple(notes))
+    elif len(subjects) == 2:
+        asked = replace(asked, _solve_exactly=partial(solve_exactly, names, subjects, given))
+    if mesh is None:
+        notes.append("Give a grid for numbers.")
+    elif missing := [name for name, value in given.own.items() if value is None]:
+        notes.append(f"For numbers, give a value to {' and '.join(missing)}.")
+    return replace(asked, notes=(*filter(None, notes), MODEL_NOTE))
 
 
-def _planned(
-    entrant: Entrant, grid: Grid, options: PlanOptions, size: int | None
-) -> Planned | None:
-    if entrant.algorithm is None:
+def _planned(entrant: Entrant, given: Given, options: PlanOptions) -> Planned | None:
+    if entrant.algorithm is None or given.grid is None or not given.can_plan:
         return None
-    own_size = size if entrant.algorithm == "two-phase" else None
-    return Planned(entrant, grid, replace(options, group_size=own_size))
+    size = given.group_size if entrant.algorithm == "two-phase" else None
+    kind = Floor if entrant.algorithm == FLOOR else Planned
+    return kind(entrant, given.grid, replace(options, group_size=size))
 
 
-def _by_formulas(
-    pair: list[Pattern | Search], costs: Costs, grid: Grid, size: int | None
-) -> _Answer:
-    one, other = (_curve(pattern, costs, grid, size) for pattern in pair)
-    is_searched = any(isinstance(pattern, Search) for pattern in pair)
-    found = solver.stretches(one, other, solver.COARSE if is_searched else solver.FINE)
-    return solver.crossings(one, other, found), found
+def _five_term_answer(
+    asked: Crossover,
+    pair: list[Entrant],
+    planned: list[Planned | None],
+    given: Given,
+    progress: Progress | None,
+) -> Crossover:
+    """Add the answer in numbers if every symbol has a value, and else as a formula."""
+    patterns = [each.formula for each in pair if isinstance(each.formula, Pattern)]
+    terms = [term for pattern in patterns for term in pattern.terms().values()]
+    if (grid := given.grid) is None or given.missing(given.model.five_term, *terms):
+        return replace(asked, solution=solve_five_terms(patterns, given) if patterns[1:] else None)
+    curves = [each.formula for each in pair if each.formula is not None and each.has_curve]
+    counted = [p for each, p in zip(pair, planned, strict=True) if not each.has_curve]
+    if not counted:
+        one, other = (_curve(pattern, given, grid) for pattern in curves)
+        is_searched = any(isinstance(pattern, Search) for pattern in curves)
+        found = solver.stretches(one, other, solver.COARSE if is_searched else solver.FINE)
+        lengths = solver.crossings(one, other, found)
+    elif any(each is None or isinstance(each, Floor) for each in counted):
+        return asked
+    else:
+        lengths, found = _by_plans(pair, planned, given, grid, progress)
+    return replace(asked, lengths=tuple(lengths), stretches=tuple(found))
 
 
 def _by_plans(
     pair: list[Entrant],
     planned: list[Planned | None],
-    costs: Costs,
+    given: Given,
     grid: Grid,
-    size: int | None,
     progress: Progress | None,
 ) -> _Answer:
     """Find the five-term answer when a side has no formula, by counting terms on its plans."""
@@ -149,7 +168,7 @@ def _by_plans(
         if plans is not None and not entrant.has_curve:
             return plans.five_term_cycles
         assert entrant.formula is not None
-        curve = _curve(entrant.formula, costs, grid, size)
+        curve = _curve(entrant.formula, given, grid)
         return lambda length: float(curve(np.array([float(length)]))[0])
 
     counted = [each for each in planned if each is not None and not each.entrant.has_curve]
@@ -179,17 +198,10 @@ def _notes(
     return notes
 
 
-def _solve(pair: list[Pattern | Search], costs: Costs, size: int | None) -> solver.Solution | None:
-    times = [total_time(p.phases(None, size), costs) for p in pair if isinstance(p, Pattern)]
-    named = [replace(p, broadcasts=False) for p in PATTERNS.values()]
-    built_in = costs.own_model is None and all(replace(p, broadcasts=False) in named for p in pair)
-    return solver.solve(times[0], times[1], factor=built_in) if len(times) == 2 else None
-
-
-def _curve(pattern: Pattern | Search, costs: Costs, grid: Grid, size: int | None) -> solver.Curve:
+def _curve(pattern: Pattern | Search, given: Given, grid: Grid) -> solver.Curve:
     if isinstance(pattern, Pattern):
-        time = total_time(pattern.phases(grid, size), costs)
-        return lambda words: value_at(f"the time of {pattern.name}", time, costs, grid, words)
+        time, known = given.time(pattern.phases(grid, given.group_size)), given.values
+        return lambda words: value_at(f"the time of {pattern.name}", time, known, grid, words)
     lines, on_row = list(sides(grid).values()), pattern.on_row
     assert on_row is not None
     if max(lines) > MAX_SEARCH_PES:
@@ -197,10 +209,11 @@ def _curve(pattern: Pattern | Search, costs: Costs, grid: Grid, size: int | None
             f"a crossover with {pattern.name} searches at every length that it tries, and is "
             f"limited to {MAX_SEARCH_PES:,} PEs a side. Choose a smaller grid."
         )
+    costs = given.five_term_costs
     reduce = solver.interpolated(
         lambda words: sum(on_row(costs, pes, words)["cycles"] for pes in lines)
     )
     if not pattern.broadcasts:
         return reduce
-    broadcast = _curve(PATTERNS["broadcast"], costs, grid, None)
+    broadcast = _curve(PATTERNS["broadcast"], given, grid)
     return lambda words: reduce(words) + broadcast(words)

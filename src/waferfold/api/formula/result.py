@@ -1,12 +1,14 @@
 """What `formula` returns."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
-import sympy
-
+from waferfold.api.formula.exact_result import ExactTime, NoFormula, latex_number
 from waferfold.api.formula.subjects import (
     BROADCAST_NOTE,
+    EXACT_ONLY,
     MODEL_NOTE,
     Numbers,
     Search,
@@ -15,16 +17,14 @@ from waferfold.api.formula.subjects import (
     is_uneven,
 )
 from waferfold.autogen.spec.collectives import COLLECTIVES
-from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.formulas.move_patterns import MOVE_PATTERNS
 from waferfold.perfmodel.formulas.named_patterns import PATTERNS
-from waferfold.perfmodel.formulas.patterns import LAYOUTS, TERMS, Pattern, Terms, value_at
+from waferfold.perfmodel.formulas.patterns import LAYOUTS, TERMS, Pattern, Terms
 from waferfold.perfmodel.machine.grid import Grid, Point
-from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.machine.wafer import Wafer
-from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.expressions import Expr
 from waferfold.perfmodel.model.five_terms import FiveTerms
+from waferfold.perfmodel.model.printing import as_text, latex
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, number, plain
 
 _IN_PIECES = [
@@ -32,11 +32,6 @@ _IN_PIECES = [
     for name, pattern in PATTERNS.items()
     if name in ("folded-ring", "phases") or COLLECTIVES[pattern.collective].in_pieces
 ]
-_MOVES_HOLD = {
-    "all-to-all": "for a length that the PEs divide.",
-    "shift": "without wrapping, for an offset of up to half a row, and a colour for each hop.",
-    "halo": "for lines of more than twice the radius.",
-}
 
 
 @dataclass(frozen=True)
@@ -62,7 +57,7 @@ class Phase:
 
 @dataclass(frozen=True, repr=False)
 class Formula(Reportable):
-    """A pattern's five terms and its time, as expressions and as numbers.
+    """A pattern's exact time, its five terms and their time, as expressions and as numbers.
 
     Jupyter typesets it. All its times are modelled.
 
@@ -95,7 +90,9 @@ class Formula(Reportable):
     expression: Expr | None
     phases: tuple[Phase, ...]
     value: float | None
-    root: Point | None = None
+    root: Point | None
+    _own: Mapping[str, float | None] = field(compare=False)
+    _find_exact: Callable[[], ExactTime | NoFormula] = field(compare=False)
 
     @property
     def name(self) -> str:
@@ -109,10 +106,13 @@ class Formula(Reportable):
 
     @property
     def latex(self) -> str:
-        """The time in LaTeX. For a search, the minimum that it finds on a row."""
+        """The five-term time in LaTeX. For a search, the minimum that it finds on a row.
+
+        For what has only an exact formula, such as a floor, it is that.
+        """
         if isinstance(self.pattern, Search):
-            return self.pattern.latex
-        return str(sympy.latex(self.expression))
+            return self.pattern.latex or self.exact_latex or ""
+        return latex(self.expression)
 
     @property
     def counted_cycles(self) -> float | None:
@@ -121,69 +121,88 @@ class Formula(Reportable):
             return None
         return sum(p.counted.cycles if p.counted else p.values["cycles"] for p in self.phases)
 
+    @cached_property
+    def _exact(self) -> ExactTime | NoFormula:
+        return self._find_exact()
+
     @property
     def exact_expression(self) -> Expr | None:
         """The time under exact timing, with the gap and the launch, or None if it has no formula.
 
-        Streaming algorithms, all-to-all, shift and halo have one.
+        It equals a plan's modelled cycles where `exact_conditions` hold, unless it is an estimate.
         """
-        if isinstance(self.pattern, Search):
-            return None
-        return self.pattern.exact_time(self.grid, self.machine)
+        return self._exact.expression
+
+    @property
+    def exact_latex(self) -> str | None:
+        """`exact_expression` in LaTeX."""
+        return self._exact.latex
 
     @property
     def exact_value(self) -> float | None:
-        """The cycles of `exact_expression`, or None if it, the grid or the length is missing."""
-        if (time := self.exact_expression) is None or not (self.grid and self.length):
-            return None
-        return float(value_at("the time", time, self._exact_costs, self.grid, self.length))
+        """The cycles of `exact_expression`, or None if it or the value of a symbol is missing."""
+        return self._exact.value
 
     @property
-    def _exact_costs(self) -> Costs:
-        """The costs that `plan` times this collective by."""
-        request = Request(self.collective, self.grid or Grid(1), Vector(self.length or 1))
-        return costs_as_called(request, Costs(self.machine))
+    def exact_conditions(self) -> dict[str, bool | None]:
+        """What `exact_expression` needs, each with whether it holds, or None without the sizes."""
+        return self._exact.conditions
+
+    @property
+    def exact_holds(self) -> bool | None:
+        """Whether `exact_value` is sure to be the exact time. It is None without the sizes.
+
+        It is False if a condition fails, or if the formula is only an estimate.
+        """
+        return self._exact.holds
+
+    @property
+    def exact_parameters(self) -> dict[str, float | None]:
+        """The value of each further symbol of `exact_expression`, such as `k` for the chunks."""
+        return self._exact.parameters
+
+    @property
+    def _has_terms(self) -> bool:
+        return self.name not in EXACT_ONLY or bool(self.phases) or isinstance(self.pattern, Pattern)
 
     def typeset(self) -> str:
-        """Return the terms, the time and its value, as a LaTeX `aligned` block."""
+        """Return the terms, the times and their values, as a LaTeX `aligned` block."""
         lines = []
         for phase in self.phases:
             index = rf"_{{\text{{{phase.name}}}}}" if len(self.phases) > 1 else ""
             for name, symbol in TERMS.items():
-                sides = [sympy.latex(phase.terms[name])] if phase.terms else []
-                sides += [_latex_number(phase.values[name])] if name in phase.values else []
+                sides = [latex(phase.terms[name])] if phase.terms else []
+                sides += [latex_number(phase.values[name])] if name in phase.values else []
                 lines += [f"{symbol}{index} &= {' = '.join(sides)}"] if sides else []
-        is_search = isinstance(self.pattern, Search)
-        lines.append(rf"\text{{{'a row' if is_search else 'time'}}} &= {self.latex}")
+        if isinstance(self.pattern, Pattern) or self.pattern.latex:
+            label = "a row" if isinstance(self.pattern, Search) else "time"
+            lines.append(rf"\text{{{label}}} &= {self.latex}")
         for label, cycles in (("value", self.value), ("counted", self.counted_cycles)):
             if cycles is not None:
                 unit = r"\text{ cycles (modelled, five-term)}"
-                lines.append(rf"\text{{{label}}} &= {_latex_number(cycles)} {unit}")
-        if self.exact_expression is not None:
-            value = "" if self.exact_value is None else f" = {_latex_number(self.exact_value)}"
-            lines.append(rf"\text{{exact}} &\approx {sympy.latex(self.exact_expression)}{value}")
+                lines.append(rf"\text{{{label}}} &= {latex_number(cycles)} {unit}")
+        lines += self._exact.typeset() or [r"&\text{no closed form}"] * (not lines)
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"
 
     def report(self) -> Report:
-        """Return the terms and the time, as a report for people."""
-        facts = [("time", "no closed form" if self.expression is None else str(self.expression))]
+        """Return the terms and the times, as a report for people."""
+        time = "no closed form" if self.expression is None else as_text(self.expression)
+        facts = [("five-term", time)] if self._has_terms else []
         if self.value is not None:
             facts.append(("value", f"{number(self.value)} cycles, modelled"))
         if self.counted_cycles is not None:
             facts.append(("counted", f"{number(self.counted_cycles)} cycles, modelled"))
-        if self.exact_expression is not None:
-            facts.append(("exact", str(self.exact_expression)))
-        if self.exact_value is not None:
-            facts.append(("", f"about {number(round(self.exact_value))} cycles, modelled"))
-        facts.append(("at", describe(self.machine, self.grid, self.length, self.group_size)))
+        more = {**self._exact.machine_values, **self._own}
+        at = [("at", describe(self.machine, self.grid, self.length, self.group_size, more))]
         if self.root:
-            facts.append(("root", ",".join(map(str, self.root))))
+            at.append(("root", ",".join(map(str, self.root))))
+        if self.machine.timing_note:
+            at.append(("machine", self.machine.timing_note))
         tables = [_table(phase, len(self.phases) > 1) for phase in self.phases]
         shape = self.pattern.shape or "your own pattern"
         shape += ", then a broadcast" if self.pattern.broadcasts else ""
-        if self.machine.timing_note:
-            facts.append(("machine", self.machine.timing_note))
-        return Report(f"{self.name}: {shape}", [*tables, Facts(facts), " ".join(self.notes())])
+        blocks = [Facts(rows) for rows in (facts, self._exact.facts(), at) if rows]
+        return Report(f"{self.name}: {shape}", [*tables, *blocks, " ".join(self.notes())])
 
     def notes(self) -> list[str]:
         """Return sentences on what the numbers mean, and where they do not hold."""
@@ -209,19 +228,14 @@ class Formula(Reportable):
                 if isinstance(pattern, Pattern) and pattern.has_groups
                 else "a power of two for P"
             )
-            notes.append(f"The formulas need {why}, so here they are an estimate.{counted}")
-        if self.value is None:
+            notes.append(f"The five terms need {why}, so here they are an estimate.{counted}")
+        if not (grid and self.length):
             notes.append("Give both a grid and a length for a value.")
-        if self.exact_expression is not None:
-            gap, called = self.machine.gap_cycles, self._exact_costs.machine
-            extra = called.gap_cycles - gap
-            parts = f" (the gap of {gap}, and {extra} for descriptors)" if extra else ""
-            machine = f"g = {called.gap_cycles}{parts} and o = {called.launch_cycles}"
-            holds = _MOVES_HOLD.get(self.collective) or (
-                "for B of a few times P. It can be the lower time: the five terms add the trip "
-                "across the grid to the sending, and in a stream the two happen at once."
+        if missing := [name for name, value in self._own.items() if value is None]:
+            notes.append(
+                f"What depends on {' or '.join(missing)} has no number until you give a value."
             )
-            notes.append(f"`exact` follows the streams, with {machine}, {holds}")
+        notes += self._exact.notes()
         if pattern == MOVE_PATTERNS["all-to-all"]:
             notes.append(
                 "These are for a power of two for P, and a queue for each halving and one more. "
@@ -229,11 +243,11 @@ class Formula(Reportable):
             )
         if pattern == PATTERNS["phases"]:
             notes.append("These are the phases for a long vector. `plan` tries others too.")
-        return [*filter(None, notes), MODEL_NOTE]
+        return list(filter(None, [*notes, MODEL_NOTE * self._has_terms]))
 
     def to_dict(self) -> dict[str, Any]:
-        # With several phases there is no single set of terms, so they appear only under `phases`.
         """Return the result as `--format json` prints it."""
+        # With several phases there is no single set of terms, so they appear only under `phases`.
         whole = (self.phases[0] if len(self.phases) == 1 else Phase("")).to_dict()
         if self.counted_cycles is not None:
             whole["counted"] = {**(whole["counted"] or {}), "cycles": plain(self.counted_cycles)}
@@ -248,8 +262,15 @@ class Formula(Reportable):
             "expression": None if self.expression is None else str(self.expression),
             "latex": self.latex,
             "value": None if self.value is None else plain(self.value),
-            "exact_expression": self.exact_expression and str(self.exact_expression),
+            "exact_expression": None
+            if self.exact_expression is None
+            else str(self.exact_expression),
             "exact_value": None if self.exact_value is None else plain(self.exact_value),
+            "exact_latex": self.exact_latex,
+            "exact_conditions": self.exact_conditions,
+            "exact_holds": self.exact_holds,
+            "exact_parameters": self.exact_parameters,
+            "symbols": dict(self._own),
             **whole,
             "phases": [{"name": phase.name, **phase.to_dict()} for phase in self.phases],
             "basis": "modelled",
@@ -268,7 +289,7 @@ def _table(phase: Phase, labelled: bool) -> Block:
         return ""
     columns = {phase.name if labelled else "term": [f"{n} {symbol}" for n, symbol in TERMS.items()]}
     if phase.terms:
-        columns["formula"] = [str(phase.terms[name]) for name in TERMS]
+        columns["formula"] = [as_text(phase.terms[name]) for name in TERMS]
     align = "l" * len(columns)
     counts = asdict(phase.counted) if phase.counted else {}
     for heading, values in (("value", phase.values), ("counted", counts)):
@@ -281,7 +302,3 @@ def _table(phase: Phase, labelled: bool) -> Block:
 
 def _plain(values: Numbers) -> dict[str, float]:
     return {name: plain(value) for name, value in values.items()}
-
-
-def _latex_number(value: float) -> str:
-    return number(round(value, 6)).replace(",", "{,}")

@@ -10,7 +10,7 @@ from waferfold.autogen.algorithms.trees.tree import Tree
 from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.perfmodel.formulas.move_patterns import MOVE_PATTERNS
 from waferfold.perfmodel.formulas.named_patterns import PATTERNS
-from waferfold.perfmodel.formulas.patterns import LAYOUTS, Pattern
+from waferfold.perfmodel.formulas.patterns import LAYOUTS, Pattern, Terms, total_time, values_of
 from waferfold.perfmodel.machine.files import MachineLike, load_wafer
 from waferfold.perfmodel.machine.grid import Grid, GridLike, as_grid
 from waferfold.perfmodel.machine.vector import Vector
@@ -18,6 +18,8 @@ from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.bounds import lower_bound
 from waferfold.perfmodel.model.cost_model import CostModel, as_cost_model
 from waferfold.perfmodel.model.costs import Costs
+from waferfold.perfmodel.model.expressions import Expr
+from waferfold.perfmodel.model.own_symbols import joined
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import InputError, choose, whole_number
 
@@ -27,7 +29,7 @@ _STREAMING = "streaming"
 # Algorithms whose formula has the name of their collective.
 ALIASES = {"flood": "broadcast", "swaps": "all-to-all", "strides": "shift", "neighbours": "halo"}
 _PLANNED = ("phases", "pinwheel")  # searches that serve more collectives than their formula
-MODEL_NOTE = "The five-term model leaves out the gap g and the launch o; `plan` gives exact timing."
+MODEL_NOTE = "The five-term model leaves out the gap g and the launch o."
 BROADCAST_NOTE = "A reduce ends at PE 0,0, and a broadcast from there is added to its time."
 _COUNTED_NOTE = "The terms are counted on the plan that the search finds."
 
@@ -36,7 +38,8 @@ _COUNTED_NOTE = "The terms are counted on the plan that the search finds."
 class Search:
     """A cost with no closed form. `on_row(costs, P, B)` gives `cycles`, and any terms it has.
 
-    Without `on_row`, it is the algorithm of that name, and its terms are counted on its plan.
+    Without `on_row`, it is the algorithm of that name, and its terms are counted on its plan. If no
+    algorithm has that name, it has only an exact formula.
     """
 
     name: str
@@ -93,8 +96,21 @@ SEARCHES = {
     )
 }
 
+FLOOR = "floor"
+_REDUCES, _SUMS = ("reduce", "allreduce"), ("allreduce", "reduce-scatter")
+# What has an exact formula but no five expressions: its shape, and the collectives that it serves.
+EXACT_ONLY: dict[str, tuple[str, tuple[str, ...]]] = {
+    FLOOR: ("a time that no {} can beat", ("reduce", *COLLECTIVES)),
+    "split": ("the {} in chunks, through one spine or two", _REDUCES),
+    "one-spine": ("split's {} through sections and one spine", _REDUCES),
+    "two-spines": ("split's {} through chains and two spines", _REDUCES),
+    "twins": ("the {} in chunks, which take different joints", ("reduce", *_SUMS)),
+    "sliding-joints": ("the {} of twins on a line", ("reduce",)),
+    "spiral": ("the {} of twins to a rectangle's corner", _REDUCES),
+    "middle-pair": ("the {} of twins on a line", _SUMS),
+}
 
-FORMULA_NAMES = (*PATTERNS, *MOVE_PATTERNS, *SEARCHES, _STREAMING, *ALIASES)
+FORMULA_NAMES = (*PATTERNS, *MOVE_PATTERNS, *SEARCHES, *EXACT_ONLY, _STREAMING, *ALIASES)
 
 
 def _two_phase_is_even(pes: int, group_size: int | None) -> bool:
@@ -115,7 +131,9 @@ def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Sea
     if isinstance(pattern, Pattern):
         found: Pattern | Search = pattern
     else:
-        name = choose("pattern", pattern, [*known, _STREAMING], ALIASES)
+        name = choose("pattern", pattern, [*known, *EXACT_ONLY, _STREAMING], ALIASES)
+        if name in EXACT_ONLY:
+            return _exact_only(name, collective)
         found = known[_streaming(collective) if name == _STREAMING else name]
     own = collective_of(found)
     wanted = own if collective is None else choose("collective", collective, COLLECTIVES)
@@ -136,6 +154,14 @@ def find(pattern: str | Pattern, collective: str | None = None) -> Pattern | Sea
     )
 
 
+def _exact_only(name: str, collective: str | None) -> Search:
+    shape, serves = EXACT_ONLY[name]
+    wanted = serves[0] if collective is None else choose("collective", collective, COLLECTIVES)
+    if wanted not in serves:
+        raise InputError(f"{name} is a formula for {' or '.join(serves)}, not for {wanted}.")
+    return Search(name, shape.format(wanted), None, "", "", "", wanted)
+
+
 def _streaming(collective: str | None) -> str:
     """Return the name of the `streaming` algorithm's pattern for a collective."""
     serves = ALGORITHMS[_STREAMING].serves
@@ -151,6 +177,40 @@ def collective_of(pattern: Pattern | Search) -> str:
     return "allreduce" if pattern.broadcasts else pattern.collective
 
 
+@dataclass(frozen=True)
+class Given:
+    """What formulas are asked for. `own` has each symbol of the user's, with its value or None."""
+
+    machine: Wafer
+    model: CostModel
+    grid: Grid | None
+    group_size: int | None
+    own: Mapping[str, float | None]
+
+    @property
+    def values(self) -> dict[str, float]:
+        return values_of(self.machine, self.grid, self.own)
+
+    def missing(self, *expressions: Expr) -> list[str]:
+        """Return the own symbols of some expressions that have no value."""
+        used = {symbol.name for each in expressions for symbol in each.free_symbols}
+        return [name for name, value in self.own.items() if value is None and name in used]
+
+    @property
+    def can_plan(self) -> bool:
+        return all(value is not None for _, value in self.model.symbols)
+
+    @property
+    def five_term_costs(self) -> Costs:
+        """Costs that need values only for the symbols of the five-term formula."""
+        used = {symbol.name for symbol in self.model.five_term.free_symbols}
+        own = {name: value for name, value in self.own.items() if name in used}
+        return Costs(self.machine, CostModel(self.model.five_term, symbols=own))
+
+    def time(self, phases: Mapping[str, Terms]) -> Expr:
+        return total_time(phases, self.machine, self.model)
+
+
 def read_sizes(
     patterns: list[Pattern | Search],
     grid: GridLike | None,
@@ -158,8 +218,8 @@ def read_sizes(
     machine: MachineLike,
     group_size: int | str | None,
     cost_model: CostModel | None,
-) -> tuple[Costs, Grid | None, int | None]:
-    """Return a request's costs, grid and group size, after checking that it fits the machine."""
+) -> Given:
+    """Read a request, and check that it fits the machine."""
     wafer, mesh = load_wafer(machine), None if grid is None else as_grid(grid)
     wafer.check_fits(mesh or Grid(1), Vector(words or 1))
     size = None if group_size is None else whole_number("the group size", group_size)
@@ -167,7 +227,11 @@ def read_sizes(
         raise InputError(
             "a group size is only for two-phase, or your own pattern with S. Leave it out."
         )
-    return Costs(wafer, as_cost_model(cost_model)), mesh, size
+    model = as_cost_model(cost_model)
+    own = joined(model.symbols, *(p.symbols for p in patterns if isinstance(p, Pattern)))
+    if model.symbols:
+        model = replace(model, symbols={name: own[name] for name, _ in model.symbols})
+    return Given(wafer, model, mesh, size, own)
 
 
 def sides(grid: Grid) -> dict[str, int]:
@@ -183,7 +247,13 @@ def is_uneven(pattern: Pattern | Search, grid: Grid, group_size: int | None) -> 
     return tree is not None and not all(tree[0](pes, group_size) for pes in sides(grid).values())
 
 
-def describe(machine: Wafer, grid: Grid | None, length: int | None, group_size: int | None) -> str:
+def describe(
+    machine: Wafer,
+    grid: Grid | None,
+    length: int | None,
+    group_size: int | None,
+    more: Mapping[str, float | None],
+) -> str:
     """The values of the symbols, for a report."""
     sizes: dict[str, int | None] = {"B": length, "S": group_size}
     if grid:
@@ -191,7 +261,7 @@ def describe(machine: Wafer, grid: Grid | None, length: int | None, group_size: 
             **({"P": grid.size} if grid.is_line else {"W": grid.width, "H": grid.height}),
             **sizes,
         }
-    known = {**sizes, "l": machine.hop_cycles, "T_R": machine.ramp_cycles}
+    known = {**sizes, "l": machine.hop_cycles, "K": 2 * machine.ramp_cycles + 1, **more}
     listed = ", ".join(f"{name} = {value}" for name, value in known.items() if value is not None)
     return f"{listed} ({machine.name})"
 
