@@ -31,6 +31,7 @@ class Exact:
 
     where:       symbols that shorten `time`, each with what it stands for
     parameters:  what each further symbol means, such as a count of chunks
+    typeset:     the LaTeX of those meanings that are mathematics
     values:      the values of those that are known, as numbers or in other symbols
     words:       the cycles of the words of a step, if all steps are of one length
     regimes:     forms of `time` that are linear in B between their kinks, if it is not itself
@@ -41,6 +42,7 @@ class Exact:
     conditions: tuple[Condition, ...] = ()
     where: Mapping[Expr, Expr] = field(default_factory=dict)
     parameters: Mapping[Expr, str] = field(default_factory=dict)
+    typeset: Mapping[Expr, str] = field(default_factory=dict)
     values: Mapping[Expr, ExprLike] = field(default_factory=dict)
     words: Expr | None = None
     regimes: tuple[Regime, ...] = ()
@@ -50,6 +52,11 @@ class Exact:
     def expression(self) -> Expr:
         """The time, with all of `where` written out."""
         return self.written_out(self.time)
+
+    @property
+    def open_names(self) -> list[str]:
+        """The parameters that are the user's to choose."""
+        return [str(each) for each in self.parameters if each not in self.values]
 
     def written_out(self, expression: ExprLike) -> Expr:
         return substitute(sympify(expression, strict=True), self.where)

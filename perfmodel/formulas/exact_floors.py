@@ -19,6 +19,11 @@ _MEANINGS = {
     C: "the largest of exp(-r*j*K)*(1 + exp(-r*l) + ... + exp(-r*l*j)), over j with "
     "j*(l + K) <= g + {w} and j < {pes}",
 }
+_TYPESET = {
+    _RATE: r"\text{{the root of }} e^{{-r K}} + e^{{-r (g + {w})}} = 1",
+    C: r"\text{{the largest }} e^{{-r j K}} \sum_{{i=0}}^{{j}} e^{{-r l i}} "
+    r"\text{{ with }} j (l + K) \le g + {w},\ j < {pes}",
+}
 
 
 def floor_time(collective: str, setting: Setting, reach: int | None = None) -> Exact | None:
@@ -112,6 +117,7 @@ def _sum(setting: Setting, results: Expr, others: Exact) -> Exact:
         time=_largest(others.time, S + setting.word * results),
         where={S: first},
         parameters={symbol: text.format(**names) for symbol, text in _MEANINGS.items()},
+        typeset={s: text.format(**names).replace("*", " ") for s, text in _TYPESET.items()},
         values=_rate_and_head_start(setting),
     )
 

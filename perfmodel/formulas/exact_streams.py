@@ -1,6 +1,6 @@
 """Exact formulas of the ring, and the conditions on those that the patterns hold themselves."""
 
-from sympy import Add
+from sympy import Add, Min
 
 from waferfold.perfmodel.formulas.exact import (
     IN_A_CORNER,
@@ -13,6 +13,7 @@ from waferfold.perfmodel.formulas.exact import (
 )
 from waferfold.perfmodel.formulas.patterns import Pattern
 from waferfold.perfmodel.machine.grid import Grid
+from waferfold.perfmodel.model.expressions import Expr
 from waferfold.perfmodel.model.symbols import B, H, W, g, l, o
 
 
@@ -58,24 +59,32 @@ def pattern_time(pattern: Pattern, setting: Setting, is_built_in: bool) -> Exact
     if pattern.collective in ("gather", "scatter"):
         return Exact(time, (setting.even_pieces, IN_A_CORNER, *setting.whole_cycles))
     if pattern.collective in ("shift", "halo"):
-        return Exact(
-            time, (*_move_conditions(pattern, setting), setting.duplex, *setting.whole_cycles)
+        move = _shift if pattern.collective == "shift" else _halo
+        return move(time, int(pattern.distance), setting).given(
+            setting.duplex, *setting.whole_cycles
         )
     many = Condition(f"B is a few times {setting.pes}")
     conditions = [setting.even_pieces] + [many] * (pattern.collective != "all-to-all")
     return Exact(time, (*conditions, setting.duplex), is_estimate=True)
 
 
-def _move_conditions(pattern: Pattern, setting: Setting) -> list[Condition]:
-    reach, row = int(pattern.distance), setting.sides[0]
-    if pattern.collective == "shift":
-        least = 2 * reach + (not setting.machine.full_duplex)
-        return [
-            Condition(f"{row} is at least {least}", row - least),
-            Condition("it does not wrap, and has the colours to go in one round"),
-        ]
-    even = [whole(f"{side} is even", side / 2) for side in setting.sides]
-    return [setting.at_least(2 * reach + 1), *([] if setting.machine.full_duplex else even)]
+def _shift(time: Expr, offset: int, setting: Setting) -> Exact:
+    row, least = setting.sides[0], 2 * offset + (not setting.machine.full_duplex)
+    fits = Condition(f"{row} is at least {least}", row - least)
+    return Exact(time, (fits, Condition("it does not wrap, and has the colours for one round")))
+
+
+def _halo(time: Expr, radius: int, setting: Setting) -> Exact:
+    """Without full duplex, a PE that sits out a swap is early for the next, and holds it up."""
+    conditions = [setting.at_least(2 * radius + 1)]
+    for side in () if setting.machine.full_duplex else setting.sides:
+        is_odd = (setting.size_of(side) or 0) % 2
+        if radius % 2:
+            parity = "odd" if is_odd else "even"
+            conditions.append(whole(f"{side} is {parity}", (side + is_odd) / 2))
+        if is_odd or radius % 2 == 0:
+            time += Min(setting.span(B), m(1), evaluate=False)
+    return Exact(time, tuple(conditions))
 
 
 def _is_tiny(setting: Setting, side: object) -> bool:

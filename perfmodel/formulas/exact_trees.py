@@ -39,7 +39,9 @@ def _star(_: Setting, pes: Expr, step: Expr, first: Expr) -> Exact:
 def _binomial(_: Setting, pes: Expr, step: Expr, first: Expr) -> Exact:
     """Level j takes the longer of a step and 2^j hops. The step is the longer on J levels."""
     levels, slow = log(pes, 2) - 1, _indexed("J", pes)
-    start = first + slow * step + (levels - slow) * K + l * (pes - 2 ** (slow + 1))
+    late, nearest = (0, 1) if first == m(1) else (first, 0)  # so that like terms are one term
+    hops = pes + nearest - 2 ** (slow + 1)
+    start = late + slow * step + (levels + nearest - slow) * K + l * hops
     count = Min(levels, floor(log(longest(1, (step - K) / l), 2)), evaluate=False)
     regimes = (
         (first + levels * step, (step - m(pes / 2),)),

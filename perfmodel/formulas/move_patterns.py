@@ -15,7 +15,8 @@ def shift_pattern(offset: int) -> Pattern:
         shape=f"a shift by {offset}, in which every PE sends straight to its target",
         layout="rows",
         collective="shift",
-        exact=offset * B + l + K,
+        # The busiest link carries `offset` vectors, and each vector goes `offset` hops.
+        exact=K + (B + l if offset == 1 else Max(offset * B + l, B + offset * l, evaluate=False)),
         exact_in_turns=Max(offset * B + l + K, 2 * B, evaluate=False) if offset == 1 else None,
     )
 

@@ -3,16 +3,17 @@
 A *lead* is -1 where the first time is lower, 1 where the second is, and 0 where they tie.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 
 import sympy
 
 from waferfold.perfmodel.formulas.exact import Regime
 from waferfold.perfmodel.model.expressions import Expr, substitute
-from waferfold.perfmodel.model.printing import in_k, in_ramps, lg, with_lg, without_lg
-from waferfold.perfmodel.model.symbols import B, H, P, W
+from waferfold.perfmodel.model.printing import K_SYMBOL, in_k, in_ramps, lg, with_lg, without_lg
+from waferfold.perfmodel.model.symbols import B, H, P, W, g, l
 
 MAX_PIECES = 8
 _OPAQUE = sympy.Max, sympy.Min, sympy.ceiling, sympy.floor, sympy.log, sympy.exp
@@ -73,12 +74,14 @@ def solve(
     pieces = _linear_pieces(ones), _linear_pieces(others)
     if pieces[0] is None or pieces[1] is None:
         return None
-    cases, leads = [], set()
+    cases, leads, at_last = [], set(), None
     for (first, first_needs), (second, second_needs) in product(pieces[0], pieces[1]):
         slope, offset = map(algebra.tidy, _line(first - second))
         if offset.has(sympy.nan, sympy.zoo):
             return None
         rises, starts = algebra.sign(slope), algebra.sign(offset)
+        if all(algebra.sign(_line(need)[0]) == 1 for need in (*first_needs, *second_needs)):
+            at_last = starts if rises == 0 else rises  # both pieces apply to the longest vectors
         if rises == 0 or (rises is not None and starts in (0, rises)):
             leads.add(rises or starts)  # the lines are parallel, or diverge from B = 0
             continue
@@ -94,7 +97,9 @@ def solve(
         cases.append(
             Case(algebra.outward(length), sympy.And(*needs), algebra.outward(slope), rises)
         )
-    return Solution(tuple(dict.fromkeys(cases)), leads.pop() if len(leads) == 1 else None)
+    if cases:
+        return Solution(tuple(dict.fromkeys(cases)))
+    return Solution((), leads.pop() if len(leads) == 1 and None not in leads else at_last or None)
 
 
 class _Algebra:
@@ -113,7 +118,18 @@ class _Algebra:
         return with_lg(in_k(substitute(sympy.sympify(expression, strict=True), self._merged)))
 
     def outward(self, expression: Expr) -> Expr:
-        return in_ramps(without_lg(expression))
+        return in_ramps(without_lg(self._by_constant(expression)))
+
+    def _by_constant(self, expression: Expr) -> Expr:
+        """Write each sum with one term for each of K, l and g, as in K (P - 2) + l P - g."""
+        if not self._factor:
+            return expression
+        return sympy.Mul(
+            *(
+                sympy.collect(part, (K_SYMBOL, l, g)) if part.is_Add else part
+                for part in sympy.Mul.make_args(expression)
+            )
+        )
 
     def tidy(self, expression: Expr) -> Expr:
         """Factor an expression, in sqrt P too, so that P - 1 cancels against sqrt P - 1."""
@@ -133,10 +149,10 @@ class _Algebra:
             if symbol.name in self._least:
                 shift[symbol] += self._least[symbol.name]
             elif symbol in (P, W, H):
-                excess = sympy.Dummy(positive=True)
-                is_square = expression.has(sympy.sqrt(symbol))
-                shift[symbol] = (self._above + excess) ** (2 if is_square else 1)
-                shift[lg(symbol)] = self._above - 1 + sympy.Dummy(positive=True)
+                shift[symbol] += self._above + 1
+                if expression.has(sympy.sqrt(symbol)):
+                    shift[symbol] = (math.isqrt(self._above) + sympy.Dummy(positive=True)) ** 2
+                shift[lg(symbol)] = self._above.bit_length() - 1 + sympy.Dummy(positive=True)
             elif symbol.is_positive:
                 shift[symbol] = sympy.Dummy(positive=True)
         for part in expression.atoms(lg, *_OPAQUE) - set(shift):
@@ -154,10 +170,13 @@ class _Algebra:
         signs = {part: self.sign(part) for part in sympy.Mul.make_args(margin)}
         rest = sympy.Mul(*(part for part, sign in signs.items() if sign is None))
         rest *= (-1) ** list(signs.values()).count(-1)
-        terms = sympy.Add.make_args(rest)
-        less = -sympy.Add(*(term for term in terms if term.could_extract_minus_sign()))
+        terms = sympy.Add.make_args(self._by_constant(rest))
+        # A term whose own sign is known goes to the side on which it is positive.
+        is_less = [self.sign(t) == -1 or t.could_extract_minus_sign() for t in terms]
+        more = sympy.Add(*(t for t, minus in zip(terms, is_less, strict=True) if not minus))
+        less = sympy.Add(*(_without_minus(-t) for t in compress(terms, is_less)))
         relation = sympy.Gt if strictly else sympy.Ge
-        return relation(self.outward(rest + less), self.outward(less), evaluate=False)
+        return relation(self.outward(more), self.outward(less), evaluate=False)
 
 
 def _without_minus(product: Expr) -> Expr:

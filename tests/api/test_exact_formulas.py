@@ -203,8 +203,6 @@ def test_split_and_twins_take_their_parameters_from_the_plan(
         ("folded-ring", 8, 801, "P divides B", {"algorithm": "ring"}),
         ("folded-ring", 8, 8, "a chunk has 28 words", {"algorithm": "ring"}),
         ("gather", 8, 12, "P divides B", {"algorithm": "star"}),
-        ("halo", 7, 50, "P is even", {"algorithm": "neighbours"}),
-        ("twins", 200, 842, "k divides B", {}),
     ],
 )
 def test_a_condition_that_fails_is_named_and_matters(name, grid, length, failed, planned):

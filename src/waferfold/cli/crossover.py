@@ -5,11 +5,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli.options import Format, GroupSize, Machine, show
+from waferfold.cli.cost_model import OwnCosts
+from waferfold.cli.options import Format, GroupSize, Machine, show, with_groups
 from waferfold.cli.plan_options import Root
 from waferfold.support.activity import doing
 
 
+@with_groups
 def crossover(
     first: Annotated[
         str, Argument(metavar="NAME", help="An algorithm, or a name that formula takes.")
@@ -28,6 +30,8 @@ def crossover(
     machine: Machine = "wse2",
     group_size: GroupSize = None,
     root: Root = None,
+    *,
+    costs: OwnCosts,
     format: Format = "text",
 ) -> None:
     """Find the length at which one algorithm overtakes another."""
@@ -40,6 +44,8 @@ def crossover(
             machine=machine,
             group_size=group_size,
             root=root,
+            cost_model=costs.model,
+            values=costs.values(),
             progress=work.update,
         )
         _ = result.exact  # worked out here, while the bar is up

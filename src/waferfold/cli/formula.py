@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show
+from waferfold.cli.cost_model import OwnCosts
+from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show, with_groups
 from waferfold.cli.plan_options import Radius
 from waferfold.cli.progress import say
 from waferfold.support.errors import InputError, choose
@@ -15,6 +16,7 @@ def _term(name: str, meaning: str) -> Any:
     return Option(f"--{name}", metavar="EXPR", help=f"Of your own pattern: {meaning}.")
 
 
+@with_groups
 def formula(
     name: Annotated[
         str,
@@ -46,15 +48,9 @@ def formula(
     energy: Annotated[str | None, _term("energy", "hops, summed over all words")] = None,
     contention: Annotated[str | None, _term("contention", "the most words at one PE")] = None,
     links: Annotated[str | None, _term("links", "the directed links in use")] = None,
-    symbol: Annotated[
-        list[str] | None,
-        Option(
-            "--symbol",
-            metavar="NAME[=VALUE]",
-            help="A symbol of your own pattern, or the value of a parameter such as k. Repeat it "
-            "for each.",
-        ),
-    ] = None,
+    exact: Annotated[str | None, _term("exact", "its exact time on a row, less o")] = None,
+    *,
+    costs: OwnCosts,
     latex: Annotated[bool, Option("--latex", help="The same as --format latex.")] = False,
     format: Annotated[
         str, Option("--format", metavar="text|json|latex", help="How to print the result.")
@@ -73,14 +69,12 @@ def formula(
         "links": links,
     }
     missing = [f"--{term}" for term, text in own.items() if text is None]
-    if 0 < len(missing) < len(own):
+    if missing and (len(missing) < len(own) or exact is not None):
         raise InputError(f"a pattern of your own needs all five terms. Add {', '.join(missing)}.")
-    parts = [each.partition("=") for each in symbol or ()]
-    values = {key.strip(): value for key, sign, value in parts if sign}
-    if missing and len(values) < len({key.strip() for key, _, _ in parts}):
-        raise InputError("--symbol needs NAME=VALUE, unless it is for a pattern of your own.")
-    names = [key.strip() for key, _, _ in parts]
-    pattern = name if missing else waferfold.Pattern(name, *own.values(), symbols=names)
+    symbols = costs.names_in([*own.values(), exact])
+    pattern = (
+        name if missing else waferfold.Pattern(name, *own.values(), exact=exact, symbols=symbols)
+    )
     result = waferfold.formula(
         pattern,
         grid,
@@ -91,7 +85,8 @@ def formula(
         group_size=group_size,
         offset=offset,
         radius=radius,
-        values=values,
+        cost_model=costs.model,
+        values=costs.values(*own.values(), exact),
     )
     if format == "latex" or (latex and format == "text"):  # the JSON holds the LaTeX already
         say(result.typeset())

@@ -1,6 +1,6 @@
 """`crossover`: the lengths at which the faster of two algorithms changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,8 @@ from waferfold.api.crossover.entrants import Entrant, Subject, entrants
 from waferfold.api.crossover.exact import exact_crossover
 from waferfold.api.crossover.planned import Floor, Planned, lengths_and_effort
 from waferfold.api.crossover.result import Crossover
-from waferfold.api.crossover.solved import solve_exactly, solve_five_terms
+from waferfold.api.crossover.solved import exact_times, solve_exactly, solve_five_terms
+from waferfold.api.formula.exact import check_chosen
 from waferfold.api.formula.subjects import (
     BROADCAST_NOTE,
     FLOOR,
@@ -46,6 +47,7 @@ def crossover(
     group_size: int | str | None = None,
     cost_model: CostModel | None = None,
     root: PointLike | None = None,
+    values: Mapping[str, float | str] | None = None,
     progress: Progress | None = None,
 ) -> Crossover:
     """Find the vector lengths at which the faster of two algorithms changes.
@@ -69,6 +71,9 @@ def crossover(
         have values.
     root
         As for `plan`. It needs a grid, and a formula keeps its root in a corner.
+    values
+        Values by name, for symbols of your own, or for the parameters of a layout such as
+        `"two-spines"`.
     progress
         Called with the number of lengths planned, and an estimate of the total.
 
@@ -89,13 +94,17 @@ def crossover(
     formulas = [each.formula for each in pair if each.formula is not None and each.has_curve]
     is_grouped = any(each.algorithm == "two-phase" for each in pair)
     grouped = [*formulas, PATTERNS["two-phase"]] if is_grouped else formulas
-    given = read_sizes(grouped, grid, None, machine, group_size, cost_model)
+    given = read_sizes(grouped, grid, None, machine, group_size, cost_model, values)
     mesh, size, names = given.grid, given.group_size, (pair[0].name, pair[1].name)
     if mesh is None and root is not None:
         raise InputError("a root needs a grid. Give one, or leave the root out.")
     options = PlanOptions(machine=given.machine, cost_model=given.model, root=root)
     planned = [_planned(each, given, options) for each in pair]
-    asked = Crossover(names, given.machine, mesh, size, _own=given.own)
+    subjects = [each.exactly for each in pair if each.exactly is not None]
+    if given.chosen:  # a search that is planned chooses its own parameters
+        times = [] if all(planned) else exact_times(subjects, given)
+        check_chosen(given, times, f"the crossover of {' and '.join(names)}")
+    asked = Crossover(names, given.machine, mesh, size, _own={**given.own, **given.chosen})
     asked = _five_term_answer(asked, pair, planned, given, progress)
     notes = [p.note for p in formulas if isinstance(p, Search)]
     if any(p.broadcasts for p in formulas):
@@ -107,7 +116,6 @@ def crossover(
     if asked.lengths and asked.lengths[-1] > (most := given.machine.memory_bytes // 4):
         notes.append(f"A PE of {given.machine.name} holds only {most:,} words.")
     both = [each for each in planned if each is not None]
-    subjects = [each.exactly for each in pair if each.exactly is not None]
     if crowded := [each for each in both if each.unit > each.longest]:
         notes.append(f"There is no exact answer: a PE has no room for {crowded[0].unit:,} blocks.")
     elif len(both) == 2:

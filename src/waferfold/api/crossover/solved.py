@@ -7,7 +7,7 @@ from typing import Any
 import sympy
 
 from waferfold.api.formula.exact import exact_time, is_built_in, needs_rectangle
-from waferfold.api.formula.exact_result import ExactTime
+from waferfold.api.formula.exact_result import ExactTime, NoFormula
 from waferfold.api.formula.subjects import FLOOR, Given, Search
 from waferfold.perfmodel.formulas.exact import Regime
 from waferfold.perfmodel.formulas.patterns import Pattern
@@ -15,7 +15,7 @@ from waferfold.perfmodel.formulas.solving import Case, Solution, solve
 from waferfold.perfmodel.model.cost_model import DEFAULT_MODEL
 from waferfold.perfmodel.model.expressions import Expr, rebuilt, substitute
 from waferfold.perfmodel.model.printing import as_text, latex
-from waferfold.perfmodel.model.symbols import B
+from waferfold.perfmodel.model.symbols import B, H, P, W
 from waferfold.support.report import Facts
 
 _MOST_OPERATIONS = 60  # in an expression of a user's that is still quick to factor
@@ -111,6 +111,12 @@ def solve_five_terms(pair: Sequence[Pattern], given: Given) -> Solution | None:
     return solve(one, other, factor=_is_quick(pair, given))
 
 
+def exact_times(pair: Sequence[Pattern | Search], given: Given) -> list[ExactTime | NoFormula]:
+    """Without a grid they are for a row, unless one of them needs a rectangle."""
+    is_line = not any(map(needs_rectangle, pair))
+    return [exact_time(each, given, is_line=is_line) for each in pair]
+
+
 def solve_exactly(
     names: tuple[str, str], pair: Sequence[Pattern | Search], given: Given
 ) -> Solved | None:
@@ -119,11 +125,11 @@ def solve_exactly(
         return Solved(
             names, notes=("No algorithm is ever below its floor, though it may meet it.",)
         )
-    is_line = not any(map(needs_rectangle, pair))
-    found = [exact_time(each, given, is_line=is_line) for each in pair]
+    found = exact_times(pair, given)
     times = [each for each in found if isinstance(each, ExactTime)]
     if len(times) < 2:
-        return None
+        reasons = [each.reason for each in found if isinstance(each, NoFormula) and each.reason]
+        return Solved(names, notes=tuple(dict.fromkeys(reasons))) if reasons else None
     rounded = [_regimes(each, given) for each in times]
     one, other = ([(_unrounded(time), needs) for time, needs in side] for side in rounded)
     conditions = {text: is_met for each in times for text, is_met in each.conditions.items()}
@@ -131,16 +137,26 @@ def solve_exactly(
     for name, each in zip(names, times, strict=True):
         notes += [f"The formula of {name} is only an estimate."] * each.formula.is_estimate
         notes += each.remarks
-        notes += [f"{symbol} is {text}." for symbol, text in each.formula.parameters.items()]
+        notes += [f"{symbol} counts {text}." for symbol, text in each.formula.parameters.items()]
+    fewest = _fewest_pes(times)
     if given.grid is None:
-        conditions["P is at least 3" if is_line else "W and H are at least 3"] = None
+        sides = "W and H are" if any(map(needs_rectangle, pair)) else "P is"
+        conditions[f"{sides} at least {fewest}"] = None
     unknowns = frozenset(s for each in times if each.formula.regimes for s in each.formula.where)
     least = {str(s): 1 for each in times for s in (*each.formula.parameters, *unknowns)}
     least |= {"k": 2} if "k" in least else {}
-    solution = solve(one, other, factor=_is_quick(pair, given), above=2, least=least)
+    solution = solve(one, other, factor=_is_quick(pair, given), above=fewest - 1, least=least)
     if solution and any(case.length.has(*unknowns) for case in solution.cases):
         notes.append(_LEVELS)
     return Solved(names, solution, conditions, tuple(dict.fromkeys(notes)), unknowns)
+
+
+def _fewest_pes(times: Sequence[ExactTime]) -> int:
+    """Return the shortest line to solve for. On shorter ones two algorithms are often the same."""
+    margins = (each.margin for time in times for each in time.formula.conditions)
+    asked = [int(P - margin) for margin in margins if (P - margin).is_Integer]
+    in_sections = any(each.expression.has(*map(sympy.sqrt, (P, W, H))) for each in times)
+    return max([9 if in_sections else 3, *asked])
 
 
 def _regimes(time: ExactTime, given: Given) -> list[Regime]:
@@ -152,8 +168,9 @@ def _regimes(time: ExactTime, given: Given) -> list[Regime]:
 
 
 def _with_numbers(expression: Expr, given: Given, values: Mapping[str, float]) -> Expr:
-    """On a grid, only the length and the symbols that have no value stay."""
-    known = (s for s in expression.free_symbols if given.grid and s.name in values)
+    """Put in the values that came with the request, and on a grid all that there are."""
+    names = values if given.grid else given.chosen.keys() & values
+    known = (symbol for symbol in expression.free_symbols if symbol.name in names)
     return substitute(expression, {s: sympy.Rational(str(values[s.name])) for s in known})
 
 

@@ -1,6 +1,6 @@
 """Finding the exact formula of a pattern, of a layout of `split` or `twins`, or of a floor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sympy import Dummy
@@ -58,14 +58,12 @@ def exact_time(
     words: int | None = None,
     reach: int | None = None,
     stages: Sequence[Stage] | None = None,
-    chosen: Mapping[str, float] | None = None,
     is_line: bool | None = None,
 ) -> ExactTime | NoFormula:
     """Return a subject's exact formula, with the values of its symbols.
 
     reach:   a shift's offset, a halo's radius, or the hops from a broadcast's given root
     stages:  those of its plan, if it was planned
-    chosen:  the user's values for its parameters and own symbols
     is_line: whether it is for a row, if there is no grid
     """
     if given.grid or is_line is None:
@@ -81,12 +79,6 @@ def exact_time(
     notes = list[str]()
     if isinstance(found, Exact):
         found, notes = _under_model(found, given)
-    open_names = (
-        []
-        if isinstance(found, str)
-        else [str(p) for p in found.parameters if p not in found.values]
-    )
-    check_known(chosen or {}, [*given.own, *open_names], f"the formula of {subject.name}")
     if isinstance(found, str):
         return NoFormula(found)
     machine = given.machine
@@ -97,8 +89,14 @@ def exact_time(
         parts = f"the gap of {machine.gap_cycles}, and {extra} for descriptors"
         notes.append(f"Here g = {called.gap_cycles} ({parts}).")
     values = values_of(called, given.grid, given.own) | ({"B": words} if words else {})
-    values |= {n: whole_number(n, v) for n, v in (chosen or {}).items() if n in open_names}
+    values |= {n: whole_number(n, v) for n, v in given.chosen.items() if n in found.open_names}
     return ExactTime(found, given.grid, values, tuple(notes))
+
+
+def check_chosen(given: Given, times: Sequence[ExactTime | NoFormula], whose: str) -> None:
+    """Refuse a value that is neither for a symbol of the user's nor for a free parameter."""
+    names = (n for each in times if isinstance(each, ExactTime) for n in each.formula.open_names)
+    check_known(given.chosen, {*given.own, *names}, whose)
 
 
 def needs_rectangle(subject: Pattern | Search) -> bool:

@@ -15,6 +15,8 @@ from waferfold.perfmodel.model.printing import as_text, latex
 from waferfold.support.report import number, plain
 
 _SLACK = 1e-9  # a margin that is 0 on paper may be a hair below it
+_SYMBOL = r"(?:\b\d+ )?\b(?:[A-Zb-z]|[A-Za-z]\w*_\w+)\b"  # not the word "a"
+_MATHS = re.compile(rf"({_SYMBOL}(?: ?[-+*/] ?(?:{_SYMBOL}|\d+))*)")
 
 
 @dataclass(frozen=True)
@@ -119,11 +121,12 @@ class ExactTime:
         lines += [f"{latex(symbol)} &= {latex(each)}" for symbol, each in formula.where.items()]
         for symbol, text in formula.parameters.items():
             known = self.parameters[str(symbol)]
-            equals = "" if known is None else f"= {latex_number(known)}"
-            lines.append(rf"{latex(symbol)} &{equals} \quad \text{{{_latex_text(text)}}}")
+            equals = "" if known is None else f"= {known:.6g}"
+            meaning = formula.typeset.get(symbol) or _latex_sentence(text)
+            lines.append(rf"{latex(symbol)} &{equals} \quad {meaning}")
         for text, is_met in self.conditions.items():
             failed = " (not so here)" if is_met is False else ""
-            lines.append(rf"&\quad \text{{if {_latex_text(text)}{failed}}}")
+            lines.append(rf"&\quad {_latex_sentence(f'if {text}{failed}')}")
         return lines
 
     def notes(self) -> list[str]:
@@ -152,7 +155,10 @@ def latex_number(value: float) -> str:
     return number(round(value, 6)).replace(",", "{,}")
 
 
-def _latex_text(text: str) -> str:
-    """Set an index and a comparison as mathematics, which both LaTeX and MathJax then show."""
-    text = re.sub(r"_(\w+)", r"$_{\1}$", text.replace("*", " "))
-    return re.sub("<=?", lambda sign: r"$\le$" if sign[0] == "<=" else "$<$", text)
+def _latex_sentence(text: str) -> str:
+    """Set a sentence's words as text, and its symbols as mathematics."""
+    return " ".join(
+        re.sub(r"_(\w+)", r"_{\1}", part.replace("*", " ")) if at % 2 else rf"\text{{{part}}}"
+        for at, part in enumerate(_MATHS.split(text))
+        if part
+    )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import partial
 
-from waferfold.api.formula.exact import exact_time
+from waferfold.api.formula.exact import check_chosen, exact_time
 from waferfold.api.formula.result import Formula, Phase
 from waferfold.api.formula.subjects import (
     EXACT_ONLY,
@@ -34,7 +34,6 @@ from waferfold.perfmodel.machine.files import DEFAULT_WAFER, MachineLike
 from waferfold.perfmodel.machine.grid import Grid, GridLike, Point, PointLike, as_point
 from waferfold.perfmodel.machine.vector import Vector
 from waferfold.perfmodel.model.cost_model import CostModel
-from waferfold.perfmodel.model.own_symbols import read_symbols
 from waferfold.support.errors import InputError, whole_number
 from waferfold.support.report import number
 
@@ -96,11 +95,7 @@ def formula(
     """
     found, reach = _with_reach(find(pattern, collective), offset, radius)
     words = None if length is None else Vector(whole_number("the length", length)).words
-    given = read_sizes([found], grid, words, machine, group_size, cost_model)
-    chosen = {name: value for name, value in read_symbols(values).items() if value is not None}
-    if own := {name: value for name, value in chosen.items() if name in given.own}:
-        model = replace(given.model, symbols={n: own.get(n, v) for n, v in given.model.symbols})
-        given = replace(given, model=model, own={**given.own, **own})
+    given = read_sizes([found], grid, words, machine, group_size, cost_model, values)
     mesh, size = given.grid, given.group_size
     is_built_in = isinstance(pattern, str)
     if mesh and is_built_in and isinstance(found, Pattern) and found.name in ("shift", "halo"):
@@ -108,11 +103,9 @@ def formula(
     origin = None if root is None else _read_root(found, root, mesh)
     reach = mesh.reach(origin) if mesh and origin else reach
     plan = _plan(found, given, words) if isinstance(found, Search) else None
-    find_exact = partial(
-        exact_time, found, given, words, reach, plan and plan.recipe.stages[:1], chosen
-    )
-    if chosen or found.name in EXACT_ONLY:
-        find_exact()  # refuse now what it would refuse later
+    find_exact = partial(exact_time, found, given, words, reach, plan and plan.recipe.stages[:1])
+    if given.chosen or found.name in EXACT_ONLY:  # refuse now what it would refuse later
+        check_chosen(given, [find_exact()], f"the formula of {found.name}")
     if mesh and origin and isinstance(found, Pattern):
         found = replace(found, distance=mesh.reach(origin))
     if isinstance(found, Pattern):

@@ -19,7 +19,7 @@ from waferfold.perfmodel.model.bounds import lower_bound
 from waferfold.perfmodel.model.cost_model import CostModel, as_cost_model
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.expressions import Expr
-from waferfold.perfmodel.model.own_symbols import joined
+from waferfold.perfmodel.model.own_symbols import joined, read_symbols
 from waferfold.support.arrays import Ints
 from waferfold.support.errors import InputError, choose, whole_number
 
@@ -179,13 +179,18 @@ def collective_of(pattern: Pattern | Search) -> str:
 
 @dataclass(frozen=True)
 class Given:
-    """What formulas are asked for. `own` has each symbol of the user's, with its value or None."""
+    """What formulas are asked for.
+
+    own:    each symbol of the user's, with its value or None
+    chosen: the values that came with the request, for those or for a layout's parameters
+    """
 
     machine: Wafer
     model: CostModel
     grid: Grid | None
     group_size: int | None
     own: Mapping[str, float | None]
+    chosen: Mapping[str, float]
 
     @property
     def values(self) -> dict[str, float]:
@@ -218,6 +223,7 @@ def read_sizes(
     machine: MachineLike,
     group_size: int | str | None,
     cost_model: CostModel | None,
+    values: Mapping[str, float | str] | None,
 ) -> Given:
     """Read a request, and check that it fits the machine."""
     wafer, mesh = load_wafer(machine), None if grid is None else as_grid(grid)
@@ -229,9 +235,11 @@ def read_sizes(
         )
     model = as_cost_model(cost_model)
     own = joined(model.symbols, *(p.symbols for p in patterns if isinstance(p, Pattern)))
+    chosen = {name: value for name, value in read_symbols(values).items() if value is not None}
+    own = {name: chosen.get(name, value) for name, value in own.items()}
     if model.symbols:
         model = replace(model, symbols={name: own[name] for name, _ in model.symbols})
-    return Given(wafer, model, mesh, size, own)
+    return Given(wafer, model, mesh, size, own, chosen)
 
 
 def sides(grid: Grid) -> dict[str, int]:
