@@ -63,6 +63,9 @@ def pattern_time(pattern: Pattern, setting: Setting, is_built_in: bool) -> Exact
         return move(time, int(pattern.distance), setting).given(
             setting.duplex, *setting.whole_cycles
         )
+    if pattern.name == "block-ring" and setting.is_line and setting.machine.full_duplex:
+        conditions = [setting.even_pieces, setting.at_least(6), setting.duplex]
+        return Exact(time, (*conditions, *setting.whole_cycles))
     many = Condition(f"B is a few times {setting.pes}")
     conditions = [setting.even_pieces] + [many] * (pattern.collective != "all-to-all")
     return Exact(time, (*conditions, setting.duplex), is_estimate=True)
@@ -77,6 +80,8 @@ def _shift(time: Expr, offset: int, setting: Setting) -> Exact:
 def _halo(time: Expr, radius: int, setting: Setting) -> Exact:
     """Without full duplex, a PE that sits out a swap is early for the next, and holds it up."""
     conditions = [setting.at_least(2 * radius + 1)]
+    if radius > 1 and not setting.machine.full_duplex:
+        conditions.append(Condition("the vector takes at least l + K", setting.span(B) - m(1)))
     for side in () if setting.machine.full_duplex else setting.sides:
         is_odd = (setting.size_of(side) or 0) % 2
         if radius % 2:

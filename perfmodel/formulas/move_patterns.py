@@ -72,7 +72,7 @@ MOVE_PATTERNS = {
             "block-ring",
             "by a ring that passes blocks on",
             (P, 2 * (P - 1), B * (P**2 - 1), B * (P + 1) / 2),
-            B * (P + 1) / 2 + P * (2 * g + 2 * l + K),
+            B * (P + 1) / 2 + P * (2 * g + K) + 2 * l * (P - 1),
             B * (P + 1) / 2,
         ),
         shift_pattern(1),

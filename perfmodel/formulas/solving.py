@@ -51,7 +51,7 @@ def solve(
     b: Sequence[Regime],
     *,
     factor: bool,
-    above: int = 1,
+    above: int,
     least: Mapping[str, int] | None = None,
 ) -> Solution | None:
     """Solve a = b for B, on lines of more than `above` PEs. Return None if either is not linear.

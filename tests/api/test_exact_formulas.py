@@ -3,6 +3,7 @@
 import math
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import sympy
 
 import waferfold as wf
 from waferfold.api.plan.options import PlanOptions
+from waferfold.api.plan.run import find_plan
 from waferfold.autogen.algorithms.recipe import Recipe
 from waferfold.autogen.algorithms.split.search import split_stage
 from waferfold.autogen.algorithms.split_shape import SplitShape
@@ -18,6 +20,7 @@ from waferfold.autogen.algorithms.twins.middle import MiddlePair
 from waferfold.autogen.algorithms.twins.spines import TwinSpines
 from waferfold.autogen.algorithms.twins.spiral import Spiral
 from waferfold.autogen.analysis.floors import floor_cycles
+from waferfold.autogen.spec.request import costs_as_called
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.symbols import T_R, B, K, P, g, l, o
 
@@ -34,6 +37,7 @@ FIXED = [
     *(("streaming", each, "streaming") for each in ("gather", "scatter")),
     ("shift", "shift", "strides"),
     ("halo", "halo", "neighbours"),
+    ("block-ring", "all-to-all", "block-ring"),
 ]
 FLOORS = (
     *("reduce", "broadcast", "allreduce", "reduce-scatter", "all-gather", "gather", "scatter"),
@@ -64,13 +68,18 @@ def a_job(rng, name, collective):
     if collective not in ("reduce", "broadcast", "shift", "halo") and rng.random() < 0.85:
         length *= 1 if collective == "allreduce" and "ring" not in name else grid.size
     options = {"machine": a_machine(rng)}
+    if name == "block-ring" and rng.random() < 0.7:  # anything else has only an estimate
+        grid = wf.Grid(rng.randint(5, 14))
+        options["machine"] = replace(options["machine"], full_duplex=True)
     if name == "two-phase" and rng.random() < 0.5:
         options["group_size"] = rng.randint(2, 4)
     if collective == "shift":
         options["offset"] = rng.randint(1, min(grid.width // 2, 3))
     if collective == "halo":
         grid = wf.Grid(grid.width + 3, grid.height + 3 * (not grid.is_line))
-        options["radius"] = rng.randint(1, 2)
+        options["radius"] = rng.randint(
+            1, min(max(grid.width // 2 - 1, 1), 4) if grid.is_line else 2
+        )
     if collective == "broadcast" and rng.random() < 0.5:
         options["root"] = rng.randrange(grid.width), rng.randrange(grid.height)
     if collective == "all-to-all":
@@ -84,14 +93,12 @@ def timed(recipe, costs, words):
 
 
 def tally(cases):
-    """Hold each formula to its time, and count those whose conditions held, or were needed."""
+    """Hold each formula to its time, and count those whose conditions held."""
     counts = Counter()
     for found, cycles in cases:
         if found.exact_holds:
             assert found.exact_value == pytest.approx(cycles, abs=1e-6), (found.machine, str(found))
             counts["held"] += 1
-        else:
-            counts["differed"] += found.exact_value != pytest.approx(cycles, abs=1e-6)
     return counts
 
 
@@ -103,6 +110,7 @@ def fixed_cases(name, collective, algorithm, **model):
         found = wf.formula(name, grid, length, collective=collective, **options, **model)
         options |= {"root": grid.centre} if name == "best-snake" else {}
         request, costs = PlanOptions(**options, **model).request(collective, grid, length)
+        costs = costs_as_called(request, costs)
         yield found, timed(ALGORITHMS[algorithm].recipe(request, costs), costs, length)
 
 
@@ -196,6 +204,31 @@ def test_split_and_twins_take_their_parameters_from_the_plan(
     assert "k" in map(str, found.exact_expression.free_symbols)
 
 
+@pytest.mark.parametrize("name", ["split", "twins"])
+def test_the_layout_that_a_search_chooses_takes_what_its_formula_says(name):
+    def cases():
+        for seed in range(CASES):
+            rng = random.Random(f"{name} {seed}")
+            machine, collective = a_machine(rng), rng.choice(SUMS)
+            grid, root = wf.Grid(rng.randint(4, 24), rng.randint(4, 24)), (0, 0)
+            if name == "twins" and seed % 2:
+                grid, root = wf.Grid(2 * rng.randint(10, 90)), None
+            length = 48 * rng.choice([1, 5, 35])
+            found = wf.formula(name, grid, length, collective=collective, machine=machine)
+            options = PlanOptions(machine=machine, algorithm=name, root=root)
+            recipe = find_plan(collective, grid, length, options).recipe
+            yield found, timed(recipe, Costs(machine), length)
+
+    assert tally(cases())["held"] >= CASES / 4
+
+
+def test_a_formula_says_where_a_plan_is_simulated_instead():
+    found = wf.formula("split", "4x20", 48, machine="wse3")
+    plan = wf.plan("reduce", "4x20", 48, machine="wse3", algorithm="split")
+    assert plan.basis == "simulated"
+    assert f"gives {plan.cycles} cycles" in " ".join(found.notes())
+
+
 @pytest.mark.parametrize(
     ("name", "grid", "length", "failed", "planned"),
     [
@@ -222,7 +255,7 @@ def test_an_add_that_is_slower_than_a_word_fails_a_sum_alone():
 
 
 def test_an_estimate_never_claims_to_hold():
-    found = wf.formula("block-ring", 8, 800)
+    found = wf.formula("in-turn", 8, 800)
     assert found.exact_holds is False
     assert "estimate" in str(found)
 
@@ -340,6 +373,29 @@ def test_a_crossover_with_a_layout_is_in_its_parameters():
     ]
     assert gaps[0] < 0 < gaps[1]
     assert "k divides B" in found.exact_conditions
+
+
+def test_a_crossover_takes_the_value_of_a_parameter(cli):
+    line = "crossover chain spiral --grid 12x30 --symbol k=4 --format json"
+    length = int(cli(line).json["exact_expression"])
+    chain = wf.plan("reduce", "12x30", length, algorithm="chain")
+    spiral = Recipe(chain.grid, (0, 0), (Spiral(chain.grid, 4, (0, 0), False, (), ()),))
+    assert timed(spiral, Costs(chain.machine), length) == chain.cycles
+    cli("crossover chain twins --grid 64 --symbol k=4").refused("no symbol")
+
+
+def test_a_ring_overtakes_a_chain_only_with_full_duplex():
+    assert "chain wins at every length" in str(
+        wf.crossover("chain", "ring", collective="allreduce")
+    )
+    found = wf.crossover("chain", "ring", collective="allreduce", machine="wse3").exact_expression
+    length = int(found.subs({P: 8, l: 2, T_R: 3, g: 39}))
+    for machine, ties in (("wse3", True), ("wse2", False)):
+        chain, ring = (
+            wf.plan("allreduce", 8, length, algorithm=name, machine=machine).cycles
+            for name in ("chain", "ring")
+        )
+        assert chain == ring if ties else chain < ring
 
 
 def test_a_crossover_with_the_floor_shows_where_a_plan_meets_it():

@@ -126,6 +126,35 @@ def test_the_command_takes_symbols(cli):
     cli(f"formula mine {TERMS}").refused("--symbol")
 
 
+def test_the_commands_take_a_cost_model(cli):
+    own = "--step B+g+tau --format json --symbol"
+    found = cli(f"formula star --grid 8 --length 4 {own} tau").json
+    assert (found["exact_value"], found["symbols"]) == (None, {"tau": None})
+    assert r"\tau" in found["exact_latex"]
+    valued = cli(f"formula star --grid 8 --length 4 {own} tau=7").json
+    assert valued["exact_value"] == cycles("star", 8, 4, TURNS.with_values(tau=7))
+    line = f"crossover chain two-phase --grid 16 {own}"
+    assert cli(line, "tau").json["exact_expression"] == "15 - tau"
+    assert cli(line, "tau=5").json["exact"]["length"] == 11
+    mine = cli(f"formula mine {TERMS} --exact q*B+g --grid 4 --length 10 {own} tau=7 --symbol q=2")
+    assert mine.json["exact_value"] == 45 + 20 + 39 + 7
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("crossover chain star --step B+tau", "--symbol"),
+        ("crossover chain star --symbol tau", "NAME=VALUE"),
+        ("crossover chain star --symbol tau=1", "no symbol"),
+        ("formula star --step B+tau --symbol tau=1 --symbol tau=2", "two values"),
+        ("formula star --step B+tau --symbol tau=", "must be a number"),
+        ("formula star --exact B", "all five terms"),
+    ],
+)
+def test_bad_symbols_in_a_command(cli, line, words):
+    cli(line).refused(words)
+
+
 @pytest.mark.parametrize(
     ("symbols", "words"),
     [
@@ -175,6 +204,11 @@ def test_latex_and_text_are_as_one_would_type_them(text, typeset):
     expression = as_expression("it", text, allowed)
     assert wf.latex(expression) == typeset
     assert as_expression("it", as_text(expression), allowed) == expression
+
+
+def test_latex_sets_the_symbols_of_a_condition_as_mathematics():
+    assert r"\text{if } P \text{ divides } B" in wf.formula("ring").typeset()
+    assert r"e^{-r K}" in wf.formula("floor").typeset()
 
 
 def test_no_built_in_formula_shows_a_ramp_or_a_quotient_of_logs():

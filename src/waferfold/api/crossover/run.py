@@ -10,7 +10,7 @@ from waferfold.api.crossover.entrants import Entrant, Subject, entrants
 from waferfold.api.crossover.exact import exact_crossover
 from waferfold.api.crossover.planned import Floor, Planned, lengths_and_effort
 from waferfold.api.crossover.result import Crossover
-from waferfold.api.crossover.solved import exact_times, solve_exactly, solve_five_terms
+from waferfold.api.crossover.solved import FEWEST_PES, exact_times, solve_exactly, solve_five_terms
 from waferfold.api.formula.exact import check_chosen
 from waferfold.api.formula.subjects import (
     BROADCAST_NOTE,
@@ -123,6 +123,7 @@ def crossover(
     elif len(subjects) == 2:
         asked = replace(asked, _solve_exactly=partial(solve_exactly, names, subjects, given))
     if mesh is None:
+        notes += [f"The five-term answer is for {FEWEST_PES} PEs or more."] * bool(asked.solution)
         notes.append("Give a grid for numbers.")
     elif missing := [name for name, value in given.own.items() if value is None]:
         notes.append(f"For numbers, give a value to {' and '.join(missing)}.")

@@ -18,6 +18,7 @@ from waferfold.perfmodel.model.printing import as_text, latex
 from waferfold.perfmodel.model.symbols import B, H, P, W
 from waferfold.support.report import Facts
 
+FEWEST_PES = 3  # on a shorter line, most algorithms are one and the same
 _MOST_OPERATIONS = 60  # in an expression of a user's that is still quick to factor
 _LEVELS = (
     "J counts the tree's levels at which a step takes longer than the hops. It is whichever whole "
@@ -108,7 +109,7 @@ class Solved:
 def solve_five_terms(pair: Sequence[Pattern], given: Given) -> Solution | None:
     times = [given.time(each.phases(given.grid, given.group_size)) for each in pair]
     one, other = ([(_with_numbers(time, given, given.values), ())] for time in times)
-    return solve(one, other, factor=_is_quick(pair, given))
+    return solve(one, other, factor=_is_quick(pair, given), above=FEWEST_PES - 1)
 
 
 def exact_times(pair: Sequence[Pattern | Search], given: Given) -> list[ExactTime | NoFormula]:
@@ -152,11 +153,11 @@ def solve_exactly(
 
 
 def _fewest_pes(times: Sequence[ExactTime]) -> int:
-    """Return the shortest line to solve for. On shorter ones two algorithms are often the same."""
+    """Return the shortest line to solve for, as the conditions have it."""
     margins = (each.margin for time in times for each in time.formula.conditions)
     asked = [int(P - margin) for margin in margins if (P - margin).is_Integer]
     in_sections = any(each.expression.has(*map(sympy.sqrt, (P, W, H))) for each in times)
-    return max([9 if in_sections else 3, *asked])
+    return max([FEWEST_PES**2 if in_sections else FEWEST_PES, *asked])
 
 
 def _regimes(time: ExactTime, given: Given) -> list[Regime]:

@@ -7,6 +7,7 @@ from sympy import Dummy
 
 from waferfold.api.formula.exact_result import ExactTime, NoFormula
 from waferfold.api.formula.subjects import EXACT_ONLY, FLOOR, Given, Search, collective_of
+from waferfold.api.plan.facts import PlanFacts
 from waferfold.autogen.algorithms.split.stage import SplitStage
 from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.twins.middle import MiddlePair
@@ -57,13 +58,13 @@ def exact_time(
     given: Given,
     words: int | None = None,
     reach: int | None = None,
-    stages: Sequence[Stage] | None = None,
+    plan: PlanFacts | None = None,
     is_line: bool | None = None,
 ) -> ExactTime | NoFormula:
     """Return a subject's exact formula, with the values of its symbols.
 
     reach:   a shift's offset, a halo's radius, or the hops from a broadcast's given root
-    stages:  those of its plan, if it was planned
+    plan:    its plan, if it was planned
     is_line: whether it is for a row, if there is no grid
     """
     if given.grid or is_line is None:
@@ -75,7 +76,7 @@ def exact_time(
     if isinstance(subject, Pattern):
         found: Exact | str = _of_pattern(subject, setting, reach) or ""
     else:
-        found = _of_search(subject, setting, given, reach, stages)
+        found = _of_search(subject, setting, given, reach, plan)
     notes = list[str]()
     if isinstance(found, Exact):
         found, notes = _under_model(found, given)
@@ -88,6 +89,8 @@ def exact_time(
     if (extra := called.gap_cycles - machine.gap_cycles) and subject.name != FLOOR:
         parts = f"the gap of {machine.gap_cycles}, and {extra} for descriptors"
         notes.append(f"Here g = {called.gap_cycles} ({parts}).")
+    if plan and plan.basis == "simulated":
+        notes.append(f"Here `plan` runs the simulator instead, and gives {plan.cycles:,} cycles.")
     values = values_of(called, given.grid, given.own) | ({"B": words} if words else {})
     values |= {n: whole_number(n, v) for n, v in given.chosen.items() if n in found.open_names}
     return ExactTime(found, given.grid, values, tuple(notes))
@@ -136,7 +139,7 @@ def _of_search(
     setting: Setting,
     given: Given,
     reach: int | None,
-    stages: Sequence[Stage] | None,
+    plan: PlanFacts | None,
 ) -> Exact | str:
     """Return the formula, or why there is none."""
     if search.name not in EXACT_ONLY:
@@ -148,14 +151,14 @@ def _of_search(
             )
         found = floor_time(search.collective, setting, reach)
         return found or "An exchange's floor depends on its moves. `plan` gives its value."
-    if stages:
-        found = _of_stage(stages[0], setting)
+    if plan:
+        found = _of_stage(plan.recipe.stages[0], setting)
     else:
         found = _of_layout(search.name, search.collective, setting)
     if found is None:
         return (
-            "This plan's layout has no exact formula, since its time depends on how its streams "
-            "stall. The layouts spiral, sliding-joints and middle-pair have one."
+            "This plan takes twin spines, which have no exact formula: their time depends on how "
+            "many words the queues hold. The layout spiral has one."
         )
     floods = search.collective == "allreduce" and not setting.is_line
     return then_flood(found, setting, setting.diameter) if floods else found

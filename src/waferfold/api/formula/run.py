@@ -103,7 +103,7 @@ def formula(
     origin = None if root is None else _read_root(found, root, mesh)
     reach = mesh.reach(origin) if mesh and origin else reach
     plan = _plan(found, given, words) if isinstance(found, Search) else None
-    find_exact = partial(exact_time, found, given, words, reach, plan and plan.recipe.stages[:1])
+    find_exact = partial(exact_time, found, given, words, reach, plan)
     if given.chosen or found.name in EXACT_ONLY:  # refuse now what it would refuse later
         check_chosen(given, [find_exact()], f"the formula of {found.name}")
     if mesh and origin and isinstance(found, Pattern):
