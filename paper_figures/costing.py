@@ -7,7 +7,7 @@ import numpy as np
 from waferfold.api.formula.run import formula
 from waferfold.api.plan.options import PlanOptions
 from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
-from waferfold.perfmodel.formulas.patterns import Pattern, value_at
+from waferfold.perfmodel.formulas.patterns import Pattern, value_at, values_of
 from waferfold.perfmodel.machine.files import load_wafer
 from waferfold.perfmodel.machine.grid import Grid, Point
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -83,5 +83,6 @@ def five_term(pattern: str | Pattern) -> Floats:
         if (time := found().expression) is None:
             columns.append(np.array([found(length).value for length in LENGTHS]))
         else:
-            columns.append(value_at("the time", time, costs, Grid(pes), np.array(LENGTHS)))
+            known = values_of(costs.machine, Grid(pes), {})
+            columns.append(value_at("the time", time, known, Grid(pes), np.array(LENGTHS)))
     return np.column_stack(columns)

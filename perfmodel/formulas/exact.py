@@ -91,7 +91,8 @@ class Setting:
         return Rational(str(self.machine.word_cycles))
 
     def size_of(self, side: Expr) -> int | None:
-        return self.grid and {P: self.grid.size, W: self.grid.width, H: self.grid.height}[side]
+        grid = self.grid
+        return {P: grid.size, W: grid.width, H: grid.height}[side] if grid else None
 
     def span(self, words: Expr) -> Expr:
         """Return the cycles that a step's words take. A step lasts whole cycles."""

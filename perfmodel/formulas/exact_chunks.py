@@ -5,10 +5,10 @@ further chunk. A line's *sections* are given by their sizes, as a plan has them.
 sizes and their number stay symbols.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from sympy import Integer, Symbol, floor
+from sympy import Integer, Min, Symbol, ceiling, floor
 
 from waferfold.perfmodel.formulas.exact import (
     IN_A_CORNER,
@@ -20,13 +20,14 @@ from waferfold.perfmodel.formulas.exact import (
     m,
     whole,
 )
-from waferfold.perfmodel.model.expressions import Expr, ExprLike
+from waferfold.perfmodel.model.expressions import Expr, ExprLike, substitute
 from waferfold.perfmodel.model.symbols import B, H, K, P, S, W, g, l, o
 
 Sections = tuple[int, ...] | None
 
 k = Symbol("k", positive=True)
 _FILL, _COLUMN, _ROW = (Symbol(name, nonnegative=True) for name in ("F", "F_1", "F_2"))
+_TRIPS, _LATE, _SLACK = (Symbol(name, nonnegative=True) for name in ("j", "R", "q"))
 _EVEN = whole("k is even", k / 2)
 
 
@@ -72,6 +73,42 @@ def sliding_joints_time(setting: Setting, sections: Sections = None) -> Exact:
     arm = _Arm(setting, P - 1, sections)
     exact = _in_chunks(setting, _FILL + m(1) + (k - 1) * _step(setting), IN_A_CORNER)
     return arm.added_to(replace(exact, where={_FILL: arm.fill(k)}))
+
+
+def twin_spines_time(setting: Setting, slack: Callable[[int], int], turned: bool = False) -> Exact:
+    """Twin spines with no sections. `slack` is the stall that a stream of so many hops absorbs.
+
+    A twin's own words make a round trip F through its column. If that outlasts a step, every third
+    chunk waits for it. Otherwise the twin waits instead, until the column has taken its words.
+    """
+    (spine, column), step = _axes(turned), _step(setting)
+    trip, along = ((pes - 1) * K + (2 * pes - less) * l for pes, less in ((column, 3), (spine, 4)))
+    trips, over = ceiling(k / 3) - 1, trip - step
+    # A trip is a hop longer from one twin than from the other, and spare chunks choose the twin.
+    late = l * Min(_TRIPS, 2 * floor(k / 2) - 3 * _TRIPS, evaluate=False)
+    stall, most = l - _SLACK - over, slack(1)
+    is_clear = longest(6 - k, -over - 3 * l, over - 3 * l)
+    conditions = (
+        Condition(f"{spine} is at least 4", spine - 4),
+        Condition(f"{column} is at least 5", column - 5),
+        Condition("no line has sections"),
+        Condition("the machine has full duplex", setting.machine.full_duplex - 1),
+        Condition("a word takes one cycle", -abs(setting.word - 1)),
+        Condition("q is at least 2 l", _SLACK - 2 * l),
+        Condition(f"a chunk has over K + 3 l + {slack(3) + 5} words", B / k - m(3) - slack(3) - 6),
+        Condition(
+            f"the column absorbs any stall, at up to {most} cycles a PE",
+            most * (column - 3) - stall,
+        ),
+        Condition("k is at most 6, or a step is not within 3 l of the round trip", is_clear),
+        IN_A_CORNER,
+    )
+    waits = longest(0, _TRIPS * (_FILL - step) + _LATE, l - _SLACK + step - _FILL)
+    exact = _in_chunks(setting, _FILL + k * step + waits + along, *conditions, fewest=3)
+    where = {_FILL: trip, _TRIPS: trips, _LATE: substitute(late, {_TRIPS: trips})}
+    meaning = "the cycles of stall that the queues and routers of two hops absorb"
+    parameters = {**exact.parameters, _SLACK: meaning}
+    return replace(exact, where=where, parameters=parameters, values={_SLACK: slack(2)})
 
 
 def spiral_time(
@@ -167,11 +204,11 @@ class _Arm:
         return tuple(Symbol(name + suffix, positive=True) for name in "nSu")
 
 
-def _in_chunks(setting: Setting, start: Expr, *conditions: Condition) -> Exact:
+def _in_chunks(setting: Setting, start: Expr, *conditions: Condition, fewest: int = 2) -> Exact:
     """Return the time of a reduce whose root begins its last step at `start`."""
     always = (
         divides(k, B),
-        Condition("k is at least 2", k - 2),
+        Condition(f"k is at least {fewest}", k - fewest),
         Condition("a chunk and its gap take at least l + K", _step(setting) - m(1)),
         *setting.whole_cycles,
     )

@@ -89,6 +89,11 @@ def latex(expression: Expr) -> str:
     expression
         Any expression, such as one that you have worked out from a `Formula`.
 
+    Returns
+    -------
+    str
+        Its LaTeX, with no dollar signs.
+
     Examples
     --------
     >>> import waferfold as wf

@@ -142,6 +142,10 @@ def a_layout(rng, name, collective):
         cuts = {"spine_groups": (size,) * across, "column_groups": (size,) * down}
         shape = SplitShape(spines=1, pieces=k, **cuts)
         return grid, length, {"k": k, "S": size}, split_stage(grid, (0, 0), shape)
+    if name == "twin-spines":  # its search makes a step about as long as a column's round trip
+        grid, k = wf.Grid(rng.randint(4, 20), rng.randint(5, 20)), rng.randint(3, 14)
+        stage = TwinSpines(grid, k, (0, 0), False, ((), ()), ((), ()), True)
+        return grid, k * grid.height * rng.randint(3, 13), {"k": k}, stage
     if name in ("two-spines", "spiral"):
         grid = wf.Grid(k + rng.randint(1, 9), k + rng.randint(1, 9))
         if name == "spiral":
@@ -166,6 +170,7 @@ def a_layout(rng, name, collective):
     ("name", "collective"),
     [
         *((name, "reduce") for name in ("one-spine", "two-spines", "sliding-joints", "spiral")),
+        ("twin-spines", "reduce"),
         *(("middle-pair", each) for each in ("allreduce", "reduce-scatter")),
     ],
 )
@@ -174,6 +179,9 @@ def test_a_layout_takes_what_its_formula_says_for_any_parameters(name, collectiv
         for seed in range(CASES):
             rng = random.Random(seed)
             machine, (grid, length, values, stage) = a_machine(rng), a_layout(rng, name, collective)
+            if name == "twin-spines" and rng.random() < 0.8:
+                delays = {key: getattr(machine, key) for key in ("hop_cycles", "ramp_cycles")}
+                machine = wf.load_machine("wse3", gap_cycles=machine.gap_cycles, **delays)
             found = wf.formula(
                 name, grid, length, collective=collective, machine=machine, values=values
             )
@@ -191,6 +199,7 @@ def test_a_layout_takes_what_its_formula_says_for_any_parameters(name, collectiv
         ("twins", "reduce", 200, 840, "wse2"),
         ("twins", "allreduce", 100, 600, "wse2"),
         ("twins", "allreduce", "16x16", 960, "wse2"),
+        ("twins", "reduce", "16x16", 960, "wse3"),
     ],
 )
 def test_split_and_twins_take_their_parameters_from_the_plan(
@@ -284,7 +293,7 @@ def test_the_json_expression_gives_the_plans_cycles(cli, line):
     ("line", "words"),
     [
         ("floor --collective exchange", "depends on its moves"),
-        ("twins --grid 16x16 --length 960 --machine wse3", "no exact formula"),
+        ("twins --grid 32x32 --length 480 --machine wse3", "no exact formula"),
         ("spiral --grid 9x9 --length 60", "--symbol k=4"),
     ],
 )

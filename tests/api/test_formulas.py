@@ -192,7 +192,7 @@ def test_crossover_names_the_winners(cli):
     for grid in ("", "--grid 8"):
         assert "They tie" in cli(f"crossover chain snake {grid} --format json").json["verdict"]
     assert "broadcast wins at every" in cli("crossover chain broadcast --grid 8").out
-    assert "K*(P - 2) cycles more" in cli("crossover chain broadcast").out
+    assert "model: broadcast wins at every" in cli("crossover chain broadcast").out
     assert "no closed form" in cli("crossover chain autogen").out
 
 

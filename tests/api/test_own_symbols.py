@@ -117,6 +117,12 @@ def test_a_pattern_has_symbols_and_an_exact_time_of_its_own():
     assert wf.formula(pattern.with_values(q=14), 64, 10).exact_value == 45 + 20 + 39 + 70 + 63
 
 
+def test_two_times_that_differ_by_a_symbol_never_cross():
+    deeper = wf.Pattern("mine", "q", "P - 1", "B*(P - 1)", "B", "P - 1", symbols="q")
+    verdict = wf.crossover(deeper, "broadcast").to_dict()["verdict"]
+    assert "mine takes K*(q - 1) cycles more than broadcast" in verdict
+
+
 def test_the_command_takes_symbols(cli):
     line = f"formula mine {TERMS} --grid 64 --length 100 --format json --symbol"
     found = cli(line, "q").json
@@ -134,7 +140,7 @@ def test_the_commands_take_a_cost_model(cli):
     valued = cli(f"formula star --grid 8 --length 4 {own} tau=7").json
     assert valued["exact_value"] == cycles("star", 8, 4, TURNS.with_values(tau=7))
     line = f"crossover chain two-phase --grid 16 {own}"
-    assert cli(line, "tau").json["exact_expression"] == "15 - tau"
+    assert [case["length"] for case in cli(line, "tau").json["exact_cases"]] == ["15 - tau"]
     assert cli(line, "tau=5").json["exact"]["length"] == 11
     mine = cli(f"formula mine {TERMS} --exact q*B+g --grid 4 --length 10 {own} tau=7 --symbol q=2")
     assert mine.json["exact_value"] == 45 + 20 + 39 + 7

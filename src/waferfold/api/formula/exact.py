@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from sympy import Dummy
 
 from waferfold.api.formula.exact_result import ExactTime, NoFormula
@@ -13,6 +15,7 @@ from waferfold.autogen.algorithms.stage import Stage
 from waferfold.autogen.algorithms.twins.middle import MiddlePair
 from waferfold.autogen.algorithms.twins.spines import TwinSpines
 from waferfold.autogen.algorithms.twins.spiral import Spiral
+from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.spec.collectives import COLLECTIVES
 from waferfold.autogen.spec.request import Request, costs_as_called
 from waferfold.perfmodel.formulas import exact_chunks as chunks
@@ -37,6 +40,7 @@ from waferfold.perfmodel.formulas.named_patterns import PATTERNS
 from waferfold.perfmodel.formulas.patterns import Pattern, values_of
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.machine.vector import Vector
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.cost_model import DEFAULT_MODEL
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.perfmodel.model.expressions import Expr, substitute
@@ -44,7 +48,7 @@ from waferfold.perfmodel.model.own_symbols import check_known
 from waferfold.perfmodel.model.printing import as_text, in_k
 from waferfold.support.errors import InputError, whole_number
 
-ON_RECTANGLES = ("split", "one-spine", "two-spines", "spiral")
+ON_RECTANGLES = ("split", "one-spine", "two-spines", "twin-spines", "spiral")
 _ON_LINES = ("sliding-joints", "middle-pair")
 _LAPS = {"ring": 2, "folded-ring": 2, "reduce-scatter": 1, "all-gather": 1}
 _NOT_AFFINE = (
@@ -157,8 +161,8 @@ def _of_search(
         found = _of_layout(search.name, search.collective, setting)
     if found is None:
         return (
-            "This plan takes twin spines, which have no exact formula: their time depends on how "
-            "many words the queues hold. The layout spiral has one."
+            "This plan takes twin spines with sections, or without full duplex, and those have no "
+            "exact formula. The layouts twin-spines and spiral have one."
         )
     floods = search.collective == "allreduce" and not setting.is_line
     return then_flood(found, setting, setting.diameter) if floods else found
@@ -174,6 +178,8 @@ def _of_layout(name: str, collective: str, setting: Setting) -> Exact:
         return chunks.one_spine_time(setting)
     if name in ("split", "two-spines"):
         return chunks.two_spines_time(setting)
+    if name == "twin-spines":
+        return chunks.twin_spines_time(setting, partial(_slack, setting.machine))
     if not setting.is_line:
         return chunks.spiral_time(setting)
     if collective == "reduce":
@@ -204,9 +210,18 @@ def _of_stage(stage: Stage, setting: Setting) -> Exact | None:
         )
     elif isinstance(stage, TwinSpines) and setting.is_line:
         found, count = chunks.sliding_joints_time(setting, stage.spine[1]), stage.chunks
+    elif isinstance(stage, TwinSpines) and stage.overlaps and not any(stage.column + stage.spine):
+        slack, count = partial(_slack, setting.machine), stage.chunks
+        found = chunks.twin_spines_time(setting, slack, stage.turned)
     else:
         return None
     return replace(found, values={chunks.k: count, **found.values})
+
+
+def _slack(machine: Wafer, hops: int) -> int:
+    """Return how late a stream's receiver may be before its sender is held up."""
+    pace, path = pace_of(Costs(machine), 1), np.array(hops)
+    return round(float(pace.room_in_chain(path) - pace.back(path) - pace.latency(path)))
 
 
 def _under_model(found: Exact, given: Given) -> tuple[Exact | str, list[str]]:

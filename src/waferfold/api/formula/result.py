@@ -129,7 +129,7 @@ class Formula(Reportable):
     def exact_expression(self) -> Expr | None:
         """The time under exact timing, with the gap and the launch, or None if it has no formula.
 
-        It equals the modelled cycles of a plan where `exact_conditions` hold, unless it is an estimate.
+        It equals a plan's modelled cycles where `exact_conditions` hold, unless it is an estimate.
         """
         return self._exact.expression
 
@@ -150,7 +150,7 @@ class Formula(Reportable):
 
     @property
     def exact_holds(self) -> bool | None:
-        """Whether `exact_value` is sure to be the time under exact timing. It is None without the sizes.
+        """Whether `exact_value` is sure to be the modelled time. It is None without the sizes.
 
         It is False if a condition fails, or if the formula is only an estimate.
         """

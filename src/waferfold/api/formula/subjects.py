@@ -106,6 +106,7 @@ EXACT_ONLY: dict[str, tuple[str, tuple[str, ...]]] = {
     "two-spines": ("split's {} through chains and two spines", _REDUCES),
     "twins": ("the {} in chunks, which take different joints", ("reduce", *_SUMS)),
     "sliding-joints": ("the {} of twins on a line", ("reduce",)),
+    "twin-spines": ("the {} of twins along two spines", _REDUCES),
     "spiral": ("the {} of twins to a rectangle's corner", _REDUCES),
     "middle-pair": ("the {} of twins on a line", _SUMS),
 }
