@@ -15,7 +15,8 @@ def shift_pattern(offset: int) -> Pattern:
         shape=f"a shift by {offset}, in which every PE sends straight to its target",
         layout="rows",
         collective="shift",
-        exact=offset * B + l + K,
+        # The busiest link carries `offset` vectors, and each vector goes `offset` hops.
+        exact=K + (B + l if offset == 1 else Max(offset * B + l, B + offset * l, evaluate=False)),
         exact_in_turns=Max(offset * B + l + K, 2 * B, evaluate=False) if offset == 1 else None,
     )
 
@@ -71,7 +72,7 @@ MOVE_PATTERNS = {
             "block-ring",
             "by a ring that passes blocks on",
             (P, 2 * (P - 1), B * (P**2 - 1), B * (P + 1) / 2),
-            B * (P + 1) / 2 + P * (2 * g + 2 * l + K),
+            B * (P + 1) / 2 + P * (2 * g + K) + 2 * l * (P - 1),
             B * (P + 1) / 2,
         ),
         shift_pattern(1),

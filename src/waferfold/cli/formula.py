@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show
+from waferfold.cli.cost_model import OwnCosts
+from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show, with_groups
 from waferfold.cli.plan_options import Radius
 from waferfold.cli.progress import say
 from waferfold.support.errors import InputError, choose
@@ -15,13 +16,14 @@ def _term(name: str, meaning: str) -> Any:
     return Option(f"--{name}", metavar="EXPR", help=f"Of your own pattern: {meaning}.")
 
 
+@with_groups
 def formula(
     name: Annotated[
         str,
         Argument(
             metavar="NAME",
             help="A pattern such as chain, tree, two-phase, folded-ring, streaming or phases; a "
-            "collective; autogen; lower-bound; or a name for your own.",
+            "collective; split or twins; floor; autogen; lower-bound; or a name for your own.",
         ),
     ],
     grid: Annotated[
@@ -46,14 +48,17 @@ def formula(
     energy: Annotated[str | None, _term("energy", "hops, summed over all words")] = None,
     contention: Annotated[str | None, _term("contention", "the most words at one PE")] = None,
     links: Annotated[str | None, _term("links", "the directed links in use")] = None,
+    exact: Annotated[str | None, _term("exact", "its exact time on a row, less o")] = None,
+    *,
+    costs: OwnCosts,
     latex: Annotated[bool, Option("--latex", help="The same as --format latex.")] = False,
     format: Annotated[
         str, Option("--format", metavar="text|json|latex", help="How to print the result.")
     ] = "text",
 ) -> None:
-    """Print a pattern's five terms and its modelled time.
+    """Print a pattern's exact time as a formula, and its five terms.
 
-    For a pattern of your own, give all five terms as expressions in P, B and S.
+    For a pattern of your own, give all five terms as expressions in P, B, S and any --symbol.
     """
     format = choose("format", format, ("text", "json", "latex"))
     own = {
@@ -64,9 +69,12 @@ def formula(
         "links": links,
     }
     missing = [f"--{term}" for term, text in own.items() if text is None]
-    if 0 < len(missing) < len(own):
+    if missing and (len(missing) < len(own) or exact is not None):
         raise InputError(f"a pattern of your own needs all five terms. Add {', '.join(missing)}.")
-    pattern = name if missing else waferfold.Pattern(name, *own.values())
+    symbols = costs.names_in([*own.values(), exact])
+    pattern = (
+        name if missing else waferfold.Pattern(name, *own.values(), exact=exact, symbols=symbols)
+    )
     result = waferfold.formula(
         pattern,
         grid,
@@ -77,6 +85,8 @@ def formula(
         group_size=group_size,
         offset=offset,
         radius=radius,
+        cost_model=costs.model,
+        values=costs.values(*own.values(), exact),
     )
     if format == "latex" or (latex and format == "text"):  # the JSON holds the LaTeX already
         say(result.typeset())
