@@ -145,11 +145,12 @@ def test_it_names_the_floor_that_binds(job, options, bound, where):
     assert (floor.cycles, floor.bound, floor.where) == (plan.floor_cycles, bound, where)
 
 
-def test_a_shared_link_is_named():
-    plan = wf.plan("shift", 16, 200, offset=5, machine="wse3", algorithm="strides")
-    why = plan.explain()
-    assert why.parts["waiting"] >= 4 * 200 - 50
-    assert f"from {plan.busiest_link.source} to" in " ".join(str(why).split())
+def test_streams_that_share_a_link_wait_for_each_other():
+    """Five streams of 200 words cross each link in the middle of the row."""
+    why = wf.plan("shift", 16, 200, offset=5, machine="wse3").explain()
+    assert why.parts["waiting"] == pytest.approx(4 * 200, abs=10) and why.parts["words"] == 200
+    plan = wf.plan("all-to-all", 8, 800, algorithm="in-turn", routing="counted")
+    assert f"link, from {plan.busiest_link.source} to" in " ".join(str(plan.explain()).split())
 
 
 def test_the_vendor_s_set_up_is_its_launch_and_it_has_no_picture():
