@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from annotated_types import Interval, Len
 
 FORMAT = 1
+MAX_NAME = 200
 
 Basis = Literal["published", "fitted", "assumed"]
 Positive = Annotated[float, Interval(ge=1e-12, le=1e24)]
@@ -38,7 +39,7 @@ class Machine(Record):
     kind: ClassVar[str]
     _about: ClassVar[tuple[str, ...]] = ("description",)  # keys that change no result
 
-    name: Annotated[str, Len(1, 200)]
+    name: Annotated[str, Len(1, MAX_NAME)]
     description: str = ""
     sources: dict[str, Source] = field(default_factory=dict, compare=False, repr=False)
 

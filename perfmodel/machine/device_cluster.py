@@ -127,5 +127,12 @@ class DeviceCluster(Software, Machine):
             raise InputError(f"{self.name} has {self.devices:,} devices, not {count:,}.")
 
 
+def running(machine: Machine, software: str | None) -> Machine:
+    """Return the machine with this software as its default, which is the one that changes reach."""
+    if software is not None and isinstance(machine, DeviceCluster) and machine.names_software:
+        return machine.with_software(software)
+    return machine
+
+
 def _software_keys(software: Software) -> dict[str, Any]:
     return {key: getattr(software, key) for key in SOFTWARE_KEYS}

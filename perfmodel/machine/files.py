@@ -3,12 +3,13 @@
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from waferfold.perfmodel.machine.base import FORMAT, Machine
+from waferfold.perfmodel.machine.changes import as_file_keys, changed_name, read_changes
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.perfmodel.machine.wafer import RATE_KEYS, TIMING_KEYS, Wafer
@@ -16,7 +17,19 @@ from waferfold.support.documents import Document, check_format, in_lower_case, r
 from waferfold.support.errors import InputError, choose, located, nearest, quoted
 from waferfold.support.files import PathLike
 
-MachineLike = Machine | PathLike
+
+@dataclass(frozen=True)
+class Changed:
+    """A machine with `--set` applied. Each of the `settings` is `NAME=VALUE`.
+
+    It keeps the machine as it was named, so that a report can print the command again.
+    """
+
+    machine: Machine | PathLike
+    settings: tuple[str, ...]
+
+
+MachineLike = Machine | PathLike | Changed
 
 DEFAULT_WAFER = "wse2"
 KINDS: dict[str, type[Machine]] = {
@@ -40,7 +53,7 @@ def load_machine(machine: MachineLike, **overrides: Any) -> Machine:
         A built-in name, the path of a machine file, or a machine that is already loaded.
     **overrides
         Keys of a machine file, whose values replace the machine's. They are checked as a file's
-        would be.
+        would be. Unless `name` is one of them, the machine's name then lists them.
 
     Returns
     -------
@@ -50,18 +63,21 @@ def load_machine(machine: MachineLike, **overrides: Any) -> Machine:
     Examples
     --------
     >>> import waferfold as wf
-    >>> wf.load_machine("wse2", gap_cycles=12).gap_cycles
-    12
+    >>> changed = wf.load_machine("wse2", gap_cycles=12)
+    >>> changed.name, changed.gap_cycles
+    ('wse2 (gap_cycles=12)', 12)
     """
     found = _find(machine)
     if not overrides:
         return found
-    document = _override(found.to_dict(), {"name": f"{found.name} (changed)", **overrides})
-    return machine_from_dict(document, found.name)
+    keys = {"name": changed_name(found.name, overrides), **as_file_keys(found, overrides)}
+    return machine_from_dict(_override(found.to_dict(), keys), found.name)
 
 
 def load_wafer(machine: MachineLike) -> Wafer:
     """Load the wafer that a collective runs on. For a weight-streaming cluster, load its wafer."""
+    if isinstance(machine, Changed):
+        machine = Changed(load_wafer(machine.machine), machine.settings)
     found = load_machine(machine)
     if isinstance(found, StreamingCluster):
         found = load_machine(found.wafer)
@@ -110,6 +126,9 @@ def machine_from_dict(document: Mapping[str, Any], where: object) -> Machine:
 def _find(machine: MachineLike) -> Machine:
     if isinstance(machine, Machine):
         return machine
+    if isinstance(machine, Changed):
+        base = _find(machine.machine)
+        return load_machine(base, **read_changes(base, machine.settings))
     if isinstance(machine, str) and machine in built_in_names():
         return _built_in(machine)
     if not isinstance(machine, str | os.PathLike):

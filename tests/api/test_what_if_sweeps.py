@@ -139,7 +139,7 @@ def test_bad_lists_get_one_message(cli, more, words):
 
 
 def test_two_machines_of_one_name_are_refused():
-    machines = [wf.load_machine("wse2", gap_cycles=gap) for gap in (1, 2)]
+    machines = [wf.load_machine("wse2", name="mine", gap_cycles=gap) for gap in (1, 2)]
     with pytest.raises(wf.InputError, match="a name of its own"):
         wf.sweep(*JOB, machine=machines)
 

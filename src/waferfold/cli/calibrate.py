@@ -20,6 +20,7 @@ def calibrate(
     machine: Annotated[
         str, Option("--machine", metavar="BASE", help="The machine to start from: a name or file.")
     ] = "wse2",
+    set: options.Set = None,
     fit: Annotated[
         str | None,
         Option(
@@ -36,6 +37,6 @@ def calibrate(
     """Fit a machine's timing constants to your own measurements."""
     with doing("calibrating") as work:
         result = waferfold.calibrate(
-            timings, machine=machine, fit=fit, out=out, progress=work.update
+            timings, machine=options.changed(machine, set), fit=fit, out=out, progress=work.update
         )
     options.show(result, format)

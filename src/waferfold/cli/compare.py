@@ -22,6 +22,7 @@ def allreduce(
         ),
     ],
     machine: options.Machines = None,
+    set: options.Set = None,
     count: Annotated[
         str | None,
         Option("--count", metavar="N", help="PEs, systems or devices.  [default: all]"),
@@ -30,7 +31,10 @@ def allreduce(
     format: options.Format = "text",
 ) -> None:
     """Time an allreduce on each machine, and say what each time rests on."""
-    result = waferfold.compare("allreduce", bytes=size, machines=machine or None, count=count)
+    from waferfold.api.compare.run import with_settings
+
+    machines = with_settings("allreduce", machine or [], set) if set else machine or None
+    result = waferfold.compare("allreduce", bytes=size, machines=machines, count=count)
     options.save_plot(result.plot, out)
     options.show(result, format)
 

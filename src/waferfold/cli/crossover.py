@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli.options import Format, GroupSize, Machine, show
+from waferfold.cli.options import Format, GroupSize, Machine, Set, changed, show
 from waferfold.cli.plan_options import Root
 from waferfold.support.activity import doing
 
@@ -26,6 +26,7 @@ def crossover(
         ),
     ] = None,
     machine: Machine = "wse2",
+    set: Set = None,
     group_size: GroupSize = None,
     root: Root = None,
     format: Format = "text",
@@ -37,7 +38,7 @@ def crossover(
             second,
             grid,
             collective=collective,
-            machine=machine,
+            machine=changed(machine, set),
             group_size=group_size,
             root=root,
             progress=work.update,

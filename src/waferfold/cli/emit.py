@@ -19,6 +19,7 @@ def emit(
     grid: Annotated[str | None, shared.GRID] = None,
     length: Annotated[str | None, shared.LENGTH] = None,
     machine: shared.Machine = None,
+    set: options.Set = None,
     algorithm: shared.Algorithm = None,
     flags: shared.PlanFlags,
     plan: Annotated[
@@ -56,6 +57,6 @@ def emit(
         origin=origin,
         module_only=module_only,
         force=force,
-        **flags.given(machine=machine, algorithm=algorithm),
+        **flags.given(machine=options.changed(machine, set), algorithm=algorithm),
     )
     options.show(result, format)

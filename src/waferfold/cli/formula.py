@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show
+from waferfold.cli.options import GroupSize, Machine, Set, WithBroadcast, changed, show
 from waferfold.cli.plan_options import Radius
 from waferfold.cli.progress import say
 from waferfold.support.errors import InputError, choose
@@ -35,6 +35,7 @@ def formula(
         str | None, Option("--root", metavar="X[,Y]", help="Where a broadcast starts.")
     ] = None,
     machine: Machine = "wse2",
+    set: Set = None,
     group_size: GroupSize = None,
     offset: Annotated[
         str | None,
@@ -73,7 +74,7 @@ def formula(
         length,
         collective=collective,
         root=root,
-        machine=machine,
+        machine=changed(machine, set),
         group_size=group_size,
         offset=offset,
         radius=radius,

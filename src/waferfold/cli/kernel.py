@@ -15,6 +15,7 @@ def kernel(
         str | None,
         Option("--machine", metavar="NAME|FILE", help="Plan for this machine, not the file's."),
     ] = None,
+    set: options.Set = None,
     simulate: Annotated[
         bool, Option("--simulate", help="Also run the whole order word by word.")
     ] = False,
@@ -35,9 +36,11 @@ def kernel(
     """Plan all the calls of a kernel together, and write them as one CSL module."""
     if module_only and out is None:
         raise InputError("--module-only says what to write. Add --out FOLDER.")
+    from waferfold.api.kernel.files import machine_of
+
     result = waferfold.kernel(
         file,
-        machine=machine,
+        machine=options.changed(machine or machine_of(file), set) if set else machine,
         name=name,
         simulate=simulate,
         out=out,

@@ -5,14 +5,18 @@ from typing import Annotated
 from typer import Argument
 
 import waferfold
-from waferfold.cli.options import Format, show
+from waferfold.cli.options import Format, Set, changed, show
+from waferfold.support.errors import InputError
 
 
 def machines(
     name: Annotated[
         str | None, Argument(metavar="[NAME|FILE]", help="A built-in machine, or a TOML file.")
     ] = None,
+    set: Set = None,
     format: Format = "text",
 ) -> None:
     """List the machines, or show one with the source of each figure."""
-    show(waferfold.machines(name), format)
+    if set and name is None:
+        raise InputError("--set changes one machine. Name it, as in: machines wse2 --set ramp=0.")
+    show(waferfold.machines(changed(name, set)), format)

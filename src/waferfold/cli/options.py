@@ -21,6 +21,8 @@ from waferfold.support.report import Report, Reportable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from waferfold.perfmodel.machine.base import Machine as Loaded
+
 
 def _format(name: str) -> str:
     return choose("format", name, ("text", "json"))
@@ -60,6 +62,14 @@ Machines = Annotated[
         help="Repeat it for each machine.  [default: the built-in ones]",
     ),
 ]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change a figure of the machine, such as ramp_cycles=0. Repeat it for each.",
+    ),
+]
 Force = Annotated[
     bool, Option("--force", help="Also replace files that are your own, or that you edited.")
 ]
@@ -72,6 +82,15 @@ GroupSize = Annotated[
     str | None,
     Option("--group-size", metavar="S", help="PEs in a section of two-phase.  [default: sqrt P]"),
 ]
+
+
+def changed(machine: "Loaded | str | None", settings: list[str] | None) -> Any:
+    """Return what the library takes for `--machine` with its `--set`s."""
+    if not settings:
+        return machine
+    from waferfold.perfmodel.machine.files import DEFAULT_WAFER, Changed
+
+    return Changed(DEFAULT_WAFER if machine is None else machine, tuple(settings))
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

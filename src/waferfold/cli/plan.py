@@ -19,6 +19,7 @@ def plan(
     grid: Annotated[str, shared.GRID],
     length: Annotated[str | None, shared.LENGTH] = None,
     machine: shared.Machine = None,
+    set: options.Set = None,
     algorithm: shared.Algorithm = None,
     flags: shared.PlanFlags,
     simulate: shared.Simulate = False,
@@ -38,7 +39,10 @@ def plan(
     if out is not None:
         check_output(out, PLAN_SUFFIXES)
     result = waferfold.plan(
-        collective, grid, length, **flags.given(machine=machine, algorithm=algorithm)
+        collective,
+        grid,
+        length,
+        **flags.given(machine=options.changed(machine, set), algorithm=algorithm),
     )
     simulation = run_with_bar(result) if simulate else None
     if out is not None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def simulate(
     plan: options.SavedPlan,
     machine: options.OtherMachine = None,
+    set: options.Set = None,
     links: Annotated[
         str,
         Option("--links", metavar="round-robin|earliest", help="How colours share a link."),
@@ -58,7 +59,8 @@ def simulate(
         from waferfold.validation.simulator.trace import check_trace_size
 
         check_trace_size(loaded.schedule().steps.size)
-    result = run_with_bar(loaded, machine=machine, links=links, seed=seed)
+    on = options.changed(machine or loaded.machine, set) if set else machine
+    result = run_with_bar(loaded, machine=on, links=links, seed=seed)
     if trace is not None:
         result.save_trace(trace)
     options.save_plot(result.plot_space_time, space_time)

@@ -15,6 +15,7 @@ def train(
     *,
     model: training.Model = None,
     machine: options.Machine = "cs2",
+    set: options.Set = None,
     count: Annotated[
         str | None,
         Option(
@@ -31,8 +32,10 @@ def train(
 ) -> None:
     """Predict training throughput, and what limits it."""
     from waferfold.api.train.streaming import StreamingTraining
+    from waferfold.perfmodel.machine.device_cluster import running
 
-    result = waferfold.train(shape.applied_to(model), machine=machine, count=count, **vars(job))
+    on = options.changed(running(waferfold.load_machine(machine), job.software), set)
+    result = waferfold.train(shape.applied_to(model), machine=on, count=count, **vars(job))
     asked = details.asked()
     if asked and not isinstance(result, StreamingTraining):
         raise InputError(f"--{asked[0]} needs one count, on a weight-streaming machine.")
@@ -45,6 +48,7 @@ def compare_train(
     *,
     model: training.Model = None,
     machine: options.Machines = None,
+    set: options.Set = None,
     count: Annotated[
         str | None,
         Option(
@@ -61,8 +65,11 @@ def compare_train(
 
     Try: waferfold compare train llama3-8b --batch 1024 --machine cs3:16 --machine dgx-h100:256
     """
+    from waferfold.api.compare.run import with_settings
+
+    machines = with_settings("train", machine or [], set, job.software) if set else machine or None
     result = waferfold.compare(
-        "train", shape.applied_to(model), machines=machine or None, count=count, **vars(job)
+        "train", shape.applied_to(model), machines=machines, count=count, **vars(job)
     )
     more = {name: result.on_wafers(name) for name in details.asked()}
     options.save_plot(result.plot, out)

@@ -19,8 +19,15 @@ from waferfold.perfmodel.cluster.evidence import allreduce_evidence
 from waferfold.perfmodel.cluster.models.files import ModelLike
 from waferfold.perfmodel.cluster.streaming.swarmx import swarmx_seconds
 from waferfold.perfmodel.machine.base import Machine
-from waferfold.perfmodel.machine.device_cluster import DeviceCluster
-from waferfold.perfmodel.machine.files import MachineLike, built_in_names, load_machine, wrong_kind
+from waferfold.perfmodel.machine.changes import key_called, name_and_value, settable_keys
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster, running
+from waferfold.perfmodel.machine.files import (
+    Changed,
+    MachineLike,
+    built_in_names,
+    load_machine,
+    wrong_kind,
+)
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support import ranges
@@ -129,22 +136,38 @@ def compare(
             raise InputError("compare allreduce needs a size. Give bytes, such as 1MiB.")
         shared = [None if count is None else whole_number("the count", count)]
         sizes = sorted(ranges.numbers("sizes", bytes, byte_size, MAX_SIZES, RANGE_FACTOR))
-        entries = _entries(machines, shared) or [
-            (m, shared[0]) for m in _built_in() if participant_count(m)
-        ]
+        entries = _entries(machines, shared) or [(m, shared[0]) for m in _usual(task)]
         return AllreduceComparison(tuple(_allreduces(*entry, sizes) for entry in entries))
     if model is None:
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
     counts = [None] if count is None else _counts("the count", count)
     job, total = make_job(model, batch, seq, sparsity or 0), read_tokens(tokens)
     fixed = fixed_split(tp, pp, microbatch, interleave, recompute)
-    entries = _entries(machines, counts) or [
-        (machine, one)
-        for machine in _built_in()
-        if not isinstance(machine, Wafer)
-        for one in counts
-    ]
+    entries = _entries(machines, counts) or [(m, one) for m in _usual(task) for one in counts]
     return TrainingComparison(job, total, training_rows(entries, job, total, fixed, software))
+
+
+def with_settings(
+    task: str, machines: Sequence[str], settings: Sequence[str], software: str | None = None
+) -> list[Entry]:
+    """Return the machines, or the task's usual ones, each with the `NAME=VALUE`s that it has."""
+    named = [_with_count(entry) for entry in machines] or [(m, None) for m in _usual(task)]
+    loaded = [running(load_machine(machine), software) for machine, _ in named]
+    every_key = dict.fromkeys(key for machine in loaded for key in settable_keys(machine))
+    keys = [key_called(name_and_value(setting)[0], every_key, "key") for setting in settings]
+    found: list[Entry] = []
+    for machine, (_, count) in zip(loaded, named, strict=True):
+        own = (s for s, key in zip(settings, keys, strict=True) if key in settable_keys(machine))
+        changed = load_machine(Changed(machine, tuple(own)))
+        found.append(changed if count is None else (changed, count))
+    return found
+
+
+def _usual(task: str) -> list[Machine]:
+    """The machines that are compared if none is named."""
+    if task == "allreduce":
+        return [machine for machine in _built_in() if participant_count(machine)]
+    return [machine for machine in _built_in() if not isinstance(machine, Wafer)]
 
 
 def _built_in() -> list[Machine]:

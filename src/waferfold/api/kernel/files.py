@@ -79,6 +79,19 @@ def read_kernel(kernel: KernelLike, machine: MachineLike | None) -> tuple[Outlin
         return _kernel_of(document, Path(kernel).parent, machine)
 
 
+def machine_of(path: PathLike) -> Wafer:
+    """Load the machine that a kernel's file names."""
+    document = read_toml(path)
+    with located(path):
+        return load_wafer(_named_machine(_table("the kernel", document, _KEYS), Path(path).parent))
+
+
+def _named_machine(keys: Mapping[str, Any], folder: Path) -> MachineLike:
+    named: str = keys.get("machine", DEFAULT_WAFER)
+    is_file = isinstance(named, str) and named.lower().endswith(".toml")
+    return folder / expanded(named) if is_file else named
+
+
 def _kernel_of(
     document: Mapping[str, Any], folder: Path, machine: MachineLike | None
 ) -> tuple[Outline, list[Asked]]:
@@ -87,9 +100,7 @@ def _kernel_of(
     keys = _table("the kernel", document, _KEYS)
     if "grid" not in keys:
         raise InputError("the key 'grid' is missing. Add one at the top, such as grid = \"64x64\".")
-    named = keys.get("machine", DEFAULT_WAFER)
-    is_file = isinstance(named, str) and named.lower().endswith(".toml")
-    wafer = load_wafer(machine or (folder / expanded(named) if is_file else named))
+    wafer = load_wafer(machine or _named_machine(keys, folder))
     grid, tables = as_grid(keys["grid"]), keys.get("calls")
     wafer.check_fits(grid, Vector(1))
     if not isinstance(tables, Mapping) or not tables:

@@ -3,13 +3,16 @@
 import os
 import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import fields
 
 from waferfold.api.plan.options import PlanOptions
 from waferfold.autogen.spec.request import Request
-from waferfold.perfmodel.machine.files import built_in_names, load_wafer
+from waferfold.perfmodel.machine.changes import base_and_settings
+from waferfold.perfmodel.machine.files import Changed, built_in_names, load_wafer
 from waferfold.perfmodel.machine.grid import as_grid
 from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.support.errors import InputError
 
 
 def emit_command(arguments: Iterable[str]) -> str:
@@ -27,24 +30,35 @@ def emit_arguments(request: Request, options: PlanOptions) -> tuple[str, ...]:
     arguments += [] if request.motion.tile else ["--length", ",".join(map(str, lengths))]
     for option in fields(options):
         value, flag = getattr(options, option.name), f"--{option.name.replace('_', '-')}"
+        value, settings = _as_named(value) if option.name == "machine" else (value, ())
         if value is None or (isinstance(value, str) and value == option.default):
-            continue
-        if isinstance(option.default, bool):
+            pass
+        elif isinstance(option.default, bool):
             arguments += [flag] if value else []
         elif (text := _as_typed(option.name, value, request)) is not None:
             arguments += [flag, text]
         else:
             return ()
+        arguments += [word for setting in settings for word in ("--set", setting)]
     return tuple(arguments)
+
+
+def _as_named(machine: object) -> tuple[object, tuple[str, ...]]:
+    """Return what `--machine` and each `--set` would be given, where they can make the machine."""
+    if isinstance(machine, Changed):
+        return machine.machine, machine.settings
+    if isinstance(machine, Wafer):
+        base, settings = base_and_settings(machine.name)
+        with suppress(InputError):  # a name of the user's may only look like a changed machine's
+            if base in built_in_names() and load_wafer(Changed(base, settings)) == machine:
+                return base, settings
+    return machine, ()
 
 
 def _as_typed(name: str, value: object, request: Request) -> str | None:
     """Return an option's value as it would be typed, or None if it cannot be."""
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
-    if isinstance(value, Wafer):
-        is_built_in = value.name in built_in_names() and value == load_wafer(value.name)
-        return value.name if is_built_in else None
     if name in ("machine", "algorithm", "cost_model", "tree", "starts", "moves"):
         return None
     if name == "dtype":  # it may be NumPy's type

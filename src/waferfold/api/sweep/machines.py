@@ -2,24 +2,22 @@
 
 import math
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
 
 from waferfold.formats.sweep_rows import CONSTANTS, Constants
+from waferfold.perfmodel.machine.changes import key_called, name_and_value, read_value
 from waferfold.perfmodel.machine.files import MachineLike, load_machine, load_wafer
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.support import ranges
-from waferfold.support.errors import InputError, choose, quoted, whole_number
-from waferfold.support.report import plain, printable
+from waferfold.support.errors import InputError, whole_number
+from waferfold.support.report import printable
 
 MAX_MACHINES = 1024
 
 MachinesLike = MachineLike | Iterable[MachineLike]
 SetLike = str | Iterable[str] | Mapping[str, object]
-
-_SHORT_NAMES = {key.removesuffix("_cycles"): key for key in CONSTANTS}
 
 
 @dataclass(frozen=True)
@@ -65,9 +63,9 @@ def _lists_by_constant(given: SetLike) -> dict[str, list[float]]:
     """Read the values for each constant that is set, in the order of the machine's own keys."""
     found: dict[str, list[float]] = {}
     texts = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-    pairs = given.items() if isinstance(given, Mapping) else map(_pair, texts)
+    pairs = given.items() if isinstance(given, Mapping) else map(_name_and_list, texts)
     for name, values in pairs:
-        if (key := choose("constant", name, CONSTANTS, _SHORT_NAMES)) in found:
+        if (key := key_called(name, CONSTANTS)) in found:
             raise InputError(f"{key} is set twice. List its values together, as in {key}=1,2.")
         each = (_values(key, item) for item in ranges.items(f"values of {key}", values))
         found[key] = list(dict.fromkeys(value for values in each for value in values))
@@ -76,25 +74,15 @@ def _lists_by_constant(given: SetLike) -> dict[str, list[float]]:
     return {key: found[key] for key in CONSTANTS if key in found}
 
 
-def _pair(text: object) -> tuple[str, object]:
-    name, equals, values = str(text).partition("=")
-    if not equals or "=" in values:
-        raise InputError(
-            f"each --set takes one NAME=LIST, such as ramp_cycles=1..8, not {quoted(text)}."
-        )
-    return name, values
+def _name_and_list(setting: object) -> tuple[str, object]:
+    return name_and_value(setting, "LIST, such as ramp_cycles=1..8")
 
 
 def _values(key: str, item: object) -> list[float]:
     """Read the values of one number, a range that doubles, or a range with a step: `0..40:10`."""
     text = str(item).strip()
-    if key == "full_duplex":
-        return [
-            choose(f"value of {key}", text, ("true", "false"), {"1": "true", "0": "false"})
-            == "true"
-        ]
-    if re.fullmatch(r"[0-9]{0,15}\.[0-9]+", text):
-        return [plain(float(text))]
+    if ".." not in text and not isinstance(value := read_value(Wafer, key, text), str):
+        return [value]
 
     def read(value: object) -> int:
         return whole_number(key, value, least=0)

@@ -160,7 +160,8 @@ def sweep(
                     progress(done, count)
     finally:
         kept.save()
-    notes = tuple(dict.fromkeys(filter(None, (each.wafer.timing_note for each in machines))))
+    named = (replace(each.wafer, name=each.name) for each in machines)
+    notes = tuple(dict.fromkeys(filter(None, (wafer.timing_note for wafer in named))))
     found = Sweep.of(points[0][0], [kept.rows[point] for point in points], resumed)
     return replace(found, notes=notes)
 

@@ -11,6 +11,7 @@ from waferfold.autogen.spec.budget import COUNTED, Budget
 from waferfold.autogen.spec.request import Request
 from waferfold.formats.sweep_rows import Settings
 from waferfold.formats.sweep_versions import short_hash, stored_forms
+from waferfold.perfmodel.machine.changes import base_and_settings
 from waferfold.perfmodel.machine.grid import as_grid
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
@@ -68,6 +69,9 @@ def sweep_settings(
         )
         shared = request.collective, what_if.name, " ".join(changed), digest
         forms.append(Settings(*shared, what_if.constants))
+    base, changes = base_and_settings(what_if.name)
+    if changes:  # earlier releases gave every changed machine this one name
+        forms += [replace(form, machine=f"{base} (changed)") for form in forms]
     return forms[0], forms[1:]
 
 
