@@ -150,12 +150,14 @@ def test_a_stored_machine_opens_whole(path):
     assert holds(wf.load_machine(path).to_dict(), saved)
 
 
-def test_a_stored_what_if_sweep_opens_whole_and_resumes(tmp_path):
-    text = (FIXTURES / "what-if-sweep-format-2.csv").read_text()
+@stored("what-if-sweep-*.csv")
+def test_a_stored_what_if_sweep_opens_whole_and_resumes(path, tmp_path):
+    text = path.read_text()
     (copy := tmp_path / "rows.csv").write_text(text)
     assert wf.load_sweep(copy).to_csv() == text
     machines = FIXTURES / "machine-format-1-wafer.toml", as_released("wse3")
     assert wf.sweep("reduce", 9, 8, machine=machines, set="ramp=1,5", skew=2, out=copy).resumed == 4
+    assert all(row.ratio for row in wf.load_sweep(copy).rows)
 
 
 @stored("sweep-*.csv")

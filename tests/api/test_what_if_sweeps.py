@@ -1,5 +1,6 @@
 """Sweeps over several machines, and over a machine's constants."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def test_a_stored_sweep_of_one_machine_grows_into_a_what_if(tmp_path):
     whole = wf.load_sweep(path)
     assert (len(whole.rows), whole.to_csv()) == (14, path.read_text())
     assert [row.cycles for row in whole.rows[:2]] == stored
-    assert [(r["ramp_cycles"], r["format"]) for r in whole.records()[1:3]] == [(None, 2), (3, 2)]
+    assert [(r["ramp_cycles"], r["format"]) for r in whole.records()[1:3]] == [(None, 3), (3, 3)]
 
 
 def test_a_file_of_other_machines_or_figures_is_left_alone(cli):
@@ -147,7 +148,7 @@ def test_two_machines_of_one_name_are_refused():
 def test_a_clock_shows_as_real_time():
     sweep = wf.sweep("reduce", 8, 4, set={"clock_mhz": [500, 1000]})
     cycles = sweep.rows[0].cycles
-    assert f"{cycles} {2 * cycles} by" in " ".join(str(sweep).split())
+    assert f"{cycles} {2 * cycles} 1.700 by" in " ".join(str(sweep).split())
     assert list(sweep.plot().axes[0].lines[0].get_ydata()) == pytest.approx([2 * cycles, cycles])
 
 
@@ -156,3 +157,98 @@ def test_a_collective_in_another_letter_case_opens_and_resumes(tmp_path):
     path.write_text(path.read_text().replace("\nreduce,", "\nREDUCE,", 1))
     assert wf.load_sweep(path).rows == first.rows
     assert wf.sweep("reduce", 4, "1..4", out=path).resumed == 3
+
+
+@pytest.mark.parametrize(
+    ("machines", "lists"),
+    [("wse2,wse3", {"ramp": "0,2", "clock_mhz": 850}), ("wse3,wse2,wse1", None)],
+)
+def test_a_ratio_is_to_the_plan_on_the_base_machine(machines, lists, tmp_path):
+    result = wf.sweep(*JOB, machine=machines, set=lists, out=(path := tmp_path / "rows.csv"))
+    assert wf.load_sweep(path).rows == result.rows
+    for row, record in zip(result.rows, result.to_dict()["rows"], strict=True):
+        name = row.machine if lists else "wse3"
+        base = wf.plan("reduce", row.grid, 16, machine=name)
+        assert (record["base_machine"], record["base_cycles"]) == (name, base.cycles)
+        assert record["ratio"] == row.ratio == pytest.approx(row.seconds / base.seconds)
+        assert f"{row.ratio:.3f}" in str(result)
+    assert "ratio" not in wf.sweep(*JOB).records()[0]
+
+
+def test_a_base_is_planned_once_and_again_only_if_it_changes(tmp_path, monkeypatch):
+    from waferfold.api.sweep import run
+
+    planned, find_plan = [], run.find_plan
+
+    def ramps_planned(own, values):
+        planned.clear()
+        machine = wf.load_machine("wse2", name="mine", ramp_cycles=own)
+        job = {"machine": machine, "set": {"ramp": values}, "out": tmp_path / "rows.csv"}
+        rows = wf.sweep("reduce", 6, 4, **job).rows
+        base = wf.plan("reduce", 6, 4, machine=machine).cycles
+        assert [row.ratio for row in rows] == pytest.approx([row.cycles / base for row in rows])
+        return planned
+
+    monkeypatch.setattr(
+        run, "find_plan", lambda *a: planned.append(a[-1].machine.ramp_cycles) or find_plan(*a)
+    )
+    assert ramps_planned(2, [0, 1]) == [2, 0, 1]
+    assert ramps_planned(2, [0, 1, 3]) == [3]
+    assert ramps_planned(5, [0, 1]) == [5]
+    assert ramps_planned(7, [6, 7]) == [6, 7]
+
+
+def test_a_point_that_cannot_run_on_one_of_the_machines_has_no_ratio():
+    rows = wf.sweep("reduce", 4, "8,20000", algorithm="chain", set="memory_bytes=16,1e6").rows
+    assert [(row.cycles is not None, row.ratio) for row in rows] == [
+        (False, None),
+        (False, None),
+        (True, 1),
+        (True, None),
+    ]
+
+
+def hops(s, reach=1, **_):
+    for pe in range(s.grid.size - 1, 0, -1):
+        s.send(pe, max(pe - reach, 0), add=True)
+
+
+def test_partials_are_told_apart_beside_workers_and_in_a_resumed_file(tmp_path):
+    own = [partial(hops, reach=reach) for reach in (1, 3)]
+    job = {"set": "ramp=0,4", "out": tmp_path / "rows.csv"}
+    first = wf.sweep("reduce", 7, 4, algorithm=["chain", *own], jobs=2, **job)
+    names = ["chain", "hops(reach=1) (custom)", "hops(reach=3) (custom)"]
+    assert [(row.algorithm, row.chosen) for row in first.rows] == [(n, n) for n in names] * 2
+    for row, algorithm in zip(first.rows, ["chain", *own] * 2, strict=True):
+        plan = partial(wf.plan, "reduce", 7, 4, algorithm=algorithm)
+        assert row.cycles == plan(machine=wf.load_machine("wse2", **row.constants)).cycles
+        assert row.baseline.cycles == plan().cycles
+    again = wf.sweep("reduce", 7, 4, algorithm=["chain", partial(hops, reach=3)], **job)
+    assert again.resumed == 2
+    assert wf.load_sweep(job["out"]).rows == first.rows
+
+
+def test_a_partial_s_name_is_short_and_the_same_in_every_run():
+    named = partial(hops, reach=2)
+    named.__name__ = "leap"
+    odd = [partial(hops, by=by) for by in (object(), hops, np.arange(2000), np.arange(2001))]
+    names = [row.algorithm for row in wf.sweep("reduce", 3, 1, algorithm=[named, *odd]).rows]
+    assert {"leap (custom)", "hops(by=object) (custom)", "hops(by=hops) (custom)"} < set(names)
+    assert (len(set(names)), max(map(len, names)) < 40) == (5, True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"set": ["descriptor=0,1", "launch=0,1", "reserved_bytes=0,1"], "length": "1..4"},
+        {"algorithm": [partial(hops, reach=r, a_rather_long_argument="x" * 30) for r in (1, 2, 3)]},
+        {"machine": ["wse2", wf.load_machine("wse2", name="w" * 150)]},
+    ],
+)
+def test_a_plot_s_legend_is_whole_and_covers_nothing(options):
+    figure = wf.sweep("reduce", 4, **{"length": "1,2", "algorithm": "chain"} | options).plot()
+    figure.draw_without_rendering()
+    box = figure.legends[0].get_window_extent()
+    assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
+    assert 0 <= box.y0 < box.y1 <= figure.axes[0].get_tightbbox().y0
+    assert figure.axes[0].bbox.height > 2.5 * figure.dpi

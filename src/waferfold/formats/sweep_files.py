@@ -6,7 +6,7 @@ from typing import Any
 
 from waferfold.autogen.algorithms.table import OWN_MARK, choices
 from waferfold.autogen.spec.collectives import COLLECTIVES
-from waferfold.formats.sweep_rows import CONSTANTS, Settings, SweepRow
+from waferfold.formats.sweep_rows import CONSTANTS, Baseline, Settings, SweepRow
 from waferfold.perfmodel.machine.grid import as_grid
 from waferfold.support.documents import check_format
 from waferfold.support.errors import InputError, choose
@@ -14,15 +14,16 @@ from waferfold.support.files import PathLike
 from waferfold.support.report import plain
 from waferfold.support.tables import Row, read_table, table_text
 
-FORMAT = 2  # a sweep of one machine, with no constant set, is still written in format 1
+FORMAT = 3  # rows are written in the lowest format that holds them
 MAX_SWEEP_BYTES = 64 * 2**20
 
 # The format comes last, so that a truncated line can be recognised.
 COLUMNS = (
     *("collective", "machine", "grid", "width", "height"),
-    *(each.name for each in fields(SweepRow)[1:-1]),
+    *(each.name for each in fields(SweepRow)[1:] if not each.kw_only),
     *("options", "machine_hash", "format"),
 )
+_BASE = ("ratio", "base_machine", "base_cycles", "base_seconds", "base_hash")  # of format 3
 _WHOLE = ("root_x", "root_y", "simulated_cycles")
 _SHARED = ("collective", "machine", "options", "machine_hash")
 _REAL = ("cycles", "seconds", "floor_cycles", "five_term_cycles")
@@ -35,15 +36,22 @@ def set_constants(rows: Sequence[SweepRow]) -> list[str]:
 
 
 def is_what_if(rows: Sequence[SweepRow]) -> bool:
-    """Whether the rows are of several machines, or set a constant, and so need format 2."""
+    """Whether the rows are of several machines, or set a constant."""
     return any(row.settings.constants or row.machine != rows[0].machine for row in rows)
 
 
+def has_ratios(rows: Sequence[SweepRow]) -> bool:
+    return any(row.baseline is not None for row in rows)
+
+
 def records(rows: Sequence[SweepRow]) -> list[dict[str, Any]]:
-    columns, format, found = _columns(rows), FORMAT if is_what_if(rows) else 1, []
+    columns, found = _columns(rows), []
+    format = FORMAT if has_ratios(rows) else 2 if is_what_if(rows) else 1
     for row in rows:
         values = vars(row.settings) | row.constants | vars(row) | vars(row.grid)
-        values |= {"grid": str(row.grid), "format": format}
+        values |= {"grid": str(row.grid), "format": format, "ratio": row.ratio}
+        if row.baseline is not None:
+            values |= {f"base_{key}": value for key, value in vars(row.baseline).items()}
         found.append({column: values.get(column) for column in columns})
     return found
 
@@ -53,8 +61,9 @@ def to_csv(rows: Sequence[SweepRow]) -> str:
 
 
 def _columns(rows: Sequence[SweepRow]) -> list[str]:
-    """Each constant that is set has a column, after `machine`."""
-    return [*COLUMNS[:2], *set_constants(rows), *COLUMNS[2:]]
+    """Each constant that is set has a column, after `machine`. The ratio follows the times."""
+    base, place = _BASE if has_ratios(rows) else (), COLUMNS.index("floor_cycles")
+    return [*COLUMNS[:2], *set_constants(rows), *COLUMNS[2:place], *base, *COLUMNS[place:]]
 
 
 def read_rows(path: PathLike, to_rewrite: bool) -> tuple[SweepRow, ...]:
@@ -62,8 +71,8 @@ def read_rows(path: PathLike, to_rewrite: bool) -> tuple[SweepRow, ...]:
     lines = read_table(
         path,
         COLUMNS,
-        CONSTANTS,
-        numeric=(*_REAL, *(key for key in CONSTANTS if key != "full_duplex")),
+        (*CONSTANTS, *_BASE),
+        numeric=(*_REAL, "base_seconds", *(key for key in CONSTANTS if key != "full_duplex")),
         to_rewrite=to_rewrite,
         max_bytes=MAX_SWEEP_BYTES,
     )
@@ -84,8 +93,9 @@ def read_rows(path: PathLike, to_rewrite: bool) -> tuple[SweepRow, ...]:
 def _settings(line: Row, to_rewrite: bool) -> Settings:
     check_format(format := line.whole("format"), FORMAT)
     keys = [key for key in CONSTANTS if line.has(key)]
-    if format == 1 and keys and to_rewrite:
-        raise InputError(f"the column {keys[0]} is your own, and would be lost. Remove it.")
+    foreign = [*(keys if format < 2 else ()), *(filter(line.has, _BASE) if format < 3 else ())]
+    if foreign and to_rewrite:
+        raise InputError(f"the column {foreign[0]} is your own, and would be lost. Remove it.")
     constants = tuple((key, _constant(line, key)) for key in keys if format > 1)
     collective, machine, options, machine_hash = (_text(line, key) or "" for key in _SHARED)
     return Settings(
@@ -102,7 +112,18 @@ def _row(line: Row, settings: Settings) -> SweepRow:
     name = line.text("algorithm")
     algorithm = name if name.endswith(OWN_MARK) else choose("algorithm", name, choices())
     point = as_grid(line.text("grid")), line.whole("length"), algorithm
-    return SweepRow(*point, **values, settings=settings)
+    return SweepRow(*point, **values, settings=settings, baseline=_baseline(line))
+
+
+def _baseline(line: Row) -> Baseline | None:
+    """The column `ratio` is not read, since it follows from the times."""
+    if line.whole("format") < 3 or not line.has("base_hash"):
+        return None
+    cycles, seconds = (
+        plain(line.number(key)) if line.has(key) else None
+        for key in ("base_cycles", "base_seconds")
+    )
+    return Baseline(_text(line, "base_machine") or "", line.text("base_hash"), cycles, seconds)
 
 
 def _constant(line: Row, key: str) -> float:

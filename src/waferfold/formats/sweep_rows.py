@@ -48,6 +48,16 @@ RowKey = tuple[Settings, SweepPoint]
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """A point's time on the base machine of a what-if sweep. It has none if it cannot run there."""
+
+    machine: str
+    hash: str
+    cycles: float | None
+    seconds: float | None
+
+
+@dataclass(frozen=True)
 class SweepRow:
     """One point. `chosen` is what `best` picked. `reason` says why it failed.
 
@@ -68,6 +78,13 @@ class SweepRow:
     correct: bool | None = None
     reason: str | None = None
     settings: Settings = field(kw_only=True, repr=False)
+    baseline: Baseline | None = field(default=None, kw_only=True, repr=False)
+
+    @property
+    def ratio(self) -> float | None:
+        """The row's time over the base machine's, in seconds, so that a clock counts too."""
+        base = self.baseline and self.baseline.seconds
+        return round(self.seconds / base, 9) if base and self.seconds is not None else None
 
     @property
     def machine(self) -> str:

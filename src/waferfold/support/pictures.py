@@ -3,11 +3,12 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
 from matplotlib import style
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -23,6 +24,7 @@ ORANGE, VERMILION, PURPLE, GREY = "#E69F00", "#D55E00", "#CC79A7", "#777777"
 
 X_LABEL, Y_LABEL = "x (PEs east)", "y (PEs south)"
 
+_LEGEND_MARGIN = 0.1  # inches
 # A date would make each run's bytes differ.
 _UNDATED = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 
@@ -83,27 +85,36 @@ def decades_along(axis: Axis, text: Callable[[float], str] = "{:,.0f}".format) -
     axis.set_minor_formatter(NullFormatter())
 
 
-def doubling_along(axes: Axes, label: str) -> None:
-    """An x axis of powers of two, written out, and a faint grid."""
+def doubling_along(axes: Axes, label: str, ticks: int = 6) -> None:
+    """An x axis of at most about this many powers of two, written out, and a faint grid."""
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_locator(LogLocator(2, numticks=6))
+    axes.xaxis.set_major_locator(LogLocator(2, numticks=ticks))
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1 else "")
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel(label)
     axes.grid(alpha=0.25)
 
 
-def legend_below(picture: Figure, columns: int = 6) -> None:
-    """One legend for all the panels, with each label once."""
-    keys = {
-        label: handle
-        for axes in picture.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    if keys:
-        picture.legend(
-            keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False
+def legend_below(picture: Figure, columns: int = 6, handles: Sequence[Artist] = ()) -> None:
+    """One legend for these handles, or else for all the panels, with each label once.
+
+    It has as many columns as fit, up to `columns`, and the picture grows to hold its further rows.
+    """
+    found = handles or [h for axes in picture.axes for h in axes.get_legend_handles_labels()[0]]
+    keys = {str(handle.get_label()): handle for handle in found}
+    if not keys:
+        return
+    width, height = picture.get_size_inches()
+    for count in range(min(columns, len(keys)), 0, -1):
+        legend = picture.legend(
+            keys.values(), keys, loc="outside lower center", ncols=count, frameon=False
         )
+        wide, high = legend.get_window_extent().size / picture.dpi
+        if wide + _LEGEND_MARGIN <= width or count == 1:
+            break
+        legend.remove()
+    rows = -(-len(keys) // count)
+    picture.set_size_inches(max(width, wide + _LEGEND_MARGIN), height + high * (rows - 1) / rows)
 
 
 def encoded(picture: Figure, suffix: str, dpi: int = 130) -> bytes:

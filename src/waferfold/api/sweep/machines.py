@@ -22,22 +22,29 @@ SetLike = str | Iterable[str] | Mapping[str, object]
 
 @dataclass(frozen=True)
 class WhatIf:
-    """`wafer` is the machine called `name`, with these `constants` in place of its own."""
+    """`wafer` is the machine called `name`, with these `constants` in place of its own.
+
+    Its times are compared with those on `base`: the same machine with no constant set, or else the
+    first of several. A sweep of one machine as it is has none.
+    """
 
     name: str
     constants: Constants
     wafer: Wafer
+    base: "WhatIf | None" = None
 
 
 def what_ifs(machines: MachinesLike, set: SetLike | None) -> list[WhatIf]:
     wafers, lists = _wafers(machines), _lists_by_constant(set or {})
     if (count := len(wafers) * math.prod(map(len, lists.values()))) > MAX_MACHINES:
         raise InputError(f"{count:,} machines are past the limit of {MAX_MACHINES:,}. Set fewer.")
-    found = []
+    found, first = [], next(iter(wafers))
     for (name, wafer), values in product(wafers.items(), product(*lists.values())):
         constants = tuple(zip(lists, values, strict=True))
         changed = load_machine(wafer, **dict(constants))
-        found.append(WhatIf(name, constants, load_wafer(changed)))
+        base = WhatIf(name, (), wafer) if constants else WhatIf(first, (), wafers[first])
+        is_alone = count == 1 and not constants
+        found.append(WhatIf(name, constants, load_wafer(changed), None if is_alone else base))
     return found
 
 

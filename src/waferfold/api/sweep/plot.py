@@ -10,7 +10,14 @@ from matplotlib.figure import Figure
 from waferfold.autogen.exports import styles
 from waferfold.formats.sweep_rows import CONSTANTS, SweepRow
 from waferfold.support.errors import InputError
-from waferfold.support.pictures import count_along, legend_below, literal, plain_style, titled
+from waferfold.support.pictures import (
+    count_along,
+    legend_below,
+    literal,
+    plain_style,
+    titled,
+    wrapped,
+)
 
 MOST_PANELS = 6
 _LENGTH, _PES = "length (elements)", "PEs"
@@ -36,7 +43,8 @@ def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Fi
             filter(None, [note, f"simulated where no model is exact: {', '.join(run)}"])
         )
     note = "; ".join(filter(None, [note, caveat]))
-    figure = titled(title, max(6.5, 4 * across), 0.8 + 3.4 * down, note)
+    width = max(6.5, 4 * across)
+    figure = titled(title, width, 0.8 + 3.4 * down, note)
     lines = list(dict.fromkeys(map(view.line, rows)))
     sets_clock = any("clock_mhz" in row.constants for row in rows)  # a clock changes no cycles
     for place, name in enumerate(shown, 1):
@@ -48,11 +56,8 @@ def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Fi
         _draw(axes, view, dict(sorted(times.items())), lines)
         if sets_clock:
             axes.set_ylabel("nanoseconds (modelled)")
-        axes.set_title(literal(name))
-    if view.lines_are_machines:
-        legend_below(figure, max(across, 2))  # a machine with its constants has a long name
-    else:
-        legend_below(figure)
+        axes.set_title("\n".join(map(literal, wrapped(name, width / across - 0.8))))
+    legend_below(figure)
     return figure
 
 

@@ -38,7 +38,9 @@ class Sweep(Reportable):
         Each has its `machine`, `constants`, `grid`, `length` and `algorithm`; the algorithm that
         ran, as `chosen`; and the modelled `cycles`, `seconds`, `floor_cycles` and
         `five_term_cycles`. A simulated row has `simulated_cycles` and `correct`. `reason` says why
-        a point failed, or that its cycles are simulated.
+        a point failed, or that its cycles are simulated. In a sweep of several machines, or with
+        constants set, `ratio` is the row's time over that of its `baseline`: the same point on the
+        base machine.
     resumed
         The number of rows that were read from the file, and not computed again.
     notes
@@ -115,6 +117,8 @@ class Sweep(Reportable):
         times = ["modelled cycles" if self._basis == "modelled" else "cycles"]
         if timed:
             times.append("nanoseconds")
+        if has_ratios := sweep_files.has_ratios(self.rows):
+            times.append("ratio")
         if simulated:
             times.append("simulated")
         header = [*which, "grid", "length", "algorithm", *times, ""]
@@ -127,6 +131,8 @@ class Sweep(Reportable):
             "already in the file": self.resumed,
         }
         facts = [(label, quantity(count, "row")) for label, count in counts.items() if count]
+        if has_ratios:
+            facts.append(("ratio", self._ratio_note))
         facts += [("machine", note) for note in self.notes]
         if self._root_note:
             facts.append(("roots", self._root_note))
@@ -149,6 +155,17 @@ class Sweep(Reportable):
         timed = (row.is_simulated for row in self.rows if row.cycles is not None)
         kinds = sorted({"simulated" if each else "modelled" for each in timed})
         return " and ".join(kinds) or "modelled"
+
+    @property
+    def _ratio_note(self) -> str:
+        based = [(row, row.baseline) for row in self.rows if row.baseline is not None]
+        bases = " or ".join(
+            dict.fromkeys(
+                f"{base.machine} with nothing set" if row.constants else base.machine
+                for row, base in based
+            )
+        )
+        return f"time over that of the same point on {bases}; below 1 is faster"
 
     @property
     def _root_note(self) -> str:
@@ -184,6 +201,7 @@ def _line(row: SweepRow, header: list[str]) -> list[str]:
         "modelled cycles": cycles,
         "cycles": cycles,
         "nanoseconds": "-" if row.seconds is None else f"{row.seconds * 1e9:,.0f}",
+        "ratio": "-" if row.ratio is None else f"{row.ratio:.3f}",
         "simulated": simulated,
         "": "; ".join(filter(None, [by, row.reason])),
     }

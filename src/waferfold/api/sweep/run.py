@@ -11,19 +11,20 @@ from typing import Any
 
 from waferfold.api.plan.move_lists import read_moves
 from waferfold.api.plan.options import ANY_ROOT, PlanOptions, is_any_root
-from waferfold.api.plan.own import own_name
 from waferfold.api.plan.run import find_plan
 from waferfold.api.plan.starts import read_starts, starts_on
 from waferfold.api.simulate import simulate as simulate_plan
+from waferfold.api.sweep.algorithms import named_algorithms
+from waferfold.api.sweep.baselines import Baselines
 from waferfold.api.sweep.files import Checkpoint
 from waferfold.api.sweep.machines import MachinesLike, SetLike, what_ifs
 from waferfold.api.sweep.result import Sweep
 from waferfold.api.sweep.settings import any_request, sweep_settings
-from waferfold.autogen.algorithms.table import BEST, choices, is_costed_only, serving
+from waferfold.autogen.algorithms.table import BEST, choices
 from waferfold.autogen.algorithms.written import Written
 from waferfold.autogen.spec.budget import COUNTED, ROUTINGS, SWITCHED
 from waferfold.autogen.spec.collectives import COLLECTIVES
-from waferfold.formats.sweep_rows import RowKey, SweepRow
+from waferfold.formats.sweep_rows import RowKey, Settings, SweepRow
 from waferfold.perfmodel.machine.files import DEFAULT_WAFER
 from waferfold.perfmodel.machine.grid import Grid, GridLike, PointLike, as_grid, as_point
 from waferfold.perfmodel.machine.wafer import Wafer
@@ -38,7 +39,8 @@ MAX_JOBS = 256
 
 _MAX_IN_FLIGHT = 1024  # the points submitted at once to an executor whose size is unknown
 
-_Task = tuple[RowKey, Wafer, str | Written]  # a point, with its machine and its algorithm
+# A point, with its machine and its algorithm, and whether to simulate it.
+_Task = tuple[RowKey, Wafer, str | Written, bool]
 
 
 def sweep(
@@ -73,11 +75,13 @@ def sweep(
     algorithm
         A list of names, in which `"all"` is each that serves the collective. It may also hold
         functions of a `Builder`, whose rows are never resumed, and run in this process.
+        A `functools.partial` of one is named with its arguments, as `ring(way=1) (custom)`.
     machine
         A list of built-in names, files or `Wafer`s.
     set
         Lists for a machine's constants, such as `{"ramp_cycles": "1..8"}`. Each machine is swept
-        with every combination of them.
+        with every combination of them, and each row has its `ratio` to that machine as it is.
+        With several machines and no `set`, the ratio is to the first.
     root
         As for `plan`, at every point.
     simulate
@@ -117,7 +121,7 @@ def sweep(
     grids, lengths = _grids(grid), ranges.whole_numbers("length", length, MAX_POINTS)
     shared = replace(shared, moves=None if shared.moves is None else read_moves(shared.moves))
     job = any_request(collective, replace(shared, root=root), machines[0].wafer)[0].job
-    algorithms = _algorithms(algorithm, job, simulate)
+    algorithms = named_algorithms(algorithm, job, simulate)
     if (count := len(machines) * len(grids) * len(lengths) * len(algorithms)) > MAX_POINTS:
         raise InputError(f"{count:,} points are past the limit of {MAX_POINTS:,}. Sweep in parts.")
     if (jobs := whole_number("jobs", jobs)) > MAX_JOBS:
@@ -127,35 +131,49 @@ def sweep(
     if not isinstance(executor, Executor | None):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {quoted(executor)}.")
     shared, root_text = _for_all_points(shared, root, grids), _root_text(root, grids)
-    each = [sweep_settings(collective, shared, own, root_text, simulate) for own in machines]
+    settings_on = partial(sweep_settings, collective, shared, root=root_text, simulate=simulate)
+    each = [settings_on(own) for own in machines]
     wafers = {settings: own.wafer for (settings, _), own in zip(each, machines, strict=True)}
+    bases, base_wafers = dict[Settings, Settings](), dict[Settings, Wafer]()
+    for settings, own in zip(wafers, machines, strict=True):
+        if own.base is not None:
+            bases[settings] = settings_on(own.base)[0]
+            base_wafers[bases[settings]] = own.base.wafer
     kept = Checkpoint(out, dict(each))
     points = list(product(wafers, product(grids, lengths, algorithms)))
-    # A function may have changed since the file was saved, and may not pickle for a worker.
-    own, left = list[_Task](), list[_Task]()
-    for key in points:
-        settings, (_, _, name) = key
-        if callable(algorithms[name]):
-            own.append((key, wafers[settings], algorithms[name]))
-        elif key not in kept.rows:
-            left.append((key, wafers[settings], name))
-    cost = partial(_row, collective, shared, simulate)
+    cost = partial(_row, collective, shared)
     # An earlier release may have timed these otherwise. They are replaced all at once, or none is.
     outdated: list[_Task] = [
-        (key, wafers[key[0]], key[1][2]) for key in kept.outdated if key[1][2] in choices()
+        (key, wafers[key[0]], key[1][2], simulate)
+        for key in kept.outdated
+        if key[1][2] in choices()
     ]
     with closing(_run(cost, outdated, jobs, executor, scheduler)) as batches:
         again = list(chain.from_iterable(batches))
     corrected = {row.key: row for row in again if _corrects(row, kept.rows[row.key])}
     kept.add(list(corrected.values()))
-    own_rows = ([cost(task)] for task in own)
-    done = count - len(left) - len(own)
-    resumed = done - len(corrected.keys() & points)
+    # A function may have changed since the file was saved, so its rows are never resumed.
+    saved = {
+        k: kept.rows[k] for k in points if k in kept.rows and not callable(algorithms[k[1][2]])
+    }
+    baselines = Baselines(bases)
+    baselines.recall(saved.values())
+    kept.add([row for row in baselines.joined(saved.values()) if row != saved[row.key]])
+    tasks: dict[RowKey, _Task] = {}
+    for key in points:
+        if on_base := baselines.missing(key):
+            tasks[on_base] = on_base, base_wafers[on_base[0]], algorithms[key[1][2]], False
+        if key not in saved:
+            tasks[key] = key, wafers[key[0]], algorithms[key[1][2]], simulate
+    # A function also runs in this process, since a worker may not be able to import it.
+    own_rows = ([cost(task)] for task in tasks.values() if callable(task[2]))
+    left = [task for task in tasks.values() if not callable(task[2])]
+    done, resumed = len(saved), len(saved.keys() - corrected.keys())
     try:
         with closing(_run(cost, left, jobs, executor, scheduler)) as batches:
             for batch in chain(batches, own_rows):
-                kept.add(batch)
-                done += len(batch)
+                kept.add(baselines.joined(batch))
+                done += sum(row.settings in wafers for row in batch)
                 if progress is not None:
                     progress(done, count)
     finally:
@@ -209,15 +227,16 @@ def _for_all_points(options: PlanOptions, root: PointLike | None, grids: list[Gr
     return replace(options, root=root, routing=routing, starts=starts)
 
 
-def _row(collective: str, options: PlanOptions, simulate: bool, task: _Task) -> SweepRow:
-    (settings, point), machine, algorithm = task
+def _row(collective: str, options: PlanOptions, task: _Task) -> SweepRow:
+    (settings, point), machine, algorithm, simulate = task
     row, (grid, length, _) = SweepRow(*point, settings=settings), point
     try:
         options = replace(options, machine=machine, algorithm=algorithm)
         plan = find_plan(collective, grid, length, options)
         x, y = plan.root if plan.has_root else (None, None)
         times = plan.cycles, plan.seconds, plan.floor_cycles, plain(plan.five_term.cycles)
-        row = SweepRow(*point, plan.algorithm, x, y, *times, settings=settings)
+        chosen = row.algorithm if callable(algorithm) else plan.algorithm
+        row = SweepRow(*point, chosen, x, y, *times, settings=settings)
         if plan.timing_caveat or plan.basis != "modelled":
             row = replace(row, reason=f"its cycles are {plan.timing_caveat or plan.basis}.")
         if plan.routing == COUNTED and options.routing != COUNTED:
@@ -240,22 +259,6 @@ def _grids(value: GridLike | Iterable[GridLike]) -> list[Grid]:
     whole = isinstance(value, tuple) and [isinstance(side, Integral) for side in value]
     listed = [value] if whole == [True, True] else value
     return [Grid(*found) for found in ranges.expand("grids", listed, sides, MAX_POINTS)]
-
-
-def _algorithms(value: object, collective: str, simulate: bool) -> dict[str, str | Written]:
-    """Return the algorithms by their rows' names. With `simulate`, "all" is those that can run."""
-    every = [n for n in serving(collective) if not (simulate and is_costed_only(n))]
-    found: dict[str, str | Written] = {}
-    for item in ranges.items("algorithms", value):
-        if callable(item):
-            if found.setdefault(own_name(item), item) is not item:
-                raise InputError(f"two functions would both be {own_name(item)}. Rename one.")
-        else:
-            name = choose("algorithm", item, [*choices(), "all"])
-            found |= {each: each for each in (every if name == "all" else [name])}
-    if not found:
-        raise InputError("the list of algorithms is empty. Name one, or all.")
-    return found
 
 
 def _root_text(root: PointLike | None, grids: list[Grid]) -> str | None:
