@@ -1,20 +1,24 @@
 """`figures`: draw every figure, and write each with its data."""
 
+from base64 import b64encode
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from html import escape
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from waferfold.paper_figures.claims import Claim, claims
 from waferfold.paper_figures.drawn import Drawn, Rows
+from waferfold.paper_figures.sheet import Sheet, print_style, read_width
 from waferfold.support.errors import choose_some
 from waferfold.support.files import PathLike
 from waferfold.support.outputs import check_folder, write_folder
-from waferfold.support.pictures import encoded, plain_style
+from waferfold.support.pictures import encoded
 from waferfold.support.report import Block, Facts, Report, Reportable, Table, quantity
 from waferfold.support.tables import table_text
 
-# Each is a module of this package, with a function `draw`.
+# Each is a module of this package, with a `HEADING`, `data()` and `draw(rows, sheet)`.
 FIGURES = (
     "ratio-to-bound",
     "routes",
@@ -35,17 +39,17 @@ FIGURES = (
 )
 CLAIMS = "claims"
 _CLAIMS_HEADER = "claim", "the paper's", "ours (modelled)", "agrees"
-_DPI = 150
+_DPI = 300
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Figures(Reportable):
-    """Some figures, with their data.
+    """Some figures, with their data. Jupyter shows their pictures.
 
     Attributes
     ----------
     drawn
-        By its name, each figure's matplotlib `figure` and the `rows` of its data.
+        By its name, each figure's matplotlib `figure`, the `rows` of its data and its `caption`.
     claims
         The paper's claims beside ours, if "claims" was asked for.
     files
@@ -63,8 +67,12 @@ class Figures(Reportable):
     files: tuple[str, ...]
 
     def report(self) -> Report:
-        rows = [(name, quantity(len(one.rows), "row")) for name, one in self.drawn.items()]
-        blocks: list[Block] = [Table(("figure", "data"), rows, "lr") if rows else ""]
+        rows = [
+            (name, _size(one), quantity(len(one.rows), "row"), one.caption)
+            for name, one in self.drawn.items()
+        ]
+        header = "figure", "inches", "data", "caption"
+        blocks: list[Block] = [Table(header, rows, "lrrl") if rows else ""]
         if self.claims:
             table = Table(_CLAIMS_HEADER, [_cells(claim) for claim in self.claims], "lrrl")
             notes = [(claim.claim.split()[0], claim.note) for claim in self.claims]
@@ -76,13 +84,20 @@ class Figures(Reportable):
 
     def to_dict(self) -> dict[str, Any]:
         found = {"figures": list(self.drawn), "files": list(self.files)}
-        return found | {"claims": _claim_rows(self.claims)}
+        captions = {name: one.caption for name, one in self.drawn.items()}
+        return found | {"captions": captions, "claims": _claim_rows(self.claims)}
+
+    def _repr_html_(self) -> str:
+        images = (_image(name, one) for name, one in self.drawn.items())
+        return "".join([self.report().html(), *images])
 
 
 def figures(
     names: str | Iterable[str] | None = None,
     *,
     out: PathLike | None = None,
+    width: str | float = "page",
+    title: bool = True,
     progress: Callable[[int, int], None] | None = None,
 ) -> Figures:
     """Compute figures, and write each as PDF and PNG with its data as CSV.
@@ -93,6 +108,11 @@ def figures(
         The figures to draw; by default, all. "claims" is the table of the paper's claims.
     out
         A folder, in which each figure replaces its own three files. Other files are kept.
+    width
+        The printed width: `"page"` (7 inches), `"column"` (3.33), a length such as `"88mm"`, or a
+        number of inches. The panels are laid out for it, and the text stays 7 or 8 points.
+    title
+        Whether to draw each figure's heading. Its text is in `caption` either way.
     progress
         Called with the number of figures done, and their total.
 
@@ -104,10 +124,11 @@ def figures(
     Examples
     --------
     >>> import waferfold as wf
-    >>> wf.figures("lean-chain", out="figures").files
+    >>> wf.figures("lean-chain", out="figures", width="column", title=False).files
     ('lean-chain.pdf', 'lean-chain.png', 'lean-chain.csv')
     """
     wanted = choose_some("figure", names, (*FIGURES, CLAIMS))
+    inches = read_width(width)
     if out is not None:
         check_folder(out)
     drawn, found, files = {}, tuple[Claim, ...](), dict[str, str | bytes]()
@@ -118,8 +139,7 @@ def figures(
             found = claims()
             files |= {"claims.csv": _csv(_claim_rows(found)), "claims.md": _markdown(found)}
             continue
-        with plain_style():
-            drawn[name] = import_module(f"{__package__}.{name.replace('-', '_')}").draw()
+        drawn[name] = draw(name, _module(name).data(), inches, title)
         if out is not None:
             for suffix in (".pdf", ".png"):
                 files[name + suffix] = encoded(drawn[name].figure, suffix, _DPI)
@@ -128,6 +148,29 @@ def figures(
         return Figures(drawn, found, ())
     write_folder(out, files)
     return Figures(drawn, found, tuple(files))
+
+
+def draw(name: str, rows: Rows, inches: float, title: bool) -> Drawn:
+    """Draw a figure from its data."""
+    module = _module(name)
+    with print_style():
+        figure = module.draw(rows, Sheet(inches, module.HEADING if title else ()))
+        figure.draw_without_rendering()  # ticks take their style when they are first drawn
+    return Drawn(figure, rows, " ".join(module.HEADING))
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"{__package__}.{name.replace('-', '_')}")
+
+
+def _size(one: Drawn) -> str:
+    return "{:.2f} x {:.2f}".format(*one.figure.get_size_inches())
+
+
+def _image(name: str, one: Drawn) -> str:
+    png, shown = one._repr_png_()
+    source = f"data:image/png;base64,{b64encode(png).decode()}"
+    return f'<p><img src="{source}" width="{shown["width"]}" alt="{escape(name)}"></p>'
 
 
 def _csv(rows: Rows) -> str:

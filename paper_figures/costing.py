@@ -7,9 +7,10 @@ import numpy as np
 from waferfold.api.formula.run import formula
 from waferfold.api.plan.options import PlanOptions
 from waferfold.autogen.algorithms.table import ALGORITHMS, rivals
+from waferfold.paper_figures.drawn import Rows
 from waferfold.perfmodel.formulas.patterns import Pattern, value_at
 from waferfold.perfmodel.machine.files import load_wafer
-from waferfold.perfmodel.machine.grid import Grid, Point
+from waferfold.perfmodel.machine.grid import Grid, Point, as_grid
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
@@ -27,11 +28,15 @@ ROOTS = (
     "In an allreduce, the fixed patterns keep the paper's root in a corner, which costs them up to "
     "a factor of 2. Optimal, split, twins and phases choose their own, which is part of their lead."
 )
-LENGTH_LABEL = "vector length B (32-bit words)"
+LENGTH_LABEL = "length B (32-bit words)"
 
 
 def grid_of(shape: str, side: int) -> Grid:
     return Grid(side, side if shape == "square" else 1)
+
+
+def of_shape(rows: Rows, shape: str) -> Rows:
+    return [row for row in rows if as_grid(row["grid"]).is_line == (shape == "row")]
 
 
 @cache

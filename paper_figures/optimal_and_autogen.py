@@ -1,16 +1,26 @@
 """The exact search against the paper's Auto-Gen, both under exact timing."""
 
+from matplotlib.figure import Figure
+
 from waferfold.paper_figures.costing import times
-from waferfold.paper_figures.drawn import Drawn
-from waferfold.paper_figures.gain_maps import draw_gains
+from waferfold.paper_figures.drawn import Rows
+from waferfold.paper_figures.gain_maps import draw_gains, gains
+from waferfold.paper_figures.sheet import Sheet
 from waferfold.perfmodel.machine.grid import Grid
 
+HEADING = (
+    "Reduce: optimal against the paper's Auto-Gen (modelled: exact timing).",
+    "The large gains on wse2 come from its fitted gap, which Auto-Gen's model leaves out.",
+)
+_MAPS = ("wse2-ideal", "row"), ("wse2", "row"), ("wse2", "square")
 
-def draw() -> Drawn:
-    title = "Reduce: optimal against the paper's Auto-Gen (modelled: exact timing)"
-    why = "The large gains on wse2 come from its fitted gap, which Auto-Gen's model leaves out."
-    panels = ("wse2-ideal", "row"), ("wse2", "row"), ("wse2", "square")
-    return draw_gains(title, _pair, panels, (1, 1.2, 1.5, 2, 3), subtitle=why)
+
+def data() -> Rows:
+    return gains(_pair, _MAPS)
+
+
+def draw(rows: Rows, sheet: Sheet) -> Figure:
+    return draw_gains(rows, sheet, _MAPS, (1, 1.2, 1.5, 2, 3))
 
 
 def _pair(machine: str, grid: Grid, length: int) -> dict[str, float]:

@@ -7,7 +7,7 @@ from waferfold.api.validate import validate
 
 StudyRow = Mapping[str, Any]
 
-MEASURED: dict[str, Any] = {"ls": "", "marker": "o", "mfc": "none", "ms": 7}
+MEASURED: dict[str, Any] = {"ls": "", "marker": "o", "mfc": "none", "ms": 5.5}
 
 
 def rows_of(*studies: str) -> list[dict[str, Any]]:

@@ -1,16 +1,20 @@
 """Time against the number of PEs, for a vector of 1 KB."""
 
-from waferfold.paper_figures.costing import SHAPES, SIDES, grid_of
-from waferfold.paper_figures.drawn import Drawn
-from waferfold.paper_figures.time_panels import draw_times
-from waferfold.perfmodel.machine.grid import Grid
+from matplotlib.figure import Figure
+
+from waferfold.paper_figures.costing import ROOTS, SHAPES, SIDES, grid_of
+from waferfold.paper_figures.drawn import Rows
+from waferfold.paper_figures.sheet import Sheet
+from waferfold.paper_figures.time_panels import CAVEAT, draw_times, times
+from waferfold.perfmodel.machine.grid import as_grid
 
 LENGTH = 256
+HEADING = f"Time against the PEs, at 1 KB ({LENGTH} words). {CAVEAT}", ROOTS
 
 
-def draw() -> Drawn:
-    return draw_times(f"Time against the PEs, at 1 KB ({LENGTH} words)", "P (PEs)", _points)
+def data() -> Rows:
+    return times(lambda shape: [(grid_of(shape, side), LENGTH) for side in SIDES])
 
 
-def _points(shape: str) -> tuple[str, dict[int, tuple[Grid, int]]]:
-    return SHAPES[shape], {side: (grid_of(shape, side), LENGTH) for side in SIDES}
+def draw(rows: Rows, sheet: Sheet) -> Figure:
+    return draw_times(rows, sheet, "P (PEs)", lambda row: as_grid(row["grid"]).width, SHAPES)

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import median_high
 from typing import Any, TypeVar
 
+from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 from waferfold.autogen.algorithms.table import ALGORITHMS, BEST
 from waferfold.support.pictures import (
@@ -27,19 +29,24 @@ TIME_LABEL = "time (cycles, modelled)"
 MOST_LINES = 12  # a legend cannot tell more lines apart
 _HEADROOM = 3  # a plot of times reaches at least this factor above its fastest line
 
-_BEST = "#332288", "h"
+_BEST = "#332288", "h", False
+_SHAPES = "osv^D*<PX>pd8H"
 # In the order of the table of algorithms. Those that are left over go to users' own.
-_LOOKS = (
-    *((BLUE, "o"), (VERMILION, "s"), (ORANGE, "v"), (GREEN, "^"), (PURPLE, "D"), (SKY, "*")),
-    *(("#AAAAAA", "<"), ("#882255", "P"), ("#000000", "X"), ("#999933", ">")),
-    *(("#EE3377", "p"), ("#663300", "d"), ("#117733", "8"), ("#44AA99", "H"), ("#DDCC77", "1")),
-    *(("#EE7733", "2"), ("#0077BB", "3"), ("#AA4499", "4"), ("#555555", "x"), ("#CC3311", "+")),
-    *(("#222255", "$v$"), ("#33BBEE", "$d$"), ("#BB5566", "$m$"), ("#225522", "$r$")),
-    *(("#DDAA33", "$s$"), ("#771155", "$l$")),
-    *(("#8855EE", "$t$"), ("#886600", "$c$"), ("#C05020", "$k$")),
-    *(("#009988", "."), ("#CC6677", "|"), ("#6699CC", "_"), ("#997700", "$o$")),
-    ("#994455", "$u$"),
+_FILLED = (
+    *(BLUE, VERMILION, ORANGE, GREEN, PURPLE, SKY, "#AAAAAA", "#882255", "#000000", "#999933"),
+    *("#EE3377", "#663300", "#117733", "#44AA99"),
 )
+_HOLLOW = (
+    *(("#DDCC77", "p"), ("#EE7733", "<"), ("#0077BB", ">"), ("#AA4499", "o"), ("#555555", "^")),
+    *(("#CC3311", "v"), ("#222255", "d"), ("#33BBEE", "*"), ("#BB5566", "P"), ("#225522", "X")),
+    *(("#DDAA33", "H"), ("#771155", "8"), ("#8855EE", "s"), ("#886600", "h"), ("#C05020", "D")),
+    *(("#009988", "x"), ("#CC6677", "+"), ("#6699CC", "1"), ("#997700", "2"), ("#994455", "3")),
+)
+_LOOKS = (  # a colour, a marker, and whether that is hollow
+    *((shade, shape, False) for shade, shape in zip(_FILLED, _SHAPES, strict=True)),
+    *((shade, shape, True) for shade, shape in _HOLLOW),
+)
+_NARROW_INCHES = 2.2  # a panel below this width has fewer ticks, and shorter ones
 
 
 def colour(algorithm: str) -> str:
@@ -48,16 +55,19 @@ def colour(algorithm: str) -> str:
 
 def line(algorithm: str, among: Iterable[str] = ()) -> dict[str, Any]:
     """Keywords for `Axes.plot`. Users' own algorithms need `among`: all the names in the figure."""
-    shade, marker = _look(algorithm, among)
     often_ties = algorithm in ALGORITHMS and ALGORITHMS[algorithm].traits.exact
     order = 3 if often_ties else 2  # a line that ties is drawn on top, or it would be hidden
-    return {"color": shade, "marker": marker, "ms": 4, "label": literal(algorithm), "zorder": order}
+    return _keywords(algorithm, *_look(algorithm, among)) | {"zorder": order}
 
 
 def numbered_line(name: str, among: Sequence[str]) -> dict[str, Any]:
     """As `line`, for lines that are not algorithms. Each takes its look by its place."""
-    shade, marker = _LOOKS[among.index(name) % len(_LOOKS)]
-    return {"color": shade, "marker": marker, "ms": 4, "label": literal(name)}
+    return _keywords(name, *_LOOKS[among.index(name) % len(_LOOKS)])
+
+
+def _keywords(name: str, shade: str, marker: str, is_hollow: bool) -> dict[str, Any]:
+    fill = "white" if is_hollow else shade
+    return {"color": shade, "marker": marker, "mfc": fill, "ms": 4, "label": literal(name)}
 
 
 def series(times: Times[X]) -> dict[str, tuple[list[X], list[float]]]:
@@ -77,17 +87,19 @@ def time_lines(
     times: Times[X],
     among: Sequence[str] = (),
     look: Callable[[str, Sequence[str]], dict[str, Any]] = line,
+    inches: float = 4,
 ) -> None:
-    """A line for each algorithm, through its times at each x."""
+    """A line for each algorithm, through its times at each x, in a panel so many inches wide."""
+    is_narrow = inches < _NARROW_INCHES
     for name, points in series(times).items():
         axes.loglog(*points, **look(name, among))
-    _cut_off_the_slowest(axes, times)
-    decades_along(axes.yaxis)
-    doubling_along(axes, label)
+    _cut_off_the_slowest(axes, times, int(15 * inches))
+    decades_along(axes.yaxis, EngFormatter(sep="").format_eng if is_narrow else "{:,.0f}".format)
+    doubling_along(axes, label, 4 if is_narrow else 6)
     axes.set_ylabel(TIME_LABEL)
 
 
-def _cut_off_the_slowest(axes: Axes, times: Times[X]) -> None:
+def _cut_off_the_slowest(axes: Axes, times: Times[X], letters: int) -> None:
     """Keep a few very slow lines from squashing the rest, and say how high those go.
 
     The fastest line, and more than half of all lines, always stay whole.
@@ -99,12 +111,13 @@ def _cut_off_the_slowest(axes: Axes, times: Times[X]) -> None:
         return
     axes.set_ylim(min(fastest) / 1.15, top)
     cut = [f"{literal(name)} to {peak:,.0f}" for name, peak in peaks.items() if peak > top]
-    note = textwrap.fill(f"off the scale: {', '.join(cut)}", 52)
+    note = textwrap.fill(f"off the scale: {', '.join(cut)}", letters)
     # Under the axis's label, where it can cover no line.
-    axes.annotate(note, (0.5, -0.3), xycoords=axes.xaxis.label, ha="center", va="top", size=8)
+    size = min(8, rcParams["font.size"])
+    axes.annotate(note, (0.5, -0.3), xycoords=axes.xaxis.label, ha="center", va="top", size=size)
 
 
-def _look(algorithm: str, among: Iterable[str]) -> tuple[str, str]:
+def _look(algorithm: str, among: Iterable[str]) -> tuple[str, str, bool]:
     if algorithm == BEST:
         return _BEST
     names = [*ALGORITHMS, *sorted({*among, algorithm} - {BEST, *ALGORITHMS})]

@@ -158,6 +158,6 @@ def test_each_option_goes_to_the_machines_that_can_use_it(cli):
 
 
 def test_the_figure_gives_each_machine_what_its_power_allows():
-    rows = {row["machine"]: row for row in machines_training.draw().rows}
+    rows = {row["machine"]: row for row in machines_training.data()}
     assert (rows["cs2"]["devices"], rows["cs3"]["devices"]) == (17, 10)
     assert max(row["watts"] for row in rows.values()) <= 250e3

@@ -15,9 +15,20 @@ def figures(
         list[str] | None,
         Argument(metavar="[NAME]...", help="Such as ratio-to-bound or claims.  [default: all]"),
     ] = None,
+    width: Annotated[
+        str,
+        Option(
+            "--width", metavar="page|column|LENGTH", help="As printed: 7in, 3.33in, or 88mm, say."
+        ),
+    ] = "page",
+    no_title: Annotated[
+        bool, Option("--no-title", help="Leave out each heading, for a caption of your own.")
+    ] = False,
     format: options.Format = "text",
 ) -> None:
-    """Compute every figure, and the table of the paper's claims."""
+    """Draw figures for print, each with its numbers as CSV, and the table of the paper's claims."""
     with doing("drawing") as work:
-        result = waferfold.figures(names, out=out, progress=work.update)
+        result = waferfold.figures(
+            names, out=out, width=width, title=not no_title, progress=work.update
+        )
     options.show(result, format)

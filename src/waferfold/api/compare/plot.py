@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import cycle
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
@@ -37,10 +38,19 @@ _DOTS: dict[Grade, tuple[str, str]] = {
 @plain_style()
 def sizes_figure(title: str, by_machine: Sequence[Sequence[AllreduceRow]]) -> Figure:
     """Plot time against size, log-log, coloured by machine and styled by grade of evidence."""
+    figure = titled(title, 10, 5.4)
+    draw_sizes(axes := figure.subplots(), by_machine)
+    if any(row.rounds > 1 for rows in by_machine for row in rows):
+        axes.set_title(
+            "past a PE's memory a wafer works in rounds, with free refills", size="medium"
+        )
+    figure.legend(handles=axes.get_lines(), loc="outside right center", frameon=False)
+    return figure
+
+
+def draw_sizes(axes: Axes, by_machine: Sequence[Sequence[AllreduceRow]]) -> None:
     series = [rows for rows in by_machine if rows[0].seconds]
     _check_any(series)
-    figure = titled(title, 10, 5.4)
-    axes = figure.subplots()
     for rows, colour, marker in zip(series, cycle(_COLOURS), cycle(_MARKERS)):
         axes.loglog(
             [row.bytes for row in rows],
@@ -56,26 +66,25 @@ def sizes_figure(title: str, by_machine: Sequence[Sequence[AllreduceRow]]) -> Fi
     axes.set(xlabel="size on each participant", ylabel="time (modelled)")
     decades_along(axes.yaxis, partial(in_units, unit="s"))
     axes.grid(alpha=0.25)
-    if any(row.rounds > 1 for rows in series for row in rows):
-        axes.set_title(
-            "past a PE's memory a wafer works in rounds, with free refills", size="medium"
-        )
     shown = {evidence_text(rows[0]) for rows in series}
     keys = [
         Line2D([], [], color="k", ls=ls, label=text) for text, ls in _LINES.items() if text in shown
     ]
-    figure.legend(handles=axes.get_lines(), loc="outside right center", frameon=False)
     axes.legend(handles=keys, loc="upper left", frameon=False, handlelength=3)
-    return figure
 
 
 @plain_style()
 def marks_figure(title: str, rows: Sequence[AllreduceRow | TrainingRow]) -> Figure:
     """Plot a dot for each machine. Bars would mislead, as the axis is logarithmic."""
+    figure = titled(title, 9, 1.6 + 0.42 * sum(bool(row.seconds) for row in rows))
+    draw_marks(figure.subplots(), rows)
+    legend_below(figure)
+    return figure
+
+
+def draw_marks(axes: Axes, rows: Sequence[AllreduceRow | TrainingRow]) -> None:
     shown = [(row, row.seconds) for row in rows if row.seconds]
     _check_any(shown)
-    figure = titled(title, 9, 1.6 + 0.42 * len(shown))
-    axes = figure.subplots()
     for y, (row, seconds) in enumerate(shown):
         marker, colour = _DOTS[row.evidence.grade]
         if row.seconds_range:
@@ -85,8 +94,10 @@ def marks_figure(title: str, rows: Sequence[AllreduceRow | TrainingRow]) -> Figu
         axes.semilogx([], [], marker, color=colour, label=key)
         axes.semilogx(seconds, y, marker, color=colour, mfc="w" if row.is_projection else colour)
         text = ("≥ " if row.is_bound else "") + in_units(seconds, "s")
-        offset, side = ((0, 11), "center") if row.seconds_range else ((7, 0), "left")
-        axes.annotate(text, (seconds, y), offset, textcoords="offset points", ha=side, va="center")
+        offset, side = ((0, 1.1), "center") if row.seconds_range else ((0.7, 0), "left")
+        axes.annotate(
+            text, (seconds, y), offset, textcoords="offset fontsize", ha=side, va="center"
+        )
     axes.set_yticks(range(len(shown)), [literal(row.label) for row, _ in shown])
     if any(row.is_projection for row, _ in shown):
         axes.plot([], [], "ko", mfc="w", label="hollow: a projection")
@@ -96,8 +107,6 @@ def marks_figure(title: str, rows: Sequence[AllreduceRow | TrainingRow]) -> Figu
     decades_along(axes.xaxis, partial(in_units, unit="s"))
     axes.set(xlabel="time (modelled)", ylim=(len(shown) - 0.5, -0.7))
     axes.grid(axis="x", alpha=0.25)
-    legend_below(figure)
-    return figure
 
 
 def _check_any(shown: Sequence[object]) -> None:
