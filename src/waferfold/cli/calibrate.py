@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli import options
+from waferfold.cli import completion, options
 from waferfold.support.activity import doing
 
 
@@ -18,7 +18,13 @@ def calibrate(
         ),
     ],
     machine: Annotated[
-        str, Option("--machine", metavar="BASE", help="The machine to start from: a name or file.")
+        str,
+        Option(
+            "--machine",
+            metavar="BASE",
+            autocompletion=completion.machines,
+            help="The machine to start from: a name or file.",
+        ),
     ] = "wse2",
     set: options.Set = None,
     fit: Annotated[

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import waferfold
 from waferfold.cli import options
@@ -13,9 +13,7 @@ from waferfold.cli import plan_options as shared
 def emit(
     *,
     out: Annotated[str, Option("--out", metavar="FOLDER", help="Where to write.")],
-    collective: Annotated[
-        str | None, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)
-    ] = None,
+    collective: Annotated[str | None, shared.COLLECTIVE] = None,
     grid: Annotated[str | None, shared.GRID] = None,
     length: Annotated[str | None, shared.LENGTH] = None,
     machine: shared.Machine = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli import options
+from waferfold.cli import completion, options
 from waferfold.support.activity import doing
 
 
@@ -13,12 +13,18 @@ def figures(
     out: Annotated[str, Option("--out", metavar="FOLDER", help="Where to write.")],
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[NAME]...", help="Such as ratio-to-bound or claims.  [default: all]"),
+        Argument(
+            metavar="[NAME]...",
+            autocompletion=completion.figures,
+            help="Such as ratio-to-bound or claims.  [default: all]",
+        ),
     ] = None,
     width: Annotated[
         str,
         Option(
-            "--width", metavar="page|column|LENGTH", help="As printed: 7in, 3.33in, or 88mm, say."
+            "--width",
+            metavar="page|column|LENGTH",
+            help="page is 7in, column 3.33in. Or such as 88mm.",
         ),
     ] = "page",
     no_title: Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli import options
+from waferfold.cli import completion, options
 from waferfold.support.errors import CheckError, InputError
 
 
@@ -13,7 +13,12 @@ def kernel(
     file: Annotated[str, Argument(metavar="FILE.toml", help="The kernel's calls and their order.")],
     machine: Annotated[
         str | None,
-        Option("--machine", metavar="NAME|FILE", help="Plan for this machine, not the file's."),
+        Option(
+            "--machine",
+            metavar="NAME|FILE",
+            autocompletion=completion.machines,
+            help="Plan for this machine, not the file's.",
+        ),
     ] = None,
     set: options.Set = None,
     simulate: Annotated[

@@ -5,13 +5,19 @@ from typing import Annotated
 from typer import Argument
 
 import waferfold
+from waferfold.cli import completion
 from waferfold.cli.options import Format, Set, changed, show
 from waferfold.support.errors import InputError
 
 
 def machines(
     name: Annotated[
-        str | None, Argument(metavar="[NAME|FILE]", help="A built-in machine, or a TOML file.")
+        str | None,
+        Argument(
+            metavar="[NAME|FILE]",
+            autocompletion=completion.machines,
+            help="A built-in machine, or a TOML file.",
+        ),
     ] = None,
     set: Set = None,
     format: Format = "text",

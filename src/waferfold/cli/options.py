@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from waferfold.cli import completion
 from waferfold.cli.progress import say
 from waferfold.support.activity import doing
 from waferfold.support.errors import choose
@@ -52,13 +53,20 @@ Format = Annotated[
     str, Option("--format", metavar="text|json", callback=_format, help="How to print the result.")
 ]
 Machine = Annotated[
-    str, Option("--machine", metavar="NAME|FILE", help="A built-in machine, or a TOML file.")
+    str,
+    Option(
+        "--machine",
+        metavar="NAME|FILE",
+        autocompletion=completion.machines,
+        help="A built-in machine, or a TOML file.",
+    ),
 ]
 Machines = Annotated[
     list[str] | None,
     Option(
         "--machine",
         metavar="NAME|FILE[:COUNT]",
+        autocompletion=completion.machines,
         help="Repeat it for each machine.  [default: the built-in ones]",
     ),
 ]
@@ -76,7 +84,12 @@ Force = Annotated[
 SavedPlan = Annotated[str, Argument(metavar="PLAN.json", help="What plan --out saved.")]
 OtherMachine = Annotated[
     str | None,
-    Option("--machine", metavar="NAME|FILE", help="Replay on this machine, not the plan's own."),
+    Option(
+        "--machine",
+        metavar="NAME|FILE",
+        autocompletion=completion.machines,
+        help="Replay on this machine, not the plan's own.",
+    ),
 ]
 GroupSize = Annotated[
     str | None,

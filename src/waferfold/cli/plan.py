@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import waferfold
 from waferfold.cli import options
@@ -15,7 +15,7 @@ from waferfold.support.outputs import check_output
 @options.with_groups
 def plan(
     *,
-    collective: Annotated[str, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)],
+    collective: Annotated[str, shared.COLLECTIVE],
     grid: Annotated[str, shared.GRID],
     length: Annotated[str | None, shared.LENGTH] = None,
     machine: shared.Machine = None,

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
+from waferfold.cli import completion
 from waferfold.cli.options import GroupSize
 
-COLLECTIVES = (
-    "reduce, broadcast, allreduce, reduce-scatter, all-gather, scatter, gather, all-to-all, shift, "
-    "halo or exchange."
+COLLECTIVE = Argument(
+    metavar="COLLECTIVE",
+    autocompletion=completion.collectives,
+    help="reduce, broadcast, allreduce, reduce-scatter, all-gather, scatter, gather, all-to-all, "
+    "shift, halo or exchange.",
 )
 GRID = Option("--grid", metavar="W[xH]", help="A row of W PEs, or W by H.")
 LENGTH = Option(
@@ -23,6 +26,7 @@ Machine = Annotated[
     Option(
         "--machine",
         metavar="NAME|FILE",
+        autocompletion=completion.machines,
         help="A built-in machine, or a TOML file.  [default: wse2]",
     ),
 ]
@@ -31,6 +35,7 @@ Algorithm = Annotated[
     Option(
         "--algorithm",
         metavar="NAME",
+        autocompletion=completion.algorithms,
         help="best, or one that a plan's report lists, such as optimal, chain or ring.",
     ),
 ]

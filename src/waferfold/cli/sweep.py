@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import waferfold
-from waferfold.cli import options
+from waferfold.cli import completion, options
 from waferfold.cli import plan_options as shared
 from waferfold.cli.progress import say
 from waferfold.support.activity import doing
@@ -21,7 +21,7 @@ from waferfold.support.report import quantity
 @options.with_groups
 def sweep(
     *,
-    collective: Annotated[str, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)],
+    collective: Annotated[str, shared.COLLECTIVE],
     grid: Annotated[
         str, Option("--grid", metavar="LIST", help="Such as 4..512 or 8x8,16x4. A range doubles.")
     ],
@@ -31,7 +31,12 @@ def sweep(
     ] = None,
     machine: Annotated[
         str | None,
-        Option("--machine", metavar="LIST", help="Built-in machines, or files.  [default: wse2]"),
+        Option(
+            "--machine",
+            metavar="LIST",
+            autocompletion=completion.machines,
+            help="Built-in machines, or files.  [default: wse2]",
+        ),
     ] = None,
     set: Annotated[
         list[str] | None,
@@ -42,7 +47,13 @@ def sweep(
         ),
     ] = None,
     algorithm: Annotated[
-        str, Option("--algorithm", metavar="LIST", help="Names that plan takes, or all.")
+        str,
+        Option(
+            "--algorithm",
+            metavar="LIST",
+            autocompletion=completion.algorithms,
+            help="Names that plan takes, or all.",
+        ),
     ] = "best",
     flags: shared.PlanFlags,
     simulate: shared.Simulate = False,
