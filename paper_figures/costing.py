@@ -25,8 +25,8 @@ PAPERS_PATTERNS = ("star", "chain", "tree", "two-phase", "snake", "ring")
 _USUAL = tuple(name for name, entry in ALGORITHMS.items() if not entry.traits.seldom_wins)
 SHAPES = {"row": "a row of P PEs", "square": "P x P PEs"}
 ROOTS = (
-    "In an allreduce, the fixed patterns keep the paper's root in a corner, which costs them up to "
-    "a factor of 2. Optimal, split, twins and phases choose their own, which is part of their lead."
+    "In an allreduce, the fixed patterns keep the paper's root in a corner, which can double "
+    "their time. Optimal, split, twins and phases choose their own, which is part of their lead."
 )
 LENGTH_LABEL = "length B (32-bit words)"
 

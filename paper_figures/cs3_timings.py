@@ -21,7 +21,7 @@ def data() -> Rows:
 
 
 def draw(rows: Rows, sheet: Sheet) -> Figure:
-    figure, (by_pes, by_tile) = sheet.panels(2, sheet.across(2, 2.3), 2.1, below=0.2)
+    figure, (by_pes, by_tile) = sheet.panels(2, sheet.across(2, 2.65), 2.1, below=0.2)
     chain, tree = where(rows, study="cs3-chain", length=6), where(rows, study="cs3-tree")
 
     by_pes.plot(*points(chain, "pes", "measured_cycles"), color="k", label="measured", **MEASURED)

@@ -26,7 +26,7 @@ def draw(_: Rows, sheet: Sheet) -> Figure:
     draw_sizes(axes := figure.subplots(), _compared().series)
     axes.set_xticks([2**power for power in range(5, 31, 5)])
     for line in axes.lines:
-        line.set_markersize(3.5)
+        line.set_markersize(5.5 if line.get_marker() == "*" else 3.5)
     legend_below(figure, 4)
     return figure
 

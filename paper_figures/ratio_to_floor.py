@@ -19,7 +19,7 @@ from waferfold.paper_figures.drawn import Rows, distinct, where
 from waferfold.paper_figures.sheet import Sheet, label_outer
 from waferfold.paper_figures.study_rows import points
 from waferfold.support.errors import InputError
-from waferfold.support.pictures import doubling_along, legend_below
+from waferfold.support.pictures import decades_along, doubling_along, legend_below
 
 HEADING = (
     "The best plan's time over the floor on wse2 (modelled; most all-to-alls simulated).",
@@ -46,6 +46,9 @@ def draw(rows: Rows, sheet: Sheet) -> Figure:
         axes.set(title=_TITLES.get(collective, collective), ylabel="time / floor")
     for axes in panels:
         doubling_along(axes, LENGTH_LABEL, 4)
+        axes.margins(y=0.08)
+        axes.set_yscale("log")
+        decades_along(axes.yaxis, "{:g}".format)
     label_outer(panels, across, same_y=True)
     winners = distinct(rows, "algorithm")
     keys = [Line2D([], [], color="0.4", ls=ls, label=f"{g} PEs") for g, ls in _DASHES.items()]
@@ -59,7 +62,8 @@ def _line(axes: Axes, rows: Rows) -> None:
     grid, (lengths, ratios) = rows[0]["grid"], points(rows, "length", "ratio")
     axes.plot(lengths, ratios, ls=_DASHES.get(grid, "--"), color="0.4", linewidth=0.8)
     for row in rows:
-        axes.plot(row["length"], row["ratio"], **styles.line(row["algorithm"]) | {"ms": 3.5})
+        (mark,) = axes.plot(row["length"], row["ratio"], **styles.line(row["algorithm"]))
+        mark.set_markersize(0.85 * mark.get_markersize())
     if grid not in _DASHES:
         start = lengths[0], ratios[0]
         axes.annotate(grid, start, (-4, 0), textcoords="offset points", ha="right", va="center")

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
+from matplotlib.collections import PathCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from waferfold.api.plan.result import Plan
@@ -45,7 +45,7 @@ def data() -> Rows:
 
 
 def draw(rows: Rows, sheet: Sheet) -> Figure:
-    across = max(2, sheet.across(3, 1.6))
+    across = max(2, sheet.across(3, 1.2))
     side = sheet.inches / across  # of a square's panel
     heights = [1.2 if grid.is_line else side + 0.2 for grid, _ in CASES[::across]]
     figure = sheet.figure(sum(heights) + 0.3)
@@ -78,3 +78,5 @@ def _thin(axes: Axes, scale: float) -> None:
         marks.set_linewidth(list(scale * np.asarray(marks.get_linewidth())))
         if isinstance(marks, PathCollection):
             marks.set_sizes(scale**2 * 1.5 * marks.get_sizes())
+        elif isinstance(marks, PolyCollection):  # arrowheads shrink with the grid: outline them
+            marks.set(edgecolor="face", linewidth=0.8, joinstyle="miter")

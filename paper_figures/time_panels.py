@@ -54,7 +54,7 @@ def draw_times(
             found.setdefault(x(row), {})[row["algorithm"]] = row["cycles"]
         time_lines(axes, label, found, inches=sheet.inches / across)
         for line in axes.lines:
-            line.set(markersize=3, linewidth=0.8)
+            line.set(markersize=0.85 * line.get_markersize(), linewidth=0.8)
         space = "\n" if sheet.inches / across < 2.2 else " "
         axes.set_title(f"{collective} on{space}{names[shape]}")
         if place % across:

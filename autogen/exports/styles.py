@@ -27,6 +27,7 @@ Times = dict[X, dict[str, float]]  # at each x, the time of each line
 
 TIME_LABEL = "time (cycles, modelled)"
 MOST_LINES = 12  # a legend cannot tell more lines apart
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _HEADROOM = 3  # a plot of times reaches at least this factor above its fastest line
 
 _BEST = "#332288", "h", False
@@ -34,7 +35,7 @@ _SHAPES = "osv^D*<PX>pd8H"
 # In the order of the table of algorithms. Those that are left over go to users' own.
 _FILLED = (
     *(BLUE, VERMILION, ORANGE, GREEN, PURPLE, SKY, "#AAAAAA", "#882255", "#000000", "#999933"),
-    *("#EE3377", "#663300", "#117733", "#44AA99"),
+    *("#EE3377", "#663300", "#117733", "#88DDEE"),
 )
 _HOLLOW = (
     *(("#DDCC77", "p"), ("#EE7733", "<"), ("#0077BB", ">"), ("#AA4499", "o"), ("#555555", "^")),
@@ -46,6 +47,8 @@ _LOOKS = (  # a colour, a marker, and whether that is hollow
     *((shade, shape, False) for shade, shape in zip(_FILLED, _SHAPES, strict=True)),
     *((shade, shape, True) for shade, shape in _HOLLOW),
 )
+# Points. A slender shape is drawn larger, so that it looks as large as a disc.
+_DISC, _SLENDER = 4, {"*": 6.5, **dict.fromkeys("123", 6.5), **dict.fromkeys("PX+", 5)}
 _NARROW_INCHES = 2.2  # a panel below this width has fewer ticks, and shorter ones
 
 
@@ -66,8 +69,8 @@ def numbered_line(name: str, among: Sequence[str]) -> dict[str, Any]:
 
 
 def _keywords(name: str, shade: str, marker: str, is_hollow: bool) -> dict[str, Any]:
-    fill = "white" if is_hollow else shade
-    return {"color": shade, "marker": marker, "mfc": fill, "ms": 4, "label": literal(name)}
+    fill, size = "white" if is_hollow else shade, _SLENDER.get(marker, _DISC)
+    return {"color": shade, "marker": marker, "mfc": fill, "ms": size, "label": literal(name)}
 
 
 def series(times: Times[X]) -> dict[str, tuple[list[X], list[float]]]:
@@ -111,7 +114,9 @@ def _cut_off_the_slowest(axes: Axes, times: Times[X], letters: int) -> None:
         return
     axes.set_ylim(min(fastest) / 1.15, top)
     cut = [f"{literal(name)} to {peak:,.0f}" for name, peak in peaks.items() if peak > top]
-    note = textwrap.fill(f"off the scale: {', '.join(cut)}", letters)
+    unbroken = ", ".join(each.replace(" ", _NO_BREAK) for each in cut)
+    note = textwrap.fill(f"off the scale: {unbroken}", letters, break_on_hyphens=False)
+    note = note.replace(_NO_BREAK, " ")
     # Under the axis's label, where it can cover no line.
     size = min(8, rcParams["font.size"])
     axes.annotate(note, (0.5, -0.3), xycoords=axes.xaxis.label, ha="center", va="top", size=size)

@@ -15,10 +15,10 @@ from waferfold.support.errors import InputError
 from waferfold.support.pictures import decades_along, legend_below, literal, plain_style, titled
 from waferfold.support.units import in_bytes, in_units
 
-# Paul Tol's muted scheme, then black and grey. Markers differ too, as so many colours come close.
+# Paul Tol's muted scheme, and four more. Markers differ too, as so many colours come close.
 _COLOURS = (
     *("#88CCEE", "#332288", "#44AA99", "#CC6677", "#882255", "#DDCC77"),
-    *("#117733", "#999933", "#AA4499", "#000000", "#888888"),
+    *("#117733", "#999933", "#AA4499", "#000000", "#888888", "#EE7733", "#0077BB"),
 )
 _MARKERS = "osD^v<>PX*hp"
 _LINES = {
@@ -94,10 +94,7 @@ def draw_marks(axes: Axes, rows: Sequence[AllreduceRow | TrainingRow]) -> None:
         axes.semilogx([], [], marker, color=colour, label=key)
         axes.semilogx(seconds, y, marker, color=colour, mfc="w" if row.is_projection else colour)
         text = ("≥ " if row.is_bound else "") + in_units(seconds, "s")
-        offset, side = ((0, 1.1), "center") if row.seconds_range else ((0.7, 0), "left")
-        axes.annotate(
-            text, (seconds, y), offset, textcoords="offset fontsize", ha=side, va="center"
-        )
+        axes.annotate(text, (seconds, y), (0, 0.7), textcoords="offset fontsize", ha="center")
     axes.set_yticks(range(len(shown)), [literal(row.label) for row, _ in shown])
     if any(row.is_projection for row, _ in shown):
         axes.plot([], [], "ko", mfc="w", label="hollow: a projection")
