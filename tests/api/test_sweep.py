@@ -159,7 +159,7 @@ def test_a_second_sweep_keeps_the_first_one_s_rows(tmp_path):
         (lambda text: "my,own\n1,2\n", "", "not a sweep"),
         (lambda text: text.replace("\n", ",mine\n"), "", "would be lost"),
         (lambda text: f"Tuesday's run\n{text}", "", "would be lost"),
-        (lambda text: text.replace(",1\n", ",3\n"), "", "Upgrade"),
+        (lambda text: text.replace(",1\n", ",99\n"), "", "Upgrade"),
     ],
 )
 def test_a_file_that_holds_something_else_is_left_alone(cli, edit, more, words):

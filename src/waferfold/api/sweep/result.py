@@ -158,11 +158,11 @@ class Sweep(Reportable):
 
     @property
     def _ratio_note(self) -> str:
-        based = [(row, row.baseline) for row in self.rows if row.baseline is not None]
         bases = " or ".join(
             dict.fromkeys(
-                f"{base.machine} with nothing set" if row.constants else base.machine
-                for row, base in based
+                "its machine with nothing set" if row.constants else row.baseline.machine
+                for row in self.rows
+                if row.baseline is not None
             )
         )
         return f"time over that of the same point on {bases}; below 1 is faster"
