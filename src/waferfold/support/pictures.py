@@ -109,7 +109,7 @@ def legend_below(picture: Figure, columns: int = 6, handles: Sequence[Artist] = 
         legend = picture.legend(
             keys.values(), keys, loc="outside lower center", ncols=count, frameon=False
         )
-        wide, high = legend.get_window_extent().size / picture.dpi
+        wide, high = (dots / picture.dpi for dots in legend.get_window_extent().size)
         if wide + _LEGEND_MARGIN <= width or count == 1:
             break
         legend.remove()
