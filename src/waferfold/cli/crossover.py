@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import waferfold
 from waferfold.cli.cost_model import OwnCosts
-from waferfold.cli.options import Format, GroupSize, Machine, show, with_groups
+from waferfold.cli.options import Format, GroupSize, Machine, Set, changed, show, with_groups
 from waferfold.cli.plan_options import Root
 from waferfold.support.activity import doing
 
@@ -28,6 +28,7 @@ def crossover(
         ),
     ] = None,
     machine: Machine = "wse2",
+    set: Set = None,
     group_size: GroupSize = None,
     root: Root = None,
     *,
@@ -41,7 +42,7 @@ def crossover(
             second,
             grid,
             collective=collective,
-            machine=machine,
+            machine=changed(machine, set),
             group_size=group_size,
             root=root,
             cost_model=costs.model,

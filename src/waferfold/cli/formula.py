@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import waferfold
 from waferfold.cli.cost_model import OwnCosts
-from waferfold.cli.options import GroupSize, Machine, WithBroadcast, show, with_groups
+from waferfold.cli.options import GroupSize, Machine, Set, WithBroadcast, changed, show, with_groups
 from waferfold.cli.plan_options import Radius
 from waferfold.cli.progress import say
 from waferfold.support.errors import InputError, choose
@@ -37,6 +37,7 @@ def formula(
         str | None, Option("--root", metavar="X[,Y]", help="Where a broadcast starts.")
     ] = None,
     machine: Machine = "wse2",
+    set: Set = None,
     group_size: GroupSize = None,
     offset: Annotated[
         str | None,
@@ -81,7 +82,7 @@ def formula(
         length,
         collective=collective,
         root=root,
-        machine=machine,
+        machine=changed(machine, set),
         group_size=group_size,
         offset=offset,
         radius=radius,

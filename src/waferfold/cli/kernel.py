@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli import options
+from waferfold.cli import completion, options
 from waferfold.support.errors import CheckError, InputError
 
 
@@ -13,8 +13,14 @@ def kernel(
     file: Annotated[str, Argument(metavar="FILE.toml", help="The kernel's calls and their order.")],
     machine: Annotated[
         str | None,
-        Option("--machine", metavar="NAME|FILE", help="Plan for this machine, not the file's."),
+        Option(
+            "--machine",
+            metavar="NAME|FILE",
+            autocompletion=completion.machines,
+            help="Plan for this machine, not the file's.",
+        ),
     ] = None,
+    set: options.Set = None,
     simulate: Annotated[
         bool, Option("--simulate", help="Also run the whole order word by word.")
     ] = False,
@@ -38,9 +44,11 @@ def kernel(
     if module_only and out is None:
         raise InputError("--module-only says what to write. Add --out FOLDER.")
     options.check_apart({"--timeline": timeline, "--space-time": space_time})
+    from waferfold.api.kernel.files import machine_of
+
     result = waferfold.kernel(
         file,
-        machine=machine,
+        machine=options.changed(machine or machine_of(file), set) if set else machine,
         name=name,
         simulate=simulate,
         out=out,

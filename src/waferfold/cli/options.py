@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from waferfold.cli import completion
 from waferfold.cli.progress import say
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError, choose
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from waferfold import Explanation
+    from waferfold.perfmodel.machine.base import Machine as Loaded
 
 
 def _format(name: str) -> str:
@@ -53,14 +55,29 @@ Format = Annotated[
     str, Option("--format", metavar="text|json", callback=_format, help="How to print the result.")
 ]
 Machine = Annotated[
-    str, Option("--machine", metavar="NAME|FILE", help="A built-in machine, or a TOML file.")
+    str,
+    Option(
+        "--machine",
+        metavar="NAME|FILE",
+        autocompletion=completion.machines,
+        help="A built-in machine, or a TOML file.",
+    ),
 ]
 Machines = Annotated[
     list[str] | None,
     Option(
         "--machine",
         metavar="NAME|FILE[:COUNT]",
+        autocompletion=completion.machines,
         help="Repeat it for each machine.  [default: the built-in ones]",
+    ),
+]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change a figure of the machine, such as ramp_cycles=0. Repeat it for each.",
     ),
 ]
 Force = Annotated[
@@ -69,12 +86,26 @@ Force = Annotated[
 SavedPlan = Annotated[str, Argument(metavar="PLAN.json", help="What plan --out saved.")]
 OtherMachine = Annotated[
     str | None,
-    Option("--machine", metavar="NAME|FILE", help="Replay on this machine, not the plan's own."),
+    Option(
+        "--machine",
+        metavar="NAME|FILE",
+        autocompletion=completion.machines,
+        help="Replay on this machine, not the plan's own.",
+    ),
 ]
 GroupSize = Annotated[
     str | None,
     Option("--group-size", metavar="S", help="PEs in a section of two-phase.  [default: sqrt P]"),
 ]
+
+
+def changed(machine: "Loaded | str | None", settings: list[str] | None) -> Any:
+    """Return what the library takes for `--machine` with its `--set`s."""
+    if not settings:
+        return machine
+    from waferfold.perfmodel.machine.files import DEFAULT_WAFER, Changed
+
+    return Changed(DEFAULT_WAFER if machine is None else machine, tuple(settings))
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

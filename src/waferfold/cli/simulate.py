@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 def simulate(
     plan: options.SavedPlan,
     machine: options.OtherMachine = None,
+    set: options.Set = None,
     links: Annotated[
         str,
         Option("--links", metavar="round-robin|earliest", help="How colours share a link."),
@@ -54,7 +55,8 @@ def simulate(
         from waferfold.validation.simulator.trace import check_trace_size
 
         check_trace_size(loaded.schedule().steps.size)
-    result = run_with_bar(loaded, machine=machine, links=links, seed=seed)
+    on = options.changed(machine or loaded.machine, set) if set else machine
+    result = run_with_bar(loaded, machine=on, links=links, seed=seed)
     if trace is not None:
         result.save_trace(trace)
     more = options.explained(result.plan.explain, explain, space_time if explain else None)
