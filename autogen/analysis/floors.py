@@ -70,7 +70,8 @@ def _turns_at_ports(request: Request, costs: Costs) -> Bound:
         counts = request.collective == "all-gather" and counts_turns(costs)
         return Bound(request.words * counts, TURNS, ALL_PORTS)
     words = np.add(*words_at_ports(request))
-    return Bound(words.max(), TURNS, f"both ports of PE {request.scope.point(words.argmax())}")
+    busiest = request.scope.point(int(words.argmax()))
+    return Bound(words.max(), TURNS, f"both ports of PE {busiest}")
 
 
 def _whole_with_root(request: Request, latency: Floats) -> Bound:
@@ -168,15 +169,15 @@ def _exchange(request: Request, latency: Floats) -> Bound:
     # If no PE sends to itself, even the first word into a port has come over a link.
     first_word = latency[1] if hops.all() else 0
     for words, is_in in zip(words_at_ports(request), (False, True), strict=True):
-        where = port_of(grid.point(words.argmax()), is_in)
+        where = port_of(grid.point(int(words.argmax())), is_in)
         bounds.append(Bound(words.max() + first_word, PORT, where))
     (y0, x0), (y1, x1) = np.divmod(moves.sources, grid.width), np.divmod(moves.targets, grid.width)
     for start, end, links, is_across in ((x0, x1, grid.height, True), (y0, y1, grid.width, False)):
         for way in (1, -1):
             own = distinct_moves(moves, way * (end - start))
             own = own[way * (end - start)[own] > 0]
-            words, place = _busiest_cut(start[own], end[own], moves.words[own], grid.size // links)
-            bounds.append(_cut(words / links, place, is_across, latency))
+            most, place = _busiest_cut(start[own], end[own], moves.words[own], grid.size // links)
+            bounds.append(_cut(most / links, place, is_across, latency))
     return tightest(*bounds)
 
 

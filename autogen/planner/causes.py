@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from waferfold.autogen.analysis.critical_path import (
 from waferfold.autogen.analysis.passes import Pass
 from waferfold.autogen.planner.parts import Part
 from waferfold.autogen.planner.timing import costs_of_passes
+from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats
 from waferfold.support.report import plain
@@ -57,20 +59,13 @@ def parts_by_slopes(part: Part, costs: Costs, cycles: float) -> Parts:
     request, recipe = part.request, part.recipe
     passes, parts = costs_of_passes(request, recipe, costs), dict.fromkeys(CAUSES, 0.0)
     for own in passes:
-        machine = own.machine
-
-        def growth(own: Costs = own, **changes: float) -> float:
-            changed = replace(own, machine=replace(own.machine, **changes))
-            before, after = (recipe.cycles(c, request.words, request.ready) for c in (own, changed))
-            return max(after - before, 0)
-
+        machine, growth = own.machine, partial(_growth, part, own)
+        gap, hop, ramp = machine.gap_cycles, machine.hop_cycles, machine.ramp_cycles
         parts[LAUNCH] += own.launch
-        parts[GAPS] += growth(gap_cycles=machine.gap_cycles + 1) * machine.gap_cycles
-        parts[HOPS] += growth(hop_cycles=machine.hop_cycles + 1) * machine.hop_cycles
-        parts[RAMPS] += growth(ramp_cycles=machine.ramp_cycles + 1) * (machine.ramp_cycles + 0.5)
-        parts[WORDS] += (
-            growth(word_cycles=own.word + machine.word_cycles) * own.word / machine.word_cycles
-        )
+        parts[GAPS] += growth(replace(machine, gap_cycles=gap + 1)) * gap
+        parts[HOPS] += growth(replace(machine, hop_cycles=hop + 1)) * hop
+        parts[RAMPS] += growth(replace(machine, ramp_cycles=ramp + 1)) / 2 * (2 * ramp + 1)
+        parts[WORDS] += growth(replace(machine, word_cycles=2 * own.word))
     # What grows with no constant is the set-up of the vendor's calls, or a wait for a late start.
     rest, late = max(cycles - sum(parts.values()), 0), 0.0
     if request.ready is not None:
@@ -78,6 +73,13 @@ def parts_by_slopes(part: Part, costs: Costs, cycles: float) -> Parts:
     parts[WAITING] = late if part.choice.traits.costed_only else rest
     parts[LAUNCH] += rest - parts[WAITING]
     return parts
+
+
+def _growth(part: Part, costs: Costs, slower: Wafer) -> float:
+    """Return the cycles that a slower machine adds to a part's time."""
+    words, starts = part.request.words, part.request.ready
+    after = part.recipe.cycles(replace(costs, machine=slower), words, starts)
+    return max(after - part.recipe.cycles(costs, words, starts), 0)
 
 
 def summing_to(cycles: float, parts: Parts) -> Parts:

@@ -181,10 +181,8 @@ def test_one_pe_has_nothing_to_explain():
 
 @pytest.mark.parametrize("seed", seeds(6, 6))
 def test_a_kernel_s_path_runs_through_its_calls(seed):
-    for keys, kernel in [
-        *random_kernels(seed, 1),
-        (keys := small_example("gemv"), wf.kernel(keys)),
-    ]:
+    example = small_example("gemv")
+    for keys, kernel in [*random_kernels(seed, 1), (example, wf.kernel(example))]:
         assert_whole(why := kernel.explain())
         assert sum(why.calls.values()) == kernel.cycles
         assert why.calls[why.floor.call] >= max(why.calls.values()) - 1
