@@ -173,6 +173,26 @@ def test_own_steps_are_timed_again_and_a_saved_plan_is_explained_alike(tmp_path)
     assert wf.load_plan(tmp_path / "plan.json").explain().to_dict() == plan.explain().to_dict()
 
 
+def test_a_moved_plan_s_gains_leave_out_what_planning_again_gains_by_itself():
+    machine = wf.load_machine("wse2", gap_cycles=2)
+    moved = wf.simulate(wf.plan("reduce", 16, 8, algorithm="optimal"), machine=machine).plan
+    why, fresh = moved.explain(), wf.plan("reduce", 16, 8, machine=machine, algorithm="optimal")
+    assert why.fresh_cycles == fresh.cycles < why.cycles
+    assert why.sensitivity == fresh.explain().sensitivity
+    assert f"nothing changed, it takes {fresh.cycles} cycles" in str(why)
+
+
+def test_it_says_when_a_part_holds_more_than_its_constant():
+    def notes(*job, **options):
+        return " ".join(wf.plan(*job, **options).explain()._notes)
+
+    assert not notes("reduce", 4, 8)
+    assert "a launch takes 73 cycles, not the machine's 45." in notes("reduce", 8, 8, root="any")
+    assert "a gap takes 67 cycles, not the machine's 39" in notes("all-to-all", 4, 16)
+    own = wf.CostModel(message="3*B + d*l + K")
+    assert "ramps hold all" in notes("reduce", 4, 8, algorithm="chain", cost_model=own)
+
+
 def test_one_pe_has_nothing_to_explain():
     why = wf.plan("reduce", 1, 8).explain()
     assert not any([*why.parts.values(), *why.sensitivity.values(), why.path])

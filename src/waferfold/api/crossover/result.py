@@ -142,7 +142,8 @@ class Crossover(Reportable):
         blocks += [verdict, *self._five_terms.facts(), _table(self.stretches, self.winner)]
         machine = self.machine.timing_note
         notes = " ".join([*self.notes, f"{machine}."] if machine else self.notes)
-        at = describe(self.machine, self.grid, None, self.group_size, self._own)
+        gap = self.machine.gap_cycles if exact or solved else None  # the five terms have no g
+        at = describe(self.machine, self.grid, None, self.group_size, {"g": gap, **self._own})
         return Report(f"{' against '.join(self.names)}: {at}", [*blocks, notes])
 
     def to_dict(self) -> dict[str, Any]:

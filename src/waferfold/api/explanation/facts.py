@@ -45,6 +45,7 @@ class ExplanationFacts:
     _legs: Sequence[Leg]
     _cycles_on: Callable[[Wafer], float | None]
     _notes: Sequence[str]
+    _is_fresh: bool = True  # just planned for this machine, so planning again would find the same
 
     @property
     def path(self) -> list[dict[str, object]]:
@@ -63,16 +64,25 @@ class ExplanationFacts:
         ]
 
     @cached_property
+    def fresh_cycles(self) -> float:
+        """The time once planned again with nothing changed, from which each gain is counted. It
+        differs from `cycles` only for a plan that was saved, or made for another machine."""
+        if self._is_fresh or not self.cycles:
+            return self.cycles
+        with doing("planning again"):
+            return self._cycles_on(self.machine) or self.cycles
+
+    @cached_property
     def sensitivity(self) -> dict[str, float | None]:
         """For each constant in `changes`, the cycles gained by that change alone, once planned
         again. It is None if the algorithm that was asked for then no longer applies."""
-        gains = dict[str, float | None]()
+        gains, before = dict[str, float | None](), self.fresh_cycles
         for name, value in self.changes.items():
-            cycles: float | None = self.cycles
+            cycles: float | None = before
             if self.cycles and value != getattr(self.machine, name):
                 with doing(f"planning again with {name}={value}"):
                     cycles = self._cycles_on(changed(self.machine, name, value))
-            gains[name] = None if cycles is None else plain(round(self.cycles - cycles, 6))
+            gains[name] = None if cycles is None else plain(round(before - cycles, 6))
         return gains
 
 

@@ -13,8 +13,8 @@ _MEANINGS = {
     WAITING: "a port or a link is taken by other words, or a PE starts late",
 }
 _LOSS = (
-    "A gain below 0 is a loss. The search may then settle on a slower plan, since it gives up a "
-    "little time for simpler code, or streams may meet at worse times."
+    "A gain below 0 is a loss. Not every algorithm chooses its steps by their exact time alone, "
+    "streams may meet at worse times, and the code's work is rounded up to whole cycles a gap."
 )
 
 
@@ -46,7 +46,7 @@ def _floor(why: ExplanationFacts) -> list[tuple[str, str]]:
 
 
 def _gains(why: ExplanationFacts) -> list[Block]:
-    gains, rows = why.sensitivity, []
+    gains, before, rows = why.sensitivity, why.fresh_cycles, []
     for name in sorted(gains, key=lambda name: -(gains[name] or 0)):
         now, then = (_value(each) for each in (getattr(why.machine, name), why.changes[name]))
         if (gain := gains[name]) is None:
@@ -54,10 +54,15 @@ def _gains(why: ExplanationFacts) -> list[Block]:
         elif now == then:
             rows.append((name, f"stays {now}", "0", "0%", "it can be no less"))
         else:
-            left = quantity(why.cycles - gain, "cycle")
-            rows.append((name, f"{now} to {then}", number(gain), f"{gain / why.cycles:.0%}", left))
+            left = quantity(before - gain, "cycle")
+            rows.append((name, f"{now} to {then}", number(gain), f"{gain / before:z.0%}", left))
     table = Table(("constant", "change", "gain", "share", "once planned again"), rows, "llrrl")
-    return [table, _LOSS if any((gain or 0) < 0 for gain in gains.values()) else ""]
+    afresh = (
+        f"Planned again with nothing changed, it takes {quantity(before, 'cycle')}. Each gain is "
+        "counted from that."
+    )
+    has_loss = any((gain or 0) < 0 for gain in gains.values())
+    return [afresh if before != why.cycles else "", table, _LOSS if has_loss else ""]
 
 
 def _value(value: float | bool) -> str:

@@ -57,8 +57,10 @@ class Explanation(ExplanationFacts, Reportable):
                 key: value if value != "" else None for key, value in asdict(self.floor).items()
             },
             "changes": self.changes,
+            "fresh_cycles": self.fresh_cycles,
             "sensitivity": self.sensitivity,
             "path": self.path,
+            "notes": list(self._notes),
         }
 
     def plot(self) -> Figure:

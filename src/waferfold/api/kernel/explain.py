@@ -9,7 +9,7 @@ from waferfold.api.kernel.facts import KernelFacts
 from waferfold.api.kernel.kin import plan_of
 from waferfold.api.kernel.planning import plan_calls
 from waferfold.api.kernel.report import kernel_title
-from waferfold.api.plan.explain import beyond_the_timer, floor_of_plan, pays_otherwise
+from waferfold.api.plan.explain import beyond_the_timer, floor_of_plan, pays_otherwise, what_parts_hold
 from waferfold.autogen.analysis.critical_path import critical_path, ending_at
 from waferfold.autogen.kernel.timeline import timed_runs, timeline_of
 from waferfold.autogen.planner.causes import parts_of_path, summing_to
@@ -27,6 +27,9 @@ def explain_kernel(kernel: KernelFacts) -> Explanation:
     calls = dict.fromkeys(outline.names, 0.0)
     for leg in path:
         calls[leg.call] += leg.ended - leg.began
+    parts = parts_of_path(path)
+    paid = [each.costs for each, _ in passes if calls[each.call]]
+    notes += what_parts_hold(kernel.machine, paid, parts)
     longest = max(calls, key=calls.__getitem__)
     plans = dict(zip(outline.names, map(plan_of, variants), strict=True))
     return Explanation(
@@ -34,7 +37,7 @@ def explain_kernel(kernel: KernelFacts) -> Explanation:
         machine=kernel.machine,
         cycles=kernel.cycles,
         basis=kernel.basis,
-        parts=summing_to(kernel.cycles, parts_of_path(path)),
+        parts=summing_to(kernel.cycles, parts),
         floor=floor_of_plan(plans[longest], longest, variants[outline.names.index(longest)].origin),
         changes=changes_to_try(
             kernel.machine, lambda other: any(pays_otherwise(own, other) for own in plans.values())

@@ -10,9 +10,10 @@ from waferfold.api.plan.budget_cost import cycles_of
 from waferfold.api.plan.facts import PlanFacts, binding_floor, parts_of, slowest_part
 from waferfold.api.plan.report import plan_title
 from waferfold.autogen.analysis.bound import ALL_PORTS, ARGUMENTS
-from waferfold.autogen.analysis.critical_path import Leg, critical_path, ending_at
+from waferfold.autogen.analysis.critical_path import GAPS, LAUNCH, Leg, critical_path, ending_at
 from waferfold.autogen.analysis.traffic import SharedLink
 from waferfold.autogen.planner.causes import (
+    Parts,
     has_path,
     parts_by_slopes,
     parts_of_path,
@@ -24,6 +25,7 @@ from waferfold.autogen.planner.race import Entrants
 from waferfold.autogen.planner.timing import agree, costs_of_passes
 from waferfold.perfmodel.machine.grid import Point
 from waferfold.perfmodel.machine.wafer import Wafer
+from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.activity import doing
 from waferfold.support.report import plain, quantity
 
@@ -33,6 +35,10 @@ _NO_PATH = (
 )
 _MANY_PES = 10_000
 _SET_UP = "The launch is the set-up of the library's calls."
+_OWN_MODEL = (
+    "Under your cost model, ramps hold all that a message takes beyond its words and its hops, and "
+    "gaps all that a step takes beyond its words."
+)
 _SAME_STEPS = "The steps are your own, so each change times those again, with no search."
 
 
@@ -48,6 +54,9 @@ def explain_plan(plan: PlanFacts) -> Explanation:
     else:
         parts, notes = parts_by_slopes(part, plan.costs, plan.cycles), [_NO_PATH]
         notes += [_SET_UP] if plan.traits.costed_only else []
+    if not plan.traits.costed_only:
+        paid = costs_of_passes(part.request, part.recipe, plan.costs)
+        notes += what_parts_hold(plan.machine, paid, parts)
     return Explanation(
         title=f"{plan_title(plan)}, by {plan.algorithm}",
         machine=plan.machine,
@@ -62,6 +71,7 @@ def explain_plan(plan: PlanFacts) -> Explanation:
         _legs=path,
         _cycles_on=partial(_cycles_on, plan),
         _notes=notes if _algorithm(plan) else [*notes, _SAME_STEPS],
+        _is_fresh=bool(plan._named),
     )
 
 
@@ -89,6 +99,20 @@ def pays_otherwise(plan: PlanFacts, machine: Wafer) -> bool:
         ]
 
     return machine != plan.machine and prices(machine) != prices(plan.machine)
+
+
+def what_parts_hold(machine: Wafer, paid: Sequence[Costs], parts: Parts) -> list[str]:
+    """Return a note on the parts that hold more than the constants that they are named for."""
+    if any(costs.own_model for costs in paid):
+        return [_OWN_MODEL]
+    longer = []
+    for cause, name in ((LAUNCH, "launch"), (GAPS, "gap")):
+        usual = getattr(machine, f"{name}_cycles")
+        own = {getattr(costs.machine, f"{name}_cycles") for costs in paid}
+        if parts[cause] and max(own) > usual:
+            most = "up to " * (len(own) > 1) + quantity(max(own), "cycle")
+            longer.append(f"a {name} takes {most}, not the machine's {usual}")
+    return [f"With the work of the code, {', and '.join(longer)}."] if longer else []
 
 
 def beyond_the_timer(cycles: float, path: Sequence[Leg], link: SharedLink | None) -> list[str]:
