@@ -46,7 +46,8 @@ def critical_path(passes: Sequence[tuple[Pass, float]], starts: Floats | None = 
     `starts` has any late starts of the whole grid's PEs.
     """
     legs, wanted, cycle, after = list[Leg](), None, np.inf, ""
-    while found := _last_to_end(passes, wanted, cycle):
+    free = cycle
+    while found := _last_to_end(passes, wanted, free):
         number, pe = found
         (own, lost), passes = passes[number], passes[:number]
         place, ended = int(own.pes[pe]), float(own.ended[pe])
@@ -55,6 +56,7 @@ def critical_path(passes: Sequence[tuple[Pass, float]], starts: Floats | None = 
         legs.append(Leg(WAITING, ended, ended + lost, place, place, own.call))
         legs += _through_pass(own, pe)
         wanted, cycle, after = legs[-1].source, legs[-1].began, own.call
+        free = _before_launches([*(each for each, _ in passes), own], wanted, cycle)
     if wanted is not None:
         start = 0.0 if starts is None else float(starts[wanted])
         legs.append(Leg(LAUNCH, start, cycle, wanted, wanted, after))
@@ -83,6 +85,18 @@ def _cut_at(path: Sequence[Leg], cycle: float) -> list[Leg]:
             legs.append(leg._replace(ended=cycle))
             cycle = leg.began
     return legs[::-1]
+
+
+def _before_launches(passes: Sequence[Pass], place: int, cycle: float) -> float:
+    """Return when a PE began the unbroken run of launches that ends at some cycle.
+
+    Steps that it took meanwhile, for a call that runs at once, did not hold it up.
+    """
+    for own in reversed(passes):
+        if own.free is not None:
+            is_over = (own.pes == place) & (np.abs(own.ready - cycle) <= _TIE)
+            cycle = float(own.free[is_over].min(initial=cycle))
+    return cycle
 
 
 def _last_to_end(

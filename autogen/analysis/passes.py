@@ -25,6 +25,7 @@ class Pass:
     pes:   where it lies in the whole grid
     ready: the cycle at which its launch is over
     call:  the name of a kernel's call
+    free:  in a kernel, the cycle at which it began the launches that end at `ready`
 
     Unless it is `for_all`, only the PE that ends last is sure to have all its steps timed.
     """
@@ -34,6 +35,7 @@ class Pass:
     pes: Ints
     ready: Floats
     call: str = ""
+    free: Floats | None = None
     for_all: bool = True
 
     @property

@@ -88,14 +88,15 @@ def timed_runs(outline: Outline, variants: Sequence[Variant]) -> Iterator[tuple[
     def unmodelled(variant: Variant) -> float:
         """What the call's printed time has beyond the timer's, as where it was simulated."""
         starts = launch_of(variant).astype(np.float64)
-        own = _passes(variant, schedules(variant), variant.pes(grid), starts)
+        own = _passes(variant, schedules(variant), variant.pes(grid), 0 * starts, starts)
         return variant.cycles - max(float(_busy(each, each.ended).max(initial=0)) for each in own)
 
     free = before = np.zeros(grid.size)
     for run, variant, launch in launched_runs(outline, variants):
         before = before if run.place else free
         starts, pes = before + launch, variant.pes(grid)
-        own = _passes(variant, schedules(variant), pes, starts[pes], outline.names[run.call])
+        name = outline.names[run.call]
+        own = _passes(variant, schedules(variant), pes, before[pes], starts[pes], name)
         lost = unmodelled(variants[run.call]) + stretches(outline.order[run.stage])[run.place]
         free = np.maximum(free, starts)
         for each in own:
@@ -122,14 +123,20 @@ def _for_all_groups(part: Part, grid: Grid) -> Schedule:
 
 
 def _passes(
-    variant: Variant, schedules: list[Schedule], pes: Ints, starts: Floats, name: str = ""
+    variant: Variant,
+    schedules: list[Schedule],
+    pes: Ints,
+    free: Floats,
+    starts: Floats,
+    name: str = "",
 ) -> list[Pass]:
-    """Return the passes of each part of a call, whose PEs end their launch at `starts`."""
+    """Return the passes of each part of a call, whose PEs launch from `free` to `starts`."""
     found = []
     for part, schedule in zip(variant.parts, schedules, strict=True):
         ends = starts
         for number, costs in enumerate(passes(variant, part)):
-            found.append(own := Pass(schedule, costs, pes, ends + costs.launch * number, name))
+            ready = ends + costs.launch * number
+            found.append(own := Pass(schedule, costs, pes, ready, name, ends if number else free))
             ends = np.where(own.is_busy, own.ended, ends)
     return found
 

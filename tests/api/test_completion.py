@@ -25,6 +25,8 @@ def offered(line):
         ("plan reduce --se", "--set"),
         ("plan red", "reduce reduce-scatter"),
         ("emit reduce --algorithm two", "two-phase"),
+        ("formula two-p", "two-phase"),
+        ("crossover chain opt", "optimal"),
         ("compare allreduce --machine cs", "cs2 cs3"),
         ("figures routes time-by-l", "time-by-length"),
         ("plan reduce --out no/such/folder.png --machine ./", ""),  # bash then offers files

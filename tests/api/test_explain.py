@@ -211,6 +211,13 @@ def test_a_kernel_s_path_runs_through_its_calls(seed):
             assert gain == kernel.cycles - wf.kernel(keys, machine=machine).cycles, name
 
 
+def test_a_call_waits_for_the_launch_of_one_that_runs_at_once_and_not_for_its_words():
+    why = wf.kernel(small_example("summa")).explain()
+    assert (why.parts["words"], why.parts["waiting"]) == (32, 0)
+    assert why.sensitivity["word_cycles"] == 16
+    assert why.path[0]["ends"] == why.parts["launch"] > 2 * 45
+
+
 @pytest.mark.parametrize(("grid", "length"), [(9, 40), ("1x9", 40), ("6x5", 300), (200, 64)])
 def test_the_picture_draws_the_path_from_the_start_to_the_end(grid, length):
     why = wf.plan("allreduce", grid, length).explain()

@@ -252,3 +252,9 @@ def test_a_plot_s_legend_is_whole_and_covers_nothing(options):
     assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
     assert 0 <= box.y0 < box.y1 <= figure.axes[0].get_tightbbox().y0
     assert figure.axes[0].bbox.height > 2.5 * figure.dpi
+
+
+def test_a_panel_s_long_title_keeps_its_sizes_on_one_line(cli, tmp_path):
+    sets = "--set ramp=0,2 --set full_duplex=0,1"
+    cli(f"sweep reduce --grid 4,8 --length 4 --algorithm chain,star {sets} --plot rows.svg")
+    assert "lines, length 4" in (tmp_path / "rows.svg").read_text()

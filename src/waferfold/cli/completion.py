@@ -13,6 +13,16 @@ def algorithms() -> list[str]:
     return list(choices())
 
 
+def formulas() -> list[str]:
+    from waferfold.api.formula.subjects import FORMULA_NAMES
+
+    return list(FORMULA_NAMES)
+
+
+def formulas_and_algorithms() -> list[str]:
+    return list(dict.fromkeys([*formulas(), *algorithms()]))
+
+
 def machines() -> list[str]:
     from waferfold.perfmodel.machine.files import built_in_names
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
+from waferfold.cli.completion import formulas_and_algorithms
 from waferfold.cli.cost_model import OwnCosts
 from waferfold.cli.options import Format, GroupSize, Machine, Set, changed, show, with_groups
 from waferfold.cli.plan_options import Root
@@ -14,9 +15,21 @@ from waferfold.support.activity import doing
 @with_groups
 def crossover(
     first: Annotated[
-        str, Argument(metavar="NAME", help="An algorithm, or a name that formula takes.")
+        str,
+        Argument(
+            metavar="NAME",
+            autocompletion=formulas_and_algorithms,
+            help="An algorithm, or a name that formula takes.",
+        ),
     ],
-    second: Annotated[str, Argument(metavar="OTHER", help="The one to compare it with.")],
+    second: Annotated[
+        str,
+        Argument(
+            metavar="OTHER",
+            autocompletion=formulas_and_algorithms,
+            help="The one to compare it with.",
+        ),
+    ],
     grid: Annotated[
         str | None,
         Option("--grid", metavar="P|WxH", help="Without it, the answer is a formula in P."),

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import waferfold
+from waferfold.cli import completion
 from waferfold.cli.cost_model import OwnCosts
 from waferfold.cli.options import GroupSize, Machine, Set, WithBroadcast, changed, show, with_groups
 from waferfold.cli.plan_options import Radius
@@ -22,6 +23,7 @@ def formula(
         str,
         Argument(
             metavar="NAME",
+            autocompletion=completion.formulas,
             help="A pattern such as chain, tree, two-phase, folded-ring, streaming or phases; a "
             "collective; split or twins; floor; autogen; lower-bound; or a name for your own.",
         ),

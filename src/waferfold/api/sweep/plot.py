@@ -56,7 +56,7 @@ def sweep_figure(title: str, points: Sequence[SweepRow], caveat: str = "") -> Fi
         _draw(axes, view, dict(sorted(times.items())), lines)
         if sets_clock:
             axes.set_ylabel("nanoseconds (modelled)")
-        axes.set_title("\n".join(map(literal, wrapped(name, width / across - 0.8))))
+        axes.set_title(_panel_title(name, width / across - 0.8))
     legend_below(figure)
     return figure
 
@@ -102,6 +102,14 @@ class _View:
             name += f", length {row.length:,}"
         in_panels = self.machines_differ and not self.lines_are_machines
         return f"{_machine(row, self.x)}: {name}" if in_panels else name
+
+
+def _panel_title(name: str, inches: float) -> str:
+    """A title that needs several lines breaks after its machine, so that the sizes stay whole."""
+    lines = wrapped(name, inches)
+    if lines[1:]:
+        lines = [line for part in name.rsplit(": ", 1) for line in wrapped(part, inches)]
+    return "\n".join(map(literal, lines))
 
 
 def _machine(row: SweepRow, but: str) -> str:
