@@ -149,8 +149,14 @@ def test_streams_that_share_a_link_wait_for_each_other():
     """Five streams of 200 words cross each link in the middle of the row."""
     why = wf.plan("shift", 16, 200, offset=5, machine="wse3").explain()
     assert why.parts["waiting"] == pytest.approx(4 * 200, abs=10) and why.parts["words"] == 200
-    plan = wf.plan("all-to-all", 8, 800, algorithm="in-turn", routing="counted")
-    assert f"link, from {plan.busiest_link.source} to" in " ".join(str(plan.explain()).split())
+
+    def fold(s):
+        for pe in range(4):
+            s.send(pe + 4, pe, add=True)
+        s.chain([3, 2, 1, 0], add=True)
+
+    report = " ".join(str(wf.plan("reduce", 8, 200, algorithm=fold).explain()).split())
+    assert "The busiest link, from (3, 0) to (2, 0), carries 800 words of 4 senders." in report
 
 
 def test_the_vendor_s_set_up_is_its_launch_and_it_has_no_picture():
