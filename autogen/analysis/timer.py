@@ -9,6 +9,7 @@ in which that may not hold.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,7 @@ from waferfold.autogen.analysis.pace import pace_of
 from waferfold.autogen.ir.schedule import Copies, Schedule, spread_over
 from waferfold.autogen.ir.steps import ADDS, RECEIVE, RECEIVES, SENDS, Steps
 from waferfold.autogen.ir.task import Task
-from waferfold.autogen.spec.starts import start_patterns
+from waferfold.autogen.spec.starts import critical_pe, start_patterns
 from waferfold.perfmodel.machine.grid import Grid
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.arrays import Floats, Ints, occurring
@@ -28,6 +29,21 @@ from waferfold.support.jit import kernel
 _Times = tuple[Floats, Floats]
 TaskTimer = Callable[[Task, Costs, Floats], _Times]
 _MOST_PASSES = 8
+_MANY_COPIES = 100  # it is quicker to time fewer than to find the one that ends last
+
+
+@dataclass(frozen=True, eq=False)
+class TimedCopies:
+    """When the PEs of some copies could begin, and when they were ready for more.
+
+    Both `ready` and `free` are [pattern, PE]. Copy c has the pattern `which[c]`, `delays[c]` later.
+    """
+
+    copies: Copies
+    ready: Floats
+    free: Floats
+    which: Ints
+    delays: Floats
 
 
 def phase_ends(
@@ -41,13 +57,29 @@ def phase_ends(
     return _run_phases(schedule, costs, ready, timer, to_the_end=False)[0]
 
 
-def free_after(schedule: Schedule, costs: Costs, starts: Floats) -> Floats:
-    """Return the cycle at which each PE is ready for more, without the launch."""
-    return np.asarray(_run_phases(schedule, costs, starts, None, to_the_end=True)[1].max(axis=0))
+def free_after(
+    schedule: Schedule,
+    costs: Costs,
+    starts: Floats,
+    log: list[TimedCopies] | None = None,
+    for_all: bool = True,
+) -> Floats:
+    """Return the cycle at which each PE is ready for more, without the launch.
+
+    The times of each phase's copies are added to `log`. Unless it is `for_all`, the last phase may
+    leave out copies that end before another.
+    """
+    return np.asarray(_run_phases(schedule, costs, starts, None, True, log, for_all)[1].max(axis=0))
 
 
 def _run_phases(
-    schedule: Schedule, costs: Costs, starts: Floats, timer: TaskTimer | None, to_the_end: bool
+    schedule: Schedule,
+    costs: Costs,
+    starts: Floats,
+    timer: TaskTimer | None,
+    to_the_end: bool,
+    log: list[TimedCopies] | None = None,
+    for_all: bool = True,
 ) -> tuple[list[float], Floats]:
     """Return each phase's end, and [port, PE]: when that port is free.
 
@@ -67,6 +99,8 @@ def _run_phases(
             if is_last and len(ready) > 1:
                 # Only the latest end matters now, and each PE's latest start in any copy gives it.
                 ready = ready.max(axis=0, keepdims=True)
+            if not for_all and phase is schedule.phases[-1] and len(ready) > _MANY_COPIES:
+                copies, ready = _last_to_end(copies, costs, ready)
             busy = _users(copies.task, RECEIVES | SENDS)
             if not isinstance(busy, slice):  # PEs with no steps would make alike copies differ
                 own, ready = ready[:, busy], np.empty_like(ready)
@@ -74,12 +108,24 @@ def _run_phases(
             patterns, which, delays = start_patterns(ready)
             later, done = (timer or task_times)(copies.task, costs, patterns)
             end = max(end, float(np.max(done[which] + delays)))
+            if log is not None:
+                log.append(TimedCopies(copies, patterns, later, which, delays))
             for own, port in zip(free, () if is_last else ports, strict=False):
                 users = _users(copies.task, port)
                 places = copies.corners, spread_over(copies.task.grid, grid)[users]
                 _raise_to.sized(ready.size)(own, *places, later[:, users], which, delays)
         ends.append(end)
     return ends, free
+
+
+def _last_to_end(copies: Copies, costs: Costs, ready: Floats) -> tuple[Copies, Floats]:
+    """Narrow copies to the one in which the PE that the end waits for is latest."""
+
+    def end(own: Floats) -> float:
+        return float(task_times(copies.task, costs, own[None])[1][0])
+
+    copy = [ready[:, critical_pe(end, ready.max(axis=0))].argmax()]
+    return replace(copies, corners=copies.corners[copy], offsets=copies.offsets[copy]), ready[copy]
 
 
 def _ready(
@@ -112,8 +158,8 @@ def task_times(task: Task, costs: Costs, ready: Floats) -> tuple[Floats, Floats]
     if task.timing is not None:
         return task.timing(costs, ready)
     segments, free, ends = task.segments, ready.copy(), np.zeros(len(ready))
-    pe, gaps = segments.steps["pe"].astype(np.int64), _gaps(segments, costs)
-    timed, spans = _timer_of(segments, costs, gaps), _spans(segments.steps, costs)
+    pe, gaps = segments.steps["pe"].astype(np.int64), gaps_after(segments, costs)
+    timed, spans = _timer_of(segments, costs, gaps), spans_of(segments.steps, costs)
     for run in range(len(ready)):
         _, end = _with_turns(segments, costs, spans, partial(timed, ready[run, pe]))
         np.maximum.at(free[run], pe, end + gaps)
@@ -124,7 +170,7 @@ def task_times(task: Task, costs: Costs, ready: Floats) -> tuple[Floats, Floats]
 def step_starts(task: Task, costs: Costs) -> Floats:
     """Return when each step starts if all PEs begin at once, with the launch."""
     segments = task.segments
-    start = costs.launch + _all_at_once(segments, costs)[0]
+    start = costs.launch + segment_times(segments, costs)[0]
     return start if segments.cut is None else start[np.diff(segments.cut.origin, prepend=-1) != 0]
 
 
@@ -139,13 +185,15 @@ def latencies(task: Task, costs: Costs) -> Floats:
 def is_held_up(task: Task, costs: Costs) -> bool:
     """Whether, if all its PEs begin at once, any step stalls or takes turns with another."""
     segments = task.segments
-    start, end = _all_at_once(segments, costs)
-    return bool(np.any(end - start > _spans(segments.steps, costs) + 1e-6))
+    start, end = segment_times(segments, costs)
+    return bool(np.any(end - start > spans_of(segments.steps, costs) + 1e-6))
 
 
-def _all_at_once(segments: Task, costs: Costs) -> _Times:
-    timed, steps = _timer_of(segments, costs, _gaps(segments, costs)), segments.steps
-    return _with_turns(segments, costs, _spans(steps, costs), partial(timed, np.zeros(steps.size)))
+def segment_times(segments: Task, costs: Costs, ready: Floats | None = None) -> _Times:
+    """Return when each segment starts and ends, if each PE may start at `ready`, or else at 0."""
+    timed, steps = _timer_of(segments, costs, gaps_after(segments, costs)), segments.steps
+    earliest = np.zeros(steps.size) if ready is None else ready[steps["pe"]]
+    return _with_turns(segments, costs, spans_of(steps, costs), partial(timed, earliest))
 
 
 def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
@@ -155,14 +203,14 @@ def _of_copies(by_pe: Floats, copies: Copies, grid: Grid) -> Floats:
     return windows[np.divmod(copies.corners, grid.width)].reshape(-1, own.size)
 
 
-def _spans(steps: Steps, costs: Costs) -> Floats:
+def spans_of(steps: Steps, costs: Costs) -> Floats:
     """Return the cycles that each step takes if nothing holds it up."""
     return np.asarray(
         steps["words"] * np.where(steps["action"] & ADDS, costs.word, costs.moving.word), np.float64
     )
 
 
-def _gaps(segments: Task, costs: Costs) -> Floats:
+def gaps_after(segments: Task, costs: Costs) -> Floats:
     """Return the idle time after each segment. Of those of one step, only the last has any."""
     steps, cut = segments.steps, segments.cut
     words = steps["words"] if cut is None else cut.whole_words[cut.origin]

@@ -10,6 +10,7 @@ from .api.crossover.result import Crossover as Crossover
 from .api.crossover.run import crossover as crossover
 from .api.emit import Emission as Emission
 from .api.emit import emit as emit
+from .api.explanation.result import Explanation as Explanation
 from .api.formula.result import Formula as Formula
 from .api.formula.run import formula as formula
 from .api.kernel.result import Kernel as Kernel
@@ -40,6 +41,7 @@ from .perfmodel.machine.grid import Grid as Grid
 from .perfmodel.machine.wafer import Wafer as Wafer
 from .perfmodel.model import symbols as symbols
 from .perfmodel.model.cost_model import CostModel as CostModel
+from .perfmodel.model.printing import latex as latex
 from .support.errors import CheckError as CheckError
 from .support.errors import InputError as InputError
 from .support.errors import NotApplicableError as NotApplicableError

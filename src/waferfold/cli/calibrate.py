@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli import options
+from waferfold.cli import completion, options
 from waferfold.support.activity import doing
 
 
@@ -18,8 +18,15 @@ def calibrate(
         ),
     ],
     machine: Annotated[
-        str, Option("--machine", metavar="BASE", help="The machine to start from: a name or file.")
+        str,
+        Option(
+            "--machine",
+            metavar="BASE",
+            autocompletion=completion.machines,
+            help="The machine to start from: a name or file.",
+        ),
     ] = "wse2",
+    set: options.Set = None,
     fit: Annotated[
         str | None,
         Option(
@@ -36,6 +43,6 @@ def calibrate(
     """Fit a machine's timing constants to your own measurements."""
     with doing("calibrating") as work:
         result = waferfold.calibrate(
-            timings, machine=machine, fit=fit, out=out, progress=work.update
+            timings, machine=options.changed(machine, set), fit=fit, out=out, progress=work.update
         )
     options.show(result, format)

@@ -5,16 +5,31 @@ from typing import Annotated
 from typer import Argument, Option
 
 import waferfold
-from waferfold.cli.options import Format, GroupSize, Machine, show
+from waferfold.cli.completion import formulas_and_algorithms
+from waferfold.cli.cost_model import OwnCosts
+from waferfold.cli.options import Format, GroupSize, Machine, Set, changed, show, with_groups
 from waferfold.cli.plan_options import Root
 from waferfold.support.activity import doing
 
 
+@with_groups
 def crossover(
     first: Annotated[
-        str, Argument(metavar="NAME", help="An algorithm, or a name that formula takes.")
+        str,
+        Argument(
+            metavar="NAME",
+            autocompletion=formulas_and_algorithms,
+            help="An algorithm, or a name that formula takes.",
+        ),
     ],
-    second: Annotated[str, Argument(metavar="OTHER", help="The one to compare it with.")],
+    second: Annotated[
+        str,
+        Argument(
+            metavar="OTHER",
+            autocompletion=formulas_and_algorithms,
+            help="The one to compare it with.",
+        ),
+    ],
     grid: Annotated[
         str | None,
         Option("--grid", metavar="P|WxH", help="Without it, the answer is a formula in P."),
@@ -26,8 +41,11 @@ def crossover(
         ),
     ] = None,
     machine: Machine = "wse2",
+    set: Set = None,
     group_size: GroupSize = None,
     root: Root = None,
+    *,
+    costs: OwnCosts,
     format: Format = "text",
 ) -> None:
     """Find the length at which one algorithm overtakes another."""
@@ -37,9 +55,11 @@ def crossover(
             second,
             grid,
             collective=collective,
-            machine=machine,
+            machine=changed(machine, set),
             group_size=group_size,
             root=root,
+            cost_model=costs.model,
+            values=costs.values(),
             progress=work.update,
         )
         _ = result.exact  # worked out here, while the bar is up

@@ -4,6 +4,7 @@ Sizes arrive as text and the library reads them, so both give the same messages.
 """
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import wraps
@@ -12,14 +13,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from waferfold.cli import completion
 from waferfold.cli.progress import say
 from waferfold.support.activity import doing
-from waferfold.support.errors import choose
+from waferfold.support.errors import InputError, choose
 from waferfold.support.outputs import IMAGE_SUFFIXES, check_output
 from waferfold.support.report import Report, Reportable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from waferfold import Explanation
+    from waferfold.perfmodel.machine.base import Machine as Loaded
 
 
 def _format(name: str) -> str:
@@ -50,14 +55,29 @@ Format = Annotated[
     str, Option("--format", metavar="text|json", callback=_format, help="How to print the result.")
 ]
 Machine = Annotated[
-    str, Option("--machine", metavar="NAME|FILE", help="A built-in machine, or a TOML file.")
+    str,
+    Option(
+        "--machine",
+        metavar="NAME|FILE",
+        autocompletion=completion.machines,
+        help="A built-in machine, or a TOML file.",
+    ),
 ]
 Machines = Annotated[
     list[str] | None,
     Option(
         "--machine",
         metavar="NAME|FILE[:COUNT]",
+        autocompletion=completion.machines,
         help="Repeat it for each machine.  [default: the built-in ones]",
+    ),
+]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Change a figure of the machine, such as ramp_cycles=0. Repeat it for each.",
     ),
 ]
 Force = Annotated[
@@ -66,12 +86,26 @@ Force = Annotated[
 SavedPlan = Annotated[str, Argument(metavar="PLAN.json", help="What plan --out saved.")]
 OtherMachine = Annotated[
     str | None,
-    Option("--machine", metavar="NAME|FILE", help="Replay on this machine, not the plan's own."),
+    Option(
+        "--machine",
+        metavar="NAME|FILE",
+        autocompletion=completion.machines,
+        help="Replay on this machine, not the plan's own.",
+    ),
 ]
 GroupSize = Annotated[
     str | None,
     Option("--group-size", metavar="S", help="PEs in a section of two-phase.  [default: sqrt P]"),
 ]
+
+
+def changed(machine: "Loaded | str | None", settings: list[str] | None) -> Any:
+    """Return what the library takes for `--machine` with its `--set`s."""
+    if not settings:
+        return machine
+    from waferfold.perfmodel.machine.files import DEFAULT_WAFER, Changed
+
+    return Changed(DEFAULT_WAFER if machine is None else machine, tuple(settings))
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -92,6 +126,14 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     ]
     run.__signature__ = Signature(flat)  # type: ignore[attr-defined]
     return run
+
+
+def check_apart(paths: Mapping[str, str | None]) -> None:
+    """Refuse two options that name one file, since the second would write over the first."""
+    taken = dict[str, str]()
+    for option, path in paths.items():
+        if path and (owner := taken.setdefault(os.path.realpath(path), option)) != option:
+            raise InputError(f"{option} and {owner} both name {path}. Choose another file.")
 
 
 def save_plot(plot: Callable[[], "Figure"], path: str | None) -> None:
@@ -121,3 +163,20 @@ def show(
         else:
             text = "\n\n".join(map(str, (report() if report else result, *more.values())))
     say(text)
+
+
+Explain = Annotated[
+    bool, Option("--explain", help="Say where the cycles go, and what a better chip would gain.")
+]
+PathPicture = Annotated[str | None, picture("--space-time", "Draw the critical path against time")]
+
+
+def explained(
+    explain: Callable[[], "Explanation"], is_wanted: bool, picture: str | None
+) -> dict[str, Reportable]:
+    """Draw the critical path if a picture is named, and return the `more` that `show` takes."""
+    if not is_wanted and picture is None:
+        return {}
+    explanation = explain()
+    save_plot(explanation.plot, picture)
+    return {"explanation": explanation} if is_wanted else {}

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import waferfold
 from waferfold.cli import options
@@ -15,13 +15,16 @@ from waferfold.support.outputs import check_output
 @options.with_groups
 def plan(
     *,
-    collective: Annotated[str, Argument(metavar="COLLECTIVE", help=shared.COLLECTIVES)],
+    collective: Annotated[str, shared.COLLECTIVE],
     grid: Annotated[str, shared.GRID],
     length: Annotated[str | None, shared.LENGTH] = None,
     machine: shared.Machine = None,
+    set: options.Set = None,
     algorithm: shared.Algorithm = None,
     flags: shared.PlanFlags,
     simulate: shared.Simulate = False,
+    explain: options.Explain = False,
+    space_time: options.PathPicture = None,
     out: Annotated[
         str | None,
         Option("--out", metavar="FILE", help="Save as .json, .dot, .graphml, .svg, .png or .pdf."),
@@ -37,13 +40,18 @@ def plan(
 
     if out is not None:
         check_output(out, PLAN_SUFFIXES)
+    options.check_apart({"--out": out, "--space-time": space_time})
     result = waferfold.plan(
-        collective, grid, length, **flags.given(machine=machine, algorithm=algorithm)
+        collective,
+        grid,
+        length,
+        **flags.given(machine=options.changed(machine, set), algorithm=algorithm),
     )
     simulation = run_with_bar(result) if simulate else None
     if out is not None:
         result.save(out)
-    more = {} if simulation is None else {"simulation": simulation}
+    more = options.explained(result.explain, explain, space_time)
+    more |= {} if simulation is None else {"simulation": simulation}
     options.show(result, format, more, partial(result.report, verbose))
     if simulation is not None:
         fail_if_wrong(simulation)
