@@ -36,8 +36,9 @@ def doubt_of(
     if (crosses and is_own) or (recipe.shares_links and _is_tangled(request, recipe, costs)):
         return Doubt.TANGLED
     # Where a send and a receive take turns, the timer rounds each up to whole cycles. The
-    # simulator rounds only their sum. No PE of a tree has both at once.
-    rounds_twice = machine.word_cycles % 1 and not machine.full_duplex and not recipe.tree
+    # simulator rounds only their sum.
+    may_round = machine.word_cycles % 1 and not machine.full_duplex
+    rounds_twice = may_round and _may_have_two_at_once(recipe, request.words)
     is_rough = any(stage.is_rough(costs, is_late) for stage in recipe.stages)
     lacks_queues = recipe.leans_on_queues and (is_narrow or request.routing == COUNTED)
     if is_own or crosses or rounds_twice or is_rough or lacks_queues:
@@ -46,6 +47,15 @@ def doubt_of(
     if is_unusual or request.collective == "all-to-all":
         return Doubt.CLOSE
     return Doubt.CLOSE if _is_short_and_tight(request, recipe, machine, modelled) else None
+
+
+def _may_have_two_at_once(recipe: Recipe, words: int) -> bool:
+    """Whether a PE may send while it receives. Steps are listed only if that can settle it."""
+    if recipe.tree:
+        return False
+    if any(stage.outline(words) for stage in recipe.stages):
+        return True
+    return any(task.has_two_at_once for task in recipe.schedule(words).tasks)
 
 
 def _is_tangled(request: Request, recipe: Recipe, costs: Costs) -> bool:
