@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,7 @@ def test_the_answer_comes_first_and_the_details_on_request(cli):
         (("shift", "5x4", 6), {"offset": (-1, 2), "wrap": True, "dtype": "f16", "packed": True}),
         (("halo", "5x4", 6), {"radius": 2, "axis": "x", "colors": range(2, 9), "queues": [2, 3]}),
         (("gather", 6, 12), {"machine": wf.load_machine("wse3")}),
+        (("reduce", 4, 4), {"machine": wf.load_machine("wse2", gap_cycles=3)}),
         (("reduce", 8, 4), {"machine": Path("it's mine.toml"), "starts": "late pes.csv"}),
     ],
 )
@@ -63,7 +65,7 @@ def test_the_command_that_it_shows_emits_that_very_plan(asked, options, cli):
     [
         {"algorithm": chain},
         {"starts": np.arange(4)},
-        {"machine": wf.load_machine("wse2", gap_cycles=3)},
+        {"machine": replace(wf.load_machine("wse2"), gap_cycles=3)},
     ],
 )
 def test_what_no_flag_can_give_is_emitted_from_a_file(options, cli):
