@@ -45,8 +45,17 @@ def test_the_path_of_every_algorithm_reaches_the_timer_s_end(seed):
     part, starts = slowest_part(plan), plan.request.ready
     path = critical_path([(own, 0) for own in passes_of(part, plan.costs, starts)], starts)
     assert all(a.target == b.source for a, b in pairwise(path))
-    if plan.basis == "modelled" and not plan.busiest_link:  # so nothing is left to be made up
-        assert path[-1].ended == pytest.approx(plan.cycles, rel=0.06, abs=1)
+    if plan.basis == "modelled" and path[-1].ended != pytest.approx(plan.cycles, rel=0.06, abs=1):
+        # The timer gives each stream its own links. The models of these two count shared ones.
+        assert plan.busiest_link or plan.request.collective in ("all-to-all", "shift")
+        assert path[-1].ended < plan.cycles and "The busiest link" in str(plan.explain()._notes)
+
+
+def test_a_shift_waits_for_the_link_that_its_streams_share():
+    """Five PEs send six hops east, so all five streams cross one link, in turn."""
+    why = wf.plan("shift", 11, 100, offset=6, algorithm="strides").explain()
+    assert why.parts["waiting"] == pytest.approx(4 * 100, abs=5)
+    assert "(4, 0) to (5, 0), carries 500 words of 5 senders" in why.to_dict()["notes"][0]
 
 
 @pytest.mark.parametrize("seed", seeds(len(CASES), 16))

@@ -11,7 +11,8 @@ from waferfold.api.plan.facts import PlanFacts, binding_floor, parts_of, slowest
 from waferfold.api.plan.report import plan_title
 from waferfold.autogen.analysis.bound import ALL_PORTS, ARGUMENTS
 from waferfold.autogen.analysis.critical_path import GAPS, LAUNCH, Leg, critical_path, ending_at
-from waferfold.autogen.analysis.traffic import SharedLink
+from waferfold.autogen.analysis.passes import Pass
+from waferfold.autogen.analysis.traffic import busiest_shared_link
 from waferfold.autogen.planner.causes import (
     Parts,
     has_path,
@@ -48,7 +49,7 @@ def explain_plan(plan: PlanFacts) -> Explanation:
     if has_path(part):
         passes = passes_of(part, plan.costs, starts)
         path = critical_path([(each, 0) for each in passes], starts)
-        notes = beyond_the_timer(plan.cycles, path, plan.busiest_link)
+        notes = beyond_the_timer(plan.cycles, path, passes[0] if passes else None)
         path = ending_at(path, plan.cycles)
         parts = parts_of_path(path)
     else:
@@ -115,8 +116,11 @@ def what_parts_hold(machine: Wafer, paid: Sequence[Costs], parts: Parts) -> list
     return [f"With the work of the code, {', and '.join(longer)}."] if longer else []
 
 
-def beyond_the_timer(cycles: float, path: Sequence[Leg], link: SharedLink | None) -> list[str]:
-    """Return a note on the cycles that the timer's path does not reach, if they are many."""
+def beyond_the_timer(cycles: float, path: Sequence[Leg], run: Pass | None) -> list[str]:
+    """Return a note on the cycles that the timer's path does not reach, if they are many.
+
+    It names the busiest link that the streams of `run` share.
+    """
     by_timer = path[-1].ended if path else 0
     if cycles < by_timer or agree(cycles, by_timer):
         return []
@@ -124,7 +128,7 @@ def beyond_the_timer(cycles: float, path: Sequence[Leg], link: SharedLink | None
         f"Streams get in each other's way for {quantity(round(cycles - by_timer), 'cycle')}. That "
         "counts as waiting, and is put at the path's end."
     )
-    if link:
+    if run and (link := busiest_shared_link(run.schedule, run.costs)):
         note += f" The busiest link, from {link.source} to {link.target}, carries "
         note += f"{quantity(link.words, 'word')} of {quantity(link.senders, 'sender')}."
     return [note]
