@@ -22,9 +22,8 @@ from waferfold.autogen.ir.schedule import spread_over
 from waferfold.autogen.ir.steps import RECEIVES
 from waferfold.support.arrays import Floats
 
-LAUNCH, GAPS, HOPS, RAMPS, WORDS, WAITING = CAUSES = (
-    *("launch", "gaps", "hops", "ramps", "words", "waiting"),
-)
+CAUSES = "launch", "gaps", "hops", "ramps", "words", "waiting"
+LAUNCH, GAPS, HOPS, RAMPS, WORDS, WAITING = CAUSES
 _TIE = 1e-6  # cycles
 
 

@@ -50,8 +50,8 @@ def doubt_of(
 
 
 def _may_have_two_at_once(recipe: Recipe, words: int) -> bool:
-    """Whether a PE may send while it receives. Steps are listed only if that can settle it."""
-    if recipe.tree:
+    """Whether a PE may send while it receives. With too many steps to list, assume that it may."""
+    if recipe.tree:  # no PE of a tree does
         return False
     if any(stage.outline(words) for stage in recipe.stages):
         return True

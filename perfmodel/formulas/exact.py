@@ -122,6 +122,11 @@ class Setting:
 IN_A_CORNER = Condition("the root is in a corner")
 
 
+def root_with(reach: int | None) -> Condition:
+    """A broadcast's root is in a corner, unless the hops to its farthest PE are given."""
+    return IN_A_CORNER if reach is None else Condition(f"the farthest PE is {reach} from the root")
+
+
 def m(hops: ExprLike) -> Expr:
     """Return the cycles from a PE to one that is so many hops away."""
     return hops * l + K

@@ -9,7 +9,15 @@ from dataclasses import replace
 
 from sympy import Max, Mul, Symbol, ceiling, exp, floor, log
 
-from waferfold.perfmodel.formulas.exact import IN_A_CORNER, Condition, Exact, Setting, longest, m
+from waferfold.perfmodel.formulas.exact import (
+    IN_A_CORNER,
+    Condition,
+    Exact,
+    Setting,
+    longest,
+    m,
+    root_with,
+)
 from waferfold.perfmodel.model.expressions import Expr
 from waferfold.perfmodel.model.symbols import B, C, P, S, g, l, o
 
@@ -40,8 +48,9 @@ def floor_time(collective: str, setting: Setting, reach: int | None = None) -> E
 
 
 def _broadcast(setting: Setting, reach: int | None) -> Exact:
-    root = IN_A_CORNER if reach is None else Condition(f"the farthest PE is {reach} from the root")
-    return Exact(setting.word * B + m(setting.diameter if reach is None else reach), (root,))
+    return Exact(
+        setting.word * B + m(setting.diameter if reach is None else reach), (root_with(reach),)
+    )
 
 
 def _reduce(setting: Setting, _: int | None) -> Exact:

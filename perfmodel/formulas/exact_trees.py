@@ -17,6 +17,7 @@ from waferfold.perfmodel.formulas.exact import (
     Setting,
     longest,
     m,
+    root_with,
     then_flood,
     whole,
 )
@@ -97,8 +98,7 @@ def tree_time(name: str, setting: Setting, floods: bool) -> Exact:
 def flood_time(setting: Setting, reach: int | None = None) -> Exact:
     """`reach` is the hops to the farthest PE, if a root was given."""
     words, hops = setting.span(B), setting.diameter if reach is None else reach
-    root = IN_A_CORNER if reach is None else Condition(f"the farthest PE is {reach} from the root")
-    return Exact(o + words + m(hops), (root,), words=words)
+    return Exact(o + words + m(hops), (root_with(reach),), words=words)
 
 
 def star_of_pieces_time(setting: Setting) -> Exact:

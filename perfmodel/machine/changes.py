@@ -11,6 +11,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 from waferfold.perfmodel.machine.base import MAX_NAME, Machine
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster, Level
 from waferfold.support.errors import InputError, choose, quoted
+from waferfold.support.ranges import id_span
 from waferfold.support.report import id_ranges, plain
 
 _TABLES = ("sources", "network", "profiles", "fitted_runs")  # one value cannot give these
@@ -79,8 +80,7 @@ def _types_in(hint: object) -> set[object]:
 def _list_of(key: str, text: str) -> list[int]:
     found: list[int] = []
     for part in text.split(","):
-        ends = re.fullmatch(r"\s*([0-9]{1,4})\s*(?:(?:-|\.\.)\s*([0-9]{1,4})\s*)?", part)
-        if not ends or not (span := range(int(ends[1]), int(ends[2] or ends[1]) + 1)):
+        if not (span := id_span(part, digits=4)):
             raise InputError(f"{key} takes a list, such as 2,4-7, not {quoted(text)}.")
         found += span
     return found

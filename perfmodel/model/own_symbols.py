@@ -5,6 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import sympy
@@ -93,10 +94,8 @@ def _value(name: str, value: Any) -> float | None:
         return None
     number = math.nan
     if isinstance(value, str | numbers.Real) and not isinstance(value, bool):
-        try:
+        with suppress(ValueError, OverflowError):
             number = float(value)
-        except (ValueError, OverflowError):
-            number = math.nan
     if not 0 <= number <= MAX_VALUE:
         raise InputError(
             f"the value of {quoted(name)} must be a number from 0 to {MAX_VALUE:,.0f}, "

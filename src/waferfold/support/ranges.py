@@ -28,6 +28,13 @@ def items(what: str, value: object) -> Iterable[object]:
     return value if isinstance(value, Iterable) and not isinstance(value, bytes) else [value]
 
 
+def id_span(text: str, digits: int) -> range:
+    """Read one id, or a run such as `4-7` or `4..7`. The range is empty if the text is neither."""
+    number = rf"\s*([0-9]{{1,{digits}}})\s*"
+    ends = re.fullmatch(rf"{number}(?:(?:-|\.\.){number})?", text)
+    return range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
+
+
 def expand(
     what: str, value: object, read: Callable[[object], Sizes], most: int, factor: int = 2
 ) -> list[Sizes]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from waferfold.api.crossover.exact import ExactCrossover, winner_keys
 from waferfold.api.crossover.solved import Solved
+from waferfold.api.formula.exact_result import in_words
 from waferfold.api.formula.subjects import describe
 from waferfold.perfmodel.formulas import crossover as solver
 from waferfold.perfmodel.formulas.solving import Solution
@@ -130,9 +131,7 @@ class Crossover(Reportable):
             lead = f"Exact timing, as in `plan` ({exact.basis}): {exact.verdict}"
             blocks += [lead, _table(exact.stretches, exact.winner), " ".join(exact.notes)]
         if (solved := self._solved) is not None:
-            needs = [
-                f"{t} (not so here)" if met is False else t for t, met in solved.conditions.items()
-            ]
+            needs = in_words(solved.conditions)
             holds = f"That is so if {'; '.join(needs)}." if needs and solved.solution else ""
             blocks += [f"Exact timing: {solved.verdict}", *solved.facts()]
             blocks.append(" ".join(filter(None, [holds, *solved.notes])))

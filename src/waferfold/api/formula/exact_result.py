@@ -102,11 +102,7 @@ class ExactTime:
             meanings.append(
                 f"{symbol}: {text}" if value is None else f"{symbol} = {value:.6g}: {text}"
             )
-        conditions = [
-            f"{text} (not so here)" if is_met is False else text
-            for text, is_met in self.conditions.items()
-        ]
-        for label, lines in (("where", meanings), ("if", conditions)):
+        for label, lines in (("where", meanings), ("if", in_words(self.conditions))):
             rows += [("" if at else label, line) for at, line in enumerate(lines)]
         if self.value is not None:
             cycles = number(self.value) if self.holds else f"about {number(round(self.value))}"
@@ -124,9 +120,8 @@ class ExactTime:
             equals = "" if known is None else f"= {known:.6g}"
             meaning = formula.typeset.get(symbol) or _latex_sentence(text)
             lines.append(rf"{latex(symbol)} &{equals} \quad {meaning}")
-        for text, is_met in self.conditions.items():
-            failed = " (not so here)" if is_met is False else ""
-            lines.append(rf"&\quad {_latex_sentence(f'if {text}{failed}')}")
+        for text in in_words(self.conditions):
+            lines.append(rf"&\quad {_latex_sentence(f'if {text}')}")
         return lines
 
     def notes(self) -> list[str]:
@@ -149,6 +144,11 @@ class ExactTime:
     def _is_met(self, margin: ExprLike) -> bool | None:
         margin = self.formula.written_out(margin)
         return bool(evaluate(margin, self.values) >= -_SLACK) if self._is_known(margin) else None
+
+
+def in_words(conditions: Mapping[str, bool | None]) -> list[str]:
+    """Return each condition's text, with a remark on those that are known to fail."""
+    return [f"{text} (not so here)" if met is False else text for text, met in conditions.items()]
 
 
 def latex_number(value: float) -> str:

@@ -1,6 +1,5 @@
 """Planning within a budget of colours and queues."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from waferfold.autogen.spec.request import Request, narrowed_budget
 from waferfold.perfmodel.machine.wafer import Wafer
 from waferfold.perfmodel.model.costs import Costs
 from waferfold.support.errors import InputError, NotApplicableError, choose, quoted
+from waferfold.support.ranges import id_span
 
 IdsLike = str | int | Iterable[int]
 
@@ -128,8 +128,7 @@ def listed_ids(what: str, value: IdsLike) -> tuple[int, ...]:
         value = ",".join(str(item) for item in items)
     ids: list[int] = []
     for part in value.split(","):
-        match = re.fullmatch(r"\s*([0-9]{1,3})\s*(?:(?:-|\.\.)\s*([0-9]{1,3})\s*)?", part)
-        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        span = id_span(part, digits=3)
         if not span or set(span) & set(ids):
             raise InputError(f"{what} must list ids once each, such as 2,4-7, not {quoted(value)}.")
         ids += span

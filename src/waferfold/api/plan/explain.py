@@ -34,7 +34,7 @@ _NO_PATH = (
     "It has no list of steps to follow, so its parts come from how its time grows with each "
     "constant."
 )
-_MANY_PES = 10_000
+_MANY_PES = 10_000  # with fewer, a search is quick enough that none need be saved
 _SET_UP = "The launch is the set-up of the library's calls."
 _OWN_MODEL = (
     "Under your cost model, ramps hold all that a message takes beyond its words and its hops, and "

@@ -52,7 +52,9 @@ class Baselines:
                 found.append(replace(row, baseline=self._known.get((base, point))))
                 if (base, point) not in self._known:
                     self._waiting[base, point].append(row)
-            if base := self._twins.get(settings) if settings in self._bases else settings:
+            # A row gives a base time if it was planned on a base machine, or on a twin of one.
+            base = self._twins.get(settings) if settings in self._bases else settings
+            if base:
                 time = Baseline(base.machine, base.machine_hash, row.cycles, row.seconds)
                 self._known[base, point] = time
                 waited = self._waiting.pop((base, point), [])
