@@ -131,3 +131,7 @@ def _microbatch_sizes(share: int) -> list[int]:
     """
     sizes = range(1, min(share, _LARGEST_MICROBATCH) + 1)
     return [b for b in sizes if b == 1 or -(-share // b) < -(-share // (b - 1))]
+
+
+def may_take(seconds: float, job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> bool:
+    return True

@@ -27,6 +27,9 @@ class JobFlags:
     seq: Annotated[str | None, _number("Tokens in a sample.")] = None
     sparsity: Annotated[str | None, Option(metavar="F", help="The share of zero weights.")] = None
     tokens: Annotated[str | None, _number("Give the days for this many: 300B.")] = None
+    days: Annotated[
+        str | None, Option(metavar="D", help="Find the fewest that train on --tokens in D days.")
+    ] = None
     software: Annotated[str | None, Option(metavar="NAME", help="On GPUs: megatron or fsdp.")] = (
         None
     )

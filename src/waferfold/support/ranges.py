@@ -1,9 +1,13 @@
-"""Lists and ranges, as in `1,4..512`. A range grows by a factor, and keeps both its ends."""
+"""Lists and ranges, as in `1,4..512`.
+
+A range grows by a factor, and keeps both its ends. With a step, as in `8..64:8`, it grows by that.
+"""
 
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 
 from waferfold.support.errors import InputError, quoted, whole_number
 
@@ -38,16 +42,7 @@ def expand(
     """
     found: dict[Sizes, None] = {}
     for item in items(what, value):
-        ends = item.split("..", 1) if isinstance(item, str) else [item]
-        sizes, last = read(ends[0]), read(ends[-1])
-        if any(size > end for size, end in zip(sizes, last, strict=True)):
-            raise InputError(f"the range {quoted(item)} runs backwards. Put the smaller first.")
-        while sizes != last:
-            found[sizes] = None
-            sizes = tuple(
-                min(size * factor or 1, end) for size, end in zip(sizes, last, strict=True)
-            )
-        found[last] = None
+        found |= dict.fromkeys(islice(_spanned(item, read, factor), most + 1))
         if len(found) > most:
             break
     if not 1 <= len(found) <= most:
@@ -55,11 +50,36 @@ def expand(
     return list(found)
 
 
+def _spanned(item: object, read: Callable[[object], Sizes], factor: int) -> Iterator[Sizes]:
+    """Yield the sizes of a range, or of one item."""
+    if not isinstance(item, str) or ".." not in item:
+        yield read(item)
+        return
+    span, has_step, given = item.partition(":")
+    sizes, last = map(read, span.split("..", 1))
+    if any(size > end for size, end in zip(sizes, last, strict=True)):
+        raise InputError(f"the range {quoted(item)} runs backwards. Put the smaller first.")
+    if has_step and not re.search("[1-9]", given):
+        raise InputError(f"the step of the range {quoted(item)} must be 1 or more.")
+    step = max(read(given)) if has_step else 0
+
+    def grown(size: int, end: int) -> int:
+        if step:
+            return size + step if size + step <= end else size
+        return min(size * factor or 1, end)
+
+    yield sizes
+    while (following := tuple(map(grown, sizes, last))) != sizes:
+        yield (sizes := following)
+
+
 def whole_numbers(noun: str, value: object, most: int) -> list[int]:
-    """Numbers of 1 or more, where a range doubles.
+    """Numbers of 1 or more, where a range doubles unless it has a step.
 
     >>> whole_numbers("length", "1,4..20", most=10)
     [1, 4, 8, 16, 20]
+    >>> whole_numbers("count", "8..36:8", most=10)
+    [8, 16, 24, 32]
     """
     return numbers(f"{noun}s", value, partial(whole_number, f"the {noun}"), most)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.compare.rows import AllreduceRow, TrainingRow, evidence_text
-from waferfold.api.train.step import span
+from waferfold.api.train.step import csv_of, span, whole_run_cells
 from waferfold.api.train.streaming import StreamingTraining
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.errors import InputError, choose
@@ -108,8 +108,8 @@ class TrainingComparison(Reportable):
     ----------
     job
         The `model`, `batch`, `seq` and `sparsity` that the machines were given.
-    tokens
-        The number of tokens to train on, if it was given.
+    tokens, days
+        The number of tokens to train on and their deadline, if those were given.
     rows
         A row for each machine and count. A row has `machine`, `devices`, the modelled `seconds` and
         `joules` of a step, total `watts`, `evidence`, and the whole `Training` as `step`. If the
@@ -125,6 +125,7 @@ class TrainingComparison(Reportable):
 
     job: Job
     tokens: float | None
+    days: float | None
     rows: tuple[TrainingRow, ...]
 
     @property
@@ -135,8 +136,7 @@ class TrainingComparison(Reportable):
 
     def report(self) -> Report:
         """Return a table of the machines, as a report for people."""
-        days = [] if self.tokens is None else ["days"]
-        numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", "range", *days)
+        numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", "range")
         lines = []
         for row in self.rows:
             cells = _training_cells(row)
@@ -147,9 +147,31 @@ class TrainingComparison(Reportable):
         about = f"{_SPARSE if self.job.sparsity else _DENSE} {_TOTALS}"
         if any(row.is_bound for row in self.rows):
             about += f" {_BOUNDS}"
-        about += "" if self.tokens is None else f" Days are for {self.tokens:,.0f} tokens."
-        notes = _notes((f"{row.devices:,} x {row.machine.name}", row.note) for row in self.rows)
-        return Report(self.title, [table, about, notes])
+        notes = _notes((_counted(row), row.note) for row in self.rows)
+        return Report(self.title, [table, *self._whole_runs(), about, notes])
+
+    def _whole_runs(self) -> list[Block]:
+        """Return a table of what all the tokens take on each machine that can run the job."""
+        runs = [(row, whole_run_cells(row.step)) for row in self.rows if row.step]
+        if self.tokens is None or not runs:
+            return []
+        order = ("days", "device-hours", "run's energy", "cost")
+        numbers = [name for name in order if any(name in cells for _, cells in runs)]
+        lines = [
+            [row.machine_title, f"{row.devices:,}", *(cells.get(name, "-") for name in numbers)]
+            for row, cells in runs
+        ]
+        header, lead = ["machine", "devices", *numbers], f"For {self.tokens:,.0f} tokens"
+        align = "l" + "r" * (1 + len(numbers))
+        if self.days is not None:
+            lead += f", on the fewest devices that meet {self.days:g} day{'s' * (self.days != 1)}"
+            header, align = [*header, "deadline"], align + "l"
+            lines = [[*line, _deadline(row)] for line, (row, _) in zip(lines, runs, strict=True)]
+        return [f"{lead}:", Table(header, lines, align)]
+
+    def to_csv(self) -> str:
+        """Return a header and the rows, as `--format csv` prints them."""
+        return csv_of(row.to_dict() for row in self.rows)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as `--format json` prints it."""
@@ -161,6 +183,7 @@ class TrainingComparison(Reportable):
             "seq_note": self.job.model.seq_doubt or None,
             "sparsity": self.job.sparsity,
             "tokens": self.tokens,
+            "deadline_days": self.days,
             "rows": [row.to_dict() for row in self.rows],
         }
 
@@ -209,7 +232,7 @@ class WaferDetails(Reportable):
 
 def _training_cells(row: TrainingRow) -> list[str]:
     if (step := row.step) is None:
-        return [f"{row.devices:,}"]
+        return [] if row.devices is None else [f"{row.devices:,}"]
     least, most = (">= ", "<= ") if row.is_bound else ("", "")
     return [
         f"{row.devices:,}",
@@ -219,8 +242,17 @@ def _training_cells(row: TrainingRow) -> list[str]:
         "unknown" if row.joules is None else least + in_units(row.joules, "J"),
         most + figure(step.tokens_per_second),
         "-" if row.is_bound else span(step.tokens_per_second_range),
-        *([] if step.days is None else [least + figure(step.days)]),
     ]
+
+
+def _counted(row: TrainingRow) -> str:
+    return row.machine.name if row.devices is None else f"{row.devices:,} x {row.machine.name}"
+
+
+def _deadline(row: TrainingRow) -> str:
+    if not (row.step and row.step.meets_deadline):
+        return "missed on every count; this is the fastest"
+    return "a real run may need more" if row.is_bound else "met"
 
 
 def _notes(notes: Iterable[tuple[str, str]]) -> Facts:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from waferfold.api.train.devices import ClusterTraining
-from waferfold.api.train.step import Training
+from waferfold.api.train.step import WHOLE_RUN, Training, verdict
 from waferfold.perfmodel.cluster.evidence import GRADES, Evidence
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
@@ -59,10 +59,13 @@ class AllreduceRow:
 
 @dataclass(frozen=True)
 class TrainingRow:
-    """One machine's row. `step` is what `train` gives, and peak and power total all `devices`."""
+    """One machine's row. `step` is what `train` gives, and peak and power total all `devices`.
+
+    `devices` is None if a count was to be found for a deadline, and none can run the job.
+    """
 
     machine: StreamingCluster | DeviceCluster
-    devices: int
+    devices: int | None
     evidence: Evidence
     step: Training | None = None
     reason: str = ""
@@ -83,7 +86,7 @@ class TrainingRow:
     def label(self) -> str:
         power = "" if self.watts is None else f", {in_units(self.watts, 'W')}"
         unit = "system" if isinstance(self.machine, StreamingCluster) else "device"
-        return f"{self.machine_title}, {quantity(self.devices, unit)}{power}"
+        return f"{self.machine_title}, {quantity(self.devices or 0, unit)}{power}"
 
     @property
     def seconds_range(self) -> tuple[float, float] | None:
@@ -99,12 +102,12 @@ class TrainingRow:
 
     @property
     def peak_flops(self) -> float | None:
-        return None if self.step is None else self.devices * self.step.peak_flops
+        return None if self.step is None else self.step.job.count * self.step.peak_flops
 
     @property
     def watts(self) -> float | None:
-        each = None if self.step is None else self.step.watts
-        return None if each is None else self.devices * each
+        step = self.step
+        return None if step is None or step.watts is None else step.job.count * step.watts
 
     @property
     def joules(self) -> float | None:
@@ -117,7 +120,8 @@ class TrainingRow:
         beyond = "" if self.is_bound else "; ".join(self.step.projection)
         split = self.step.split if isinstance(self.step, ClusterTraining) else None
         return (
-            (f"{split}; " if split else "")
+            (f"{verdict(self.step)}; " if self.step.meets_deadline is False else "")
+            + (f"{split}; " if split else "")
             + self.evidence.note
             + (f"; a projection: {beyond}" if beyond else "")
             + self._measured_alternatives()
@@ -139,6 +143,7 @@ class TrainingRow:
         return {
             "machine": self.machine.name,
             "software": step.software if isinstance(step, ClusterTraining) else None,
+            "count": self.devices,
             "devices": self.devices,
             "seconds": self.seconds,
             "bound": self.is_bound,
@@ -153,7 +158,7 @@ class TrainingRow:
             ),
             "sparsity": None if step is None else step.job.sparsity,
             "memory_parts": None if step is None else step.memory_parts,
-            "days": None if step is None else step.days,
+            **{key: step and getattr(step, key) for key in WHOLE_RUN},
             "bottleneck": None if step is None else step.bottleneck,
             "evidence": self.evidence.grade,
             "projection": self.is_projection,

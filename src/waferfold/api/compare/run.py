@@ -1,7 +1,7 @@
 """`compare`: one task on several machines, side by side."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, Unpack, overload
 
@@ -11,8 +11,16 @@ from waferfold.api.compare.result import (
 )
 from waferfold.api.compare.rows import AllreduceRow
 from waferfold.api.compare.training import training_rows
-from waferfold.api.train.request import Amount, Number, fixed_split, make_job, read_tokens
-from waferfold.api.train.run import MAX_COUNTS, JobOptions
+from waferfold.api.train.request import (
+    Amount,
+    Goal,
+    Number,
+    fixed_split,
+    make_job,
+    read_counts,
+    read_goal,
+)
+from waferfold.api.train.run import JobOptions
 from waferfold.autogen.planner.long_allreduce import allreduce_buckets, squarest_grid
 from waferfold.perfmodel.cluster.devices import network
 from waferfold.perfmodel.cluster.evidence import allreduce_evidence
@@ -41,6 +49,7 @@ Counts = Number | Sequence[Number]
 Entry = MachineLike | tuple[MachineLike, Counts]
 Machines = MachineLike | Sequence[Entry] | None
 Sizes = Amount | Iterable[Amount]
+Prices = Amount | Mapping[str, Amount]
 
 
 @overload
@@ -60,6 +69,7 @@ def compare(
     *,
     machines: Machines = ...,
     count: Counts | None = ...,
+    price: Prices | None = ...,
     **options: Unpack[JobOptions],
 ) -> TrainingComparison: ...
 
@@ -75,6 +85,8 @@ def compare(
     seq: Number | None = None,
     sparsity: Amount | None = None,
     tokens: Amount | None = None,
+    days: Amount | None = None,
+    price: Prices | None = None,
     software: str | None = None,
     tp: Number | None = None,
     pp: Number | None = None,
@@ -103,8 +115,10 @@ def compare(
         The PEs, systems or devices of each machine that has no count of its own. By default an
         allreduce uses the whole machine, and training uses 16, or all if there are fewer, or on
         wafers the count in the model's file. Training also takes a list.
-    batch, seq, tokens
-        As for `train`.
+    batch, seq, tokens, days
+        As for `train`. With `days`, each machine has one row, and chooses from any counts given.
+    price
+        The price of a device-hour: one for all, or a dict with one for each machine's name.
     sparsity
         The share of weights that are zero, on wafers. By default every machine runs dense.
     software
@@ -126,6 +140,7 @@ def compare(
     """
     task = choose("comparison", task, ("allreduce", "train"))
     for_training = {"model": model, "batch": batch, "seq": seq, "tokens": tokens, "tp": tp}
+    for_training |= {"days": days, "price": price}
     for_training |= {"sparsity": sparsity, "software": software, "pp": pp}
     for_training |= {"microbatch": microbatch, "interleave": interleave, "recompute": recompute}
     for name, value in ({"bytes": bytes} if task == "train" else for_training).items():
@@ -134,17 +149,32 @@ def compare(
     if task == "allreduce":
         if bytes is None:
             raise InputError("compare allreduce needs a size. Give bytes, such as 1MiB.")
-        shared = [None if count is None else whole_number("the count", count)]
+        shared = [] if count is None else [whole_number("the count", count)]
         sizes = sorted(ranges.numbers("sizes", bytes, byte_size, MAX_SIZES, RANGE_FACTOR))
-        entries = _entries(machines, shared) or [(m, shared[0]) for m in _usual(task)]
-        return AllreduceComparison(tuple(_allreduces(*entry, sizes) for entry in entries))
+        entries = _entries(task, machines, shared, Goal())
+        series = (_allreduces(m, one, sizes) for m, own in entries for one in [*own] or [None])
+        return AllreduceComparison(tuple(series))
     if model is None:
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
-    counts = [None] if count is None else _counts("the count", count)
-    job, total = make_job(model, batch, seq, sparsity or 0), read_tokens(tokens)
+    job, goal = make_job(model, batch, seq, sparsity or 0), read_goal(tokens, days, None)
     fixed = fixed_split(tp, pp, microbatch, interleave, recompute)
-    entries = _entries(machines, counts) or [(m, one) for m in _usual(task) for one in counts]
-    return TrainingComparison(job, total, training_rows(entries, job, total, fixed, software))
+    counts = [] if count is None else read_counts("the count", count, goal)
+    entries = _entries(task, machines, counts, goal)
+    prices = _prices(price, [machine for machine, _ in entries])
+    asked = [(m, own, read_goal(tokens, days, prices.get(m.name))) for m, own in entries]
+    return TrainingComparison(
+        job, goal.tokens, goal.days, training_rows(asked, job, fixed, software)
+    )
+
+
+def _prices(price: Prices | None, machines: Sequence[Machine]) -> dict[str, Amount | None]:
+    """Return each machine's price by its name. One that `--set` changed keeps its plain name."""
+    names = {machine.name: machine.name.partition(" (")[0] for machine in machines}
+    if not isinstance(price, Mapping):
+        return dict.fromkeys(names, price)
+    known = dict.fromkeys([*names.values(), *names])
+    given = {choose("machine to price", name, known): own for name, own in price.items()}
+    return {name: given.get(name, given.get(plain)) for name, plain in names.items()}
 
 
 def with_settings(
@@ -176,10 +206,12 @@ def _built_in() -> list[Machine]:
     return sorted(found, key=lambda m: (not isinstance(m, Wafer), isinstance(m, DeviceCluster)))
 
 
-def _entries(machines: Machines, shared: Sequence[int | None]) -> list[tuple[Machine, int | None]]:
-    """The machines that the user named, once for each of their counts."""
+def _entries(
+    task: str, machines: Machines, shared: Sequence[int], goal: Goal
+) -> list[tuple[Machine, Sequence[int]]]:
+    """The machines that the user named, or else the usual ones, each with any counts given."""
     if machines is None:
-        return []
+        return [(machine, shared) for machine in _usual(task)]
     listed: Sequence[Entry] = (
         [machines] if isinstance(machines, str) or not isinstance(machines, Sequence) else machines
     )
@@ -189,15 +221,9 @@ def _entries(machines: Machines, shared: Sequence[int | None]) -> list[tuple[Mac
     for entry in listed:
         name, own = _with_count(entry)
         machine = load_machine(name)
-        counts = shared if own is None else _counts(f"the count in {quoted(entry)}", own)
-        found += [(machine, count) for count in counts]
+        counts = shared if own is None else read_counts(f"the count in {quoted(entry)}", own, goal)
+        found.append((machine, counts))
     return found
-
-
-def _counts(what: str, given: Counts) -> Sequence[int | None]:
-    if ranges.is_list(given):
-        return ranges.whole_numbers("count", given, MAX_COUNTS)
-    return [whole_number(what, given)]
 
 
 def _with_count(entry: Entry) -> tuple[MachineLike, Counts | None]:
@@ -206,7 +232,9 @@ def _with_count(entry: Entry) -> tuple[MachineLike, Counts | None]:
             raise InputError(f"give a machine and a count, as in ('cs2', 16), not {quoted(entry)}.")
         return entry
     named = isinstance(entry, str) and not entry.lower().endswith(".toml")
-    match = re.fullmatch(r"(.+):([^:/\\]*)", str(entry)) if named else None
+    match = (
+        re.fullmatch(r"(.+?):((?:[^:/\\]*\.\.[^:/\\]*:)*[^:/\\]*)", str(entry)) if named else None
+    )
     return (match[1], match[2]) if match else (entry, None)
 
 

@@ -1,12 +1,14 @@
 """The rows of `compare train`: one job on each machine, at that machine's best."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from waferfold.api.compare.rows import TrainingRow
-from waferfold.api.train.devices import ClusterTraining
+from waferfold.api.train.request import Goal
+from waferfold.api.train.sizing import Cluster, sized, step_on
 from waferfold.api.train.step import Training
-from waferfold.api.train.streaming import StreamingTraining
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.evidence import training_evidence
 from waferfold.perfmodel.cluster.job import Job
@@ -21,18 +23,19 @@ TRAINING_COUNT = 16
 
 
 def training_rows(
-    entries: Sequence[tuple[Machine, int | None]],
+    entries: Sequence[tuple[Machine, Sequence[int], Goal]],
     job: Job,
-    tokens: float | None,
     fixed: FixedParallelism,
     software: str | None,
 ) -> tuple[TrainingRow, ...]:
+    """Return a row for each machine's counts or, with a deadline, for the fewest that meet it."""
+    machines = [machine for machine, _, _ in entries]
     if software is not None:
-        software = _known_software(software, [machine for machine, _ in entries])
-    if fixed != FixedParallelism() and all(isinstance(m, StreamingCluster) for m, _ in entries):
+        software = _known_software(software, machines)
+    if fixed != FixedParallelism() and all(isinstance(m, StreamingCluster) for m in machines):
         raise InputError("wafers only share out samples, so they take no split. Drop it.")
     rows = []
-    for machine, count in entries:
+    for machine, counts, goal in entries:
         if isinstance(machine, StreamingCluster):
             usual = job.model.systems or min(TRAINING_COUNT, machine.max_systems)
         elif isinstance(machine, DeviceCluster):
@@ -40,7 +43,13 @@ def training_rows(
         else:
             kinds = StreamingCluster, DeviceCluster
             raise wrong_kind(machine, "compare train", *kinds, to_train=True)
-        rows.append(_row(replace(job, count=count or usual), machine, tokens, fixed, software))
+        if goal.days is not None:
+            find = partial(sized, job, goal=goal, counts=counts)
+            rows.append(_row(machine, None, find, fixed, software))
+            continue
+        for count in counts or [usual]:
+            find = partial(step_on, replace(job, count=count), goal=goal)
+            rows.append(_row(machine, count, find, fixed, software))
     return tuple(rows)
 
 
@@ -53,25 +62,30 @@ def _known_software(name: str, machines: Sequence[Machine]) -> str:
 
 
 def _row(
-    job: Job,
-    machine: StreamingCluster | DeviceCluster,
-    tokens: float | None,
+    machine: Cluster,
+    count: int | None,
+    find: Callable[..., Training],
     fixed: FixedParallelism,
     software: str | None,
 ) -> TrainingRow:
-    step: Training
-    try:
-        if isinstance(machine, StreamingCluster):
-            step = StreamingTraining.of(job, machine, tokens)
-        else:
-            step = _fastest(job, _candidates(machine, software), tokens, fixed)
-            machine = step.machine
-    except InputError as error:
-        return TrainingRow(machine, job.count, training_evidence(machine), reason=str(error))
-    evidence = training_evidence(machine)
+    """Return the row of the best step that `find` gives with any of the machine's software."""
+    steps, reasons = [], []
+    for each in (
+        [machine] if isinstance(machine, StreamingCluster) else _candidates(machine, software)
+    ):
+        is_bound = isinstance(each, DeviceCluster) and each.training == "bound"
+        try:
+            steps.append(find(each, fixed=FixedParallelism() if is_bound else fixed))
+        except InputError as error:
+            reasons.append(str(error))
+    if not steps:
+        reason = " ".join(dict.fromkeys(reasons))
+        return TrainingRow(machine, count, training_evidence(machine), reason=reason)
+    step = min(steps, key=lambda s: (s.job.count if s.meets_deadline else math.inf, s.step_seconds))
+    evidence = training_evidence(step.machine)
     if step.projection and evidence.grade == "validated":
         evidence = replace(evidence, grade="projected")
-    return TrainingRow(machine, job.count, evidence, step)
+    return TrainingRow(step.machine, step.job.count, evidence, step)
 
 
 def _candidates(machine: DeviceCluster, software: str | None) -> list[DeviceCluster]:
@@ -83,18 +97,3 @@ def _candidates(machine: DeviceCluster, software: str | None) -> list[DeviceClus
         return [machine]
     profiles = map(machine.with_software, machine.software_names)
     return [one for one in profiles if one.measured_training_devices] or [machine]
-
-
-def _fastest(
-    job: Job, candidates: list[DeviceCluster], tokens: float | None, fixed: FixedParallelism
-) -> ClusterTraining:
-    steps, reasons = [], []
-    for machine in candidates:
-        split = FixedParallelism() if machine.training == "bound" else fixed
-        try:
-            steps.append(ClusterTraining.of(job, machine, tokens, split))
-        except InputError as error:
-            reasons.append(str(error))
-    if not steps:
-        raise InputError(" ".join(dict.fromkeys(reasons)))
-    return min(steps, key=lambda step: step.step_seconds)

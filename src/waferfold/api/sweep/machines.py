@@ -94,11 +94,4 @@ def _values(key: str, item: object) -> list[float]:
     def read(value: object) -> int:
         return whole_number(key, value, least=0)
 
-    ends, has_step, step = text.partition(":")
-    doubling = ranges.numbers(f"values of {key}", ends, read, MAX_MACHINES)
-    if not has_step:
-        return list(doubling)
-    stepped = range(doubling[0], doubling[-1] + 1, whole_number(f"the step of {key}", step))
-    if len(stepped) > MAX_MACHINES:
-        raise InputError(f"give from 1 to {MAX_MACHINES:,} values of {key}.")
-    return list(stepped)
+    return list(ranges.numbers(f"values of {key}", text, read, MAX_MACHINES))

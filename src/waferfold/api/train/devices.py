@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.train.request import Goal
 from waferfold.api.train.step import Training, in_parts
 from waferfold.perfmodel.cluster.devices.bound import bound_memory, bound_parts
 from waferfold.perfmodel.cluster.devices.doubts import uncertainty
@@ -38,7 +39,7 @@ class ClusterTraining(Training):
 
     @classmethod
     def of(
-        cls, job: Job, machine: DeviceCluster, tokens: float | None, fixed: FixedParallelism
+        cls, job: Job, machine: DeviceCluster, goal: Goal, fixed: FixedParallelism
     ) -> ClusterTraining:
         """Model a step. It runs dense, as unstructured sparsity gains nothing on these devices."""
         machine.check_trains()
@@ -57,7 +58,7 @@ class ClusterTraining(Training):
         return cls(
             job=job,
             machine=machine,
-            tokens=tokens,
+            goal=goal,
             step_seconds=seconds,
             bottleneck=max(parts, key=parts.__getitem__),
             peak_flops=machine.peak_flops,
@@ -80,7 +81,7 @@ class ClusterTraining(Training):
     @cached_property
     def other_software(self) -> tuple[ClusterTraining, ...]:
         """The same job with each other profile that can run it, at that profile's best split."""
-        return with_other_software(self.job, self.machine, self.tokens)
+        return with_other_software(self.job, self.machine, self.goal)
 
     @property
     def is_bound(self) -> bool:
@@ -89,7 +90,7 @@ class ClusterTraining(Training):
     @cached_property
     def scaling_efficiency(self) -> float | None:
         try:
-            alone = self.of(replace(self.job, count=1), self.machine, None, FixedParallelism())
+            alone = self.of(replace(self.job, count=1), self.machine, Goal(), FixedParallelism())
         except InputError:  # one device cannot hold the model
             return None
         return alone.step_seconds / (self.job.count * self.step_seconds)
@@ -163,11 +164,11 @@ class ClusterTraining(Training):
 
 
 def with_other_software(
-    job: Job, machine: DeviceCluster, tokens: float | None
+    job: Job, machine: DeviceCluster, goal: Goal
 ) -> tuple[ClusterTraining, ...]:
     found = []
     for name in machine.software_names[1:]:
         with suppress(InputError):  # software that cannot run the job is no alternative
             other = machine.with_software(name)
-            found.append(ClusterTraining.of(job, other, tokens, FixedParallelism()))
+            found.append(ClusterTraining.of(job, other, goal, FixedParallelism()))
     return tuple(found)

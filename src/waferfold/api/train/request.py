@@ -1,15 +1,18 @@
 """Reading what a user asks of `train` or `compare train`."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from waferfold.perfmodel.cluster.devices.split import RECOMPUTE, FixedParallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.files import ModelLike, load_model
 from waferfold.support.errors import InputError, choose, quoted, whole_number
+from waferfold.support.ranges import is_list, whole_numbers
 from waferfold.support.units import amount
 
 MAX_BATCH = MAX_SEQ = 2**32
+MAX_COUNTS, MAX_COUNTS_TO_SIZE = 256, 100_000
 
 Number = int | str
 Amount = float | str
@@ -29,11 +32,36 @@ def fixed_split(
     )
 
 
-def read_tokens(tokens: Amount | None) -> float | None:
-    total = None if tokens is None else amount("tokens", tokens, "300B or 3e11")
-    if total is not None and total < 1:
+@dataclass(frozen=True)
+class Goal:
+    """The whole run: its `tokens`, the `days` that it may take, and a device-hour's `price`."""
+
+    tokens: float | None = None
+    days: float | None = None
+    price: float | None = None
+
+
+def read_goal(tokens: Amount | None, days: Amount | None, price: Amount | None) -> Goal:
+    goal = Goal(
+        None if tokens is None else amount("tokens", tokens, "300B or 3e11"),
+        None if days is None else amount("days", days, "30 or 0.5"),
+        None if price is None else amount("the price", price, "2.50"),
+    )
+    if goal.tokens is not None and goal.tokens < 1:
         raise InputError(f"tokens must be 1 or more, such as 300B, not {quoted(tokens)}.")
-    return total
+    if goal.days == 0:
+        raise InputError(f"days must be more than 0, not {quoted(days)}.")
+    if goal.tokens is None and (days is not None or price is not None):
+        option = "--price" if days is None else "--days"
+        raise InputError(f"{option} is for a whole run. Say how long with --tokens, such as 300B.")
+    return goal
+
+
+def read_counts(what: str, given: Number | Sequence[Number], goal: Goal) -> list[int]:
+    """Return the counts for a table or, with a deadline, those to choose from."""
+    if not is_list(given):
+        return [whole_number(what, given)]
+    return whole_numbers("count", given, MAX_COUNTS if goal.days is None else MAX_COUNTS_TO_SIZE)
 
 
 def make_job(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.train.devices import ClusterTraining
-from waferfold.api.train.step import Training, span
+from waferfold.api.train.step import Training, csv_of, span, whole_run_cells
 from waferfold.support.report import Report, Reportable, Table
 from waferfold.support.units import figure, in_units
 
@@ -46,13 +46,20 @@ class Scaling(Reportable):
                     span(row.tokens_per_second_range),
                     f"{row.share_of_peak:.1%}",
                     "-" if scaling is None else f"{scaling:.1%}",
-                    *([] if row.days is None else [figure(row.days)]),
+                    *whole_run_cells(row).values(),
                     row.bottleneck,
                     row.basis,
                 )
             )
-        days = [] if first.days is None else ["days"]
-        numbers = ("count", "step", "tokens/s", "range", "of peak", "scaling", *days)
+        numbers = (
+            "count",
+            "step",
+            "tokens/s",
+            "range",
+            "of peak",
+            "scaling",
+            *whole_run_cells(first),
+        )
         reasons = dict.fromkeys(reason for row in self.rows for reason in row.projection)
         note = f"Projections: {'; '.join(reasons)}." if reasons else ""
         table = Table((*numbers, "bottleneck", "basis"), lines, "r" * len(numbers) + "ll")
@@ -71,6 +78,10 @@ class Scaling(Reportable):
     def to_dict(self) -> dict[str, Any]:
         """Return the result as `--format json` prints it."""
         return {"rows": [row.summary() for row in self.rows]}
+
+    def to_csv(self) -> str:
+        """Return a header and a row for each count, as `--format csv` prints them."""
+        return csv_of(row.summary() for row in self.rows)
 
     def plot(self) -> Figure:
         """Return a figure of throughput against the count."""

@@ -5,11 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypedDict, Unpack, overload
 
-from waferfold.api.train.devices import ClusterTraining, with_other_software
-from waferfold.api.train.request import Amount, Number, fixed_split, make_job, read_tokens
+from waferfold.api.train.devices import with_other_software
+from waferfold.api.train.request import (
+    Amount,
+    Goal,
+    Number,
+    fixed_split,
+    make_job,
+    read_counts,
+    read_goal,
+)
 from waferfold.api.train.result import Scaling
-from waferfold.api.train.step import Training
-from waferfold.api.train.streaming import StreamingTraining
+from waferfold.api.train.sizing import Cluster, most_of, sized, step_on
+from waferfold.api.train.step import Training, verdict
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.files import ModelLike, load_model
@@ -17,9 +25,7 @@ from waferfold.perfmodel.machine.device_cluster import DeviceCluster, DoesNotFit
 from waferfold.perfmodel.machine.files import MachineLike, load_machine, wrong_kind
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.errors import InputError, whole_number
-from waferfold.support.ranges import is_list, whole_numbers
-
-MAX_COUNTS = 256
+from waferfold.support.ranges import is_list
 
 
 class JobOptions(TypedDict, total=False):
@@ -29,6 +35,7 @@ class JobOptions(TypedDict, total=False):
     seq: Number | None
     sparsity: Amount | None
     tokens: Amount | None
+    days: Amount | None
     software: str | None
     tp: Number | None
     pp: Number | None
@@ -39,6 +46,7 @@ class JobOptions(TypedDict, total=False):
 
 class _Options(JobOptions, total=False):
     machine: MachineLike
+    price: Amount | None
 
 
 @overload
@@ -62,6 +70,8 @@ def train(
     seq: Number | None = None,
     sparsity: Amount | None = None,
     tokens: Amount | None = None,
+    days: Amount | None = None,
+    price: Amount | None = None,
     tp: Number | None = None,
     pp: Number | None = None,
     microbatch: Number | None = None,
@@ -80,15 +90,22 @@ def train(
         A weight-streaming cluster or a cluster of other devices: a built-in name, a file or a
         loaded machine.
     count
-        The number of systems or devices. A list, or a range such as `"1..64"` that doubles, gives a
-        scaling table at a fixed batch. A count in it that cannot hold the model is left out with a
-        warning. The default is 1 or, on wafers, the count in the model's file.
+        The number of systems or devices. A list, a range such as `"1..64"` that doubles, or one
+        with a step such as `"8..64:8"`, gives a scaling table at a fixed batch. A count in it that
+        cannot run the job is left out with a warning.
+        The default is 1 or, on wafers, the count in the model's file.
     batch, seq
         The samples in a step, over all systems or devices, and the tokens in a sample.
     sparsity
         The share of the layers' weights that are zero. Only wafers gain from it.
     tokens
-        The number of tokens to train on, such as `"300B"`. The result then has the `days`.
+        The number of tokens to train on, such as `"300B"`. The result then has the `days`,
+        the `device_hours` and the `kilowatt_hours`.
+    days
+        A deadline for `tokens`. The result is then the step on the fewest systems or devices that
+        meet it, or if none do, on the fastest count. `count` may list those to choose from.
+    price
+        What one system or device costs for an hour, in any currency. The result then has a `cost`.
     tp, pp
         The degrees of tensor and pipeline parallelism, on a cluster of other devices. The search
         chooses whichever of these and the next three options are not given.
@@ -122,42 +139,47 @@ def train(
         raise InputError(f"{found.name} has no choice of software. Drop --software.")
     shape = load_model(model)
     dense = isinstance(found, DeviceCluster) and sparsity is None and shape.sparsity is None
-    job, total = make_job(shape, batch, seq, 0 if dense else sparsity), read_tokens(tokens)
+    job, goal = (
+        make_job(shape, batch, seq, 0 if dense else sparsity),
+        read_goal(tokens, days, price),
+    )
     if isinstance(found, DeviceCluster) and (job.sparsity or dense):
         message = f"{found.name} gains nothing from unstructured sparsity, so this runs dense."
         warnings.warn(message, stacklevel=2)
+    if goal.days is not None:
+        counts = () if count is None else read_counts("the count", count, goal)
+        if not (step := sized(job, found, goal, fixed, counts)).meets_deadline:
+            warnings.warn(f"{verdict(step)}.", stacklevel=2)
+        return step
     if count is None:
         count = (shape.systems or 1) if isinstance(found, StreamingCluster) else 1
 
     def on(systems: int) -> Training:
-        return _step(replace(job, count=systems), found, total, fixed)
+        return _step(replace(job, count=systems), found, goal, fixed)
 
     if not is_list(count):
         return on(whole_number("the count", count))
-    rows, too_small = [], {}
-    for systems in whole_numbers("count", count, MAX_COUNTS):
+    rows, refused = [], {}
+    for systems in read_counts("the count", count, goal):
         try:
             rows.append(on(systems))
-        except DoesNotFitError as error:
-            too_small[systems] = error
+        except InputError as error:
+            if systems > most_of(found):
+                raise
+            refused[systems] = error
     if not rows:
-        raise too_small[max(too_small)]
-    for systems, reason in too_small.items():
+        raise refused[max(refused)]
+    for systems, reason in refused.items():
         warnings.warn(f"{reason} The count of {systems:,} is left out.", stacklevel=2)
     return Scaling(tuple(rows))
 
 
-def _step(
-    job: Job,
-    machine: StreamingCluster | DeviceCluster,
-    tokens: float | None,
-    fixed: FixedParallelism,
-) -> Training:
-    if isinstance(machine, StreamingCluster):
-        return StreamingTraining.of(job, machine, tokens)
+def _step(job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism) -> Training:
     try:
-        return ClusterTraining.of(job, machine, tokens, fixed)
+        return step_on(job, machine, goal, fixed)
     except DoesNotFitError as error:
-        others = with_other_software(job, machine, tokens)
+        others = (
+            with_other_software(job, machine, goal) if isinstance(machine, DeviceCluster) else ()
+        )
         hints = "".join(f" Or: {other.as_alternative()}." for other in others)
         raise DoesNotFitError(f"{error}{hints}") from None

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.train.request import Goal
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.projection import Range
-from waferfold.perfmodel.machine.base import Machine
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.report import Block, Facts, Report, Reportable
+from waferfold.support.tables import table_text
 from waferfold.support.units import figure, in_units
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+DAY_SECONDS = 86_400
+WHOLE_RUN = ("days", "meets_deadline", "device_hours", "kilowatt_hours", "cost")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,8 +37,6 @@ class Training(Reportable):
         The step's `model`, `count`, `batch`, `seq` and `sparsity`.
     machine
         The cluster that it runs on.
-    tokens
-        The number of tokens to train on, if it was given.
     step_seconds
         The modelled time of a step.
     bottleneck
@@ -53,8 +58,8 @@ class Training(Reportable):
     """
 
     job: Job
-    machine: Machine
-    tokens: float | None
+    machine: StreamingCluster | DeviceCluster
+    goal: Goal
     step_seconds: float
     bottleneck: str
     peak_flops: float
@@ -88,9 +93,36 @@ class Training(Reportable):
         return self.job.dense_flops / (self.step_seconds * self.job.count * self.peak_flops)
 
     @property
+    def tokens(self) -> float | None:
+        """The number of tokens to train on, if it was given."""
+        return self.goal.tokens
+
+    @property
     def days(self) -> float | None:
         """The modelled days to train on `tokens`, or None if that was not given."""
-        return None if self.tokens is None else self.tokens / self.tokens_per_second / 86_400
+        return None if self.tokens is None else self.tokens / self.tokens_per_second / DAY_SECONDS
+
+    @property
+    def meets_deadline(self) -> bool | None:
+        """Whether the modelled `days` are within those that were asked for, if any were."""
+        return None if self.goal.days is None else (self.days or 0) <= self.goal.days
+
+    @property
+    def device_hours(self) -> float | None:
+        """The hours that `tokens` take, times the count of systems or devices."""
+        return None if self.days is None else 24 * self.days * self.job.count
+
+    @property
+    def kilowatt_hours(self) -> float | None:
+        """The energy that `tokens` take at the rated power, if that is known."""
+        hours = self.device_hours
+        return None if hours is None or self.watts is None else hours * self.watts / 1000
+
+    @property
+    def cost(self) -> float | None:
+        """`device_hours` times the price, if one was given, in its currency."""
+        hours, price = self.device_hours, self.goal.price
+        return None if hours is None or price is None else hours * price
 
     @property
     @abstractmethod
@@ -170,11 +202,34 @@ class Training(Reportable):
                 ("scaling", f"{self.scaling_efficiency:.1%} of linear, from one on the same batch")
             )
         facts += [("bottleneck", self.bottleneck), *own_facts]
-        if self.tokens is not None and self.days is not None:
-            facts.append(("in all", f"{figure(self.days)} days for {self.tokens:,.0f} tokens"))
+        facts = [*self._deadline_facts(), *facts, *self._whole_run_facts()]
         if self.projection:
             facts.append(("projection", "; ".join(self.projection)))
         return Report(self.heading, [Facts(facts), *own_blocks])
+
+    def to_csv(self) -> str:
+        """Return a header and a row of the main figures, as `--format csv` prints them."""
+        return csv_of([self.summary()])
+
+    def _deadline_facts(self) -> list[tuple[str, str]]:
+        return [] if self.goal.days is None else [("deadline", verdict(self))]
+
+    def _whole_run_facts(self) -> list[tuple[str, str]]:
+        if self.tokens is None or self.days is None or self.device_hours is None:
+            return []
+        least, days = "at least " * self.is_bound, f"{figure(self.days)} days"
+        if not self.is_bound:
+            low, high = (self.tokens / rate / DAY_SECONDS for rate in self.tokens_per_second_range)
+            days += f" ({span(Range(high, low))})"
+        takes = f"{least}{figure(self.device_hours)} device-hours"
+        if self.kilowatt_hours is not None:
+            takes += f", and {in_units(1000 * self.kilowatt_hours, 'Wh')} at the rated power"
+        facts = [("in all", f"{least}{days} for {self.tokens:,.0f} tokens"), ("takes", takes)]
+        if self.cost is not None:
+            facts.append(
+                ("cost", f"{least}{figure(self.cost)}, at {self.goal.price:g} a device-hour")
+            )
+        return facts
 
     def _range_text(self) -> str:
         if self.is_bound:
@@ -207,9 +262,55 @@ class Training(Reportable):
             "share_of_peak": self.share_of_peak,
             "scaling_efficiency": self.scaling_efficiency,
             "bottleneck": self.bottleneck,
-            "days": self.days,
+            **{key: getattr(self, key) for key in WHOLE_RUN},
             "memory_parts": self.memory_parts,
         }
+
+
+def verdict(step: Training) -> str:
+    """Say whether a step that was sized meets its deadline."""
+    count, deadline = f"{step.job.count:,}", f"{step.goal.days:g} day{'s' * (step.goal.days != 1)}"
+    takes = f"{'at least ' * step.is_bound}{figure(step.days or 0)} days"
+    if not step.meets_deadline:
+        return (
+            f"no count meets {deadline} at this batch. The fastest is {count}, which takes {takes}"
+        )
+    if step.is_bound:
+        return f"fewer than {count} cannot meet {deadline}, and a real run may need more"
+    return f"the least count that meets {deadline} is {count}, which takes {takes}"
+
+
+def whole_run_cells(step: Training) -> dict[str, str]:
+    """Return a table's cells for all the tokens, under their headings. A bound's are marked."""
+    if step.days is None or step.device_hours is None:
+        return {}
+    cells = {"days": figure(step.days), "device-hours": figure(step.device_hours)}
+    if step.kilowatt_hours is not None:
+        cells["run's energy"] = in_units(1000 * step.kilowatt_hours, "Wh")
+    if step.cost is not None:
+        cells["cost"] = figure(step.cost)
+    return {heading: ">= " * step.is_bound + cell for heading, cell in cells.items()}
+
+
+def csv_of(rows: Iterable[Mapping[str, Any]]) -> str:
+    """Return rows of JSON as CSV. A range, a split and the memory each get several columns."""
+    flat = [dict(cell for key, value in row.items() for cell in _cells(key, value)) for row in rows]
+    columns = [*dict.fromkeys(key for row in flat for key in row)]
+    return table_text(columns, (dict.fromkeys(columns) | row for row in flat))
+
+
+def _cells(key: str, value: Any) -> list[tuple[str, Any]]:
+    if key.endswith("_range"):
+        ends = value or (None, None)
+        return [
+            (key.replace("range", end), own) for end, own in zip(Range._fields, ends, strict=True)
+        ]
+    if key in ("split", "memory_parts"):
+        named = "{}" if key == "split" else "{}_bytes"
+        return [(named.format(name), own) for name, own in (value or {}).items()]
+    if key == "other_software":
+        return []
+    return [(key, "; ".join(value) if isinstance(value, list) else value)]
 
 
 def span(rates: Range) -> str:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.train.request import Goal
 from waferfold.api.train.step import Training, in_parts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.spec.request import Request
@@ -101,14 +102,14 @@ class StreamingTraining(Training):
     parts: dict[str, float]
 
     @classmethod
-    def of(cls, job: Job, machine: StreamingCluster, tokens: float | None) -> StreamingTraining:
+    def of(cls, job: Job, machine: StreamingCluster, goal: Goal) -> StreamingTraining:
         streaming.check_fits(job, machine)
         step = streaming.streaming_step(job, machine)
         projection, rates = uncertainty(job, machine, step)
         return cls(
             job=job,
             machine=machine,
-            tokens=tokens,
+            goal=goal,
             step_seconds=step.seconds,
             bottleneck=step.bottleneck,
             peak_flops=machine.peak_flops,

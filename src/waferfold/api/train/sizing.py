@@ -1,0 +1,69 @@
+"""Sizing: the fewest systems or devices that train on some tokens by a deadline.
+
+More devices are not always faster, since a count may divide the batch or the layers badly. So every
+count is tried in turn, and each is asked only whether it can beat a given time.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from waferfold.api.train.devices import ClusterTraining
+from waferfold.api.train.request import Goal
+from waferfold.api.train.step import DAY_SECONDS, Training
+from waferfold.api.train.streaming import StreamingTraining
+from waferfold.perfmodel.cluster.devices.parallel import may_take
+from waferfold.perfmodel.cluster.devices.split import FixedParallelism
+from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
+from waferfold.support.activity import doing
+from waferfold.support.errors import InputError
+
+Cluster = StreamingCluster | DeviceCluster
+
+
+def most_of(machine: Cluster) -> int:
+    return machine.max_systems if isinstance(machine, StreamingCluster) else machine.devices
+
+
+def step_on(job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism) -> Training:
+    if isinstance(machine, StreamingCluster):
+        return StreamingTraining.of(job, machine, goal)
+    return ClusterTraining.of(job, machine, goal, fixed)
+
+
+@doing("trying each count")
+def sized(
+    job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism, counts: Sequence[int] = ()
+) -> Training:
+    """Return the step on the fewest that meet the deadline, or else the fastest step of all.
+
+    It chooses from `counts`, or from all that the machine has.
+    """
+    assert goal.tokens is not None and goal.days is not None
+    every = range(1, most_of(machine) + 1)
+    jobs = [replace(job, count=count) for count in sorted(counts) or every]
+    if jobs[-1].count not in every:
+        step_on(jobs[-1], machine, goal, fixed)  # it refuses more than the machine has
+
+    def within(job: Job, seconds: float) -> Training | None:
+        if isinstance(machine, DeviceCluster) and not may_take(seconds, job, machine, fixed):
+            return None
+        try:
+            step = step_on(job, machine, goal, fixed)
+        except InputError:
+            return None
+        return step if step.step_seconds <= seconds else None
+
+    # The margin leaves it to a step's own days to say whether a near miss is one.
+    allowed = goal.days * DAY_SECONDS * job.tokens / goal.tokens * (1 + 1e-9)
+    for each in jobs:
+        if (step := within(each, allowed)) and step.meets_deadline:
+            return step
+    fastest = None
+    for each in reversed(jobs):  # a tie goes to the fewer
+        fastest = within(each, fastest.step_seconds if fastest else math.inf) or fastest
+    # If no count runs, the largest that has a sample for each device gives the reason.
+    fed = [each for each in jobs if each.count <= job.batch] or jobs[:1]
+    return fastest or step_on(fed[-1], machine, goal, fixed)
