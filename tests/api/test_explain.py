@@ -149,8 +149,14 @@ def test_streams_that_share_a_link_wait_for_each_other():
     """Five streams of 200 words cross each link in the middle of the row."""
     why = wf.plan("shift", 16, 200, offset=5, machine="wse3").explain()
     assert why.parts["waiting"] == pytest.approx(4 * 200, abs=10) and why.parts["words"] == 200
-    plan = wf.plan("all-to-all", 8, 800, algorithm="in-turn", routing="counted")
-    assert f"link, from {plan.busiest_link.source} to" in " ".join(str(plan.explain()).split())
+
+    def fold(s):
+        for pe in range(4):
+            s.send(pe + 4, pe, add=True)
+        s.chain([3, 2, 1, 0], add=True)
+
+    report = " ".join(str(wf.plan("reduce", 8, 200, algorithm=fold).explain()).split())
+    assert "The busiest link, from (3, 0) to (2, 0), carries 800 words of 4 senders." in report
 
 
 def test_the_vendor_s_set_up_is_its_launch_and_it_has_no_picture():
@@ -173,6 +179,26 @@ def test_own_steps_are_timed_again_and_a_saved_plan_is_explained_alike(tmp_path)
     assert wf.load_plan(tmp_path / "plan.json").explain().to_dict() == plan.explain().to_dict()
 
 
+def test_a_moved_plan_s_gains_leave_out_what_planning_again_gains_by_itself():
+    machine = wf.load_machine("wse2", gap_cycles=2)
+    moved = wf.simulate(wf.plan("reduce", 16, 8, algorithm="optimal"), machine=machine).plan
+    why, fresh = moved.explain(), wf.plan("reduce", 16, 8, machine=machine, algorithm="optimal")
+    assert why.fresh_cycles == fresh.cycles < why.cycles
+    assert why.sensitivity == fresh.explain().sensitivity
+    assert f"nothing changed, it takes {fresh.cycles} cycles" in str(why)
+
+
+def test_it_says_when_a_part_holds_more_than_its_constant():
+    def notes(*job, **options):
+        return " ".join(wf.plan(*job, **options).explain()._notes)
+
+    assert not notes("reduce", 4, 8)
+    assert "a launch takes 73 cycles, not the machine's 45." in notes("reduce", 8, 8, root="any")
+    assert "a gap takes 67 cycles, not the machine's 39" in notes("all-to-all", 4, 16)
+    own = wf.CostModel(message="3*B + d*l + K")
+    assert "ramps hold all" in notes("reduce", 4, 8, algorithm="chain", cost_model=own)
+
+
 def test_one_pe_has_nothing_to_explain():
     why = wf.plan("reduce", 1, 8).explain()
     assert not any([*why.parts.values(), *why.sensitivity.values(), why.path])
@@ -189,6 +215,13 @@ def test_a_kernel_s_path_runs_through_its_calls(seed):
         for name, gain in why.sensitivity.items():
             machine = replace(kernel.machine, **{name: why.changes[name]})
             assert gain == kernel.cycles - wf.kernel(keys, machine=machine).cycles, name
+
+
+def test_a_call_waits_for_the_launch_of_one_that_runs_at_once_and_not_for_its_words():
+    why = wf.kernel(small_example("summa")).explain()
+    assert (why.parts["words"], why.parts["waiting"]) == (32, 0)
+    assert why.sensitivity["word_cycles"] == 16
+    assert why.path[0]["ends"] == why.parts["launch"] > 2 * 45
 
 
 @pytest.mark.parametrize(("grid", "length"), [(9, 40), ("1x9", 40), ("6x5", 300), (200, 64)])
