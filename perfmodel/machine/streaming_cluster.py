@@ -44,6 +44,7 @@ class StreamingCluster(Machine):
     updates_per_second: Positive
 
     efficiency: Annotated[float, Interval(ge=1e-6, le=1)]
+    head_multiple: Count | None = None
     layer_seconds: NonNegative
     token_seconds: NonNegative
     logit_seconds: NonNegative
@@ -54,3 +55,13 @@ class StreamingCluster(Machine):
     def stream_bytes_per_second(self) -> float:
         """The rate each way. SwarmX copies and sums in transit, so MemoryX serves one stream."""
         return min(self.link_bytes_per_second, self.memoryx_bytes_per_second)
+
+    def head_padding(self, head_dim: int) -> float:
+        """Return the width that a head of attention is paid for, over its true width.
+
+        Parameters
+        ----------
+        head_dim
+            The width of a head.
+        """
+        return 1 + -head_dim % (self.head_multiple or 1) / head_dim

@@ -89,7 +89,7 @@ def test_a_changed_figure_is_never_validated(weigh, name, change):
 def test_training_side_by_side(cli):
     rows = cli(f"{JOB} --machine cs2:16 --machine dgx-a100:512 --format json").json["rows"]
     for row, name, count, watts in zip(
-        rows, ("cs2", "dgx-a100"), (16, 512), (224e3, 416e3), strict=True
+        rows, ("cs2", "dgx-a100"), (16, 512), (368e3, 416e3), strict=True
     ):
         job = {"count": count, "batch": 512, "seq": 2048, "software": row["software"]}
         step = waferfold.train("gpt3-1.3b", machine=name, **job)
@@ -159,5 +159,5 @@ def test_each_option_goes_to_the_machines_that_can_use_it(cli):
 
 def test_the_figure_gives_each_machine_what_its_power_allows():
     rows = {row["machine"]: row for row in machines_training.data()}
-    assert (rows["cs2"]["devices"], rows["cs3"]["devices"]) == (17, 10)
+    assert (rows["cs2"]["devices"], rows["cs3"]["devices"]) == (10, 10)
     assert max(row["watts"] for row in rows.values()) <= 250e3

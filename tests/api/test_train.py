@@ -20,7 +20,8 @@ def round_machine(**changes):
     free = ("layer", "token", "logit", "swarmx_hop", "swarmx_node")
     fast = ("link_bytes", "memoryx_bytes", "updates", "input_tokens")
     figures = {f"{key}_seconds": 0 for key in free} | {f"{key}_per_second": 1e20 for key in fast}
-    return load_machine("cs2", **figures | {"peak_flops": 2000, "efficiency": 0.5} | changes)
+    figures |= {"peak_flops": 2000, "efficiency": 0.5, "head_multiple": 1}
+    return load_machine("cs2", **figures | changes)
 
 
 def random_training(seed):
@@ -42,6 +43,7 @@ def random_training(seed):
         updates_per_second=10 ** rng.uniform(8, 12),
         layer_seconds=10 ** rng.uniform(-5, -2),
         gradient_bytes=rng.choice([1, 4]),
+        head_multiple=[1, 48, 64, 128][seed % 4],
         swarmx_hop_seconds=10 ** rng.uniform(-7, -3),
     )
     sizes = {"batch": rng.randint(count, 20 * count), "seq": rng.choice([128, 2048, 8192])}
@@ -73,6 +75,8 @@ def test_the_printed_formula_gives_the_step(cli):
         ({}, 0, 216, "compute"),
         ({}, 0.5, 144, "compute"),
         ({}, 0.99, 86.4, "compute"),  # the multiplies gain no more than 10 times
+        ({"head_multiple": 5}, 0, 216, "compute"),
+        ({"head_multiple": 8}, 0, 216 + 7.2, "compute"),  # attention pays for a head of 16
         ({"token_seconds": 1, "logit_seconds": 0.1}, 0, 216 + 10 + 100, "compute"),
         ({"input_tokens_per_second": 0.1}, 0, 216, "compute"),  # the feed runs beside the step
         ({"input_tokens_per_second": 0.01}, 0, 1000, "feed"),
@@ -142,8 +146,8 @@ def test_the_built_in_constants_are_the_fit():
 
 def test_the_measured_runs_are_within_their_bounds():
     study = streaming_study.cerebras_training()
-    gpt3, everything, gpt3_left_out, left_out = study.errors
-    assert (gpt3.rows, everything.rows) == (15, 38)
+    gpt3, everything, gpt3_left_out, _, left_out = study.errors
+    assert (gpt3.rows, everything.rows) == (19, 42)
     assert gpt3.mean <= 0.05
     assert everything.median <= 0.07
     assert everything.worst <= 0.60

@@ -27,6 +27,7 @@ class Measurement:
     job: Job
     samples_per_second: float
     source: str
+    date: str
 
 
 def measurements() -> list[Measurement]:
@@ -35,7 +36,8 @@ def measurements() -> list[Measurement]:
         flags = {key: row.text(key) == "1" for key in ("gated", "vocab_projection")}
         job = job_of(row, "systems", **flags)
         machine = row.text("system").lower().replace("-", "")
-        found.append(Measurement(machine, job, row.number("samples_per_s"), row.text("source")))
+        rate = row.number("samples_per_s")
+        found.append(Measurement(machine, job, rate, row.text("source"), row.text("date")))
     return found
 
 
@@ -67,6 +69,10 @@ def cerebras_training() -> Study:
     rows = measurements()
     errors = _errors(rows, streaming_clusters())
     held_out, gpt3 = left_out().errors, np.char.startswith(left_out().models, "gpt3")
+    decoders = [
+        row.machine == "cs2" and row.job.model.vocab_projection and row.date >= "2024"
+        for row in rows
+    ]
     table, records = [], []
     for row, error, out in zip(rows, errors.tolist(), held_out.tolist(), strict=True):
         job, rates = row.job, (row.samples_per_second, row.samples_per_second * (1 + error))
@@ -94,6 +100,10 @@ def cerebras_training() -> Study:
             "one job 1.6 times faster over 2023.",
             "No run has more than two systems, sparsity or experts, and the CS-3 has only two "
             "rows.",
+            "Heads are costed as a multiple of 64 wide. Only gpt3-2.7b shows that, so its "
+            "left-out error is no blind test: with no padding it is 13%.",
+            "The CS-2's gpt-j-6b ran on software of 2023, and BERT-base slows by a quarter as its "
+            "batch grows. These and BERT-large are not within 10%.",
             SAME_ROWS,
         ),
         Table(header, table, "llrrrrr"),
@@ -102,6 +112,9 @@ def cerebras_training() -> Study:
             ErrorSummary.of("GPT-3 rows", "fitted", errors[gpt3], mean_bound=0.05),
             ErrorSummary.of("all rows", "fitted", errors, 0.60, median_bound=0.07),
             ErrorSummary.of("GPT-3 rows, each size left out", "held-out", held_out[gpt3], 0.10),
+            ErrorSummary.of(
+                "CS-2 decoders of 2024, each left out", "held-out", held_out[decoders], 0.10
+            ),
             ErrorSummary.of("all rows, each model left out", "held-out", held_out),
         ),
     )

@@ -11,6 +11,7 @@ _DOUBLING_WIDTH = 0.3
 _TIMING_KEYS = (
     *("peak_flops", "link_bytes_per_second", "memoryx_bytes_per_second", "updates_per_second"),
     *("efficiency", "layer_seconds", "token_seconds", "logit_seconds", "input_tokens_per_second"),
+    "head_multiple",
 )
 
 
@@ -21,6 +22,9 @@ def uncertainty(job: Job, machine: StreamingCluster, step: StreamingStep) -> Unc
     own = {
         Doubt("no sparse run was measured", SERIOUS): job.sparsity > 0,
         Doubt("no run with experts was measured", SERIOUS): model.experts > 0,
+        Doubt("no measured run had heads that are padded to twice their width", MODERATE): (
+            machine.head_padding(model.head_dim) >= 2
+        ),
         Doubt("sliding windows are costed as full attention", MODERATE): 0 < model.window < job.seq,
         Doubt("no measured run was held up by MemoryX or its links", MODERATE): (
             bottleneck in ("streaming", "update")

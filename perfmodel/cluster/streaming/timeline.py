@@ -83,7 +83,8 @@ def _layers(job: Job, machine: StreamingCluster, tokens: int) -> list[_Layer]:
     nonzeros = stored * (1 - job.sparsity)
     speedup = min(1 / (1 - job.sparsity), machine.max_sparse_speedup)
     # Multiply-adds of a token: the weights, and attention's scores and their sum, which are dense.
-    products = model.used_weights / model.layers / speedup + 2 * job.seq * model.attention_width
+    width = model.attention_width * machine.head_padding(model.head_dim)
+    products = model.used_weights / model.layers / speedup + 2 * job.seq * width
     forward = 2 * products * tokens / flops
     # An index for each non-zero costs more than it saves, until half the weights are gone.
     size = min(

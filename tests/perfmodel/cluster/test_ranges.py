@@ -67,7 +67,7 @@ def test_the_files_say_what_the_runs_and_their_errors_were():
 
 def test_the_ranges_hold_nine_in_ten_runs_that_they_were_not_made_from():
     left_out, unseen = training_ranges.training_ranges().coverage
-    assert (left_out.rows, unseen.rows) == (222, 121)
+    assert (left_out.rows, unseen.rows) == (226, 121)
     assert left_out.held >= 0.9 * left_out.rows
     assert unseen.held >= 0.9 * unseen.rows
 

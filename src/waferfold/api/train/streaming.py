@@ -10,6 +10,7 @@ from waferfold.api.train.step import Training, in_parts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.power import power_note
 from waferfold.perfmodel.cluster.streaming import step as streaming
 from waferfold.perfmodel.cluster.streaming.doubts import uncertainty
 from waferfold.perfmodel.cluster.streaming.on_wafer import LayerCollectives, layer_collectives
@@ -172,7 +173,11 @@ class StreamingTraining(Training):
             ("MemoryX", "{} needed, of up to {}".format(*memory)),
             ("", in_parts(state)),
             ("activations", f"{a_sample} a sample, outside MemoryX; taken to fit"),
+            ("power", power_note(self.machine)),
         ]
+        head_dim = self.job.model.head_dim
+        if (padding := self.machine.head_padding(head_dim)) > 1:
+            facts.append(("heads", f"{head_dim:,} wide, and costed as {head_dim * padding:,.0f}"))
         first, wafer = self.collectives[0], load_wafer(self.machine)
         if wafer.timing_note:
             facts.append(("wafer", wafer.timing_note))
