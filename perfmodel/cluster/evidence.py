@@ -79,6 +79,7 @@ def training_evidence(machine: StreamingCluster | DeviceCluster) -> Evidence:
             minor.append("memory_bytes_per_second")
         main += _present(machine, "attention_efficiency", "logit_passes")
         minor += _present(machine, "sharding", "gradient_bytes", "overlap", "fitted_runs")
+        minor += _present(machine, "expert_passes")
     reach = f"fitted to runs on up to {quantity(most, noun)}" if most else ""
     if isinstance(machine, DeviceCluster):
         return _grade_cluster(machine, main, minor, reach)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.perfmodel.machine.base import Machine
-from waferfold.perfmodel.machine.fitted_runs import FittedRuns
+from waferfold.perfmodel.machine.fitted_runs import Design, FittedRuns
 from waferfold.support.report import quantity
 
 UNMEASURED = math.log(2)  # the spread of a machine whose file gives none
@@ -58,9 +58,18 @@ class Measured:
     longest: int | None = None
 
     def nearest(self, model: ModelShape) -> FittedRuns | None:
-        """The group that has the model's family, or else the first."""
-        own = (runs for runs in self.groups if family_of(model) in runs.families)
-        return next(own, self.groups[0] if self.groups else None)
+        """The first group that is like the model: above all in having experts, then in family."""
+
+        def unlike(runs: FittedRuns) -> tuple[bool, bool]:
+            has_experts = "experts" in (runs.designs or ())
+            return has_experts != bool(model.experts), family_of(model) not in runs.families
+
+        return min(self.groups, key=unlike, default=None)
+
+    def has(self, design: Design, model: ModelShape) -> bool:
+        """Whether a run in the group nearest to the model had this design."""
+        runs = self.nearest(model)
+        return runs is not None and design in (runs.designs or ())
 
     def rate_range(self, job: Job, seconds: float, peak_flops: float, doubts: list[Doubt]) -> Range:
         """Return the range in samples a second, capped by what the machine's peak FLOP/s allows."""
@@ -77,13 +86,22 @@ class Measured:
         if not self.most:
             return [Doubt("no run on this machine was measured", 0), *left_out]
         changed = _changed_figures(machine, timing_keys)
-        return [*changed, *self._beyond(job), *_unmeasured_designs(job.model), *left_out]
+        return [*changed, *self._beyond(job), *self._unmeasured_designs(job.model), *left_out]
+
+    def _unmeasured_designs(self, model: ModelShape) -> Iterator[Doubt]:
+        if model.kv_heads < model.heads and not self.has("grouped", model):
+            yield Doubt("no run with grouped attention was measured", SLIGHT)
+        if model.latent_weights and not self.has("latent", model):
+            yield Doubt("no run with latent attention was measured", MODERATE)
 
     def _beyond(self, job: Job) -> Iterator[Doubt]:
         model, runs = job.model, self.nearest(job.model)
-        if job.count > self.most:
-            reason = f"no run on more than {quantity(self.most, self.unit)} was measured"
-            yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(job.count / self.most))
+        most, kind = self.most, "run"
+        if runs and runs.most_count:
+            most, kind = runs.most_count, "similar run"
+        if job.count > most:
+            reason = f"no {kind} on more than {quantity(most, self.unit)} was measured"
+            yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(job.count / most))
         longest = self.longest or (runs.seq[1] if runs else job.seq)
         if job.seq > longest:
             reason = f"no similar run had samples over {longest:,} tokens"
@@ -92,7 +110,7 @@ class Measured:
             yield Doubt("the machine's file has no fitted_runs to say which jobs were measured", 0)
             return
         if job.count < runs.least_count:
-            reason = f"no run on fewer than {quantity(runs.least_count, self.unit)} was measured"
+            reason = f"no {kind} on fewer than {quantity(runs.least_count, self.unit)} was measured"
             yield Doubt(reason, _SCALE_DOUBLING_WIDTH * math.log2(runs.least_count / job.count))
         if job.seq < runs.seq[0]:
             reason = f"no similar run had samples under {runs.seq[0]:,} tokens"
@@ -134,11 +152,3 @@ def _other_size(model: ModelShape, runs: FittedRuns) -> Iterator[Doubt]:
 
 def _in_words(number: int) -> str:
     return f"{number / 1e9:,.4g} billion" if number >= 1e9 else f"{number / 1e6:.3g} million"
-
-
-def _unmeasured_designs(model: ModelShape) -> list[Doubt]:
-    designs = {
-        Doubt("no run with grouped attention was measured", SLIGHT): model.kv_heads < model.heads,
-        Doubt("no run with latent attention was measured", MODERATE): model.latent_weights > 0,
-    }
-    return [doubt for doubt, holds in designs.items() if holds]

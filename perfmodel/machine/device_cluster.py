@@ -61,7 +61,7 @@ class DeviceCluster(Software, Machine):
             needed = [] if software.training == "none" else ["peak_flops", "memory_bytes"]
             if software.training == "bound":
                 needed.append("dram_bytes_per_second")
-            if software.activation_passes or software.logit_passes:
+            if software.activation_passes or software.logit_passes or software.expert_passes:
                 needed.append("memory_bytes_per_second")
             for key in needed:
                 if getattr(self, key) is None:

@@ -1,12 +1,14 @@
 """A summary of the measured runs that a machine's constants were fitted to."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Interval
 
 from waferfold.perfmodel.machine.base import Count, Record
 from waferfold.support.errors import InputError
+
+Design = Literal["experts", "grouped", "latent", "window"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +16,9 @@ class FittedRuns(Record):
     """One group of similar runs. docs/reference/weight-streaming.md describes each key."""
 
     families: tuple[str, ...]
+    designs: tuple[Design, ...] | None = None
     least_count: Count = 1
+    most_count: Count | None = None
     seq: tuple[Count, Count]
     parameters: tuple[Count, Count]
     largest_vocab: Count

@@ -27,6 +27,7 @@ class Software(Record):
     attention_efficiency: Share | None = None
     activation_passes: NonNegative = 0.0
     logit_passes: NonNegative | None = None
+    expert_passes: NonNegative | None = None
     layer_seconds: NonNegative = 0.0
     overlap: Annotated[float, Interval(ge=0, le=1)] | None = None
     measured_seq: Count | None = None

@@ -46,7 +46,7 @@ def runs() -> list[Run]:
         shape = replace(shape, name=f"{shape.parameters / 1e9:.3g}B")
         job = Job(shape, row.whole("gpus"), row.whole("batch"), seq)
         seconds = job.dense_flops / (job.count * row.number("tflops_per_gpu") * 1e12)
-        found.append(Run(job, FixedParallelism(row.whole("tp"), row.whole("pp")), seconds))
+        found.append(Run(job, FixedParallelism(row.whole("tp"), row.whole("pp"), cp=1), seconds))
     return found
 
 

@@ -32,11 +32,15 @@ class TimedAllreduce:
 
 
 def timed_allreduces(name: str) -> list[TimedAllreduce]:
+    return _read(f"allreduce-{name.removeprefix('dgx-')}.csv")
+
+
+def _read(file: str) -> list[TimedAllreduce]:
     return [
         TimedAllreduce(
             r.whole("gpus"), r.whole("bytes"), r.number("microseconds") / 1e6, r.text("source")
         )
-        for r in published(f"allreduce-{name.removeprefix('dgx-')}.csv")
+        for r in published(file)
     ]
 
 
@@ -84,7 +88,7 @@ def h100_allreduce() -> Study:
         "dgx-h100 against NCCL allreduce on 2 to 8 H100",
         "github.com/ai-dynamo/aiconfigurator, commit 095f58a51; the mean of two runs.",
         (
-            "Every run is within one node. The rate between nodes is assumed.",
+            "Every run is within one node. h100-nodes has runs on several.",
             "The log does not say which algorithm ran. On 8 GPUs a long message is too fast for a "
             "ring, so the switch is taken to add.",
         ),
@@ -93,6 +97,29 @@ def h100_allreduce() -> Study:
             ErrorSummary.of("all rows", "fitted", errors, median_bound=0.20),
             ErrorSummary.of("from 128 MiB", "fitted", errors[long], 0.10),
             ErrorSummary.of("each size left out", "held-out", held_out),
+        ),
+    )
+
+
+def h100_nodes() -> Study:
+    rows = _read("allreduce-h100-nodes.csv")
+    errors = allreduce_errors(rows, cluster("dgx-h100"))
+    long = np.array([row.size >= 100 * 2**20 for row in rows])
+    return Study(
+        "dgx-h100 against NCCL allreduce on one to four nodes",
+        "github.com/NVIDIA/nccl-tests, issue 309, and "
+        "github.com/drmysore/nebius-h100-16gpu-benchmark.",
+        (
+            "The figures are transcribed, and come from two different clusters.",
+            "No constant is fitted to them: the rate between nodes is from a100-allreduce, and the "
+            "others from h100-allreduce. The form of the model was chosen with them known.",
+            "The logs do not say which algorithm ran. On two nodes a long message is too fast for "
+            "a ring, or for one tier after the other.",
+        ),
+        *allreduce_table(rows, errors),
+        (
+            ErrorSummary.of("from 100 MiB", "held-out", errors[long], 0.15),
+            ErrorSummary.of("shorter messages", "held-out", errors[~long]),
         ),
     )
 

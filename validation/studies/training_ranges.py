@@ -16,6 +16,7 @@ from waferfold.support.report import Table
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies import (
     cerebras_training,
+    experts_training,
     fsdp_training,
     megatron_training,
     selene_training,
@@ -50,6 +51,7 @@ def left_out_groups() -> dict[str, LeftOut]:
         "dgx-a100, fsdp": fsdp.only([not one for one in on_h100]),
         "dgx-h100, megatron": megatron_training.left_out(),
         "dgx-h100, fsdp": fsdp.only(on_h100),
+        "dgx-h100, experts": experts_training.left_out(),
     }
 
 
@@ -118,7 +120,7 @@ def _torchtitan() -> Iterator[bool]:
     for row in published("training-torchtitan-h100.csv"):
         if row.whole("bits") == 16:
             job = Job(NAMED_MODELS[row.text("model")], *map(row.whole, ("gpus", "batch", "seq")))
-            split = best_split(job, machine, FixedParallelism())
+            split = best_split(job, machine, FixedParallelism(tp=1, pp=1, cp=1))
             yield _is_held(job, machine, split, job.count * row.number("tokens_per_s_per_gpu"))
 
 

@@ -6,6 +6,7 @@ from waferfold.perfmodel.cluster.projection import (
     MODERATE,
     SERIOUS,
     SLIGHT,
+    UNMEASURED,
     Doubt,
     Measured,
     Range,
@@ -19,7 +20,7 @@ _DOUBLING_WIDTH = 0.15
 _TIMING_KEYS = (
     *("network", "link_efficiency", "outer_link_efficiency", "peak_flops"),
     *("memory_bytes_per_second", "training", "sharding", "efficiency", "attention_efficiency"),
-    *("activation_passes", "logit_passes", "layer_seconds", "overlap"),
+    *("activation_passes", "logit_passes", "expert_passes", "layer_seconds", "overlap"),
 )
 
 
@@ -35,15 +36,22 @@ def uncertainty(
     window = "sliding windows are costed as full attention"
     if machine.has_flash_attention:
         window = "no run with a sliding window was measured"
-    oversplit = split is not None and model.kv_heads % split.tp > 0
-    spans_nodes = split is not None and split.tp > machine.network[0].size
+    tp, pp, cp = (split.tp, split.pp, split.cp) if split else (1, 1, 1)
+    has_experts = model.experts > 0 and measured.has("experts", model)
     own = {
-        Doubt("experts are costed as dense layers, with no routing traffic", SERIOUS): (
-            model.experts > 0
+        Doubt("no mixture of experts was measured", UNMEASURED): model.experts and not has_experts,
+        Doubt("few mixtures of experts were measured, and on other software", SERIOUS): has_experts,
+        Doubt(window, MODERATE): 0 < model.window < job.seq and not measured.has("window", model),
+        Doubt("keys and values are split more ways than they have heads", SLIGHT): (
+            model.kv_heads % tp
         ),
-        Doubt(window, MODERATE): 0 < model.window < job.seq,
-        Doubt("keys and values are split more ways than they have heads", SLIGHT): oversplit,
-        Doubt("no run had tensor parallelism beyond one node", MODERATE): spans_nodes,
+        Doubt("no run had tensor parallelism beyond one node", MODERATE): (
+            tp > machine.network[0].size
+        ),
+        Doubt("no run with context parallelism was fitted to", MODERATE): cp > 1,
+        Doubt("no similar run divided fully sharded layers in this way", MODERATE): (
+            machine.sharding == "all" and (tp > 1 or (pp > 1 and not has_experts))
+        ),
     }
     found = measured.doubts(job, machine, _TIMING_KEYS) + [doubt for doubt in own if own[doubt]]
     reasons = tuple(doubt.reason for doubt in found)

@@ -1,9 +1,10 @@
-"""Allreduce between devices, by the five-term model in seconds.
+"""Collectives between devices, by the five-term model in seconds.
 
 A *level* of the network is a dimension of a mesh or torus, or a switched tier, so one search serves
 both. Each level runs either a ring, after which a device carries only its share of the bytes to the
 outer levels, or a tree, after which it carries them all. An innermost switch that can add is a
-third choice, which leaves a share as a ring does. One ring through all the devices is also tried.
+third choice, which leaves a share as a ring does. One ring through all the devices is also tried,
+and so is NCCL's way between nodes whose switches add, in which the levels work at the same time.
 """
 
 import math
@@ -83,6 +84,9 @@ def allreduce_options(
     options = [Allreduce(seconds, lead + ", ".join(names)) for seconds, names, _ in partial]
     if len(used) > 1:
         options.append(Allreduce(machine.launch_seconds + _one_ring(machine, used, size), "ring"))
+        if used[0].in_switch_bytes_per_second:
+            seconds = machine.launch_seconds + _in_switch_and_trees(machine, used, size)
+            options.append(Allreduce(seconds, "in the switch and by tree, at once"))
     return sorted(options)
 
 
@@ -101,6 +105,24 @@ def message_seconds(machine: DeviceCluster, members: int, size: float, stride: i
     """Time a message from each member to the next, all at once. The slowest level sets the pace."""
     hops = (_pattern_seconds(machine, span, 1, 1, size) for span in spans(machine, members, stride))
     return machine.launch_seconds + max(hops, default=0.0)
+
+
+def all_to_all_seconds(machine: DeviceCluster, members: int, size: float, copies: int) -> float:
+    """Time an exchange in which each member sends each of its `size` bytes to `copies` members.
+
+    Those are drawn evenly. A byte goes to another node only once, and is copied within it, as in
+    DeepEP. The levels work at the same time, so the slowest sets the pace.
+    """
+    used, slowest = spans(machine, members), 0.0
+    places = math.prod(span.members for span in used)
+    for span in used:
+        n, reached = span.members, places * (1 - (1 - 1 / places) ** copies)
+        # The busiest link of a line is in its middle, and carries a quarter of all that is sent.
+        share = {"switch": (n - 1) / n, "mesh": n / 4, "torus": n / 8}[span.topology]
+        hops = 1 if span.topology == "switch" else n // 2
+        slowest = max(slowest, _pattern_seconds(machine, span, 1, hops, size * reached * share))
+        places //= n
+    return machine.launch_seconds + slowest if used else 0.0
 
 
 def _pattern_seconds(
@@ -129,11 +151,12 @@ def _tree(machine: DeviceCluster, span: Span, size: float) -> float:
     """Time an allreduce that goes up a tree and down again.
 
     Through a switch, two binary trees take half the bytes each, so a device receives them twice.
+    A pair has no inner member, and receives them once.
     Along a line, a binomial tree meets in the middle, and its root receives them once a level.
     """
     levels = (span.members - 1).bit_length()
     if span.topology == "switch":
-        return _pattern_seconds(machine, span, 2 * levels, 2 * levels, 2 * size)
+        return _pattern_seconds(machine, span, 2 * levels, 2 * levels, min(2, levels) * size)
     return _pattern_seconds(machine, span, 2 * levels, 2 * (span.members // 2), (levels + 1) * size)
 
 
@@ -146,6 +169,27 @@ def _in_switch(machine: DeviceCluster, span: Span, size: float) -> float:
     steps, rate = 2 * (span.members - 1), span.in_switch_bytes_per_second
     load = size + size / span.members
     return _pattern_seconds(machine, replace(span, bytes_per_second=rate), steps, steps, load)
+
+
+def _in_switch_and_trees(machine: DeviceCluster, used: Sequence[Span], size: float) -> float:
+    """Time NCCL's NVLSTree: each node's switch adds, and trees between the nodes sum the shares.
+
+    The bytes go in pieces, so that one piece is on the trees while the next is in the switch. More
+    pieces hide more of the quicker levels behind the slowest, but each pays every step again.
+    """
+
+    def levels(size: float) -> list[float]:
+        trees = (_tree(machine, span, size / used[0].members) for span in used[1:])
+        return [_in_switch(machine, used[0], size), *trees]
+
+    steps = sum(levels(0))
+    transfers = [whole - empty for whole, empty in zip(levels(size), levels(0), strict=True)]
+    slowest = max(transfers)
+    others = sum(transfers) - slowest
+    if not steps:
+        return slowest
+    pieces = max(1, round(math.sqrt(others / steps)))
+    return pieces * steps + slowest + others / pieces
 
 
 def _one_ring(machine: DeviceCluster, used: Sequence[Span], size: float) -> float:

@@ -11,9 +11,13 @@ RECOMPUTE = ("none", "selective", "full")
 class Parallelism:
     """One way to share a training step among devices, called a *split*.
 
+    Devices are numbered by tp, then cp, then dp, then pp, and the product of those is their count.
+
     tp, pp, dp: the degrees of tensor, pipeline and data parallelism
     interleave: the chunks of layers on each pipeline stage
     recompute:  "none"; "selective" redoes attention's scores, with sequence parallelism; or "full"
+    cp:         context parallelism: the devices that share out each sample's tokens
+    ep:         expert parallelism: the neighbours in a stage that share out each layer's experts
     """
 
     tp: int
@@ -22,16 +26,33 @@ class Parallelism:
     microbatch: int
     interleave: int
     recompute: str
+    cp: int = 1
+    ep: int = 1
 
     def __str__(self) -> str:
-        return ", ".join(f"{key} {value}" for key, value in vars(self).items())
+        used = [key for key in ("cp", "ep") if getattr(self, key) > 1]
+        keys = "tp", "pp", "dp", *used, "microbatch", "interleave", "recompute"
+        return ", ".join(f"{key} {getattr(self, key)}" for key in keys)
+
+    @property
+    def stage_devices(self) -> int:
+        return self.tp * self.cp * self.dp
+
+    @property
+    def passes(self) -> int:
+        """A layer's work in forward passes: two for the backward one, and one to recompute."""
+        return 3 + (self.recompute == "full")
+
+    def tokens(self, job: Job) -> float:
+        """Return a device's share of a micro-batch's tokens."""
+        return self.microbatch * job.seq / (self.tp * self.cp)
 
     def microbatches(self, job: Job) -> int:
         """Return how many micro-batches each data-parallel copy runs in a step."""
         return -(-job.batch // (self.dp * self.microbatch))
 
     def stage_layers(self, job: Job) -> int:
-        """Return the number of layers on the fullest stage of the pipeline."""
+        """Return the number of layers on the fullest stage. Every stage is costed as that one."""
         return -(-job.model.layers // self.pp)
 
 
@@ -44,3 +65,5 @@ class FixedParallelism:
     microbatch: int | None = None
     interleave: int | None = None
     recompute: str | None = None
+    cp: int | None = None
+    ep: int | None = None

@@ -1,17 +1,19 @@
-"""The time of a training step with tensor, pipeline and data parallelism.
+"""The time of a training step with tensor, pipeline, data, context and expert parallelism.
 
 The schedule and the traffic follow Narayanan et al. (arXiv:2104.04473). Values are 16-bit. The
 work is counted first and timed afterwards, so that a fit need not count it again for each trial.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from waferfold.perfmodel.cluster.activations import VALUE_BYTES
-from waferfold.perfmodel.cluster.devices import network
-from waferfold.perfmodel.cluster.devices.memory import layer_bytes
+from waferfold.perfmodel.cluster.devices import experts, network
+from waferfold.perfmodel.cluster.devices.memory import copies, layer_bytes
 from waferfold.perfmodel.cluster.devices.split import Parallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+
+_BUSY = ("compute", "memory traffic", "small multiplies")  # what a message can hide behind
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Work:
     microbatches:     how many there are in a step
     idle:             the pipeline bubble, in micro-batches
     layer_passes:     layers times passes, where the backward pass counts as two
+    expert_bytes:     the operands of the experts' multiplies
     messages:         seconds by cause, if nothing overlapped them
     gradient_seconds: the seconds of what is sent once a step, if nothing overlapped it
     """
@@ -32,8 +35,9 @@ class Work:
     activation_bytes: float
     logit_bytes: float
     layer_passes: int
-    messages: dict[str, float]
-    gradient_seconds: float
+    expert_bytes: float
+    messages: dict[str, float] = field(default_factory=dict)
+    gradient_seconds: float = 0.0
 
 
 def step_parts(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str, float]:
@@ -41,18 +45,15 @@ def step_parts(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str
     return timed(work_of(job, machine, split), machine)
 
 
+def microbatch_floor(job: Job, machine: DeviceCluster, split: Parallelism) -> float:
+    """Return a micro-batch's seconds if its messages took no time."""
+    return sum(_microbatch_parts(_own_work(job, machine, split), machine).values())
+
+
 def timed(work: Work, machine: DeviceCluster) -> dict[str, float]:
     """Return the seconds of each cause. A message counts only for the time it adds to the step."""
-    flops = work.matrix_flops / machine.efficiency
-    flops += work.attention_flops / (machine.attention_efficiency or machine.efficiency)
-    traffic = work.activation_bytes * machine.activation_passes
-    traffic += work.logit_bytes * (machine.logit_passes or 0)
-    per_microbatch = {
-        "compute": flops / (machine.peak_flops or 0),
-        "layer overhead": work.layer_passes * machine.layer_seconds,
-        "memory traffic": traffic / (machine.memory_bytes_per_second or 1),
-    }
-    busy = per_microbatch["compute"] + per_microbatch["memory traffic"]
+    per_microbatch = _microbatch_parts(work, machine)
+    busy = sum(per_microbatch.get(cause, 0) for cause in _BUSY)
 
     def exposed(seconds: float) -> float:
         """The share of a message's time that is not hidden behind a micro-batch's own work."""
@@ -67,11 +68,33 @@ def timed(work: Work, machine: DeviceCluster) -> dict[str, float]:
     }
 
 
+def _microbatch_parts(work: Work, machine: DeviceCluster) -> dict[str, float]:
+    flops = work.matrix_flops / machine.efficiency
+    flops += work.attention_flops / (machine.attention_efficiency or machine.efficiency)
+    traffic = work.activation_bytes * machine.activation_passes
+    traffic += work.logit_bytes * (machine.logit_passes or 0)
+    memory_rate = machine.memory_bytes_per_second or 1
+    parts = {
+        "compute": flops / (machine.peak_flops or 0),
+        "layer overhead": work.layer_passes * machine.layer_seconds,
+        "memory traffic": traffic / memory_rate,
+    }
+    if work.expert_bytes:
+        parts["small multiplies"] = work.expert_bytes * (machine.expert_passes or 0) / memory_rate
+    return parts
+
+
 def work_of(job: Job, machine: DeviceCluster, split: Parallelism) -> Work:
+    return replace(
+        _own_work(job, machine, split),
+        messages=_messages(job, machine, split),
+        gradient_seconds=_gradient_seconds(job, machine, split),
+    )
+
+
+def _own_work(job: Job, machine: DeviceCluster, split: Parallelism) -> Work:
     model, layers = job.model, split.stage_layers(job)
-    tokens = split.microbatch * job.seq / split.tp
-    # The backward pass costs two forward ones, and what is recomputed one more.
-    passes = 3 + (split.recompute == "full")
+    tokens, passes = split.tokens(job), split.passes
     if machine.has_flash_attention:
         # FlashAttention's backward pass recomputes the scores, which costs half a forward pass.
         score_passes, attended = passes + 0.5, model.tokens_attended(job.seq)
@@ -88,44 +111,55 @@ def work_of(job: Job, machine: DeviceCluster, split: Parallelism) -> Work:
         activation_bytes=layers * (passes * plain + score_passes * scores),
         logit_bytes=VALUE_BYTES * tokens * model.vocab * model.vocab_projection,
         layer_passes=layers * passes,
-        messages=_messages(job, machine, split, passes),
-        gradient_seconds=_gradient_seconds(job, machine, split),
+        expert_bytes=layers * passes * experts.operand_bytes(job, split),
     )
 
 
-def _messages(
-    job: Job, machine: DeviceCluster, split: Parallelism, passes: int
-) -> dict[str, float]:
-    tp, pp, layers = split.tp, split.pp, split.stage_layers(job)
-    boundary = VALUE_BYTES * split.microbatch * job.seq * job.model.hidden
+def _messages(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str, float]:
+    model, tp, pp, layers = job.model, split.tp, split.pp, split.stage_layers(job)
+    boundary = VALUE_BYTES * split.microbatch * job.seq / split.cp * model.hidden
     if machine.has_flash_attention:
         # Sequence parallelism runs each allreduce as a reduce-scatter and an allgather.
         one = 2 * network.gather_seconds(machine, tp, boundary)
     else:
         one = network.allreduce(machine, tp, boundary).seconds
-    send = network.message_seconds(machine, pp, boundary / tp, tp) if pp > 1 else 0
+    # A layer has an allreduce for attention, and one for a feed-forward block that tp divides.
+    allreduces = 2 - (0 if model.shared_ffn else model.expert_layers / model.layers)
+    send = network.message_seconds(machine, pp, boundary / tp, split.stage_devices) if pp > 1 else 0
     messages = {
-        "tensor parallelism": 2 * layers * (passes - 1) * one,  # two allreduces a layer a pass
+        "tensor parallelism": allreduces * layers * (split.passes - 1) * one,
         "pipeline messages": 2 * split.interleave * send,
     }
+    if split.ep > 1:
+        routing = experts.routing_seconds(job, machine, split)
+        messages["expert parallelism"] = layers * (split.passes - 1) * routing
+    if split.cp > 1:
+        # Keys and values go round a ring in each direction, and their gradients go round once.
+        width = 2 * max(1, model.kv_heads / tp) * model.head_dim
+        size = VALUE_BYTES * split.microbatch * job.seq * width
+        ring = network.gather_seconds(machine, split.cp, size, tp)
+        messages["context parallelism"] = layers * split.passes * ring
     if machine.sharding == "all":
         # A layer's weights are gathered for each direction, and its gradients are scattered.
-        layer_parameters = job.model.parameters / job.model.layers / tp
         sizes = VALUE_BYTES, VALUE_BYTES, machine.gradient_bytes or VALUE_BYTES
-        each = (
-            network.gather_seconds(machine, split.dp, s * layer_parameters, tp * pp) for s in sizes
+        messages["sharded state"] = layers * sum(
+            network.gather_seconds(machine, devices, size * parameters, stride)
+            for parameters, devices, stride in copies(job, split, model.parameters / model.layers, 1)
+            for size in sizes
         )
-        messages["sharded state"] = layers * sum(each)
     return messages
 
 
 def _gradient_seconds(job: Job, machine: DeviceCluster, split: Parallelism) -> float:
-    ways = split.tp * split.pp
-    parameters, gradient = job.model.parameters / ways, machine.gradient_bytes or VALUE_BYTES
     if machine.sharding == "all":
         return 0.0  # gradients are sent layer by layer, and counted as "sharded state"
-    if machine.sharding == "optimiser":
-        # Gradients are scattered to their owners, and the new weights gathered from them.
-        sizes = gradient * parameters, VALUE_BYTES * parameters
-        return sum(network.gather_seconds(machine, split.dp, size, ways) for size in sizes)
-    return network.allreduce(machine, split.dp, gradient * parameters, ways).seconds
+    model, gradient, seconds = job.model, machine.gradient_bytes or VALUE_BYTES, 0.0
+    on_stage = model.parameters / split.pp, model.layers / split.pp
+    for parameters, devices, stride in copies(job, split, *on_stage):
+        if machine.sharding == "optimiser":
+            # Gradients are scattered to their owners, and the new weights gathered from them.
+            sizes = gradient * parameters, VALUE_BYTES * parameters
+            seconds += sum(network.gather_seconds(machine, devices, s, stride) for s in sizes)
+        else:
+            seconds += network.allreduce(machine, devices, gradient * parameters, stride).seconds
+    return seconds

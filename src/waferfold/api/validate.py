@@ -21,11 +21,12 @@ from waferfold.validation.studies.cerebras_claims import cerebras_claims
 from waferfold.validation.studies.cerebras_training import cerebras_training
 from waferfold.validation.studies.cs3 import cs3_chain, cs3_tree
 from waferfold.validation.studies.cs3_multicast import cs3_multicast
+from waferfold.validation.studies.experts_training import experts_training
 from waferfold.validation.studies.fsdp_training import fsdp_training
 from waferfold.validation.studies.lean_chain import lean_chain
 from waferfold.validation.studies.lean_programs import lean_programs
 from waferfold.validation.studies.megatron_training import megatron_training
-from waferfold.validation.studies.nccl_allreduce import a100_allreduce, h100_allreduce
+from waferfold.validation.studies.nccl_allreduce import a100_allreduce, h100_allreduce, h100_nodes
 from waferfold.validation.studies.selene_training import selene_training
 from waferfold.validation.studies.study import Study
 from waferfold.validation.studies.tpu_training import tpu_training
@@ -63,9 +64,11 @@ STUDIES: dict[str, Callable[[], Study]] = {
     "cerebras-claims": cerebras_claims,
     "a100-allreduce": a100_allreduce,
     "h100-allreduce": h100_allreduce,
+    "h100-nodes": h100_nodes,
     "selene-training": selene_training,
     "fsdp-training": fsdp_training,
     "megatron-training": megatron_training,
+    "experts-training": experts_training,
     "tpu-training": tpu_training,
     "training-ranges": training_ranges,
 }

@@ -32,6 +32,10 @@ class JobFlags:
     )
     tp: Annotated[str | None, _number("Devices that share each layer (tensor parallelism).")] = None
     pp: Annotated[str | None, _number("Stages of the pipeline.")] = None
+    cp: Annotated[str | None, _number("Devices that share a sample (context parallelism).")] = None
+    ep: Annotated[str | None, _number("Devices that share the experts (expert parallelism).")] = (
+        None
+    )
     microbatch: Annotated[str | None, _number("Samples that a device takes at once.")] = None
     interleave: Annotated[str | None, _number("Chunks of layers in each stage.")] = None
     recompute: Annotated[

@@ -78,6 +78,8 @@ def compare(
     software: str | None = None,
     tp: Number | None = None,
     pp: Number | None = None,
+    cp: Number | None = None,
+    ep: Number | None = None,
     microbatch: Number | None = None,
     interleave: Number | None = None,
     recompute: str | None = None,
@@ -109,7 +111,7 @@ def compare(
         The share of weights that are zero, on wafers. By default every machine runs dense.
     software
         A software profile. By default each machine gets its fastest measured one.
-    tp, pp, microbatch, interleave, recompute
+    tp, pp, cp, ep, microbatch, interleave, recompute
         As for `train`, on the clusters that are not of wafers.
 
     Returns
@@ -126,7 +128,7 @@ def compare(
     """
     task = choose("comparison", task, ("allreduce", "train"))
     for_training = {"model": model, "batch": batch, "seq": seq, "tokens": tokens, "tp": tp}
-    for_training |= {"sparsity": sparsity, "software": software, "pp": pp}
+    for_training |= {"sparsity": sparsity, "software": software, "pp": pp, "cp": cp, "ep": ep}
     for_training |= {"microbatch": microbatch, "interleave": interleave, "recompute": recompute}
     for name, value in ({"bytes": bytes} if task == "train" else for_training).items():
         if value is not None:
@@ -142,7 +144,7 @@ def compare(
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
     counts = [None] if count is None else _counts("the count", count)
     job, total = make_job(model, batch, seq, sparsity or 0), read_tokens(tokens)
-    fixed = fixed_split(tp, pp, microbatch, interleave, recompute)
+    fixed = fixed_split(tp, pp, microbatch, interleave, recompute, cp, ep)
     entries = _entries(machines, counts) or [(m, one) for m in _usual(task) for one in counts]
     return TrainingComparison(job, total, training_rows(entries, job, total, fixed, software))
 

@@ -21,8 +21,10 @@ def fixed_split(
     microbatch: Number | None,
     interleave: Number | None,
     recompute: str | None,
+    cp: Number | None,
+    ep: Number | None,
 ) -> FixedParallelism:
-    ways = {"tp": tp, "pp": pp, "microbatch": microbatch, "interleave": interleave}
+    ways = {"tp": tp, "pp": pp, "cp": cp, "ep": ep, "microbatch": microbatch, "interleave": interleave}
     return FixedParallelism(
         **{key: whole_number(key, way) for key, way in ways.items() if way is not None},
         recompute=None if recompute is None else choose("recompute", recompute, RECOMPUTE),

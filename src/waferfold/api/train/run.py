@@ -32,6 +32,8 @@ class JobOptions(TypedDict, total=False):
     software: str | None
     tp: Number | None
     pp: Number | None
+    cp: Number | None
+    ep: Number | None
     microbatch: Number | None
     interleave: Number | None
     recompute: str | None
@@ -64,6 +66,8 @@ def train(
     tokens: Amount | None = None,
     tp: Number | None = None,
     pp: Number | None = None,
+    cp: Number | None = None,
+    ep: Number | None = None,
     microbatch: Number | None = None,
     interleave: Number | None = None,
     recompute: str | None = None,
@@ -89,9 +93,9 @@ def train(
         The share of the layers' weights that are zero. Only wafers gain from it.
     tokens
         The number of tokens to train on, such as `"300B"`. The result then has the `days`.
-    tp, pp
-        The degrees of tensor and pipeline parallelism, on a cluster of other devices. The search
-        chooses whichever of these and the next three options are not given.
+    tp, pp, cp, ep
+        The degrees of tensor, pipeline, context and expert parallelism, on a cluster of other
+        devices. The search chooses whichever of these and the next three options are not given.
     microbatch, interleave
         The samples in a micro-batch, and the chunks of layers on each pipeline stage.
     recompute
@@ -110,7 +114,8 @@ def train(
     >>> wf.train("gpt3-6.7b", count=16, batch=1024).bottleneck
     'compute'
     """
-    found, fixed = load_machine(machine), fixed_split(tp, pp, microbatch, interleave, recompute)
+    found = load_machine(machine)
+    fixed = fixed_split(tp, pp, microbatch, interleave, recompute, cp, ep)
     if isinstance(found, DeviceCluster):
         found.check_trains()
         found = found if software is None else found.with_software(software)
