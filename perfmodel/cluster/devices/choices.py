@@ -84,16 +84,15 @@ def recomputations(machine: DeviceCluster, fixed: FixedParallelism) -> Sequence[
     return ("none", "full") if machine.has_flash_attention else RECOMPUTE
 
 
-def schedules(
-    job: Job, fixed: FixedParallelism, layout: Parallelism
-) -> Iterator[tuple[int, list[int]]]:
-    """Yield each size of micro-batch, smallest first, with the interleavings that it allows."""
+def schedules(job: Job, fixed: FixedParallelism, layout: Parallelism) -> Iterator[tuple[int, int]]:
+    """Yield each size of micro-batch with each interleaving that it allows, smallest first."""
     share = -(-job.batch // layout.dp)
     chunks = _divisors(layout.stage_layers(job) if layout.pp > 1 else 1)
     for size in _microbatch_sizes(share) if fixed.microbatch is None else [fixed.microbatch]:
         in_rounds = -(-share // size) % layout.pp == 0
-        if size <= share and (ways := _kept(fixed.interleave, chunks if in_rounds else [1])):
-            yield size, ways
+        for interleave in chunks if in_rounds else [1]:
+            if size <= share and fixed.interleave in (None, interleave):
+                yield size, interleave
 
 
 def _kept(given: int | None, valid: Sequence[int]) -> list[int]:

@@ -35,7 +35,10 @@ def memory_needed(job: Job, machine: Software, split: Parallelism) -> float:
 
 
 def memory_parts(job: Job, machine: Software, split: Parallelism) -> dict[str, float]:
-    """Bytes on a device of the first stage, which holds the most micro-batches in flight."""
+    """Bytes on the fullest device.
+
+    That is in the first stage, with the most micro-batches in flight, or in the last, with logits.
+    """
     model, layers = job.model, split.stage_layers(job)
     layer_weights = model.stored_weights / model.layers
     on_stage = model.parameters if split.pp == 1 else layer_weights * layers + model.vocab_weights
@@ -80,8 +83,9 @@ def _activations(job: Job, machine: Software, split: Parallelism) -> float:
     inputs = VALUE_BYTES * tokens * model.hidden
     kept = {"none": plain + scores, "selective": plain, "full": inputs}[split.recompute]
     recomputed = plain + scores - kept  # for one layer at a time
-    more_when_interleaved = (pp - 1) / split.interleave if split.interleave > 1 else 0
-    in_flight = min(-(-job.batch // split.dp) / split.microbatch, pp + more_when_interleaved)
-    logits = _LOGIT_BYTES * tokens * model.vocab / split.tp
-    has_logits = model.vocab_projection and pp == 1
-    return kept * split.stage_layers(job) * in_flight + recomputed + logits * has_logits
+    chunks, layers = split.interleave, split.stage_layers(job)
+    microbatches = -(-job.batch // split.dp) / split.microbatch
+    on_first = min(microbatches, pp + ((pp - 1) / chunks if chunks > 1 else 0))
+    on_last = min(microbatches, pp - (pp - 1) / chunks)
+    logits = _LOGIT_BYTES * tokens * model.vocab / split.tp * model.vocab_projection
+    return recomputed + max(kept * layers * on_first, kept * layers * on_last + logits)

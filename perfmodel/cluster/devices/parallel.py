@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import product
 
 from waferfold.perfmodel.cluster.devices import choices
+from waferfold.perfmodel.cluster.devices.floor import Floor
 from waferfold.perfmodel.cluster.devices.memory import memory_needed
 from waferfold.perfmodel.cluster.devices.split import RECOMPUTE, FixedParallelism, Parallelism
-from waferfold.perfmodel.cluster.devices.step import microbatch_floor, step_parts
+from waferfold.perfmodel.cluster.devices.step import microbatch_floor, own_seconds, step_parts
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster, DoesNotFitError
 from waferfold.support.errors import InputError
@@ -17,8 +17,6 @@ from waferfold.support.units import in_units
 
 _NEAR_COUNTS = 16  # an error suggests a count that runs, if there is one within this many
 _TIE = 1 + 1e-9  # times within this ratio are equal, and the simpler split is taken
-
-_Schedule = tuple[float, int, int]  # a floor on the step's seconds, the microbatch and interleave
 
 
 def best_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Parallelism:
@@ -47,23 +45,25 @@ def fastest_split(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> 
 
     It is exact, though it times only the splits whose floor is below the best time so far.
     """
-    floors = {
-        outline: schedules
-        for outline in _outlines(job, machine, fixed)
-        if fits_in_memory(job, machine, outline)
-        and (schedules := list(_floors(job, machine, fixed, outline)))
-    }
     times, least = {}, math.inf
-    for outline in sorted(floors, key=lambda outline: min(floors[outline])):
-        for floor, microbatch, interleave in floors[outline]:
-            if floor > least * _TIE:
+    for lowest, outline in sorted(_outlines(job, machine, fixed), key=lambda one: one[0]):
+        if lowest > least * _TIE:
+            break
+        for ep in reversed(choices.expert_ways(job, machine, fixed, outline.pp)):
+            if not fits_in_memory(job, machine, leanest := replace(outline, ep=ep)):
+                break
+            floor = Floor.of(job, machine, leanest, microbatch_floor)
+            if floor.lowest > least * _TIE:
                 continue
-            split = replace(outline, microbatch=microbatch, interleave=interleave)
-            if fits_in_memory(job, machine, split):
-                times[split] = sum(step_parts(job, machine, split).values())
-                least = min(least, times[split])
-            elif interleave == 1:
-                break  # the schedules that follow need more memory still
+            for microbatch, interleave in choices.schedules(job, fixed, outline):
+                if floor.at(microbatch, interleave) > least * _TIE:
+                    continue
+                split = replace(leanest, microbatch=microbatch, interleave=interleave)
+                if fits_in_memory(job, machine, split):
+                    times[split] = sum(step_parts(job, machine, split).values())
+                    least = min(least, times[split])
+                elif interleave == 1:
+                    break  # the schedules that follow need more memory still
     fastest = (split for split, seconds in times.items() if seconds <= least * _TIE)
     return min(fastest, key=_complexity, default=None)
 
@@ -77,32 +77,21 @@ def _complexity(split: Parallelism) -> tuple[int, ...]:
     return *ways, split.microbatch, split.interleave, RECOMPUTE.index(split.recompute)
 
 
-def _outlines(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterator[Parallelism]:
-    """Yield every split with micro-batches of one sample and no interleaving."""
+def _outlines(
+    job: Job, machine: DeviceCluster, fixed: FixedParallelism
+) -> Iterator[tuple[float, Parallelism]]:
+    """Yield each layout and recomputation that may fit, after a floor that holds for any ep."""
     for layout in choices.layouts(job, machine, fixed):
-        eps = choices.expert_ways(job, machine, fixed, layout.pp)
-        for ep, recompute in product(eps, choices.recomputations(machine, fixed)):
-            yield replace(layout, ep=ep, recompute=recompute)
-
-
-def _floors(
-    job: Job, machine: DeviceCluster, fixed: FixedParallelism, outline: Parallelism
-) -> Iterator[_Schedule]:
-    # A micro-batch's floor is convex in its size, so it is never below the line through two sizes.
-    one, two = (microbatch_floor(job, machine, replace(outline, microbatch=n)) for n in (1, 2))
-    share = -(-job.batch // outline.dp)
-    for size, interleavings in choices.schedules(job, fixed, outline):
-        each, rounds = one + (size - 1) * (two - one), -(-share // size)
-        for interleave in interleavings:
-            yield each * (rounds + (outline.pp - 1) / interleave), size, interleave
+        for recompute in choices.recomputations(machine, fixed):
+            if fits_in_memory(job, machine, outline := replace(layout, recompute=recompute)):
+                yield Floor.of(job, machine, outline, own_seconds).lowest, outline
 
 
 def _lean(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterator[Parallelism]:
     """Yield the split of each layout that needs the least memory."""
     for layout in choices.layouts(job, machine, fixed):
         if first := next(choices.schedules(job, fixed, layout), None):
-            size, interleavings = first
-            yield replace(layout, microbatch=size, interleave=interleavings[0])
+            yield replace(layout, microbatch=first[0], interleave=first[1])
 
 
 @lru_cache(4096)  # the errors of neighbouring counts ask about the same ones

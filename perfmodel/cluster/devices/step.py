@@ -45,9 +45,18 @@ def step_parts(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str
     return timed(work_of(job, machine, split), machine)
 
 
-def microbatch_floor(job: Job, machine: DeviceCluster, split: Parallelism) -> float:
+def own_seconds(job: Job, machine: DeviceCluster, split: Parallelism) -> float:
     """Return a micro-batch's seconds if its messages took no time."""
     return sum(_microbatch_parts(_own_work(job, machine, split), machine).values())
+
+
+def microbatch_floor(job: Job, machine: DeviceCluster, split: Parallelism) -> float:
+    """Return a floor on a micro-batch's seconds that is convex in its size."""
+    messages = _messages(job, machine, split)
+    if not machine.has_flash_attention:
+        del messages["tensor parallelism"]  # the fastest of several allreduces is not convex
+    alone = replace(_own_work(job, machine, split), microbatches=1, idle=0, messages=messages)
+    return sum(timed(alone, machine).values())
 
 
 def timed(work: Work, machine: DeviceCluster) -> dict[str, float]:
@@ -144,7 +153,9 @@ def _messages(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str,
         sizes = VALUE_BYTES, VALUE_BYTES, machine.gradient_bytes or VALUE_BYTES
         messages["sharded state"] = layers * sum(
             network.gather_seconds(machine, devices, size * parameters, stride)
-            for parameters, devices, stride in copies(job, split, model.parameters / model.layers, 1)
+            for parameters, devices, stride in copies(
+                job, split, model.parameters / model.layers, 1
+            )
             for size in sizes
         )
     return messages

@@ -135,7 +135,7 @@ def test_the_search_equals_brute_force(count, batch, memory):
             continue
         split = Parallelism(tp, pp, count // (tp * pp), size, chunks, how)
         rounds = -(-batch // (split.dp * size))
-        if chunks > 1 and (pp == 1 or 12 % (pp * chunks) or rounds % pp):
+        if chunks > 1 and (pp == 1 or -(-12 // pp) % chunks or rounds % pp):
             continue
         if memory_needed(job, machine, split) <= memory:
             found.append(seconds(job, machine, split))

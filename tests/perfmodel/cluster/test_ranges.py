@@ -11,6 +11,7 @@ from waferfold.perfmodel.cluster.models.named import NAMED_MODELS
 from waferfold.validation.calibration.spread import LeftOut
 from waferfold.validation.studies import (
     cerebras_training,
+    experts_training,
     fsdp_training,
     megatron_training,
     selene_training,
@@ -65,9 +66,33 @@ def test_the_files_say_what_the_runs_and_their_errors_were():
             assert runs.spread == approx(left_out[name].spread, abs=0.001), name
 
 
+@pytest.mark.parametrize("software", ["megatron", "fsdp"])
+def test_the_files_say_which_mixtures_of_experts_were_measured(software):
+    runs = load_machine("dgx-h100").with_software(software).fitted_runs[1]
+    own = [run.job for run in experts_training.runs() if run.software == software]
+    jobs = [job for job in own if job.model.experts]
+    counts, lengths, sizes = zip(*((j.count, j.seq, j.model.parameters) for j in jobs), strict=True)
+    assert (runs.least_count, runs.most_count) == (min(counts), max(counts))
+    assert runs.seq == (min(lengths), max(lengths))
+    assert runs.parameters == approx((min(sizes), max(sizes)), rel=0.005)
+    assert set(runs.families) == {job.model.family for job in jobs}
+    assert ("latent" in runs.designs) == any(job.model.latent_weights for job in jobs)
+    assert runs.spread == approx(experts_training.left_out().spread, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("machine", "count"), [("cs2", 1), ("cs3", 1), ("dgx-a100", 64), ("dgx-h100", 64)]
+)
+def test_a_mixture_of_experts_is_a_projection_with_a_wider_range(machine, count):
+    mixed = replace(GPT, experts=2, experts_used=1, expert_layers=1, expert_ffn=8)
+    dense, found = (train(one, machine=machine, count=count, batch=512) for one in (GPT, mixed))
+    assert any("experts" in reason for reason in found.projection)
+    assert ratio(found) > ratio(dense)
+
+
 def test_the_ranges_hold_nine_in_ten_runs_that_they_were_not_made_from():
     left_out, unseen = training_ranges.training_ranges().coverage
-    assert (left_out.rows, unseen.rows) == (222, 121)
+    assert (left_out.rows, unseen.rows) == (230, 121)
     assert left_out.held >= 0.9 * left_out.rows
     assert unseen.held >= 0.9 * unseen.rows
 
@@ -97,7 +122,6 @@ def test_a_gpt3_on_one_cs2_has_a_narrow_range(name, batch):
         ({"kv_heads": 8}, {}, "grouped"),
         ({"latent_weights": 4 * 4096**2}, {}, "latent"),
         ({"window": 512}, {}, "window"),
-        ({"experts": 2, "experts_used": 1, "expert_layers": 1, "expert_ffn": 8}, {}, "experts"),
         ({"hidden": 64, "ffn": 64, "embedding_dim": 64, "other_parameters": 0}, {}, "under"),
     ],
 )
@@ -123,8 +147,13 @@ def test_beyond_the_runs_is_a_projection_with_a_wider_range(machine, count, shap
         ({"machine": load_machine("cs2", peak_flops=1e16)}, "peak_flops"),
         ({"machine": replace(load_machine("cs2"), fitted_runs=None)}, "no fitted_runs"),
         ({"machine": "dgx-a100", "count": 64, "tp": 16}, "beyond one node"),
+        ({"machine": "dgx-a100", "count": 8, "software": "fsdp", "tp": 2}, "fully sharded"),
+        ({"machine": "dgx-a100", "count": 8, "software": "fsdp", "cp": 2}, "context parallelism"),
         ({"machine": "dgx-a100", "count": 4}, "fewer than 8 devices"),
-        ({"machine": "dgx-a100", "count": 256, "software": "fsdp"}, "more than 128 devices"),
+        (
+            {"machine": "dgx-a100", "count": 256, "software": "fsdp", "tp": 1, "pp": 1},
+            "more than 128 devices",
+        ),
     ],
 )
 def test_other_projections(asked, reason):

@@ -118,6 +118,7 @@ def test_train_gives_each_measured_run_the_studys_figure():
     for run, error in zip(fsdp.runs(), fsdp.rate_errors(fsdp.runs(), machines), strict=True):
         job = {"count": run.job.count, "batch": run.job.batch, "seq": run.job.seq}
         job |= {"microbatch": run.split.microbatch, "recompute": run.split.recompute}
+        job |= {"tp": 1, "pp": 1, "cp": 1}
         result = train(run.job.model, machine=machines[run.gpu], **job)
         assert result.tokens_per_second == approx(run.tokens_per_second * (1 + error))
         assert not result.projection
@@ -141,7 +142,7 @@ def test_compare_names_the_fastest_profile(cli):
     assert (row["software"], row["evidence"]) == ("fsdp", "validated")
     assert "dgx-a100 (fsdp)" in cli(line).out
     assert "dgx-a100 (megatron)" in cli(line, "--software", "megatron").out
-    assert "dgx-a100 (megatron)" in cli(line, "--tp", 2).out
+    assert "tp 2" in cli(line, "--tp", 2).out
     (row,) = compare("train", "gpt3-1.3b", batch=512, machines="dgx-h100:8").rows
     assert (row.step.software, row.is_projection) == ("megatron", True)
     assert "fsdp, which is no projection" in row.note
@@ -192,8 +193,8 @@ def test_published_rates_are_not_called_assumed():
         ("train gpt3-175b --machine dgx-a100 --count 1021 --batch 1536", "runs on 1,020"),
         (f"train {MEASURED} --machine dgx-h100 --software fspd", "fsdp"),
         (f"train {MEASURED} --software fsdp", "Drop --software"),
-        (f"train {MEASURED} --machine dgx-h100 --count 8 --software fsdp --tp 2", "data parall"),
-        ("train llama3-70b --machine dgx-h100 --software fsdp --batch 1 --seq 1000000", "not help"),
+        ("train llama3-70b --machine dgx-h100 --software fsdp --batch 1 --seq 1000000", "on 64 d"),
+        ("train llama3-70b --machine dgx-a100 --batch 1 --seq 1000000", "No larger count"),
         (f"train {MEASURED} --machine tpu-v3-pod --software fsdp", "no choice"),
         (f"compare train {MEASURED} --machine cs2 --tp 2", "no split"),
         (f"compare train {MEASURED} --software deepspeed", "fsdp"),

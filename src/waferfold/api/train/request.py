@@ -24,7 +24,14 @@ def fixed_split(
     cp: Number | None,
     ep: Number | None,
 ) -> FixedParallelism:
-    ways = {"tp": tp, "pp": pp, "cp": cp, "ep": ep, "microbatch": microbatch, "interleave": interleave}
+    ways = {
+        "tp": tp,
+        "pp": pp,
+        "cp": cp,
+        "ep": ep,
+        "microbatch": microbatch,
+        "interleave": interleave,
+    }
     return FixedParallelism(
         **{key: whole_number(key, way) for key, way in ways.items() if way is not None},
         recompute=None if recompute is None else choose("recompute", recompute, RECOMPUTE),
