@@ -85,7 +85,7 @@ def left_out() -> LeftOut:
 
 
 def experts_training() -> Study:
-    table, records, held, errors, dense = [], [], [], [], []
+    table, records, held, errors, dense = [], [], [], list[float](), list[float]()
     left_out_errors = iter(left_out().errors.tolist())
     for run in runs():
         job, machine = run.job, _profile(run.software)
