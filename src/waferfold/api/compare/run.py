@@ -90,6 +90,8 @@ def compare(
     software: str | None = None,
     tp: Number | None = None,
     pp: Number | None = None,
+    cp: Number | None = None,
+    ep: Number | None = None,
     microbatch: Number | None = None,
     interleave: Number | None = None,
     recompute: str | None = None,
@@ -123,7 +125,7 @@ def compare(
         The share of weights that are zero, on wafers. By default every machine runs dense.
     software
         A software profile. By default each machine gets its fastest measured one.
-    tp, pp, microbatch, interleave, recompute
+    tp, pp, cp, ep, microbatch, interleave, recompute
         As for `train`, on the clusters that are not of wafers.
 
     Returns
@@ -141,7 +143,7 @@ def compare(
     task = choose("comparison", task, ("allreduce", "train"))
     for_training = {"model": model, "batch": batch, "seq": seq, "tokens": tokens, "tp": tp}
     for_training |= {"days": days, "price": price}
-    for_training |= {"sparsity": sparsity, "software": software, "pp": pp}
+    for_training |= {"sparsity": sparsity, "software": software, "pp": pp, "cp": cp, "ep": ep}
     for_training |= {"microbatch": microbatch, "interleave": interleave, "recompute": recompute}
     for name, value in ({"bytes": bytes} if task == "train" else for_training).items():
         if value is not None:
@@ -157,7 +159,7 @@ def compare(
     if model is None:
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
     job, goal = make_job(model, batch, seq, sparsity or 0), read_goal(tokens, days, None)
-    fixed = fixed_split(tp, pp, microbatch, interleave, recompute)
+    fixed = fixed_split(tp, pp, microbatch, interleave, recompute, cp, ep)
     counts = [] if count is None else read_counts("the count", count, goal)
     entries = _entries(task, machines, counts, goal)
     prices = _prices(price, [machine for machine, _ in entries])

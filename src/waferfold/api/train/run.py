@@ -39,6 +39,8 @@ class JobOptions(TypedDict, total=False):
     software: str | None
     tp: Number | None
     pp: Number | None
+    cp: Number | None
+    ep: Number | None
     microbatch: Number | None
     interleave: Number | None
     recompute: str | None
@@ -74,6 +76,8 @@ def train(
     price: Amount | None = None,
     tp: Number | None = None,
     pp: Number | None = None,
+    cp: Number | None = None,
+    ep: Number | None = None,
     microbatch: Number | None = None,
     interleave: Number | None = None,
     recompute: str | None = None,
@@ -106,9 +110,9 @@ def train(
         meet it, or if none do, on the fastest count. `count` may list those to choose from.
     price
         What one system or device costs for an hour, in any currency. The result then has a `cost`.
-    tp, pp
-        The degrees of tensor and pipeline parallelism, on a cluster of other devices. The search
-        chooses whichever of these and the next three options are not given.
+    tp, pp, cp, ep
+        The degrees of tensor, pipeline, context and expert parallelism, on a cluster of other
+        devices. The search chooses whichever of these and the next three options are not given.
     microbatch, interleave
         The samples in a micro-batch, and the chunks of layers on each pipeline stage.
     recompute
@@ -127,7 +131,8 @@ def train(
     >>> wf.train("gpt3-6.7b", count=16, batch=1024).bottleneck
     'compute'
     """
-    found, fixed = load_machine(machine), fixed_split(tp, pp, microbatch, interleave, recompute)
+    found = load_machine(machine)
+    fixed = fixed_split(tp, pp, microbatch, interleave, recompute, cp, ep)
     if isinstance(found, DeviceCluster):
         found.check_trains()
         found = found if software is None else found.with_software(software)

@@ -12,7 +12,7 @@ from waferfold.api.train.devices import ClusterTraining
 from waferfold.api.train.request import Goal
 from waferfold.api.train.step import DAY_SECONDS, Training
 from waferfold.api.train.streaming import StreamingTraining
-from waferfold.perfmodel.cluster.devices.parallel import may_take
+from waferfold.perfmodel.cluster.devices.parallel import fastest_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
@@ -48,7 +48,9 @@ def sized(
         step_on(jobs[-1], machine, goal, fixed)  # it refuses more than the machine has
 
     def within(job: Job, seconds: float) -> Training | None:
-        if isinstance(machine, DeviceCluster) and not may_take(seconds, job, machine, fixed):
+        # A refusal takes long to word, so a count that has no such split is not asked for a step.
+        has_splits = isinstance(machine, DeviceCluster) and machine.training != "bound"
+        if has_splits and not fastest_split(job, machine, fixed, seconds):
             return None
         try:
             step = step_on(job, machine, goal, fixed)
