@@ -31,20 +31,23 @@ def days_by_count(model, most, **job):
     return found
 
 
+MIXTURE = replace(
+    wf.load_model("gpt3-1.3b"), experts=16, experts_used=2, expert_layers=24, expert_ffn=4096
+)
 JOBS = [
     ("gpt3-13b", "cs2", {}),
     ("gpt3-1.3b", "cs3", {"sparsity": 0.5}),
     ("gpt3-13b", "dgx-a100", {}),
     ("llama3-8b", "dgx-h100", {"software": "fsdp"}),
     ("llama3-70b", "dgx-h100", {"tp": 4}),
-    ("mixtral-8x7b", "dgx-h100", {}),
+    (MIXTURE, "dgx-h100", {}),
     ("gpt3-1.3b", "sambanova-sn10", {}),
 ]
 
 
 @pytest.mark.parametrize(("model", "machine", "options"), JOBS)
 def test_the_count_is_the_least_that_meets_the_deadline(model, machine, options):
-    rng = random.Random(model + machine)
+    rng = random.Random(machine + str(options))
     job = {"machine": small(machine), "batch": rng.randint(20, 90), "tokens": "100B", **options}
     days = days_by_count(model, 48, **job)
     for deadline in (*rng.sample(sorted(days.values()), 3), rng.uniform(1, 3) * min(days.values())):
@@ -85,6 +88,8 @@ def test_compare_sizes_each_machine_with_its_best_software(cli):
 def test_a_machine_on_which_no_count_runs_keeps_its_row():
     result = wf.compare("train", "llama3-405b", machines="tpu-v3-pod", batch=8, tokens="1T", days=9)
     assert result.rows[0].devices is None and "cannot run" in str(result)
+    rows = wf.compare("train", "gpt3-1.3b", batch=64, tokens="1B", days=9).rows
+    assert {row.machine.name for row in rows if row.step is None} >= {"anton3"}
 
 
 def test_a_run_s_hours_energy_and_cost_follow_from_its_step():

@@ -48,7 +48,7 @@ def fastest_split(
     It is exact, though it times only the splits whose floor is below the best time so far.
     """
     times, least = {}, most
-    for lowest, outline in sorted(_outlines(job, machine, fixed), key=lambda one: one[0]):
+    for lowest, outline in sorted(_outlines(job, machine, fixed, most), key=lambda one: one[0]):
         if lowest > least * _TIE:
             break
         for ep in reversed(choices.expert_ways(job, machine, fixed, outline.pp)):
@@ -79,11 +79,22 @@ def _complexity(split: Parallelism) -> tuple[int, ...]:
     return *ways, split.microbatch, split.interleave, RECOMPUTE.index(split.recompute)
 
 
+def sample_seconds(job: Job, machine: DeviceCluster) -> float:
+    """Return the device-seconds that a sample takes at least, however it is shared out."""
+    alone = Parallelism(1, 1, 1, 1, 1, "none")
+    return Floor.of(job, machine, alone, own_seconds).per_sample
+
+
 def _outlines(
-    job: Job, machine: DeviceCluster, fixed: FixedParallelism
+    job: Job, machine: DeviceCluster, fixed: FixedParallelism, most: float
 ) -> Iterator[tuple[float, Parallelism]]:
     """Yield each layout and recomputation that may fit, after a floor that holds for any ep."""
+    layer_seconds = sample_seconds(job, machine) / job.model.layers
     for layout in choices.layouts(job, machine, fixed):
+        # This rough floor costs next to nothing, which tells when thousands of counts are tried.
+        layers = layout.microbatches(job) * layout.stage_layers(job) + layout.pp - 1
+        if layers * layer_seconds / (layout.tp * layout.cp) > most * _TIE:
+            continue
         for recompute in choices.recomputations(machine, fixed):
             if fits_in_memory(job, machine, outline := replace(layout, recompute=recompute)):
                 yield Floor.of(job, machine, outline, own_seconds).lowest, outline

@@ -27,8 +27,9 @@ _ROUNDS = (
 _DENSE = "Every machine runs dense: no sparsity, and dense peaks."
 _SPARSE = "Only wafers gain from sparsity, so the others run dense. Peaks are dense peaks."
 _TOTALS = (
-    "Peak and power are totals over the devices. Power is the rated figure, and energy is that "
-    "power for the whole step. The range is where a real run's tokens/s are expected to lie."
+    "Peak and power are totals over the devices. Power is that of whole systems at their most, "
+    "without what joins them, and energy is that power for the whole time. The range is where a "
+    "real run's tokens/s are expected to lie."
 )
 _BOUNDS = ">= and <= mark a bound: a real step is longer."
 

@@ -16,6 +16,7 @@ from waferfold.perfmodel.cluster.devices.parallel import best_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism, Parallelism
 from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.power import power_note
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.errors import InputError
 from waferfold.support.report import Block, Table
@@ -117,6 +118,7 @@ class ClusterTraining(Training):
             room = in_units(self.machine.memory_bytes or 0, "B")
             facts = [("split", str(self.split)), ("memory", f"{total} a device, of {room}")]
             facts.append(("", parts))
+        facts.append(("power", power_note(self.machine)))
         if self.software:
             facts.append(("software", self.software + self.software_note))
         facts += [("or", other.as_alternative()) for other in self.other_software]

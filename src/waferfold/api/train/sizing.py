@@ -5,14 +5,15 @@ count is tried in turn, and each is asked only whether it can beat a given time.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from waferfold.api.train.devices import ClusterTraining
 from waferfold.api.train.request import Goal
 from waferfold.api.train.step import DAY_SECONDS, Training
 from waferfold.api.train.streaming import StreamingTraining
-from waferfold.perfmodel.cluster.devices.parallel import fastest_split
+from waferfold.perfmodel.cluster.devices.choices import check_fixed
+from waferfold.perfmodel.cluster.devices.parallel import fastest_split, sample_seconds
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
@@ -21,6 +22,7 @@ from waferfold.support.activity import doing
 from waferfold.support.errors import InputError
 
 Cluster = StreamingCluster | DeviceCluster
+_MARGIN = 1 + 1e-9  # rounding must not rule out a count whose own days just meet the deadline
 
 
 def most_of(machine: Cluster) -> int:
@@ -47,19 +49,8 @@ def sized(
     if jobs[-1].count not in every:
         step_on(jobs[-1], machine, goal, fixed)  # it refuses more than the machine has
 
-    def within(job: Job, seconds: float) -> Training | None:
-        # A refusal takes long to word, so a count that has no such split is not asked for a step.
-        has_splits = isinstance(machine, DeviceCluster) and machine.training != "bound"
-        if has_splits and not fastest_split(job, machine, fixed, seconds):
-            return None
-        try:
-            step = step_on(job, machine, goal, fixed)
-        except InputError:
-            return None
-        return step if step.step_seconds <= seconds else None
-
-    # The margin leaves it to a step's own days to say whether a near miss is one.
-    allowed = goal.days * DAY_SECONDS * job.tokens / goal.tokens * (1 + 1e-9)
+    within = _step_within(job, machine, goal, fixed)
+    allowed = goal.days * DAY_SECONDS * job.tokens / goal.tokens * _MARGIN
     for each in jobs:
         if (step := within(each, allowed)) and step.meets_deadline:
             return step
@@ -69,3 +60,30 @@ def sized(
     # If no count runs, the largest that has a sample for each device gives the reason.
     fed = [each for each in jobs if each.count <= job.batch] or jobs[:1]
     return fastest or step_on(fed[-1], machine, goal, fixed)
+
+
+def _step_within(
+    job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism
+) -> Callable[[Job, float], Training | None]:
+    """Return a function that gives the job's step on some count, if it runs in so many seconds."""
+    with_splits, work = None, 0.0
+    if isinstance(machine, DeviceCluster):
+        machine.check_trains()
+        if machine.training != "bound":
+            with_splits, work = machine, job.batch * sample_seconds(job, machine)
+
+    def within(job: Job, seconds: float) -> Training | None:
+        if work / job.count > seconds * _MARGIN:
+            return None
+        try:
+            # A job that does not fit takes long to refuse, since that names a count which does.
+            if with_splits:
+                check_fixed(job, with_splits, fixed)
+                if not fastest_split(job, with_splits, fixed, seconds):
+                    return None
+            step = step_on(job, machine, goal, fixed)
+        except InputError:
+            return None
+        return step if step.step_seconds <= seconds else None
+
+    return within

@@ -114,7 +114,7 @@ class Training(Reportable):
 
     @property
     def kilowatt_hours(self) -> float | None:
-        """The energy that `tokens` take at the rated power, if that is known."""
+        """The energy that `tokens` take at full power, if that is known."""
         hours = self.device_hours
         return None if hours is None or self.watts is None else hours * self.watts / 1000
 
@@ -223,7 +223,7 @@ class Training(Reportable):
             days += f" ({span(Range(high, low))})"
         takes = f"{least}{figure(self.device_hours)} device-hours"
         if self.kilowatt_hours is not None:
-            takes += f", and {in_units(1000 * self.kilowatt_hours, 'Wh')} at the rated power"
+            takes += f", and {in_units(1000 * self.kilowatt_hours, 'Wh')} at full power"
         facts = [("in all", f"{least}{days} for {self.tokens:,.0f} tokens"), ("takes", takes)]
         if self.cost is not None:
             facts.append(
