@@ -2,87 +2,136 @@
 
 from dataclasses import replace
 
+from waferfold.perfmodel.cluster.models import attention
 from waferfold.perfmodel.cluster.models import small_parameters as small
 from waferfold.perfmodel.cluster.models.config import Config
 from waferfold.perfmodel.cluster.models.families import Family
+from waferfold.perfmodel.cluster.models.layer_kinds import (
+    expert_layers,
+    indexer_layers,
+    layer_kinds,
+)
+from waferfold.perfmodel.cluster.models.mixing import Mixing, matrices, output, total
+from waferfold.perfmodel.cluster.models.recurrent import RECURRENT
 from waferfold.perfmodel.cluster.models.settings import required
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.errors import choose
 
+# The activation functions that have parameters, and how many.
+LEARNED_ACTIVATIONS = {"prelu": 1, "xielu": 2}
 
-def decoder(config: Config, family: Family) -> ModelShape:
-    head_type = choose(
-        "attention_head_type", config.attention_head_type, ("multihead", "multiquery")
-    )
-    shape = ModelShape(
-        family=family.name,
-        layers=config.layers,
-        hidden=config.hidden,
-        heads=config.heads,
-        kv_heads=1 if config.multi_query or head_type == "multiquery" else config.kv_heads,
-        head_dim=config.head_dim,
-        ffn=config.intermediate_size_mlp or config.ffn,
-        vocab=config.vocab_size,
-        embedding_dim=config.word_embed_proj_dim,
-        gated=family.gated,
-        tied=config.tie_word_embeddings,
-    )
-    shape = _with_windows(_with_experts(shape, config), config)
-    in_layers = shape.layers * _small_in_attention(shape, config, family)
-    in_layers += _small_in_feed_forward(shape, config, family)
-    once = family.outer_norms * family.norm_size * shape.hidden + family.head_bias * shape.vocab
+
+def decoder(config: Config, family: Family, more: Mixing | None = None) -> ModelShape:
+    """Return the shape. `more` is any further matrices that the family's layers have in all."""
+    shape = _sizes(config, family)
+    kinds = layer_kinds(config, family)
+    shape = _with_experts(shape, config, family, kinds)
+    if windowed := kinds.count("window"):
+        shape = replace(shape, window=config.window, window_layers=windowed)
+    mixing = _mixing(shape, config, family, kinds) + (more or Mixing())
+    if not _is_usual(mixing, shape):
+        shape = replace(shape, mixing=mixing, caveats=_caveats(mixing, config, family))
+
+    norms = family.norms + sum(n for key, n in family.more_norms.items() if config.says(key))
+    in_layers = shape.layers * norms * family.norm_size * shape.hidden
+    in_layers += mixing.small + _small_in_feed_forward(shape, config, family)
+    once = family.outer_norms * family.norm_size * shape.hidden
+    once += config.says(family.head_bias) * shape.vocab
     once += family.learned_positions * config.context * shape.hidden
     return replace(shape, other_parameters=in_layers + once, other_in_layers=in_layers)
 
 
-def _with_experts(shape: ModelShape, config: Config) -> ModelShape:
-    """Add the experts to a shape.
+def _sizes(config: Config, family: Family) -> ModelShape:
+    head_type = choose(
+        "attention_head_type", config.attention_head_type, ("multihead", "multiquery")
+    )
+    heads = config.heads or config.hidden  # with no attention, every channel is on its own
+    head_dim = config.head_dim
+    if family.latent:
+        head_dim = attention.mean_width(*attention.latent_head(config))
+    elif family.rounds_head_dim:
+        head_dim = head_dim or config.hidden // heads
+    return ModelShape(
+        family=family.name,
+        layers=config.layers,
+        hidden=config.hidden,
+        heads=heads,
+        kv_heads=1 if config.multi_query or head_type == "multiquery" else config.kv_heads,
+        head_dim=head_dim,
+        ffn=config.dense_ffn or config.ffn,
+        vocab=config.vocab_size,
+        embedding_dim=config.word_embed_proj_dim,
+        gated=family.gated,
+        tied=config.tie_word_embeddings,
+        latent_weights=attention.latent(config).weights if family.latent else 0,
+    )
 
-    Several keys can say which layers are dense. Each family uses only some, so all are applied.
-    """
-    step = config.experts_every
-    chosen = range(step - 1, shape.layers, step) if config.moe_layers is None else config.moe_layers
-    mixed = set(chosen) & set(range(config.first_k_dense_replace, shape.layers))
-    mixed -= set(config.mlp_only_layers)
-    if not config.experts or not mixed:
+
+def _with_experts(
+    shape: ModelShape, config: Config, family: Family, kinds: list[str]
+) -> ModelShape:
+    if family.single_blocks:
+        plain = len(kinds) - kinds.count("dense") - kinds.count("experts")
+        shape = replace(shape, layers_without_ffn=plain)
+    mixed = expert_layers(config, family)
+    if not mixed or not (config.experts or family.single_blocks):
         return shape
     width = config.moe_intermediate_size or config.ffn
     return replace(
         shape,
-        experts=config.experts,
-        experts_used=required("num_experts_per_tok", config.num_experts_per_tok or None),
-        expert_layers=len(mixed),
+        experts=required("n_routed_experts", config.experts or None),
+        experts_used=required("num_experts_per_tok", config.experts_used or None),
+        expert_layers=mixed,
         expert_ffn=width,
-        shared_ffn=config.shared_expert_intermediate_size or config.n_shared_experts * width,
+        expert_hidden=config.moe_latent_size,
+        shared_ffn=config.shared_ffn or config.shared_experts * width,
     )
 
 
-def _with_windows(shape: ModelShape, config: Config) -> ModelShape:
-    if config.layer_types:
-        windowed = [kind != "full_attention" for kind in config.layer_types[: shape.layers]]
-    else:
-        every, layers = config.full_attention_every, range(config.first_window_layer, shape.layers)
-        windowed = [not every or (layer + 1) % every > 0 for layer in layers]
-    if not (config.window and config.use_sliding_window and any(windowed)):
-        return shape
-    return replace(shape, window=config.window, window_layers=sum(windowed))
+def _mixing(shape: ModelShape, config: Config, family: Family, kinds: list[str]) -> Mixing:
+    parts = [
+        attention.attention(shape, config, family, layer, kind == "window")
+        for layer, kind in enumerate(kinds)
+        if kind in ("full", "window")
+    ]
+    parts.append(Mixing(blocks=len(parts) + kinds.count("recurrent")))
+    if family.recurrent:
+        count = len(kinds) if family.side_by_side else kinds.count("recurrent")
+        parts += count * [RECURRENT[family.recurrent](config, family)]
+    if indexers := indexer_layers(config):
+        parts += indexers * [attention.indexer(config)]
+    if narrow := shape.expert_hidden:  # the way to narrow experts, and back
+        bias = config.says(family.ffn_bias)
+        there_and_back = matrices(shape.hidden, narrow, bias=bias) + output(
+            narrow, shape.hidden, bias
+        )
+        parts += shape.expert_layers * [there_and_back]
+    return total(parts)
 
 
-def _small_in_attention(shape: ModelShape, config: Config, family: Family) -> int:
-    """Count one layer's norms, and the biases and sinks of its attention."""
-    normed = family.norms * shape.hidden + config.says(family.head_norms) * 2 * shape.head_dim
-    normed += config.says(family.all_heads_norms) * (shape.heads + shape.kv_heads) * shape.head_dim
-    biases = config.says(family.qkv_bias) * small.qkv_biases(shape)
-    biases += config.says(family.output_bias) * shape.hidden
-    return family.norm_size * normed + biases + family.sinks * shape.heads
+def _is_usual(mixing: Mixing, shape: ModelShape) -> bool:
+    """Whether the shape's own sizes already say all that `mixing` does."""
+    layers, windowed, width = shape.layers, shape.window_layers, shape.attention_width
+    found = (mixing.weights, mixing.full_width, mixing.window_width)
+    return found == (
+        layers * shape.attention_weights,
+        (layers - windowed) * width,
+        windowed * width,
+    )
+
+
+def _caveats(mixing: Mixing, config: Config, family: Family) -> tuple[str, ...]:
+    if mixing.state_products:
+        return (f"no run with {family.recurrent} layers was measured",)
+    return ("no run with sparse attention was measured",) if config.index_topk else ()
 
 
 def _small_in_feed_forward(shape: ModelShape, config: Config, family: Family) -> int:
-    """Count the feed-forward biases and shared experts' gates, over all the layers."""
+    """Count the feed-forward blocks' biases, norms and gates, over all the layers."""
     has_biases = config.says(family.ffn_bias)
     dense = has_biases * small.ffn_biases(shape, shape.ffn)
+    dense += LEARNED_ACTIVATIONS.get(config.hidden_act, 0) + family.ffn_norm * shape.ffn
     mixed = has_biases * small.ffn_biases(shape, shape.shared_ffn)
-    mixed += family.shared_expert_gate * shape.hidden
-    if family.expert_biases:  # and each expert has one more in the router
-        mixed += shape.experts * (small.ffn_biases(shape, shape.expert_ffn) + 1)
-    return (shape.layers - shape.expert_layers) * dense + shape.expert_layers * mixed
+    mixed += family.shared_expert_gate * shape.hidden + family.router_bias * shape.experts
+    mixed += family.expert_biases * shape.experts * small.ffn_biases(shape, shape.expert_ffn)
+    return shape.dense_layers * dense + shape.expert_layers * mixed

@@ -5,23 +5,30 @@ from dataclasses import replace
 from typing import Any
 
 from waferfold.perfmodel.cluster.models.config import EXPERTS, HEADS, HIDDEN, LAYERS, Config, given
-from waferfold.perfmodel.cluster.models.families import Family, families
+from waferfold.perfmodel.cluster.models.decoder import LEARNED_ACTIVATIONS
+from waferfold.perfmodel.cluster.models.families import (
+    Family,
+    Multimodal,
+    families,
+    multimodal_families,
+)
 from waferfold.perfmodel.cluster.models.layouts import LAYOUTS
 from waferfold.perfmodel.cluster.models.settings import (
     Count,
     Flag,
     Settings,
     Size,
-    unsupported_family,
     warn_of_defaults,
 )
 from waferfold.perfmodel.cluster.models.shape import ModelShape
+from waferfold.perfmodel.cluster.models.unknown import unknown_family
 from waferfold.support.documents import Document
-from waferfold.support.errors import InputError, quoted
+from waferfold.support.errors import InputError, located, quoted
 
 # A longer context is usually reached after pre-training, so it is not used as the default length.
 LONGEST_DEFAULT_SEQ = 8192
 
+_ACTIVATIONS = ("hidden_act", "hidden_activation", "mlp_hidden_act", "activation_function")
 _MAIN_SIZES = (*LAYERS, *HIDDEN, *HEADS, "intermediate_size", "ffn_dim", "vocab_size")
 
 
@@ -34,6 +41,7 @@ class _Header(Settings):
     text_config: dict[Any, Any] | None = None
     add_cross_attention: Flag = False
     auto_map: Any = None
+    tie_word_embeddings: Flag | None = None
     rope_scaling: _Rope = _Rope()
     rope_parameters: _Rope = _Rope()
 
@@ -47,30 +55,46 @@ class _ExpertCounts(Settings):
 
 def from_hugging_face(document: Document) -> ModelShape:
     header = _Header.read(document)
+    outer = multimodal_families().get(header.model_type.lower())
     if header.text_config is not None:
-        return _text_model(document, header.model_type, header.text_config)
-    return _shape(document)
+        with located("text_config"):
+            shape = _text_model(header, outer, header.text_config)
+    elif outer is None:
+        return _shape(document)
+    elif outer.flat:
+        shape = _text_model(header, outer, document | {"model_type": outer.text})
+    else:
+        raise InputError(
+            f"the family {quoted(header.model_type)} keeps its text model's sizes in "
+            "text_config, and the file has none. Add it."
+        )
+    caveat = f"only the text model of {header.model_type or 'the file'} is counted"
+    return replace(shape, caveats=(caveat, *shape.caveats))
 
 
-def _text_model(document: Document, outer: str, text: Document) -> ModelShape:
-    usual = (key for key, family in families().items() if outer.lower() in family.text_model_of)
-    inherited = {"model_type": next(usual, ""), **given(document, "tie_word_embeddings")}
-    shape = _shape(inherited | text)
-    return replace(shape, caveats=(f"only the text model of {outer or 'the file'} is counted",))
+def _text_model(header: _Header, outer: Multimodal | None, text: Document) -> ModelShape:
+    inner, tied = _Header.read(text), header.tie_word_embeddings
+    if outer is None and not inner.model_type:
+        cause = "it has no model_type"
+        if header.model_type:
+            cause += f", and the family {quoted(header.model_type)} around it is not supported"
+        raise unknown_family(cause, "", text)
+    shape = _shape(text | {"model_type": inner.model_type or (outer.text if outer else "")})
+    if outer is None:  # a family that is not known: the nearest key counts
+        return (
+            shape
+            if tied is None or inner.tie_word_embeddings is not None
+            else replace(shape, tied=tied)
+        )
+    tied = outer.tied if tied is None else tied
+    rules = {"file": tied, "text": shape.tied, "either": tied or shape.tied}
+    return replace(shape, tied=rules[outer.tied_by])
 
 
 def _shape(document: Document) -> ModelShape:
     header = _Header.read(document)
-    family = _family(header.model_type)
-    if header.add_cross_attention:
-        raise InputError("add_cross_attention is set, and cross-attention is not supported.")
-    if not any(key in family.defaults for key in EXPERTS):
-        for key, experts in _ExpertCounts.read(document):
-            if experts > 1:
-                raise InputError(
-                    f"{key} is set, and the family {quoted(header.model_type)} has no experts. "
-                    "Remove the key, and give --experts and --experts-used."
-                )
+    family = _family(header.model_type, document)
+    _refuse_what_is_not_modelled(document, header, family)
     config = Config.of(document, family)
     shape = LAYOUTS[family.layout](config, family)
     omitted = [key for key in family.defaults if key in _MAIN_SIZES and not given(document, key)]
@@ -85,12 +109,35 @@ def _shape(document: Document) -> ModelShape:
     return _with_length(shape, header, config)
 
 
-def _family(model_type: str) -> Family:
+def _family(model_type: str, document: Document) -> Family:
     if not model_type:
-        raise InputError("the key 'model_type' is missing, so the family is unknown. Add it.")
+        cause = "the key 'model_type' is missing, so this is not a Hugging Face config.json"
+        raise unknown_family(cause, "", document)
     if model_type.lower() not in families():
-        raise unsupported_family(quoted(model_type), families())
+        cause = f"the model family {quoted(model_type)} is not supported"
+        raise unknown_family(cause, model_type, document)
     return families()[model_type.lower()]
+
+
+def _refuse_what_is_not_modelled(document: Document, header: _Header, family: Family) -> None:
+    name = quoted(header.model_type)
+    if header.add_cross_attention:
+        raise InputError("add_cross_attention is set, and cross-attention is not supported.")
+    for key in (*family.refused, "per_layer_config"):
+        if document.get(key) and key not in family.defaults:
+            raise InputError(f"{key} is set, which is not modelled in the family {name}.")
+    for key in _ACTIVATIONS:
+        if str(document.get(key)) in LEARNED_ACTIVATIONS and key not in family.defaults:
+            raise InputError(
+                f"{key} is {document[key]}, whose parameters are not counted in the family {name}."
+            )
+    if not any(key in family.defaults for key in Config.keys_of("experts")):
+        for key, experts in _ExpertCounts.read(document):
+            if experts > 1:
+                raise InputError(
+                    f"{key} is set, and the family {name} has no experts. "
+                    "Remove the key, and give --experts and --experts-used."
+                )
 
 
 def _with_length(shape: ModelShape, header: _Header, config: Config) -> ModelShape:

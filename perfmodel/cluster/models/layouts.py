@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from waferfold.perfmodel.cluster.models import small_parameters as small
-from waferfold.perfmodel.cluster.models.config import Config
+from waferfold.perfmodel.cluster.models.config import Config, LayerSizes
 from waferfold.perfmodel.cluster.models.decoder import decoder
 from waferfold.perfmodel.cluster.models.families import Family
+from waferfold.perfmodel.cluster.models.layer_kinds import layer_kinds, one_a_layer
+from waferfold.perfmodel.cluster.models.mixing import matrices, output, total
+from waferfold.perfmodel.cluster.models.settings import required
 from waferfold.perfmodel.cluster.models.shape import ModelShape
 from waferfold.support.errors import InputError, quoted
 
@@ -42,19 +45,84 @@ def _mpt(config: Config, family: Family) -> ModelShape:
     return decoder(config.model_copy(update={"ffn": ffn}), family)
 
 
-def _latent(config: Config, family: Family) -> ModelShape:
-    """DeepSeek's attention makes queries, keys and values from narrow projections of a token."""
-    hidden, heads, q_rank = config.hidden, config.heads, config.q_lora_rank
-    key, value = config.qk_nope_head_dim + config.qk_rope_head_dim, config.v_head_dim
-    latent = config.kv_lora_rank + config.qk_rope_head_dim
-    queries = q_rank * (hidden + heads * key) if q_rank else hidden * heads * key
-    keys_and_values = hidden * latent + config.kv_lora_rank * heads * (
-        config.qk_nope_head_dim + value
-    )
-    shape = decoder(config.model_copy(update={"head_dim": -(-(key + value) // 2)}), family)
-    shape = replace(shape, latent_weights=queries + keys_and_values + heads * value * hidden)
-    norms, biases = q_rank + config.kv_lora_rank, q_rank + latent + hidden
-    return small.with_more(shape, per_layer=norms + biases * config.attention_bias)
+def _jamba(config: Config, family: Family) -> ModelShape:
+    """A single expert is a dense block, with no router."""
+    experts = config.experts if config.experts > 1 else 0
+    return decoder(config.model_copy(update={"experts": experts}), family)
+
+
+def _granite(config: Config, family: Family) -> ModelShape:
+    """With no experts, the shared one is the layer's feed-forward block."""
+    if config.experts:
+        return decoder(config, family)
+    ffn = required("shared_intermediate_size", config.shared_ffn or None)
+    return decoder(config.model_copy(update={"ffn": ffn}), family)
+
+
+def _nemotron_h(config: Config, family: Family) -> ModelShape:
+    """The list or the pattern of the layers says how many there are."""
+    layers = len(config.layer_types or config.layer_pattern)
+    required("hybrid_override_pattern", layers or None)
+    return decoder(config.model_copy(update={"layers": layers}), family)
+
+
+def _kimi_linear(config: Config, family: Family) -> ModelShape:
+    """The sizes of linear attention may have a section of their own, which counts layers from 1."""
+    own = config.linear_attn_config
+    full = list(range(4, config.layers, 4))
+    if own.full_attn_layers is not None and own.kda_layers is not None:
+        full = [layer - 1 for layer in own.full_attn_layers if layer not in own.kda_layers]
+    sizes = {
+        "linear_value_head_dim": own.head_dim or config.linear_value_head_dim,
+        "linear_num_value_heads": own.num_heads or config.linear_num_value_heads,
+        "conv_kernel": own.short_conv_kernel_size or config.conv_kernel,
+    }
+    return decoder(config.model_copy(update={"full_layers": full, **sizes}), family)
+
+
+def _lfm2(config: Config, family: Family) -> ModelShape:
+    ffn, step = config.ffn, config.block_multiple_of
+    if config.block_auto_adjust_ff_dim:
+        ffn = 2 * ffn // 3
+        if config.block_ffn_dim_multiplier is not None:
+            ffn = -(-int(config.block_ffn_dim_multiplier * ffn) // step) * step
+    return decoder(config.model_copy(update={"ffn": max(1, ffn)}), family)
+
+
+def _laguna(config: Config, family: Family) -> ModelShape:
+    heads = config.num_attention_heads_per_layer or [config.heads] * config.layers
+    listed = one_a_layer("num_attention_heads_per_layer", heads, config.layers)
+    own = {layer: LayerSizes(num_attention_heads=count) for layer, count in enumerate(listed)}
+    if config.gating not in (True, "per-head"):
+        family = replace(family, output_gate="value")
+    return decoder(config.model_copy(update={"per_layer_config": own}), family)
+
+
+def _gemma4(config: Config, family: Family) -> ModelShape:
+    """Gemma 4's full layers have wider heads, and each layer may have an embedding of its own."""
+    hidden, layers, narrow = config.hidden, config.layers, config.hidden_size_per_layer_input
+    changes: dict[str, object] = {"experts": 0}
+    if config.enable_moe_block:  # the experts stand beside the dense block
+        experts = required("num_experts", config.experts or None)
+        changes = {"experts": experts, "shared_ffn": config.ffn}
+    if "per_layer_config" not in config.model_fields_set:
+        kv_heads = config.num_global_key_value_heads * config.attention_k_eq_v
+        full = {"head_dim": config.global_head_dim, "num_key_value_heads": kv_heads or None}
+        kinds = enumerate(layer_kinds(config, family))
+        changes["per_layer_config"] = {i: LayerSizes.read(full) for i, k in kinds if k == "full"}
+    for sizes in config.per_layer_config.values():
+        for key in sizes.model_extra or ():
+            raise InputError(f"per_layer_config sets {quoted(key)}, which is not modelled.")
+    if config.num_kv_shared_layers > layers:
+        raise InputError(f"num_kv_shared_layers must be at most the model's {layers} layers.")
+    more = []
+    if narrow:
+        more += layers * [matrices(hidden, narrow, narrow) + output(narrow, hidden)]
+    if config.use_double_wide_mlp:
+        second_half = matrices(hidden, config.ffn, config.ffn) + output(config.ffn, hidden)
+        more += config.num_kv_shared_layers * [second_half]
+    shape = decoder(config.model_copy(update=changes), family, total(more))
+    return small.with_more(shape, per_layer=config.vocab_size_per_layer_input * narrow, once=narrow)
 
 
 def _bert(config: Config, family: Family) -> ModelShape:
@@ -93,6 +161,12 @@ LAYOUTS: dict[str | None, Callable[[Config, Family], ModelShape]] = {
     "falcon": _falcon,
     "refinedweb": _refinedweb,
     "mpt": _mpt,
-    "latent": _latent,
+    "jamba": _jamba,
+    "granite": _granite,
+    "nemotron_h": _nemotron_h,
+    "kimi_linear": _kimi_linear,
+    "lfm2": _lfm2,
+    "laguna": _laguna,
+    "gemma4": _gemma4,
     "bert": _bert,
 }

@@ -44,6 +44,13 @@ _FOREIGN_KEYS = {
     "num_labels": "classifier",
     "num_classes": "classifier",
 }
+# How other trainers spell the Zoo's sizes.
+_OTHER_SPELLINGS = {
+    **dict.fromkeys(("d_model", "n_embd", "dim"), "hidden_size"),
+    **dict.fromkeys(("num_attention_heads", "n_heads", "n_head"), "num_heads"),
+    **dict.fromkeys(("num_layers", "n_layers", "n_layer"), "num_hidden_layers"),
+    **dict.fromkeys(("intermediate_size", "ffn_hidden_size"), "filter_size"),
+}
 _LORA = "LoRA is costed as training every weight, so a real run is faster"
 _FROZEN = "frozen weights are costed as if they were trained"
 _COMPRESSED = "compressed weights are costed at their full size"
@@ -71,7 +78,6 @@ class _Fit(Settings):
 
 
 class _Trainer(Settings):
-    trainer: "_Trainer | None" = None  # in a list of phases, each has its own `trainer` key
     init: dict[Any, Any] = Field(default_factory=dict)
     fit: _Fit = Field(default_factory=_Fit)
 
@@ -85,7 +91,7 @@ class _Backend(Settings):
 
 
 class _Setup(Settings):
-    model: dict[Any, Any] | None = None
+    model: dict[Any, Any]
     sparsity: Any = None
     backend: _Backend = Field(default_factory=_Backend)
     callbacks: list[dict[Any, Any]] = Field(default_factory=list)
@@ -101,6 +107,7 @@ class _Name(Settings):
 
 def from_model_zoo(document: Document) -> ModelShape:
     if "trainer" not in document:
+        _check_layout(document, "the file has no 'model', 'trainer' or 'model_type' key")
         setup = _Setup.read(document)
         return _run(setup, _Loader.read(setup.train_input))
     phases = document["trainer"]
@@ -111,17 +118,44 @@ def from_model_zoo(document: Document) -> ModelShape:
 
 
 def _phase(phase: object) -> ModelShape:
-    trainer = _Trainer.read({"trainer": phase})
-    while trainer.trainer is not None:
-        trainer = trainer.trainer
+    while isinstance(phase, dict) and phase.get("trainer") is not None:
+        phase = phase["trainer"]  # in a list of phases, each has its own `trainer` key
+    _check_layout(
+        phase.get("init") if isinstance(phase, dict) else None, "trainer has no init.model"
+    )
+    trainer = _Trainer.read(phase)
     return _run(_Setup.read(trainer.init), _Loader.read(trainer.fit.train_dataloader))
 
 
-def _run(setup: _Setup, loader: _Loader) -> ModelShape:
-    if setup.model is None:
+def _check_layout(setup: object, if_absent: str) -> None:
+    """Refuse another program's file as such, before any of its keys is taken for the Zoo's."""
+    model = setup.get("model") if isinstance(setup, dict) else None
+    if cause := if_absent if model is None else _foreign_layout(model):
         raise InputError(
-            "there is no 'model' section. A Model Zoo file has one at the top or in trainer.init."
+            f"this is not a Model Zoo file: {cause}. Give a Hugging Face config.json, or the shape "
+            "by --layers, --hidden, --heads, --ffn and --vocab."
         )
+
+
+def _foreign_layout(model: object) -> str:
+    """Return why a `model` section is not the Zoo's, or "" if it may be."""
+    if not isinstance(model, dict):
+        return f"model is {quoted(model)}, not a section of sizes"
+    if any(key in model for key in _FOREIGN_KEYS):  # the Zoo's, and refused for what it is
+        return ""
+    for theirs, ours in _OTHER_SPELLINGS.items():
+        if theirs in model and ours not in model:
+            return f"model has {theirs!r}, where the Zoo has {ours!r}"
+    sizes = {*zoo_model.DEFAULT_SIZES, *_OTHER_SPELLINGS}
+    if sizes & set(model):
+        return ""
+    for key, inner in model.items():
+        if isinstance(inner, dict) and sizes & set(inner):
+            return f"its sizes are under model's {quoted(key)}, not in model itself"
+    return "" if {"name", "model_name"} & set(model) else "model has no name and no sizes"
+
+
+def _run(setup: _Setup, loader: _Loader) -> ModelShape:
     section = {key: value for key, value in setup.model.items() if value is not None}
     _refuse_other_jobs(section, loader)
     named = _named_family(section)

@@ -31,9 +31,13 @@ Flag = Annotated[bool, Field(strict=True), BeforeValidator(lambda v: bool(v) if 
 _EXPECTED = {
     "bool_type": "be true or false",
     "string_type": "be a name",
+    "int_parsing": "be in whole numbers",
     "float_parsing": "be a number",
     "float_type": "be a number",
     "greater_than": "be above 0",
+    "greater_than_equal": "be larger",
+    "int_type": "be a whole number",
+    "less_than_equal": "be smaller",
     "less_than": "be smaller",
     "list_type": "be a list",
     "dict_type": "hold keys and their values",
@@ -58,7 +62,8 @@ class Settings(BaseModel):
             return cls.model_validate(section)
         except ValidationError as error:
             first = error.errors()[0]
-        key = next((part for part in reversed(first["loc"]) if isinstance(part, str)), "a section")
+        names = [part for part in first["loc"] if isinstance(part, str) and part.isidentifier()]
+        key = names[-1] if names else "a section"
         if first["type"] == "missing":
             raise InputError(f"the key {cls._spellings(key)} is missing. Add it.")
         if first["type"] == "value_error":
@@ -67,12 +72,16 @@ class Settings(BaseModel):
         raise InputError(f"{key} must {expected}, not {quoted(first['input'])}.")
 
     @classmethod
+    def keys_of(cls, field: str) -> list[str]:
+        """Return the keys under which files give a field."""
+        alias = cls.model_fields[field].validation_alias
+        return [str(key) for key in alias.choices] if isinstance(alias, AliasChoices) else [field]
+
+    @classmethod
     def _spellings(cls, key: str) -> str:
         for name, field in cls.model_fields.items():
-            alias = field.validation_alias
-            keys = alias.choices if isinstance(alias, AliasChoices) else [name]
-            if field.is_required() and key in keys:
-                return " or ".join(map(repr, keys))
+            if field.is_required() and key in cls.keys_of(name):
+                return " or ".join(map(repr, cls.keys_of(name)))
         return repr(key)
 
     @model_validator(mode="before")

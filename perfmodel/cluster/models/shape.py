@@ -3,11 +3,14 @@
 import numbers
 from dataclasses import dataclass
 
+from waferfold.perfmodel.cluster.models.mixing import Mixing
 from waferfold.support.errors import InputError, quoted, whole_number
+
+MOST_LAYERS = 10**4
 
 # The least and the most of each size. The most is far beyond any model, to catch a typing error.
 _LIMITS = {
-    "layers": (1, 10**4),
+    "layers": (1, MOST_LAYERS),
     "hidden": (1, 10**7),
     "heads": (1, 10**5),
     "vocab": (1, 10**8),
@@ -19,6 +22,8 @@ _LIMITS = {
     "experts_used": (0, 10**6),
     "expert_layers": (0, 10**4),
     "expert_ffn": (0, 10**8),
+    "expert_hidden": (0, 10**7),
+    "layers_without_ffn": (0, 10**4),
     "shared_ffn": (0, 10**8),
     "latent_weights": (0, 10**15),
     "window": (0, 10**9),
@@ -77,6 +82,13 @@ class ModelShape:
     window, window_layers
         The tokens that sliding-window attention looks back over, and how many layers use it (all by
         default).
+    expert_hidden
+        The width that the experts read and write, where it is not `hidden`.
+    layers_without_ffn
+        How many layers have no feed-forward block.
+    mixing
+        The sums over the layers that `load_model` finds when the sizes above do not describe every
+        layer's attention, as with linear attention. Leave it out of a shape of your own.
     seq_doubt
         Why `seq` may not be the length that the model is trained at.
     caveats
@@ -116,6 +128,9 @@ class ModelShape:
     latent_weights: int = 0
     window: int = 0
     window_layers: int = 0
+    expert_hidden: int = 0
+    layers_without_ffn: int = 0
+    mixing: Mixing | None = None
     systems: int | None = None
     seq_doubt: str = ""
     caveats: tuple[str, ...] = ()
@@ -132,16 +147,45 @@ class ModelShape:
             usual["window_layers"] = self.layers
         for key, value in usual.items():
             object.__setattr__(self, key, getattr(self, key) or value)
+        if self.dense_layers < 0:
+            raise InputError(
+                f"layers_without_ffn ({self.layers_without_ffn}) and expert_layers "
+                f"({self.expert_layers}) must together be at most layers ({self.layers})."
+            )
 
     @property
     def attention_width(self) -> int:
-        """The width of all the heads together."""
+        """The width of all the heads that attend to earlier tokens, in an average layer."""
+        if self.mixing:
+            return round((self.mixing.full_width + self.mixing.window_width) / self.layers)
         return self.heads * self.head_dim
 
     @property
     def attention_weights(self) -> int:
-        """The number of weights in the matrices of one layer's attention."""
+        """The number of weights in the matrices of an average layer's attention."""
+        if self.mixing:
+            return round(self.mixing.weights / self.layers)
         return self.latent_weights or 2 * self.hidden * (self.heads + self.kv_heads) * self.head_dim
+
+    @property
+    def dense_layers(self) -> int:
+        """The number of layers that have a feed-forward block and no experts."""
+        return self.layers - self.expert_layers - self.layers_without_ffn
+
+    @property
+    def expert_weights(self) -> int:
+        """The number of weights in one expert of one layer."""
+        return (2 + self.gated) * (self.expert_hidden or self.hidden) * self.expert_ffn
+
+    @property
+    def used_ffn_width(self) -> int:
+        """The width of the feed-forward blocks that one token uses, summed over the layers."""
+        return self._unrouted_width + self.expert_layers * self.experts_used * self.expert_ffn
+
+    @property
+    def state_products(self) -> int:
+        """One token's multiply-adds in the recurrences of all the layers, in a forward pass."""
+        return self.mixing.state_products if self.mixing else 0
 
     @property
     def stored_weights(self) -> int:
@@ -172,9 +216,11 @@ class ModelShape:
     @property
     def matrix_edges(self) -> float:
         """Rows plus columns of the matrices that one token meets in an average layer."""
-        attention = 4 * self.hidden + 2 * (self.heads + self.kv_heads) * self.head_dim
-        blocks = self.layers + self.expert_layers * (self.experts_used + bool(self.shared_ffn) - 1)
-        edges = blocks * self.hidden + self._ffn_width(self.experts_used)
+        usual = 4 * self.hidden + 2 * (self.heads + self.kv_heads) * self.head_dim
+        attention = self.mixing.edges / self.layers if self.mixing else usual
+        unrouted = self.dense_layers + self.expert_layers * bool(self.shared_ffn)
+        routed = self.expert_layers * self.experts_used * (self.expert_hidden or self.hidden)
+        edges = unrouted * self.hidden + routed + self.used_ffn_width
         return attention + (2 + self.gated) * edges / self.layers
 
     def flops_per_token(self, seq: int) -> int:
@@ -186,7 +232,7 @@ class ModelShape:
             The number of tokens in a sample.
         """
         weights = self.used_weights + self.vocab_weights * self.vocab_projection
-        return 6 * weights + 12 * self.layers * seq * self.attention_width
+        return 6 * (weights + self.state_products) + 12 * self.layers * seq * self.attention_width
 
     def tokens_attended(self, seq: int) -> float:
         """Return how many tokens one attends to, averaged over the tokens and the layers.
@@ -203,17 +249,19 @@ class ModelShape:
         window = min(self.window or seq, seq)
         # The first tokens of a sample have less than a window behind them.
         in_window, share = window - window**2 / (2 * seq), self.window_layers / self.layers
+        if self.mixing:  # layers count by the width of their heads
+            widths = self.mixing.full_width + self.mixing.window_width
+            share = self.mixing.window_width / max(1, widths)
         return share * in_window + (1 - share) * seq / 2
 
-    def _ffn_width(self, experts: int) -> int:
-        """Return the feed-forward width summed over the layers, counting this many experts."""
-        mixed = self.expert_layers * (experts * self.expert_ffn + self.shared_ffn)
-        return (self.layers - self.expert_layers) * self.ffn + mixed
+    @property
+    def _unrouted_width(self) -> int:
+        return self.dense_layers * self.ffn + self.expert_layers * self.shared_ffn
 
     def _weights(self, experts: int) -> int:
-        routers = self.expert_layers * self.experts
-        feed_forward = self.hidden * (routers + (2 + self.gated) * self._ffn_width(experts))
-        return self.layers * self.attention_weights + feed_forward
+        attention = self.mixing.weights if self.mixing else self.layers * self.attention_weights
+        routed = self.expert_layers * (self.hidden * self.experts + experts * self.expert_weights)
+        return attention + routed + (2 + self.gated) * self.hidden * self._unrouted_width
 
     def _check_values(self) -> None:
         for key, (least, most) in _LIMITS.items():
@@ -229,6 +277,8 @@ class ModelShape:
         for key in ("gated", "tied", "vocab_projection"):
             if getattr(self, key) not in (True, False):
                 raise InputError(f"{key} must be true or false, not {quoted(getattr(self, key))}.")
+        if not isinstance(self.mixing, Mixing | None):
+            raise InputError(f"mixing comes only from a model's file, not {quoted(self.mixing)}.")
         share: object = 0 if self.sparsity is None else self.sparsity
         if not isinstance(share, float | numbers.Real) or not 0 <= float(share) < 1:
             raise InputError(
@@ -249,7 +299,13 @@ class ModelShape:
 
     def _check_experts(self) -> None:
         if not self.experts:
-            for key in ("experts_used", "expert_layers", "expert_ffn", "shared_ffn"):
+            for key in (
+                "experts_used",
+                "expert_layers",
+                "expert_ffn",
+                "shared_ffn",
+                "expert_hidden",
+            ):
                 if getattr(self, key):
                     raise InputError(f"{key} is given for a model with no experts. Give experts.")
         elif not self.experts_used:

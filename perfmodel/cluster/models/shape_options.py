@@ -51,9 +51,15 @@ def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:
             f"{base.name} has latent attention, whose other sizes cannot follow "
             f"--{key.replace('_', '-')}. Change them in its file."
         )
+    fixed = (*_ATTENTION_SIZES, "layers", "ffn", "gated")
+    if base.mixing and (key := next((k for k in fixed if k in changes), None)):
+        raise InputError(
+            f"{base.name} has layers with sizes of their own, which cannot follow "
+            f"--{key.replace('_', '-')}. Change them in its file."
+        )
     usual = {
         "kv_heads": base.kv_heads == base.heads,
-        "head_dim": base.attention_width == base.hidden,
+        "head_dim": base.heads * base.head_dim == base.hidden,
         "ffn": base.ffn == 4 * base.hidden,
         "embedding_dim": base.embedding_dim == base.hidden,
         "expert_ffn": base.expert_ffn == base.ffn or "ffn" in changes,
@@ -62,8 +68,11 @@ def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:
     layers, hidden = changes.get("layers", base.layers), changes.get("hidden", base.hidden)
     if changes.get("experts", base.experts) == 0:
         fields |= {"experts_used": 0, "expert_layers": 0, "expert_ffn": 0, "shared_ffn": 0}
+        fields["expert_hidden"] = 0
     elif base.experts:
         fields["expert_layers"] = max(1, base.expert_layers * layers // base.layers)
+    elif base.layers_without_ffn:
+        fields["expert_layers"] = base.dense_layers
     if base.window:
         fields["window_layers"] = max(1, base.window_layers * layers // base.layers)
     if changes.get("gated", base.gated) != base.gated:
