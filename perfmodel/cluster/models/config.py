@@ -72,7 +72,7 @@ class _MptAttention(Settings):
 class Config(Settings):
     """The values of a config.json. A key that a family does not read keeps a neutral default."""
 
-    layers: Annotated[Size, Field(le=MOST_LAYERS)] = spelled(*LAYERS, default=0)
+    layers: Annotated[Size, Field(le=MOST_LAYERS)] = spelled("num_layers", *LAYERS, default=0)
     hidden: Size = spelled(*HIDDEN)
     heads: Size = spelled(*HEADS, "num_heads", default=0)
     vocab_size: Size
@@ -97,7 +97,7 @@ class Config(Settings):
     bias: Flag = False
     qk_layernorm: Flag = False
     use_qk_norm: Flag = False
-    use_post_norm: Flag = False
+    use_post_norm: Flag = spelled("use_post_norm", "use_sandwich_norm", default=False)
     use_parallel_residual: Flag = False
     hidden_act: str = ""
 
@@ -187,7 +187,8 @@ class Config(Settings):
     # Laguna
     gating: Any = True
     num_attention_heads_per_layer: list[Size] = Field(default_factory=list)
-    # LFM2
+    # LFM
+    use_attention_gate: Flag = False
     block_auto_adjust_ff_dim: Flag = False
     block_ffn_dim_multiplier: _Ratio | None = None
     block_multiple_of: Size = 1

@@ -24,6 +24,7 @@ class Family(Record):
     defaults:           the keys of a file that the family reads, and their values if it omits them
     fixed:              values of keys that the family's files cannot change
     refused:            keys that change the model in a way that is not modelled, if they are set
+    needed:             keys that a file may not leave empty or 0, as what follows is not modelled
     layout:             the function in layouts.py that applies rules which no key here can state
     latent:             attention is latent, as DeepSeek's is
     recurrent:          the block of recurrent.py in the layers that have no full attention
@@ -51,6 +52,7 @@ class Family(Record):
     defaults: dict[str, Any]
     fixed: dict[str, Any] = field(default_factory=dict)
     refused: tuple[str, ...] = ()
+    needed: tuple[str, ...] = ()
     layout: str | None = None
     gated: bool = False
     latent: bool = False

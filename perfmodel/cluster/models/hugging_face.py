@@ -62,7 +62,8 @@ def from_hugging_face(document: Document) -> ModelShape:
     elif outer is None:
         return _shape(document)
     elif outer.flat:
-        shape = _text_model(header, outer, document | {"model_type": outer.text})
+        text = {key: value for key, value in document.items() if key != "tie_word_embeddings"}
+        shape = _text_model(header, outer, text | {"model_type": outer.text})
     else:
         raise InputError(
             f"the family {quoted(header.model_type)} keeps its text model's sizes in "
@@ -80,12 +81,9 @@ def _text_model(header: _Header, outer: Multimodal | None, text: Document) -> Mo
             cause += f", and the family {quoted(header.model_type)} around it is not supported"
         raise unknown_family(cause, "", text)
     shape = _shape(text | {"model_type": inner.model_type or (outer.text if outer else "")})
-    if outer is None:  # a family that is not known: the nearest key counts
-        return (
-            shape
-            if tied is None or inner.tie_word_embeddings is not None
-            else replace(shape, tied=tied)
-        )
+    if outer is None:  # the family's rule is not known, so the nearest key counts
+        says_inside = inner.tie_word_embeddings is not None
+        return shape if says_inside or tied is None else replace(shape, tied=tied)
     tied = outer.tied if tied is None else tied
     rules = {"file": tied, "text": shape.tied, "either": tied or shape.tied}
     return replace(shape, tied=rules[outer.tied_by])
@@ -123,9 +121,21 @@ def _refuse_what_is_not_modelled(document: Document, header: _Header, family: Fa
     name = quoted(header.model_type)
     if header.add_cross_attention:
         raise InputError("add_cross_attention is set, and cross-attention is not supported.")
+    if document.get("use_bidirectional_attention") in (True, "all"):
+        raise InputError(
+            "use_bidirectional_attention is set, and a decoder that looks both ways is not modelled."
+        )
     for key in (*family.refused, "per_layer_config"):
         if document.get(key) and key not in family.defaults:
             raise InputError(f"{key} is set, which is not modelled in the family {name}.")
+    for key in family.needed:
+        if not document.get(key, family.defaults[key]):
+            raise InputError(
+                f"the family {name} is modelled only if {key} is set. Give it a value."
+            )
+    if len({str(count) for count in given(document, EXPERTS[0]).values() if count}) > 1:
+        keys = " and ".join(given(document, EXPERTS[0]))
+        raise InputError(f"{keys} give different numbers of experts. Keep one.")
     for key in _ACTIVATIONS:
         if str(document.get(key)) in LEARNED_ACTIVATIONS and key not in family.defaults:
             raise InputError(

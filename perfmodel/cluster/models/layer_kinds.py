@@ -25,9 +25,10 @@ def layer_kinds(config: Config, family: Family) -> list[str]:
     if family.single_blocks and config.layer_pattern and not config.layer_types:
         return _named("hybrid_override_pattern", config.layer_pattern, _LETTERS, config.layers)
     if config.layer_types:
-        known = _FULL | (_RECURRENT if family.recurrent else _WINDOWS)
-        known = _SPARSE if config.index_topk else known
+        known = _FULL | (_RECURRENT if family.recurrent else {})
+        known |= _WINDOWS if config.window or not family.recurrent else {}
         known |= _FEED_FORWARD if family.single_blocks else {}
+        known = _SPARSE if config.index_topk else known
         kinds = _named("layer_types", config.layer_types, known, config.layers)
     else:
         usual = "recurrent" if family.recurrent else "window"

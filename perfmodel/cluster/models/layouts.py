@@ -45,6 +45,19 @@ def _mpt(config: Config, family: Family) -> ModelShape:
     return decoder(config.model_copy(update={"ffn": ffn}), family)
 
 
+def _qwen2_moe(config: Config, family: Family) -> ModelShape:
+    """Every other layer has a window, up to `max_window_layers`."""
+    full = [i for i in range(config.layers) if i % 2 or i >= config.first_window_layer]
+    return decoder(config.model_copy(update={"full_layers": full}), family)
+
+
+def _deepseek_v2(config: Config, family: Family) -> ModelShape:
+    """A shared expert of no width still has its output's bias."""
+    shape = decoder(config, family)
+    biases = config.mlp_bias * (not shape.shared_ffn) * shape.expert_layers * shape.hidden
+    return small.with_more(shape, once=biases)
+
+
 def _jamba(config: Config, family: Family) -> ModelShape:
     """A single expert is a dense block, with no router."""
     experts = config.experts if config.experts > 1 else 0
@@ -161,6 +174,8 @@ LAYOUTS: dict[str | None, Callable[[Config, Family], ModelShape]] = {
     "falcon": _falcon,
     "refinedweb": _refinedweb,
     "mpt": _mpt,
+    "qwen2_moe": _qwen2_moe,
+    "deepseek_v2": _deepseek_v2,
     "jamba": _jamba,
     "granite": _granite,
     "nemotron_h": _nemotron_h,

@@ -30,14 +30,20 @@ _BEYOND_OPTIONS = re.compile(
 
 def unknown_family(cause: str, model_type: str, document: Document) -> InputError:
     """Return the error that gives the cause, and what the user can do about it."""
-    close = difflib.get_close_matches(model_type.lower(), families(), n=1, cutoff=0.8)
-    hint = f" The nearest name that is read is {close[0]!r}." if close else ""
+    # Another number in a name means another family, not a slip of the keys.
+    alike = [name for name in families() if _digits(name) == _digits(model_type)]
+    close = difflib.get_close_matches(model_type.lower(), alike, n=1, cutoff=0.85)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
     beyond = [str(key) for key, value in document.items() if value and _is_beyond(key)]
     left_out = f" They would leave out what it says in {', '.join(beyond[:6])}." if beyond else ""
     return InputError(
         f"{cause}.{hint} If it is a plain transformer, give these options in place of the file: "
         f"{_options(document)}, and --gated if a feed-forward block has three matrices.{left_out}"
     )
+
+
+def _digits(name: str) -> str:
+    return re.sub(r"\D", "", name)
 
 
 def _is_beyond(key: object) -> bool:

@@ -1,9 +1,11 @@
 """Model files against the libraries that build the models.
 
-The counts in fixtures/models are of trainable parameters, from building each model on the meta
-device with transformers 5.27.1 or with release 2.10 of the Cerebras Model Zoo.
+The counts in fixtures/models are of parameters, from building each model on the meta
+device with transformers 5.27.1 or with release 2.10 of the Cerebras Model Zoo. A `score_width`
+is the sum of heads times their width over the calls of attention in one forward pass there.
 """
 
+import itertools
 import json
 from pathlib import Path
 
@@ -11,9 +13,11 @@ import pytest
 
 from waferfold import InputError, compare, load_model, train
 from waferfold.perfmodel.cluster.models.config import Config
-from waferfold.perfmodel.cluster.models.families import families
+from waferfold.perfmodel.cluster.models.families import families, multimodal_families
 from waferfold.perfmodel.cluster.models.hugging_face import from_hugging_face
+from waferfold.perfmodel.cluster.models.layouts import LAYOUTS
 from waferfold.perfmodel.cluster.models.model_zoo import from_model_zoo
+from waferfold.perfmodel.cluster.models.recurrent import RECURRENT
 
 quiet = pytest.mark.filterwarnings("ignore:the file omits", "ignore:a length of")
 
@@ -32,7 +36,7 @@ def zoo(loader=None, **init):
 
 @quiet
 def test_every_family_has_the_count_and_the_windows_of_transformers():
-    found = rows("transformers-counts.jsonl")
+    found = rows("transformers-counts.jsonl") + rows("transformers-blocks.jsonl")
     for row in found:
         shape = from_hugging_face(row["config"])
         assert shape.parameters == row["parameters"], row["config"]
@@ -42,12 +46,53 @@ def test_every_family_has_the_count_and_the_windows_of_transformers():
     assert {row["config"]["model_type"] for row in found} == set(families()) - unknown_there
 
 
-def test_every_key_in_the_table_is_one_that_is_read():
-    read = set()
-    for name, field in Config.model_fields.items():
-        read |= set(field.validation_alias.choices) if field.validation_alias else {name}
+@quiet
+def test_matrices_experts_and_heads_are_those_of_transformers():
+    for row in rows("transformers-blocks.jsonl"):
+        config = row["config"]
+        shape = from_hugging_face(config)
+        assert shape.expert_layers * shape.experts * shape.expert_weights == row["in_experts"], (
+            config
+        )
+        if shape.experts > 1:  # a router of one row was not counted as a matrix
+            assert shape.experts_used == (row["experts_used"] or shape.experts_used), config
+        if shape.experts != 1:
+            assert shape.stored_weights == row["matrices"], config
+        if row["score_width"] is not None:
+            width = shape.attention_width
+            if "sparse attention" in str(shape.caveats):  # an indexer does not call attention
+                width = shape.mixing.window_width / shape.layers
+            assert width == pytest.approx(row["score_width"] / shape.layers, abs=0.5), config
+
+
+@quiet
+def test_a_multimodal_family_ties_its_embeddings_as_in_transformers():
+    ties = [{}, {"tie_word_embeddings": True}, {"tie_word_embeddings": False}]
+    found = rows("transformers-multimodal.jsonl")
+    for row in found:
+        top, text = {"model_type": row["model_type"]}, row["text_config"]
+        files = [
+            top | outer | {"text_config": text | inner}
+            for outer, inner in itertools.product(ties, ties)
+        ]
+        files += [top | text | tie for tie in ties if row["flat"]]
+        counts = [from_hugging_face(file).parameters for file in files]
+        assert counts == row["parameters"] + row["flat"], top
+    assert {row["model_type"] for row in found} == set(multimodal_families())
+
+
+def test_every_name_in_the_table_is_one_that_is_read():
+    read = {key for field in Config.model_fields for key in Config.keys_of(field)}
     for family in families().values():
-        assert set(family.defaults) <= read, family.name
+        assert {*family.defaults, *family.fixed, *family.needed} <= read, family.name
+        assert set(family.more_norms) <= set(Config.model_fields), family.name
+        assert family.layout in LAYOUTS
+        assert family.recurrent in (None, *RECURRENT)
+
+
+def test_the_manual_lists_every_family():
+    page = (Path(__file__).parents[3] / "docs" / "reference" / "models.md").read_text().lower()
+    assert [name for name in (*families(), *multimodal_families()) if f"`{name}`" not in page] == []
 
 
 @quiet
@@ -154,13 +199,6 @@ def test_a_multimodal_file_implies_the_family_of_its_text():
     text = {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34}
     shape = from_hugging_face({"model_type": "gemma3", "text_config": text})
     assert (shape.family, shape.parameters) == ("gemma3_text", 3_880_263_168)  # Gemma 3 4B
-
-
-def test_an_unknown_family_is_not_sent_to_options_that_would_miscount_it(cli):
-    Path("new.json").write_text('{"model_type": "jamba"}')
-    run = cli("train new.json --batch 8")
-    run.refused("jamba", "gemma2")
-    assert "--layers" not in run.err
 
 
 def test_head_dim(cli):

@@ -218,10 +218,10 @@ def test_bert_does_not_project_every_token(load):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (LLAMA | {"model_type": "mamba"}, "family 'mamba' is not supported"),
+        (LLAMA | {"model_type": "rwkv"}, "family 'rwkv' is not supported"),
         ({"hidden_size": 8}, "'model_type' is missing"),
         ({"model_type": "deepseek_v2"}, "'num_experts_per_tok' is missing"),
-        ({"model_type": "new", "text_config": {"hidden_size": 8}}, "'model_type' is missing"),
+        ({"model_type": "new", "text_config": {"hidden_size": 8}}, "has no model_type"),
         ({"model_type": "mpt", "expansion_ratio": "big"}, "expansion_ratio must be a number"),
         ({"model_type": "mpt", "attn_config": {"attn_type": "grouped"}}, "'grouped'"),
         (NEW_MIXTRAL.replace("swiglu", "swigul"), "Did you mean 'swiglu'"),
@@ -234,7 +234,7 @@ def test_bert_does_not_project_every_token(load):
         (bert("BertForSorting"), "'BertForSorting' is not supported"),
         (NEW_MIXTRAL.replace("name: mixtral", "name: t5"), "family 't5' is not supported"),
         ("model: {d_model: 512, d_kv: 64}", "T5"),
-        ("optimizer: {}", "no 'model' section"),
+        ("optimizer: {}", "not a Model Zoo file"),
         (LLAMA | {"num_local_experts": 8}, "has no experts"),
         (GPT2 | {"attention_head_type": "grouped"}, "unknown attention_head_type"),
         (OLD_GPT2 + "sparsity: {sparsity: half}", "must be a number"),
