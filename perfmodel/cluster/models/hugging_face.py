@@ -4,7 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from waferfold.perfmodel.cluster.models.config import EXPERTS, HEADS, HIDDEN, LAYERS, Config, given
+from waferfold.perfmodel.cluster.models.config import EXPERTS, Config, given
 from waferfold.perfmodel.cluster.models.decoder import LEARNED_ACTIVATIONS
 from waferfold.perfmodel.cluster.models.families import (
     Family,
@@ -29,7 +29,7 @@ from waferfold.support.errors import InputError, located, quoted
 LONGEST_DEFAULT_SEQ = 8192
 
 _ACTIVATIONS = ("hidden_act", "hidden_activation", "mlp_hidden_act", "activation_function")
-_MAIN_SIZES = (*LAYERS, *HIDDEN, *HEADS, "intermediate_size", "ffn_dim", "vocab_size")
+_MAIN_SIZES = ("layers", "hidden", "heads", "ffn", "vocab_size", "experts")
 
 
 class _Rope(Settings):
@@ -81,9 +81,15 @@ def _text_model(header: _Header, outer: Multimodal | None, text: Document) -> Mo
             cause += f", and the family {quoted(header.model_type)} around it is not supported"
         raise unknown_family(cause, "", text)
     shape = _shape(text | {"model_type": inner.model_type or (outer.text if outer else "")})
-    if outer is None:  # the family's rule is not known, so the nearest key counts
-        says_inside = inner.tie_word_embeddings is not None
-        return shape if says_inside or tied is None else replace(shape, tied=tied)
+    if outer is None:
+        if tied is None or tied == shape.tied:
+            return shape
+        if inner.tie_word_embeddings is not None:
+            warnings.warn(
+                "the file and its text_config differ in tie_word_embeddings. The file's is taken.",
+                stacklevel=2,
+            )
+        return replace(shape, tied=tied)
     tied = outer.tied if tied is None else tied
     rules = {"file": tied, "text": shape.tied, "either": tied or shape.tied}
     return replace(shape, tied=rules[outer.tied_by])
@@ -95,8 +101,10 @@ def _shape(document: Document) -> ModelShape:
     _refuse_what_is_not_modelled(document, header, family)
     config = Config.of(document, family)
     shape = LAYOUTS[family.layout](config, family)
-    omitted = [key for key in family.defaults if key in _MAIN_SIZES and not given(document, key)]
-    warn_of_defaults({key: family.defaults[key] for key in omitted})
+    warn_of_defaults(_omitted(document, family))
+    if document.get("use_bidirectional_attention") in (True, "all"):
+        caveat = "attention that looks both ways is costed as if it looked only back"
+        shape = replace(shape, caveats=(*shape.caveats, caveat))
     is_santacoder = "attention_head_type" in document
     if header.auto_map is not None and not (family.own_code_is_known or is_santacoder):
         warnings.warn(
@@ -105,6 +113,17 @@ def _shape(document: Document) -> ModelShape:
             stacklevel=2,
         )
     return _with_length(shape, header, config)
+
+
+def _omitted(document: Document, family: Family) -> dict[str, int | str]:
+    """Return the main sizes for which the family's defaults stand in."""
+    omitted: dict[str, int | str] = {}
+    lists_layers = (*Config.keys_of("layer_pattern"), *Config.keys_of("layer_types"))
+    for spellings in (*map(Config.keys_of, _MAIN_SIZES), lists_layers):
+        keys = [key for key in spellings if key in family.defaults]
+        if not any(given(document, key) for key in keys):
+            omitted |= {key: family.defaults[key] for key in keys if family.defaults[key]}
+    return omitted
 
 
 def _family(model_type: str, document: Document) -> Family:
@@ -121,10 +140,6 @@ def _refuse_what_is_not_modelled(document: Document, header: _Header, family: Fa
     name = quoted(header.model_type)
     if header.add_cross_attention:
         raise InputError("add_cross_attention is set, and cross-attention is not supported.")
-    if document.get("use_bidirectional_attention") in (True, "all"):
-        raise InputError(
-            "use_bidirectional_attention is set, and a decoder that looks both ways is not modelled."
-        )
     for key in (*family.refused, "per_layer_config"):
         if document.get(key) and key not in family.defaults:
             raise InputError(f"{key} is set, which is not modelled in the family {name}.")

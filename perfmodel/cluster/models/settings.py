@@ -99,10 +99,13 @@ def required(key: str, value: int | None) -> int:
     return value
 
 
-def warn_of_defaults(taken: Mapping[str, int]) -> None:
+def warn_of_defaults(taken: Mapping[str, int | str]) -> None:
     """Warn of the defaults taken for missing sizes, since their keys may only be misspelled."""
     if taken:
-        sizes = ", ".join(f"{key} {value:,}" for key, value in taken.items())
+        sizes = ", ".join(
+            f"{key} {value:,}" if isinstance(value, int) else f"{key} {value!r}"
+            for key, value in taken.items()
+        )
         warnings.warn(f"the file omits sizes, so its family's are taken: {sizes}.", stacklevel=2)
 
 

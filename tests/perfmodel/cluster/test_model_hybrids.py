@@ -97,6 +97,18 @@ def test_gemma_4_as_transformers_saves_it():
     assert from_hugging_face(saved).parameters == 218336
 
 
+def test_what_is_taken_for_granted_is_said():
+    with pytest.warns(UserWarning, match=r"hybrid_override_pattern 'ME\*-'"):
+        from_hugging_face(config("nemotron_h", hybrid_override_pattern=None))
+    with pytest.warns(UserWarning, match="n_routed_experts 128"):
+        from_hugging_face({"model_type": "glm4_moe"})
+    unknown = {"model_type": "new", "tie_word_embeddings": False, "text_config": config("smollm3")}
+    with pytest.warns(UserWarning, match="differ in tie_word_embeddings"):
+        assert not from_hugging_face(unknown).tied
+    both_ways = from_hugging_face(config("gemma4_text", use_bidirectional_attention="all"))
+    assert "looks both ways" in both_ways.caveats[0]
+
+
 def test_options_change_only_what_can_follow_them():
     file = FILES / "hf-qwen3_next.json"
     more = shape_from_options(file, experts="16").parameters - load_model(file).parameters
@@ -115,7 +127,6 @@ def test_options_change_only_what_can_follow_them():
         (config("nemotron_h", hybrid_override_pattern="MX"), "hybrid_override_pattern has 'X'"),
         (config("smollm3", per_layer_config={"1": {"head_dim": 8}}), "per_layer_config is set"),
         (config("gemma4_text", per_layer_config={"1": {"skip": True}}), "sets 'skip'"),
-        (config("gemma4_text", use_bidirectional_attention="all"), "looks both ways"),
         (config("gemma4_text", enable_moe_block=True), "'num_experts' is missing"),
         (config("smollm3", use_sliding_window=True), "use_sliding_window is set"),
         (config("smollm3", hidden_act="xielu"), "hidden_act is xielu"),
