@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 import sympy
+from conftest import FIXTURES
 
 import waferfold
 from waferfold import load_machine, train
@@ -224,3 +225,14 @@ def test_the_scaling_plot_sorts_counts_and_sets_projections_apart():
 def test_a_range_of_counts_doubles():
     rows = waferfold.train("gpt3-1.3b", count="3..20", batch=64).rows
     assert [row.job.count for row in rows] == [3, 6, 12, 20]
+
+
+@pytest.mark.parametrize("machine", ["cs2", "dgx-h100"])
+def test_a_recurrence_s_multiplies_take_time(machine):
+    """Twice the multiplies of the weights go into the recurrences, so compute about triples."""
+    model = waferfold.load_model(next(FIXTURES.rglob("*qwen3_next.json")))
+    heavy = replace(model, mixing=replace(model.mixing, state_products=2 * model.used_weights))
+    plain, found = (train(m, machine=machine, batch=1, seq=8) for m in (model, heavy))
+    assert 2 < found.parts["compute"] / plain.parts["compute"] < 3
+    if machine == "cs2":
+        assert found.timeline.seconds == pytest.approx(found.step_seconds)

@@ -40,7 +40,7 @@ def memory_parts(job: Job, machine: Software, split: Parallelism) -> dict[str, f
     That is in the first stage, with the most micro-batches in flight, or in the last, with logits.
     """
     model, layers = job.model, split.stage_layers(job)
-    layer_weights = model.stored_weights / model.layers
+    layer_weights = (model.stored_weights + model.other_in_layers) / model.layers
     on_stage = model.parameters if split.pp == 1 else layer_weights * layers + model.vocab_weights
     own = copies(job, split, on_stage, layers)
     whole = sum(one.parameters for one in own)

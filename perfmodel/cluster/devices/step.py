@@ -109,7 +109,7 @@ def _own_work(job: Job, machine: DeviceCluster, split: Parallelism) -> Work:
         score_passes, attended = passes + 0.5, model.tokens_attended(job.seq)
     else:
         score_passes, attended = 3 + (split.recompute != "none"), job.seq
-    weights = layers * passes * model.used_weights / model.layers
+    weights = layers * passes * (model.used_weights + model.state_products) / model.layers
     weights += 3 * model.vocab_weights * model.vocab_projection  # the last stage sets the pace
     plain, scores = layer_bytes(job, machine, split)
     return Work(
@@ -133,7 +133,9 @@ def _messages(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str,
     else:
         one = network.allreduce(machine, tp, boundary).seconds
     # A layer has an allreduce for attention, and one for a feed-forward block that tp divides.
-    allreduces = 2 - (0 if model.shared_ffn else model.expert_layers / model.layers)
+    mixers = model.mixing.blocks if model.mixing else model.layers
+    divided = model.dense_layers + model.expert_layers * bool(model.shared_ffn)
+    allreduces = (mixers + divided) / model.layers
     send = network.message_seconds(machine, pp, boundary / tp, split.stage_devices) if pp > 1 else 0
     messages = {
         "tensor parallelism": allreduces * layers * (split.passes - 1) * one,
@@ -144,7 +146,9 @@ def _messages(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str,
         messages["expert parallelism"] = layers * (split.passes - 1) * routing
     if split.cp > 1:
         # Keys and values go round a ring in each direction, and their gradients go round once.
-        width = 2 * max(1, model.kv_heads / tp) * model.head_dim
+        # A layer with a recurrence in place of attention has none.
+        attending = model.attention_width / (model.heads * model.head_dim)
+        width = 2 * max(1, model.kv_heads / tp) * model.head_dim * attending
         size = VALUE_BYTES * split.microbatch * job.seq * width
         ring = network.gather_seconds(machine, split.cp, size, tp)
         messages["context parallelism"] = layers * split.passes * ring

@@ -26,6 +26,7 @@ MEANINGS = {
     "t": "tokens on the busiest system",
     "s": "tokens in a sample",
     "A": "heads times their padded width",
+    "S": "multiply-adds of a token in a layer's recurrence, as in linear attention",
     "W_u": "weights that a token meets in a layer",
     "W_s": "weights stored in a layer",
     "W_v": "weights of the vocabulary projection",
@@ -62,7 +63,7 @@ class StreamingStep:
 @cache
 def equations() -> dict[Expr, Expr]:
     """Return each symbol's definition, in order of use. The last is the step time T."""
-    n_L, t, s, A, W_u, W_s, W_v, V, rho, rho_c, F, tau_L, tau_t, tau_v, *more = _symbols()
+    n_L, t, s, A, S, W_u, W_s, W_v, V, rho, rho_c, F, tau_L, tau_t, tau_v, *more = _symbols()
     R, b_w, b_i, b_g, U, T_down, T_up, T_feed = more
     c, w, g, u, c_v, w_v, g_v, u_v = sympy.symbols("c w g u c_v w_v g_v u_v", nonnegative=True)
     forward, backward, head, tail, T = sympy.symbols(
@@ -74,7 +75,7 @@ def equations() -> dict[Expr, Expr]:
 
     return {
         # Compute (forward), weights in, gradients out and update: for a layer, and for the head.
-        c: (2 * rho_c * W_u + 4 * s * A) * t / F,
+        c: (2 * rho_c * W_u + 4 * s * A + 2 * S) * t / F,
         w: sympy.Min(b_w, rho * (b_w + b_i), evaluate=False) * W_s / R,
         g: rho * b_g * W_s / R,
         u: rho * W_s / U,
@@ -109,6 +110,7 @@ def symbol_values(job: Job, machine: StreamingCluster) -> dict[str, float]:
         "t": job.most_samples * job.seq,
         "s": job.seq,
         "A": model.attention_width * machine.head_padding(model.head_dim),
+        "S": model.state_products / model.layers,
         "W_u": model.used_weights / model.layers,
         "W_s": model.stored_weights / model.layers,
         "W_v": model.vocab_weights * model.vocab_projection,
