@@ -229,10 +229,10 @@ def test_a_range_of_counts_doubles():
 
 @pytest.mark.parametrize("machine", ["cs2", "dgx-h100"])
 def test_a_recurrence_s_multiplies_take_time(machine):
-    """Twice the multiplies of the weights go into the recurrences, so compute about triples."""
+    """Nearly all the FLOPs go into the recurrences, so were they free, it would beat the peak."""
     model = waferfold.load_model(next(FIXTURES.rglob("*qwen3_next.json")))
-    heavy = replace(model, mixing=replace(model.mixing, state_products=2 * model.used_weights))
-    plain, found = (train(m, machine=machine, batch=1, seq=8) for m in (model, heavy))
-    assert 2 < found.parts["compute"] / plain.parts["compute"] < 3
+    heavy = replace(model, mixing=replace(model.mixing, state_products=10**15))
+    found = train(heavy, machine=machine, batch=1, seq=8)
+    assert found.bottleneck == "compute" and found.share_of_peak < 1
     if machine == "cs2":
         assert found.timeline.seconds == pytest.approx(found.step_seconds)

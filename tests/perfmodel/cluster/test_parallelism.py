@@ -51,6 +51,7 @@ def test_experts_are_shared_out_and_a_job_that_ran_fits(cli):
     found = cli(line, "--format", "json", "--out", "step.png").json
     assert found["split"]["ep"] == 8
     others = 20 * 2048 * (2 * 20 * 128 + 128) + 32000 * 2048  # attention, routers, embedding
+    others += 20 * 2 * (2048 + 128)  # norms
     assert found["memory_parts"]["weights"] / 2 - others == approx(2_013_265_920)
     assert min(found["parts"]["expert parallelism"], found["parts"]["small multiplies"]) > 0
     assert "ep 8" in cli(line).out
