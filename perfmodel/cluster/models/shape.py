@@ -156,9 +156,7 @@ class ModelShape:
     @property
     def attention_width(self) -> int:
         """The width of all the heads that attend to earlier tokens, in an average layer."""
-        if self.mixing:
-            return round((self.mixing.full_width + self.mixing.window_width) / self.layers)
-        return self.heads * self.head_dim
+        return round(self._total_width / self.layers)
 
     @property
     def attention_weights(self) -> int:
@@ -226,13 +224,18 @@ class ModelShape:
     def flops_per_token(self, seq: int) -> int:
         """Return one token's FLOPs, forward and backward, dense and with nothing recomputed.
 
+        As is usual, attention counts every token of the sample, though half are masked. A layer
+        with a sliding window counts only the window.
+
         Parameters
         ----------
         seq
             The number of tokens in a sample.
         """
         weights = self.used_weights + self.vocab_weights * self.vocab_projection
-        return 6 * (weights + self.state_products) + 12 * self.layers * seq * self.attention_width
+        beyond_window = max(0, seq - self.window) if self.vocab_projection else 0
+        scores = self._total_width * seq - self._window_width * beyond_window
+        return 6 * (weights + self.state_products) + 12 * scores
 
     def tokens_attended(self, seq: int) -> float:
         """Return how many tokens one attends to, averaged over the tokens and the layers.
@@ -248,11 +251,23 @@ class ModelShape:
             return seq
         window = min(self.window or seq, seq)
         # The first tokens of a sample have less than a window behind them.
-        in_window, share = window - window**2 / (2 * seq), self.window_layers / self.layers
-        if self.mixing:  # layers count by the width of their heads
-            widths = self.mixing.full_width + self.mixing.window_width
-            share = self.mixing.window_width / max(1, widths)
+        in_window = window - window**2 / (2 * seq)
+        share = self._window_width / max(1, self._total_width)
         return share * in_window + (1 - share) * seq / 2
+
+    @property
+    def _total_width(self) -> int:
+        """The width of the heads that attend to earlier tokens, summed over the layers."""
+        if self.mixing:
+            return self.mixing.full_width + self.mixing.window_width
+        return self.layers * self.heads * self.head_dim
+
+    @property
+    def _window_width(self) -> int:
+        """The part of `_total_width` that sees only a window."""
+        if self.mixing:
+            return self.mixing.window_width
+        return self.window_layers * self.heads * self.head_dim if self.window else 0
 
     @property
     def _unrouted_width(self) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -181,3 +182,16 @@ def test_the_file_of_another_trainer_is_refused_as_such(tmp_path, text, cause):
     (tmp_path / "job.yaml").write_text(text)
     with pytest.raises(InputError, match=f"not a Model Zoo file: .*{cause}"):
         load_model(tmp_path / "job.yaml")
+
+
+@pytest.mark.parametrize("name", ["gemma4_text", "deepseek_v32"])
+def test_flops_count_a_window_and_not_the_sample_around_it(name):
+    shape = from_hugging_face(config(name))
+    full_width = {"gemma4_text": 128, "deepseek_v32": 2 * 2 * 8}[name]
+    assert shape.flops_per_token(2000) - shape.flops_per_token(1000) == 12 * 1000 * full_width
+
+
+def test_a_windowed_model_stays_below_the_peak_on_long_samples():
+    shape = replace(load_model("llama3-8b"), window=4096)
+    step = train(shape, machine="dgx-h100", count=64, batch=8, seq=2**18)
+    assert 0.2 < step.share_of_peak < 0.6
