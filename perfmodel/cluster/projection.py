@@ -76,7 +76,9 @@ class Measured:
         runs = self.nearest(job.model)
         spread = runs.spread if runs and self.most else UNMEASURED
         factor = math.exp(math.hypot(spread, *(doubt.width for doubt in doubts)))
-        ceiling = job.count * peak_flops / (6 * job.model.used_weights * job.seq)
+        model = job.model
+        scores = model.layers * model.attention_width * model.tokens_attended(job.seq)
+        ceiling = job.count * peak_flops / ((6 * model.used_weights + 12 * scores) * job.seq)
         rate = job.batch / seconds
         return Range(rate / factor, max(rate, min(ceiling, rate * factor)))
 
