@@ -71,6 +71,10 @@ def _changed(base: ModelShape, changes: dict[str, Any]) -> ModelShape:
         fields["expert_hidden"] = 0
     elif base.experts:
         fields["expert_layers"] = max(1, base.expert_layers * layers // base.layers)
+    elif not base.dense_layers:
+        raise InputError(
+            f"{base.name} has no feed-forward blocks to make experts of. Drop --experts."
+        )
     elif base.layers_without_ffn:
         fields["expert_layers"] = base.dense_layers
     if base.window:

@@ -23,7 +23,7 @@ def uncertainty(job: Job, machine: StreamingCluster, step: StreamingStep) -> Unc
         Doubt("no sparse run was measured", SERIOUS): job.sparsity > 0,
         Doubt("no run with experts was measured", SERIOUS): model.experts > 0,
         Doubt("no measured run had heads that are padded to twice their width", MODERATE): (
-            machine.head_padding(model.head_dim) >= 2
+            model.attention_width and machine.head_padding(model.head_dim) >= 2
         ),
         Doubt("sliding windows are costed as full attention", MODERATE): 0 < model.window < job.seq,
         Doubt("no measured run was held up by MemoryX or its links", MODERATE): (

@@ -195,3 +195,15 @@ def test_a_windowed_model_stays_below_the_peak_on_long_samples():
     shape = replace(load_model("llama3-8b"), window=4096)
     step = train(shape, machine="dgx-h100", count=64, batch=8, seq=2**18)
     assert 0.2 < step.share_of_peak < 0.6
+
+
+def test_a_model_without_attention_has_no_heads_to_pad():
+    report = str(train(from_hugging_face({"model_type": "mamba"}), batch=8, seq=1024))
+    assert "costed as" not in report and "padded" not in report
+
+
+def test_a_model_without_feed_forward_blocks_takes_no_experts():
+    with pytest.raises(InputError, match="no feed-forward blocks"):
+        shape_from_options(
+            from_hugging_face({"model_type": "mamba"}), experts="8", experts_used="2"
+        )

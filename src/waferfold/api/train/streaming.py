@@ -177,7 +177,7 @@ class StreamingTraining(Training):
             ("power", power_note(self.machine)),
         ]
         head_dim = self.job.model.head_dim
-        if (padding := self.machine.head_padding(head_dim)) > 1:
+        if self.job.model.attention_width and (padding := self.machine.head_padding(head_dim)) > 1:
             facts.append(("heads", f"{head_dim:,} wide, and costed as {head_dim * padding:,.0f}"))
         first, wafer = self.collectives[0], load_wafer(self.machine)
         if wafer.timing_note:
