@@ -141,3 +141,17 @@ def test_a_price_must_name_a_machine_that_is_compared(cli):
     line = "compare train gpt3-1.3b --batch 64 --tokens 1B --machine cs2"
     cli(f"{line} --price cs4=2").refused("cs4")
     cli(f"{line} --price 2 --price cs2=3").refused("one --price")
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ("--tp 3", "32 heads"),
+        ("--pp 33", "32 layers"),
+        ("--pp 5 --interleave 3", "interleave must divide"),
+        ("--pp 3 --seq 262144", "does not fit in memory"),
+        ("--seq 262144", "Or: --software fsdp"),
+    ],
+)
+def test_a_job_that_no_count_runs_is_refused_for_its_true_cause(cli, more, words):
+    cli(f"train llama3-8b --machine dgx-a100 --batch 8 --tokens 1B --days 9 {more}").refused(words)

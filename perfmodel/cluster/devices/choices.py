@@ -23,9 +23,6 @@ def check_fixed(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> No
         raise InputError(
             f"cp needs FlashAttention, which {machine.title} lacks. Drop it, or change software."
         )
-    if job.count % (tp * pp * cp):
-        named = "tp times pp times cp" if cp > 1 else "tp times pp"
-        raise InputError(f"{named}, {tp * pp * cp:,}, must divide the count of {job.count:,}.")
     if model.heads % tp:
         raise InputError(f"tp, {tp}, must divide the model's {model.heads} heads.")
     if pp > model.layers:
@@ -36,10 +33,6 @@ def check_fixed(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> No
         raise InputError(f"{model.name} has no experts to share out. Drop ep.")
     if model.experts % ep:
         raise InputError(f"ep, {ep:,}, must divide the model's {model.experts:,} experts.")
-    if job.count % (ep * pp):
-        raise InputError(f"ep times pp, {ep * pp:,}, must divide the count of {job.count:,}.")
-    if machine.training == "data" and job.batch < job.count:
-        raise InputError(f"{job.count:,} devices need a batch of at least {job.count:,}.")
     if (fixed.microbatch or 1) > job.batch:
         raise InputError(f"the microbatch must be at most the batch of {job.batch:,}.")
     if (chunks := fixed.interleave or 1) > 1:
@@ -50,6 +43,13 @@ def check_fixed(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> No
                 f"interleave must divide the fullest stage's {fullest} of the model's "
                 f"{model.layers} layers."
             )
+    # What another count would cure comes last.
+    for ways in ({"tp": tp, "pp": pp, "cp": cp}, {"ep": ep, "pp": pp}):
+        if job.count % (product := math.prod(ways.values())):
+            named = " times ".join(name for name, way in ways.items() if way > 1)
+            raise InputError(f"{named}, {product:,}, must divide the count of {job.count:,}.")
+    if machine.training == "data" and job.batch < job.count:
+        raise InputError(f"{job.count:,} devices need a batch of at least {job.count:,}.")
 
 
 def layouts(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterator[Parallelism]:

@@ -1,5 +1,6 @@
 """How a training step is shared among devices."""
 
+import math
 from dataclasses import dataclass
 
 from waferfold.perfmodel.cluster.job import Job
@@ -67,3 +68,8 @@ class FixedParallelism:
     recompute: str | None = None
     cp: int | None = None
     ep: int | None = None
+
+    @property
+    def least_count(self) -> int:
+        """The fewest devices that these parts allow. Any other count is a multiple of it."""
+        return (self.pp or 1) * math.lcm((self.tp or 1) * (self.cp or 1), self.ep or 1)

@@ -200,7 +200,7 @@ MIXED = "train gpt3-125m --experts 8 --experts-used 2 --batch 64"
         (f"train gpt3-125m --batch 8 {H100} --count 8 --ep 2", "no experts"),
         (f"{MIXED} {H100} --count 6 --ep 3", "8 experts"),
         (f"{MIXED} {H100} --count 8 --ep 8 --pp 2", "ep times pp"),
-        (f"{MIXED} {H100} --count 8 --cp 3", "must divide the count"),
+        (f"{MIXED} {H100} --count 8 --cp 3", "error: cp, 3, must divide the count"),
         (f"{MIXED} {H100} --count 8 --cp 8 --seq 4", "4 tokens"),
         (f"{MIXED} {H100} --count 8 --ep 0", "ep"),
         (f"{MIXED} --machine dgx-a100 --count 8 --cp 2", "FlashAttention"),

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypedDict, Unpack, overload
 
-from waferfold.api.train.devices import with_other_software
 from waferfold.api.train.request import (
     Amount,
-    Goal,
     Number,
     fixed_split,
     make_job,
@@ -16,12 +14,11 @@ from waferfold.api.train.request import (
     read_goal,
 )
 from waferfold.api.train.result import Scaling
-from waferfold.api.train.sizing import Cluster, most_of, sized, step_on
+from waferfold.api.train.sizing import most_of, sized, step_or_advice
 from waferfold.api.train.step import Training, verdict
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
-from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.models.files import ModelLike, load_model
-from waferfold.perfmodel.machine.device_cluster import DeviceCluster, DoesNotFitError
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.perfmodel.machine.files import MachineLike, load_machine, wrong_kind
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.errors import InputError, whole_number
@@ -160,7 +157,7 @@ def train(
         count = (shape.systems or 1) if isinstance(found, StreamingCluster) else 1
 
     def on(systems: int) -> Training:
-        return _step(replace(job, count=systems), found, goal, fixed)
+        return step_or_advice(replace(job, count=systems), found, goal, fixed)
 
     if not is_list(count):
         return on(whole_number("the count", count))
@@ -177,14 +174,3 @@ def train(
     for systems, reason in refused.items():
         warnings.warn(f"{reason} The count of {systems:,} is left out.", stacklevel=2)
     return Scaling(tuple(rows))
-
-
-def _step(job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism) -> Training:
-    try:
-        return step_on(job, machine, goal, fixed)
-    except DoesNotFitError as error:
-        others = (
-            with_other_software(job, machine, goal) if isinstance(machine, DeviceCluster) else ()
-        )
-        hints = "".join(f" Or: {other.as_alternative()}." for other in others)
-        raise DoesNotFitError(f"{error}{hints}") from None

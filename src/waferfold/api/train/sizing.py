@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from waferfold.api.train.devices import ClusterTraining
+from waferfold.api.train.devices import ClusterTraining, with_other_software
 from waferfold.api.train.request import Goal
 from waferfold.api.train.step import DAY_SECONDS, Training
 from waferfold.api.train.streaming import StreamingTraining
@@ -16,7 +16,7 @@ from waferfold.perfmodel.cluster.devices.choices import check_fixed
 from waferfold.perfmodel.cluster.devices.parallel import fastest_split, sample_seconds
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism
 from waferfold.perfmodel.cluster.job import Job
-from waferfold.perfmodel.machine.device_cluster import DeviceCluster
+from waferfold.perfmodel.machine.device_cluster import DeviceCluster, DoesNotFitError
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.activity import doing
 from waferfold.support.errors import InputError
@@ -33,6 +33,18 @@ def step_on(job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism) -> 
     if isinstance(machine, StreamingCluster):
         return StreamingTraining.of(job, machine, goal)
     return ClusterTraining.of(job, machine, goal, fixed)
+
+
+def step_or_advice(job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism) -> Training:
+    """As `step_on`, but the refusal of a job that does not fit names software that holds it."""
+    try:
+        return step_on(job, machine, goal, fixed)
+    except DoesNotFitError as error:
+        others = (
+            with_other_software(job, machine, goal) if isinstance(machine, DeviceCluster) else ()
+        )
+        hints = "".join(f" Or: {other.as_alternative()}." for other in others)
+        raise DoesNotFitError(f"{error}{hints}") from None
 
 
 @doing("trying each count")
@@ -57,9 +69,10 @@ def sized(
     fastest = None
     for each in reversed(jobs):  # a tie goes to the fewer
         fastest = within(each, fastest.step_seconds if fastest else math.inf) or fastest
-    # If no count runs, the largest that has a sample for each device gives the reason.
-    fed = [each for each in jobs if each.count <= job.batch] or jobs[:1]
-    return fastest or step_on(fed[-1], machine, goal, fixed)
+    # If no count runs, one that suits the batch and the fixed split gives the true reason.
+    whole = [each for each in jobs if each.count % fixed.least_count == 0] or jobs[-1:]
+    fed = [each for each in whole if each.count <= job.batch * fixed.least_count] or whole[:1]
+    return fastest or step_or_advice(fed[-1], machine, goal, fixed)
 
 
 def _step_within(
