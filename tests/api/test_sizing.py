@@ -155,3 +155,12 @@ def test_a_price_must_name_a_machine_that_is_compared(cli):
 )
 def test_a_job_that_no_count_runs_is_refused_for_its_true_cause(cli, more, words):
     cli(f"train llama3-8b --machine dgx-a100 --batch 8 --tokens 1B --days 9 {more}").refused(words)
+
+
+@pytest.mark.parametrize("count", ["1,2", "64,128"])
+def test_a_verdict_on_some_counts_does_not_speak_for_all(count):
+    job = {"batch": 128, "tokens": "100B", "days": 5}
+    assert 2 < wf.train("gpt3-6.7b", **job).job.count < 64
+    assert "given" not in str(wf.train("gpt3-6.7b", **job))
+    assert "of the counts given" in str(wf.train("gpt3-6.7b", count=count, **job))
+    assert "count given" in str(wf.compare("train", "gpt3-6.7b", machines=f"cs2:{count}", **job))

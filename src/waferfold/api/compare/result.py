@@ -251,9 +251,12 @@ def _counted(row: TrainingRow) -> str:
 
 
 def _deadline(row: TrainingRow) -> str:
+    given = " given" if row.step and row.step.goal.counts else ""
     if not (row.step and row.step.meets_deadline):
-        return "missed on every count; this is the fastest"
-    return "a real run may need more" if row.is_bound else "met"
+        return f"missed on every count{given}; this is the fastest"
+    if row.is_bound:
+        return "a real run may need more"
+    return "met, on the least count given that does" if given else "met"
 
 
 def _notes(notes: Iterable[tuple[str, str]]) -> Facts:

@@ -44,7 +44,7 @@ def training_rows(
             kinds = StreamingCluster, DeviceCluster
             raise wrong_kind(machine, "compare train", *kinds, to_train=True)
         if goal.days is not None:
-            find = partial(sized, job, goal=goal, counts=counts)
+            find = partial(sized, job, goal=replace(goal, counts=counts))
             rows.append(_row(machine, None, find, fixed, software))
             continue
         for count in counts or [usual]:

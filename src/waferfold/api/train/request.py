@@ -43,11 +43,15 @@ def fixed_split(
 
 @dataclass(frozen=True)
 class Goal:
-    """The whole run: its `tokens`, the `days` that it may take, and a device-hour's `price`."""
+    """The whole run: its `tokens`, the `days` that it may take, and a device-hour's `price`.
+
+    `counts` are those that a deadline may choose from. If it is empty, any will do.
+    """
 
     tokens: float | None = None
     days: float | None = None
     price: float | None = None
+    counts: Sequence[int] = ()
 
 
 def read_goal(tokens: Amount | None, days: Amount | None, price: Amount | None) -> Goal:

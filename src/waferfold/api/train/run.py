@@ -149,8 +149,9 @@ def train(
         message = f"{found.name} gains nothing from unstructured sparsity, so this runs dense."
         warnings.warn(message, stacklevel=2)
     if goal.days is not None:
-        counts = () if count is None else read_counts("the count", count, goal)
-        if not (step := sized(job, found, goal, fixed, counts)).meets_deadline:
+        if count is not None:
+            goal = replace(goal, counts=read_counts("the count", count, goal))
+        if not (step := sized(job, found, goal, fixed)).meets_deadline:
             warnings.warn(f"{verdict(step)}.", stacklevel=2)
         return step
     if count is None:

@@ -5,7 +5,7 @@ count is tried in turn, and each is asked only whether it can beat a given time.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from waferfold.api.train.devices import ClusterTraining, with_other_software
@@ -48,16 +48,11 @@ def step_or_advice(job: Job, machine: Cluster, goal: Goal, fixed: FixedParalleli
 
 
 @doing("trying each count")
-def sized(
-    job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism, counts: Sequence[int] = ()
-) -> Training:
-    """Return the step on the fewest that meet the deadline, or else the fastest step of all.
-
-    It chooses from `counts`, or from all that the machine has.
-    """
+def sized(job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism) -> Training:
+    """Return the step on the fewest that meet the deadline, or else the fastest step of all."""
     assert goal.tokens is not None and goal.days is not None
     every = range(1, most_of(machine) + 1)
-    jobs = [replace(job, count=count) for count in sorted(counts) or every]
+    jobs = [replace(job, count=count) for count in sorted(goal.counts) or every]
     if jobs[-1].count not in every:
         step_on(jobs[-1], machine, goal, fixed)  # it refuses more than the machine has
 

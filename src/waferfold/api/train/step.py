@@ -272,12 +272,14 @@ def verdict(step: Training) -> str:
     count, deadline = f"{step.job.count:,}", f"{step.goal.days:g} day{'s' * (step.goal.days != 1)}"
     takes = f"{'at least ' * step.is_bound}{figure(step.days or 0)} days"
     if not step.meets_deadline:
-        return (
+        said = (
             f"no count meets {deadline} at this batch. The fastest is {count}, which takes {takes}"
         )
-    if step.is_bound:
-        return f"fewer than {count} cannot meet {deadline}, and a real run may need more"
-    return f"the least count that meets {deadline} is {count}, which takes {takes}"
+    elif step.is_bound:
+        said = f"fewer than {count} cannot meet {deadline}, and a real run may need more"
+    else:
+        said = f"the least count that meets {deadline} is {count}, which takes {takes}"
+    return f"of the counts given, {said}" if step.goal.counts else said
 
 
 def whole_run_cells(step: Training) -> dict[str, str]:
