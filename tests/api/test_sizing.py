@@ -164,3 +164,13 @@ def test_a_verdict_on_some_counts_does_not_speak_for_all(count):
     assert "given" not in str(wf.train("gpt3-6.7b", **job))
     assert "of the counts given" in str(wf.train("gpt3-6.7b", count=count, **job))
     assert "count given" in str(wf.compare("train", "gpt3-6.7b", machines=f"cs2:{count}", **job))
+
+
+def test_the_picture_gives_the_deadline_and_who_misses_it():
+    machines = ["cs2", "sambanova-sn10"]
+    figure = wf.compare(
+        "train", "gpt3-6.7b", machines=machines, batch=128, tokens="100B", days=5
+    ).plot()
+    assert "meet 5 days" in " ".join(figure.get_suptitle().split())
+    labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    assert ["too slow" in label for label in labels] == [False, True]

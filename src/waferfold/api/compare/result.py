@@ -135,6 +135,10 @@ class TrainingComparison(Reportable):
         sparse = f"{self.job.sparsity * 100:g}% sparse on wafers" if self.job.sparsity else "dense"
         return f"{self.job.model.name}, {sparse}: {self.job} (modelled)"
 
+    @property
+    def _sizing(self) -> str:
+        return f"on the fewest devices that meet {self.days:g} day{'s' * (self.days != 1)}"
+
     def report(self) -> Report:
         """Return a table of the machines, as a report for people."""
         numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", "range")
@@ -165,7 +169,7 @@ class TrainingComparison(Reportable):
         header, lead = ["machine", "devices", *numbers], f"For {self.tokens:,.0f} tokens"
         align = "l" + "r" * (1 + len(numbers))
         if self.days is not None:
-            lead += f", on the fewest devices that meet {self.days:g} day{'s' * (self.days != 1)}"
+            lead += f", {self._sizing}"
             header, align = [*header, "deadline"], align + "l"
             lines = [[*line, _deadline(row)] for line, (row, _) in zip(lines, runs, strict=True)]
         return [f"{lead}:", Table(header, lines, align)]
@@ -206,7 +210,8 @@ class TrainingComparison(Reportable):
         """Return a figure of the step time on each machine."""
         from waferfold.api.compare.plot import marks_figure
 
-        return marks_figure(f"A step of {self.title}", self.rows)
+        sizing = "" if self.days is None else f",\n{self._sizing} for {self.tokens:,.0f} tokens"
+        return marks_figure(f"A step of {self.title}{sizing}", self.rows)
 
 
 @dataclass(frozen=True, repr=False)

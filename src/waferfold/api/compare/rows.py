@@ -86,7 +86,8 @@ class TrainingRow:
     def label(self) -> str:
         power = "" if self.watts is None else f", {in_units(self.watts, 'W')}"
         unit = "system" if isinstance(self.machine, StreamingCluster) else "device"
-        return f"{self.machine_title}, {quantity(self.devices or 0, unit)}{power}"
+        late = ", too slow" if self.step and self.step.meets_deadline is False else ""
+        return f"{self.machine_title}, {quantity(self.devices or 0, unit)}{power}{late}"
 
     @property
     def seconds_range(self) -> tuple[float, float] | None:
