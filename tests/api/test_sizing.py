@@ -174,3 +174,12 @@ def test_the_picture_gives_the_deadline_and_who_misses_it():
     assert "meet 5 days" in " ".join(figure.get_suptitle().split())
     labels = [label.get_text() for label in figure.axes[0].get_yticklabels()]
     assert ["too slow" in label for label in labels] == [False, True]
+
+
+def test_a_fixed_microbatch_is_sized_as_by_trying_every_count():
+    job = {"machine": small("dgx-h100"), "batch": 70, "tokens": "100B", "microbatch": 16}
+    days = days_by_count("gpt3-6.7b", 48, **job)
+    for deadline in (0.99 * min(days.values()), *sorted(days.values())[::5]):
+        met = [count for count, own in days.items() if own <= deadline]
+        expected = min(met, default=min(days, key=days.get))
+        assert wf.train("gpt3-6.7b", days=deadline, **job).job.count == expected

@@ -58,6 +58,7 @@ def layouts(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterat
     Tensor parallelism stays within the innermost level, unless the user fixes a larger `tp`.
     """
     model, is_3d = job.model, machine.training == "3d"
+    size, recompute = fixed.microbatch or 1, fixed.recompute or "full"
 
     def ways(given: int | None, devices: int, most: int) -> list[int]:
         free = [n for n in _divisors(devices) if n == 1 or (is_3d and n <= most)]
@@ -68,8 +69,9 @@ def layouts(job: Job, machine: DeviceCluster, fixed: FixedParallelism) -> Iterat
         for cp in ways(fixed.cp, job.count // tp, most_cp):
             for pp in ways(fixed.pp, job.count // (tp * cp), model.layers):
                 dp = job.count // (tp * cp * pp)
-                if dp <= job.batch and (eps := expert_ways(job, machine, fixed, pp)):
-                    yield Parallelism(tp, pp, dp, 1, 1, fixed.recompute or "full", cp, eps[-1])
+                is_fed = dp <= job.batch and size <= -(-job.batch // dp)
+                if is_fed and (eps := expert_ways(job, machine, fixed, pp)):
+                    yield Parallelism(tp, pp, dp, size, 1, recompute, cp, eps[-1])
 
 
 def expert_ways(job: Job, machine: DeviceCluster, fixed: FixedParallelism, pp: int) -> list[int]:

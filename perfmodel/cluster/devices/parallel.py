@@ -93,7 +93,7 @@ def _outlines(
     for layout in choices.layouts(job, machine, fixed):
         # This rough floor costs next to nothing, which tells when thousands of counts are tried.
         layers = layout.microbatches(job) * layout.stage_layers(job) + layout.pp - 1
-        if layers * layer_seconds / (layout.tp * layout.cp) > most * _TIE:
+        if layers * layout.microbatch * layer_seconds / (layout.tp * layout.cp) > most * _TIE:
             continue
         for recompute in choices.recomputations(machine, fixed):
             if fits_in_memory(job, machine, outline := replace(layout, recompute=recompute)):
