@@ -187,7 +187,8 @@ def test_the_file_of_another_trainer_is_refused_as_such(tmp_path, text, cause):
 @pytest.mark.parametrize("name", ["gemma4_text", "deepseek_v32"])
 def test_flops_count_a_window_and_not_the_sample_around_it(name):
     shape = from_hugging_face(config(name))
-    full_width = {"gemma4_text": 128, "deepseek_v32": 2 * 2 * 8}[name]
+    # One layer of full attention; and four indexers, each of two heads of 16 with no values.
+    full_width = {"gemma4_text": 128, "deepseek_v32": 4 * 2 * 16 // 2}[name]
     assert shape.flops_per_token(2000) - shape.flops_per_token(1000) == 12 * 1000 * full_width
 
 

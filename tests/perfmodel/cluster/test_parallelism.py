@@ -214,6 +214,6 @@ def test_refusals(cli, line, words):
 
 def test_the_range_of_a_long_sample_leaves_attention_within_the_peak():
     seq = 2**24
-    step = wf.train("llama3-8b", machine="dgx-h100", count=2048, batch=1, seq=seq)
+    step = train("llama3-8b", machine="dgx-h100", count=2048, batch=1, seq=seq)
     unmasked = 12 * 32 * 4096 * seq / 2
     assert step.tokens_per_second_range.high * unmasked <= 2048 * step.peak_flops

@@ -210,7 +210,7 @@ class TrainingComparison(Reportable):
         """Return a figure of the step time on each machine."""
         from waferfold.api.compare.plot import marks_figure
 
-        sizing = "" if self.days is None else f",\n{self._sizing} for {self.tokens:,.0f} tokens"
+        sizing = "" if self.days is None else f", {self._sizing} for {self.tokens:,.0f} tokens"
         return marks_figure(f"A step of {self.title}{sizing}", self.rows)
 
 
