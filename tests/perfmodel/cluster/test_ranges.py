@@ -170,7 +170,8 @@ def test_ten_million_tokens_are_not_validated_and_cannot_pass_the_peak(cli):
     line = "compare train gpt3-1.3b --batch 8 --seq 10000000 --machine cs2:1"
     assert "validated" not in cli(line).out + cli(line, "--format", "json").out
     far = train("gpt3-175b", machine="cs3", count=64, batch=2**20, seq=16)
-    assert far.tokens_per_second_range.high * 6 * far.job.model.used_weights == approx(64 * 12.5e15)
+    flops = 6 * far.job.model.used_weights + 12 * 96 * 12288 * 16 / 2
+    assert far.tokens_per_second_range.high * flops == approx(64 * 12.5e15)
 
 
 def test_every_prediction_has_a_range(cli):
