@@ -1,5 +1,6 @@
 """`waferfold train` and `waferfold compare train`, which take the same options."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -120,7 +121,7 @@ def _prices(given: list[str] | None) -> str | dict[str, str] | None:
 
 
 def _show(
-    result: "Training | Scaling | TrainingComparison", format: str, more: dict[str, Reportable]
+    result: "Training | Scaling | TrainingComparison", format: str, more: Mapping[str, Reportable]
 ) -> None:
     if format != "csv":
         options.show(result, format, more)

@@ -141,8 +141,8 @@ def compare(
     ['published']
     """
     task = choose("comparison", task, ("allreduce", "train"))
-    for_training = {"model": model, "batch": batch, "seq": seq, "tokens": tokens, "tp": tp}
-    for_training |= {"days": days, "price": price}
+    for_training: dict[str, object] = {"model": model, "batch": batch, "seq": seq}
+    for_training |= {"tokens": tokens, "days": days, "price": price, "tp": tp}
     for_training |= {"sparsity": sparsity, "software": software, "pp": pp, "cp": cp, "ep": ep}
     for_training |= {"microbatch": microbatch, "interleave": interleave, "recompute": recompute}
     for name, value in ({"bytes": bytes} if task == "train" else for_training).items():
@@ -154,7 +154,7 @@ def compare(
         shared = [] if count is None else [whole_number("the count", count)]
         sizes = sorted(ranges.numbers("sizes", bytes, byte_size, MAX_SIZES, RANGE_FACTOR))
         entries = _entries(task, machines, shared, Goal())
-        series = (_allreduces(m, one, sizes) for m, own in entries for one in [*own] or [None])
+        series = (_allreduces(m, one, sizes) for m, own in entries for one in own or (None,))
         return AllreduceComparison(tuple(series))
     if model is None:
         raise InputError("compare train needs a model, such as gpt3-6.7b.")
