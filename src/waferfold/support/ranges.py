@@ -6,6 +6,7 @@ A range grows by a factor, and keeps both its ends. With a step, as in `8..64:8`
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
@@ -59,9 +60,12 @@ def _spanned(item: object, read: Callable[[object], Sizes], factor: int) -> Iter
     sizes, last = map(read, span.split("..", 1))
     if any(size > end for size, end in zip(sizes, last, strict=True)):
         raise InputError(f"the range {quoted(item)} runs backwards. Put the smaller first.")
-    if has_step and not re.search("[1-9]", given):
-        raise InputError(f"the step of the range {quoted(item)} must be 1 or more.")
-    step = max(read(given)) if has_step else 0
+    step = 0
+    if has_step:
+        with suppress(InputError):
+            step = max(read(given))
+        if step < 1:
+            raise InputError(f"the step of the range {quoted(item)} must be one number, 1 or more.")
 
     def grown(size: int, end: int) -> int:
         if step:

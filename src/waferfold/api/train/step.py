@@ -262,6 +262,7 @@ class Training(Reportable):
             "share_of_peak": self.share_of_peak,
             "scaling_efficiency": self.scaling_efficiency,
             "bottleneck": self.bottleneck,
+            "deadline_days": self.goal.days,
             **{key: getattr(self, key) for key in WHOLE_RUN},
             "memory_parts": self.memory_parts,
         }
