@@ -27,11 +27,18 @@ class JobFlags:
     seq: Annotated[str | None, _number("Tokens in a sample.")] = None
     sparsity: Annotated[str | None, Option(metavar="F", help="The share of zero weights.")] = None
     tokens: Annotated[str | None, _number("Give the days for this many: 300B.")] = None
+    days: Annotated[
+        str | None, Option(metavar="D", help="Find the fewest that train on --tokens in D days.")
+    ] = None
     software: Annotated[str | None, Option(metavar="NAME", help="On GPUs: megatron or fsdp.")] = (
         None
     )
     tp: Annotated[str | None, _number("Devices that share each layer (tensor parallelism).")] = None
     pp: Annotated[str | None, _number("Stages of the pipeline.")] = None
+    cp: Annotated[str | None, _number("Devices that share a sample (context parallelism).")] = None
+    ep: Annotated[str | None, _number("Devices that share the experts (expert parallelism).")] = (
+        None
+    )
     microbatch: Annotated[str | None, _number("Samples that a device takes at once.")] = None
     interleave: Annotated[str | None, _number("Chunks of layers in each stage.")] = None
     recompute: Annotated[

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.compare.rows import AllreduceRow, TrainingRow, evidence_text
-from waferfold.api.train.step import span
+from waferfold.api.train.step import csv_of, span, whole_run_cells
 from waferfold.api.train.streaming import StreamingTraining
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.errors import InputError, choose
@@ -27,8 +27,9 @@ _ROUNDS = (
 _DENSE = "Every machine runs dense: no sparsity, and dense peaks."
 _SPARSE = "Only wafers gain from sparsity, so the others run dense. Peaks are dense peaks."
 _TOTALS = (
-    "Peak and power are totals over the devices. Power is the rated figure, and energy is that "
-    "power for the whole step. The range is where a real run's tokens/s are expected to lie."
+    "Peak and power are totals over the devices. Power is that of whole systems at their most, "
+    "without what joins them, and energy is that power for the whole time. The range is where a "
+    "real run's tokens/s are expected to lie."
 )
 _BOUNDS = ">= and <= mark a bound: a real step is longer."
 
@@ -108,8 +109,8 @@ class TrainingComparison(Reportable):
     ----------
     job
         The `model`, `batch`, `seq` and `sparsity` that the machines were given.
-    tokens
-        The number of tokens to train on, if it was given.
+    tokens, days
+        The number of tokens to train on and their deadline, if those were given.
     rows
         A row for each machine and count. A row has `machine`, `devices`, the modelled `seconds` and
         `joules` of a step, total `watts`, `evidence`, and the whole `Training` as `step`. If the
@@ -125,6 +126,7 @@ class TrainingComparison(Reportable):
 
     job: Job
     tokens: float | None
+    days: float | None
     rows: tuple[TrainingRow, ...]
 
     @property
@@ -133,10 +135,13 @@ class TrainingComparison(Reportable):
         sparse = f"{self.job.sparsity * 100:g}% sparse on wafers" if self.job.sparsity else "dense"
         return f"{self.job.model.name}, {sparse}: {self.job} (modelled)"
 
+    @property
+    def _sizing(self) -> str:
+        return f"on the fewest devices that meet {self.days:g} day{'s' * (self.days != 1)}"
+
     def report(self) -> Report:
         """Return a table of the machines, as a report for people."""
-        days = [] if self.tokens is None else ["days"]
-        numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", "range", *days)
+        numbers = ("devices", "step", "peak FLOP/s", "power", "energy", "tokens/s", "range")
         lines = []
         for row in self.rows:
             cells = _training_cells(row)
@@ -147,9 +152,31 @@ class TrainingComparison(Reportable):
         about = f"{_SPARSE if self.job.sparsity else _DENSE} {_TOTALS}"
         if any(row.is_bound for row in self.rows):
             about += f" {_BOUNDS}"
-        about += "" if self.tokens is None else f" Days are for {self.tokens:,.0f} tokens."
-        notes = _notes((f"{row.devices:,} x {row.machine.name}", row.note) for row in self.rows)
-        return Report(self.title, [table, about, notes])
+        notes = _notes((_counted(row), row.note) for row in self.rows)
+        return Report(self.title, [table, *self._whole_runs(), about, notes])
+
+    def _whole_runs(self) -> list[Block]:
+        """Return a table of what all the tokens take on each machine that can run the job."""
+        runs = [(row, whole_run_cells(row.step)) for row in self.rows if row.step]
+        if self.tokens is None or not runs:
+            return []
+        order = ("days", "device-hours", "run's energy", "cost")
+        numbers = [name for name in order if any(name in cells for _, cells in runs)]
+        lines = [
+            [row.machine_title, f"{row.devices:,}", *(cells.get(name, "-") for name in numbers)]
+            for row, cells in runs
+        ]
+        header, lead = ["machine", "devices", *numbers], f"For {self.tokens:,.0f} tokens"
+        align = "l" + "r" * (1 + len(numbers))
+        if self.days is not None:
+            lead += f", {self._sizing}"
+            header, align = [*header, "deadline"], align + "l"
+            lines = [[*line, _deadline(row)] for line, (row, _) in zip(lines, runs, strict=True)]
+        return [f"{lead}:", Table(header, lines, align)]
+
+    def to_csv(self) -> str:
+        """Return a header and the rows, as `--format csv` prints them."""
+        return csv_of(row.to_dict() for row in self.rows)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as `--format json` prints it."""
@@ -161,6 +188,7 @@ class TrainingComparison(Reportable):
             "seq_note": self.job.model.seq_doubt or None,
             "sparsity": self.job.sparsity,
             "tokens": self.tokens,
+            "deadline_days": self.days,
             "rows": [row.to_dict() for row in self.rows],
         }
 
@@ -182,7 +210,8 @@ class TrainingComparison(Reportable):
         """Return a figure of the step time on each machine."""
         from waferfold.api.compare.plot import marks_figure
 
-        return marks_figure(f"A step of {self.title}", self.rows)
+        sizing = "" if self.days is None else f", {self._sizing} for {self.tokens:,.0f} tokens"
+        return marks_figure(f"A step of {self.title}{sizing}", self.rows)
 
 
 @dataclass(frozen=True, repr=False)
@@ -209,7 +238,7 @@ class WaferDetails(Reportable):
 
 def _training_cells(row: TrainingRow) -> list[str]:
     if (step := row.step) is None:
-        return [f"{row.devices:,}"]
+        return [] if row.devices is None else [f"{row.devices:,}"]
     least, most = (">= ", "<= ") if row.is_bound else ("", "")
     return [
         f"{row.devices:,}",
@@ -219,8 +248,20 @@ def _training_cells(row: TrainingRow) -> list[str]:
         "unknown" if row.joules is None else least + in_units(row.joules, "J"),
         most + figure(step.tokens_per_second),
         "-" if row.is_bound else span(step.tokens_per_second_range),
-        *([] if step.days is None else [least + figure(step.days)]),
     ]
+
+
+def _counted(row: TrainingRow) -> str:
+    return row.machine.name if row.devices is None else f"{row.devices:,} x {row.machine.name}"
+
+
+def _deadline(row: TrainingRow) -> str:
+    given = " given" if row.step and row.step.goal.counts else ""
+    if not (row.step and row.step.meets_deadline):
+        return f"missed on every count{given}; this is the fastest"
+    if row.is_bound:
+        return "a real run may need more"
+    return "met, on the least count given that does" if given else "met"
 
 
 def _notes(notes: Iterable[tuple[str, str]]) -> Facts:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.train.request import Goal
 from waferfold.api.train.step import Training, in_parts
 from waferfold.perfmodel.cluster.devices.bound import bound_memory, bound_parts
 from waferfold.perfmodel.cluster.devices.doubts import uncertainty
@@ -15,6 +16,7 @@ from waferfold.perfmodel.cluster.devices.parallel import best_split
 from waferfold.perfmodel.cluster.devices.split import FixedParallelism, Parallelism
 from waferfold.perfmodel.cluster.devices.step import step_parts
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.power import power_note
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.support.errors import InputError
 from waferfold.support.report import Block, Table
@@ -38,7 +40,7 @@ class ClusterTraining(Training):
 
     @classmethod
     def of(
-        cls, job: Job, machine: DeviceCluster, tokens: float | None, fixed: FixedParallelism
+        cls, job: Job, machine: DeviceCluster, goal: Goal, fixed: FixedParallelism
     ) -> ClusterTraining:
         """Model a step. It runs dense, as unstructured sparsity gains nothing on these devices."""
         machine.check_trains()
@@ -57,7 +59,7 @@ class ClusterTraining(Training):
         return cls(
             job=job,
             machine=machine,
-            tokens=tokens,
+            goal=goal,
             step_seconds=seconds,
             bottleneck=max(parts, key=parts.__getitem__),
             peak_flops=machine.peak_flops,
@@ -80,7 +82,7 @@ class ClusterTraining(Training):
     @cached_property
     def other_software(self) -> tuple[ClusterTraining, ...]:
         """The same job with each other profile that can run it, at that profile's best split."""
-        return with_other_software(self.job, self.machine, self.tokens)
+        return with_other_software(self.job, self.machine, self.goal)
 
     @property
     def is_bound(self) -> bool:
@@ -89,7 +91,7 @@ class ClusterTraining(Training):
     @cached_property
     def scaling_efficiency(self) -> float | None:
         try:
-            alone = self.of(replace(self.job, count=1), self.machine, None, FixedParallelism())
+            alone = self.of(replace(self.job, count=1), self.machine, Goal(), FixedParallelism())
         except InputError:  # one device cannot hold the model
             return None
         return alone.step_seconds / (self.job.count * self.step_seconds)
@@ -116,6 +118,7 @@ class ClusterTraining(Training):
             room = in_units(self.machine.memory_bytes or 0, "B")
             facts = [("split", str(self.split)), ("memory", f"{total} a device, of {room}")]
             facts.append(("", parts))
+        facts.append(("power", power_note(self.machine)))
         if self.software:
             facts.append(("software", self.software + self.software_note))
         facts += [("or", other.as_alternative()) for other in self.other_software]
@@ -163,11 +166,11 @@ class ClusterTraining(Training):
 
 
 def with_other_software(
-    job: Job, machine: DeviceCluster, tokens: float | None
+    job: Job, machine: DeviceCluster, goal: Goal
 ) -> tuple[ClusterTraining, ...]:
     found = []
     for name in machine.software_names[1:]:
         with suppress(InputError):  # software that cannot run the job is no alternative
             other = machine.with_software(name)
-            found.append(ClusterTraining.of(job, other, tokens, FixedParallelism()))
+            found.append(ClusterTraining.of(job, other, goal, FixedParallelism()))
     return tuple(found)

@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.train.request import Goal
 from waferfold.api.train.step import Training, in_parts
 from waferfold.autogen.algorithms.table import ALGORITHMS
 from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.cluster.job import Job
+from waferfold.perfmodel.cluster.power import power_note
 from waferfold.perfmodel.cluster.streaming import step as streaming
 from waferfold.perfmodel.cluster.streaming.doubts import uncertainty
 from waferfold.perfmodel.cluster.streaming.on_wafer import LayerCollectives, layer_collectives
@@ -101,14 +103,14 @@ class StreamingTraining(Training):
     parts: dict[str, float]
 
     @classmethod
-    def of(cls, job: Job, machine: StreamingCluster, tokens: float | None) -> StreamingTraining:
+    def of(cls, job: Job, machine: StreamingCluster, goal: Goal) -> StreamingTraining:
         streaming.check_fits(job, machine)
         step = streaming.streaming_step(job, machine)
         projection, rates = uncertainty(job, machine, step)
         return cls(
             job=job,
             machine=machine,
-            tokens=tokens,
+            goal=goal,
             step_seconds=step.seconds,
             bottleneck=step.bottleneck,
             peak_flops=machine.peak_flops,
@@ -172,7 +174,11 @@ class StreamingTraining(Training):
             ("MemoryX", "{} needed, of up to {}".format(*memory)),
             ("", in_parts(state)),
             ("activations", f"{a_sample} a sample, outside MemoryX; taken to fit"),
+            ("power", power_note(self.machine)),
         ]
+        head_dim = self.job.model.head_dim
+        if self.job.model.attention_width and (padding := self.machine.head_padding(head_dim)) > 1:
+            facts.append(("heads", f"{head_dim:,} wide, and costed as {head_dim * padding:,.0f}"))
         first, wafer = self.collectives[0], load_wafer(self.machine)
         if wafer.timing_note:
             facts.append(("wafer", wafer.timing_note))
