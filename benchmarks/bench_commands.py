@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 EXAMPLES = Path(os.path.relpath(Path(__file__).parent.parent / "examples"))
+EXPERTS = "llama3-70b --experts 256 --experts-used 8 --ffn 2048"
 
 # command, seconds, megabytes
 TARGETS = [
@@ -24,6 +25,9 @@ TARGETS = [
     ("crossover optimal two-phase --grid 512", 5, None),
     ("plan halo --grid 750x994 --length 256", 3, None),
     ("plan reduce --grid 1000000 --length 256 --machine wse2-ideal", 10, None),
+    ("train llama3-405b --machine dgx-h100 --count 4096 --batch 512", 2, None),
+    (f"train {EXPERTS} --machine dgx-h100 --count 6144 --batch 1536 --seq 131072", 2, None),
+    ("train llama3-70b --machine dgx-h100 --batch 1024 --tokens 2T --days 30", 2, None),
     *((f"kernel {path}", 15, None) for path in sorted(EXAMPLES.glob("*.toml"))),
 ]
 

@@ -154,14 +154,12 @@ def _messages(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str,
         messages["context parallelism"] = layers * split.passes * ring
     if machine.sharding == "all":
         # A layer's weights are gathered for each direction, and its gradients are scattered.
-        sizes = VALUE_BYTES, VALUE_BYTES, machine.gradient_bytes or VALUE_BYTES
-        messages["sharded state"] = layers * sum(
-            network.gather_seconds(machine, devices, size * parameters, stride)
-            for parameters, devices, stride in copies(
-                job, split, model.parameters / model.layers, 1
-            )
-            for size in sizes
-        )
+        gradient, seconds = machine.gradient_bytes or VALUE_BYTES, 0.0
+        for parameters, devices, stride in copies(job, split, model.parameters / model.layers, 1):
+            gather = network.gather_seconds(machine, devices, VALUE_BYTES * parameters, stride)
+            scatter = network.gather_seconds(machine, devices, gradient * parameters, stride)
+            seconds += 2 * gather + scatter
+        messages["sharded state"] = layers * seconds
     return messages
 
 

@@ -5,10 +5,14 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from waferfold.support.errors import InputError, nearest, quoted
 from waferfold.support.files import MAX_FILE_BYTES, PathLike, read_text
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 Document = dict[str, Any]
 T = TypeVar("T")
@@ -73,9 +77,16 @@ def check_format(found: object, known: int) -> None:
         raise InputError(f"format is {found}, and this waferfold reads up to {known}. Upgrade it.")
 
 
+@cache  # one takes milliseconds to build, and a table of families has a hundred records
+def _adapter(kind: type) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
 def validated(kind: type[T], document: Mapping[str, Any], where: object) -> T:
     """Build a dataclass from a user's document, or name the first key that is wrong."""
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
     for key in document:
@@ -83,7 +94,8 @@ def validated(kind: type[T], document: Mapping[str, Any], where: object) -> T:
             raise InputError(f"{where}: unknown key {quoted(key)}. {nearest(str(key), names)}")
     try:
         # Strict JSON mode takes lists for tuples, but neither "2" nor true for a number.
-        return TypeAdapter(kind).validate_json(json.dumps(document, default=_as_json), strict=True)
+        text = json.dumps(document, default=_as_json)
+        return cast(T, _adapter(kind).validate_json(text, strict=True))
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part) for part in first["loc"])

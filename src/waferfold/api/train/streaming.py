@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from waferfold.api.train.request import Goal
 from waferfold.api.train.step import Training, in_parts
-from waferfold.autogen.algorithms.table import ALGORITHMS
-from waferfold.autogen.spec.request import Request
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.power import power_note
 from waferfold.perfmodel.cluster.streaming import step as streaming
@@ -149,6 +147,10 @@ class StreamingTraining(Training):
     @cached_property
     def collectives(self) -> tuple[LayerCollectives, ...]:
         """One layer's collectives on the wafer, with a chain and the optimal tree."""
+        # The algorithms are slow to import, and a job on GPUs never needs them.
+        from waferfold.autogen.algorithms.table import ALGORITHMS
+        from waferfold.autogen.spec.request import Request
+
         costs = Costs(load_wafer(self.machine))
 
         def cycles(collective: str, algorithm: str, grid: Grid, words: int) -> float:
