@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from waferfold.support.errors import InputError, nearest, quoted
 from waferfold.support.files import MAX_FILE_BYTES, PathLike, read_text
@@ -92,10 +92,10 @@ def validated(kind: type[T], document: Mapping[str, Any], where: object) -> T:
     for key in document:
         if key not in names:
             raise InputError(f"{where}: unknown key {quoted(key)}. {nearest(str(key), names)}")
+    adapter: TypeAdapter[T] = _adapter(kind)  # type: ignore[arg-type]
     try:
         # Strict JSON mode takes lists for tuples, but neither "2" nor true for a number.
-        text = json.dumps(document, default=_as_json)
-        return cast(T, _adapter(kind).validate_json(text, strict=True))
+        return adapter.validate_json(json.dumps(document, default=_as_json), strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part) for part in first["loc"])

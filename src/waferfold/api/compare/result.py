@@ -261,7 +261,7 @@ def _deadline(row: TrainingRow) -> str:
         return f"missed on every count{given}; this is the fastest"
     if row.is_bound:
         return "a real run may need more"
-    return "met, among the counts given" if given else "met"
+    return "met; no smaller count given does" if given else "met"
 
 
 def _notes(notes: Iterable[tuple[str, str]]) -> Facts:
