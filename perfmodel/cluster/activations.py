@@ -10,8 +10,7 @@ VALUE_BYTES = 2
 
 def norm_bytes(model: ModelShape) -> int:
     """Return the bytes kept around norms and dropouts, which tensor parallelism does not split."""
-    mixers = model.mixing.blocks if model.mixing else model.layers
-    blocks = mixers + model.layers - model.layers_without_ffn  # two a layer, as a rule
+    blocks = model.mixing_blocks + model.layers - model.layers_without_ffn  # two a layer, as a rule
     return round(5 * model.hidden * blocks / model.layers)
 
 

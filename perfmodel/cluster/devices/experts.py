@@ -19,7 +19,9 @@ def layer_weights(model: ModelShape) -> float:
 
 def routed_bytes(model: ModelShape) -> float:
     """Return the bytes of the copies of one token that its experts keep for the backward pass."""
-    return VALUE_BYTES * _width(model) * model.experts_used * model.expert_layers / model.layers
+    return (
+        VALUE_BYTES * model.routed_width * model.experts_used * model.expert_layers / model.layers
+    )
 
 
 def operand_bytes(job: Job, split: Parallelism) -> float:
@@ -30,22 +32,17 @@ def operand_bytes(job: Job, split: Parallelism) -> float:
     """
     model = job.model
     rows = split.tokens(job) * model.experts_used
-    values = _matrices(model) * rows * (_width(model) + model.expert_ffn)
+    values = _matrices(model) * rows * (model.routed_width + model.expert_ffn)
     return VALUE_BYTES * (values + layer_weights(model) / split.ep)
 
 
 def routing_seconds(job: Job, machine: DeviceCluster, split: Parallelism) -> float:
     """Time the two all-to-alls that take a micro-batch's tokens to their experts, and back."""
     model = job.model
-    size = VALUE_BYTES * split.tokens(job) * _width(model)
+    size = VALUE_BYTES * split.tokens(job) * model.routed_width
     one = all_to_all_seconds(machine, split.ep, size, model.experts_used)
     return 2 * one * model.expert_layers / model.layers
 
 
 def _matrices(model: ModelShape) -> float:
     return (2 + model.gated) * model.expert_layers / model.layers
-
-
-def _width(model: ModelShape) -> int:
-    """Return the width of a token as it goes to an expert."""
-    return model.expert_hidden or model.hidden

@@ -133,9 +133,7 @@ def _messages(job: Job, machine: DeviceCluster, split: Parallelism) -> dict[str,
     else:
         one = network.allreduce(machine, tp, boundary).seconds
     # A layer has an allreduce for attention, and one for a feed-forward block that tp divides.
-    mixers = model.mixing.blocks if model.mixing else model.layers
-    divided = model.dense_layers + model.expert_layers * bool(model.shared_ffn)
-    allreduces = (mixers + divided) / model.layers
+    allreduces = (model.mixing_blocks + model.unrouted_blocks) / model.layers
     send = network.message_seconds(machine, pp, boundary / tp, split.stage_devices) if pp > 1 else 0
     messages = {
         "tensor parallelism": allreduces * layers * (split.passes - 1) * one,

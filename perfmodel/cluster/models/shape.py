@@ -171,9 +171,24 @@ class ModelShape:
         return self.layers - self.expert_layers - self.layers_without_ffn
 
     @property
+    def unrouted_blocks(self) -> int:
+        """The number of feed-forward blocks that every token uses: dense, or a shared expert."""
+        return self.dense_layers + self.expert_layers * bool(self.shared_ffn)
+
+    @property
+    def mixing_blocks(self) -> int:
+        """The number of layers that have attention, or a block that stands in its place."""
+        return self.mixing.blocks if self.mixing else self.layers
+
+    @property
+    def routed_width(self) -> int:
+        """The width of a token as it goes to an expert."""
+        return self.expert_hidden or self.hidden
+
+    @property
     def expert_weights(self) -> int:
         """The number of weights in one expert of one layer."""
-        return (2 + self.gated) * (self.expert_hidden or self.hidden) * self.expert_ffn
+        return (2 + self.gated) * self.routed_width * self.expert_ffn
 
     @property
     def used_ffn_width(self) -> int:
@@ -216,9 +231,8 @@ class ModelShape:
         """Rows plus columns of the matrices that one token meets in an average layer."""
         usual = 4 * self.hidden + 2 * (self.heads + self.kv_heads) * self.head_dim
         attention = self.mixing.edges / self.layers if self.mixing else usual
-        unrouted = self.dense_layers + self.expert_layers * bool(self.shared_ffn)
-        routed = self.expert_layers * self.experts_used * (self.expert_hidden or self.hidden)
-        edges = unrouted * self.hidden + routed + self.used_ffn_width
+        routed = self.expert_layers * self.experts_used * self.routed_width
+        edges = self.unrouted_blocks * self.hidden + routed + self.used_ffn_width
         return attention + (2 + self.gated) * edges / self.layers
 
     def flops_per_token(self, seq: int) -> int:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from waferfold.api.compare.rows import AllreduceRow, TrainingRow, evidence_text
-from waferfold.api.train.step import csv_of, span, whole_run_cells
+from waferfold.api.train.csv_rows import csv_of
+from waferfold.api.train.step import in_days, span, whole_run_cells
 from waferfold.api.train.streaming import StreamingTraining
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.support.errors import InputError, choose
@@ -137,7 +138,7 @@ class TrainingComparison(Reportable):
 
     @property
     def _sizing(self) -> str:
-        return f"on the fewest devices that meet {self.days:g} day{'s' * (self.days != 1)}"
+        return f"on the fewest devices that meet {in_days(self.days)}"
 
     def report(self) -> Report:
         """Return a table of the machines, as a report for people."""

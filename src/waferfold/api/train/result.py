@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.train.csv_rows import csv_of
 from waferfold.api.train.devices import ClusterTraining
-from waferfold.api.train.step import Training, csv_of, span, whole_run_cells
+from waferfold.api.train.step import Training, span, whole_run_cells
 from waferfold.support.report import Report, Reportable, Table
 from waferfold.support.units import figure, in_units
 

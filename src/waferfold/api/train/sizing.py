@@ -64,10 +64,12 @@ def sized(job: Job, machine: Cluster, goal: Goal, fixed: FixedParallelism) -> Tr
     fastest = None
     for each in reversed(jobs):  # a tie goes to the fewer
         fastest = within(each, fastest.step_seconds if fastest else math.inf) or fastest
-    # If no count runs, one that suits the batch and the fixed split gives the true reason.
+    if fastest:
+        return fastest
+    # No count runs. One that suits the batch and the fixed split gives the true reason.
     whole = [each for each in jobs if each.count % fixed.least_count == 0] or jobs[-1:]
     fed = [each for each in whole if each.count <= job.batch * fixed.least_count] or whole[:1]
-    return fastest or step_or_advice(fed[-1], machine, goal, fixed)
+    return step_or_advice(fed[-1], machine, goal, fixed)
 
 
 def _step_within(

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from waferfold.api.train.csv_rows import csv_of
 from waferfold.api.train.request import Goal
 from waferfold.perfmodel.cluster.job import Job
 from waferfold.perfmodel.cluster.projection import Range
 from waferfold.perfmodel.machine.device_cluster import DeviceCluster
 from waferfold.perfmodel.machine.streaming_cluster import StreamingCluster
 from waferfold.support.report import Block, Facts, Report, Reportable
-from waferfold.support.tables import table_text
 from waferfold.support.units import figure, in_units
 
 if TYPE_CHECKING:
@@ -268,9 +267,14 @@ class Training(Reportable):
         }
 
 
+def in_days(deadline: float | None) -> str:
+    """Word a deadline with the digits that were typed, which `quantity` would round."""
+    return f"{deadline:g} day{'s' * (deadline != 1)}"
+
+
 def verdict(step: Training) -> str:
     """Say whether a step that was sized meets its deadline."""
-    count, deadline = f"{step.job.count:,}", f"{step.goal.days:g} day{'s' * (step.goal.days != 1)}"
+    count, deadline = f"{step.job.count:,}", in_days(step.goal.days)
     takes = f"{'at least ' * step.is_bound}{figure(step.days or 0)} days"
     if not step.meets_deadline:
         said = (
@@ -293,27 +297,6 @@ def whole_run_cells(step: Training) -> dict[str, str]:
     if step.cost is not None:
         cells["cost"] = figure(step.cost)
     return {heading: ">= " * step.is_bound + cell for heading, cell in cells.items()}
-
-
-def csv_of(rows: Iterable[Mapping[str, Any]]) -> str:
-    """Return rows of JSON as CSV. A range, a split and the memory each get several columns."""
-    flat = [dict(cell for key, value in row.items() for cell in _cells(key, value)) for row in rows]
-    columns = [*dict.fromkeys(key for row in flat for key in row)]
-    return table_text(columns, (dict.fromkeys(columns) | row for row in flat))
-
-
-def _cells(key: str, value: Any) -> list[tuple[str, Any]]:
-    if key.endswith("_range"):
-        ends = value or (None, None)
-        return [
-            (key.replace("range", end), own) for end, own in zip(Range._fields, ends, strict=True)
-        ]
-    if key in ("split", "memory_parts"):
-        named = "{}" if key == "split" else "{}_bytes"
-        return [(named.format(name), own) for name, own in (value or {}).items()]
-    if key == "other_software":
-        return []
-    return [(key, "; ".join(value) if isinstance(value, list) else value)]
 
 
 def span(rates: Range) -> str:
